@@ -1,0 +1,25 @@
+//! Fusewright's tensor IR and its reference interpreter.
+//!
+//! A program is a [`Graph`] of a few primitives ([`Op`]) over statically shaped tensors. Softmax, norms and
+//! activations are not primitives: front ends spell them out, so no pass knows them by name.
+//! This crate does no I/O.
+
+mod dtype;
+mod graph;
+mod infer;
+pub mod limits;
+mod macs;
+mod op;
+mod scalar;
+mod scalar_op;
+mod tensor;
+mod types;
+
+pub use dtype::DType;
+pub use graph::{Graph, Id, Node, Output, Parameter, Role, Source};
+pub use infer::{TypeError, infer};
+pub use op::{Conv, Dot, Op, Padding, Precision, Region, SliceRange, Window};
+pub use scalar::Scalar;
+pub use scalar_op::{BinaryOp, CompareOp, Reducer, ScalarOp, UnaryOp};
+pub use tensor::Tensor;
+pub use types::{Dims, TensorType};

@@ -1,0 +1,13 @@
+//! The largest programs that the IR holds. They keep every size, offset and count inside 64 bits.
+
+/// The most axes of one tensor.
+pub const RANK: usize = 16;
+
+/// The most elements of one tensor, and so the largest extent, stride or padding.
+pub const ELEMENTS: usize = 1 << 44;
+
+/// The most multiply-accumulates or window positions of one op.
+pub const WORK: u128 = 1 << 58;
+
+/// The most nodes of one graph.
+pub const NODES: usize = 2_000_000;

@@ -1,0 +1,1 @@
+//! Fusewright's fused kernels: bodies, plans, loop nests, their count and their executor.

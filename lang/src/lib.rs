@@ -1,0 +1,1 @@
+//! Fusewright's front ends: text formats to and from the IR.

@@ -1,0 +1,1 @@
+//! Fusewright's optimiser: canonicalisation, fusion and layout, extraction, memory planning.

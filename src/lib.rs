@@ -1,0 +1,1 @@
+//! A tensor compiler that estimates latency and energy on GPUs, TPUs and NPUs.

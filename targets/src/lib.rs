@@ -1,0 +1,1 @@
+//! Fusewright's cost models of GPUs, systolic arrays and dataflow NPUs.
