@@ -33,6 +33,7 @@ pub enum DType {
 
 impl DType {
     /// The storage that one element takes.
+    #[inline]
     pub fn bits(self) -> u32 {
         match self {
             Self::I4 | Self::U4 | Self::F4 => 4,
@@ -49,21 +50,25 @@ impl DType {
     }
 
     /// Whether this is a floating-point type.
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F4 | Self::F8 | Self::F8E5M2 | Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
     /// Whether this is a signed integer type.
+    #[inline]
     pub fn is_signed(self) -> bool {
         matches!(self, Self::I4 | Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
     /// Whether this is an unsigned integer type, which `bool` is not.
+    #[inline]
     pub fn is_unsigned(self) -> bool {
         matches!(self, Self::U4 | Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
     /// Whether this is an integer type, which `bool` is not.
+    #[inline]
     pub fn is_integer(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
@@ -76,5 +81,11 @@ impl DType {
             _ if self.is_signed() => Self::I32,
             _ => Self::U32,
         }
+    }
+
+    /// The least and the greatest value of an integer type or `bool`.
+    pub(crate) fn integer_range(self) -> (i128, i128) {
+        let values = if self == Self::Bool { 2 } else { 1 << self.bits() };
+        if self.is_signed() { (-values / 2, values / 2 - 1) } else { (0, values - 1) }
     }
 }

@@ -177,6 +177,16 @@ impl Graph {
         infer(&node.op, &operands).expect("checked when the node was added").into_vec()
     }
 
+    /// For each node, by [index](Id::index), how often it is an operand or an output.
+    pub fn use_counts(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.len()];
+        let operands = self.nodes.iter().flat_map(|node| &node.operands);
+        for id in operands.chain(self.outputs.iter().map(|output| &output.value)) {
+            uses[id.index()] += 1;
+        }
+        uses
+    }
+
     fn append(&mut self, node: Node, source: Source) -> Result<Id, TypeError> {
         check_limits(&node.ty)?;
         ensure!(self.len() < limits::NODES, "the program exceeds the limit of {} operations", limits::NODES);

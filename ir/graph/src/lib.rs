@@ -4,9 +4,12 @@
 //! activations are not primitives: front ends spell them out, so no pass knows them by name.
 //! This crate does no I/O.
 
+mod arithmetic;
 mod dtype;
+mod float;
 mod graph;
 mod infer;
+mod interpret;
 pub mod limits;
 mod macs;
 mod op;
@@ -18,6 +21,7 @@ mod types;
 pub use dtype::DType;
 pub use graph::{Graph, Id, Node, Output, Parameter, Role, Source};
 pub use infer::{TypeError, infer};
+pub use interpret::{RunError, check_memory, evaluate, interpret};
 pub use op::{Conv, Dot, Op, Padding, Precision, Region, SliceRange, Window};
 pub use scalar::Scalar;
 pub use scalar_op::{BinaryOp, CompareOp, Reducer, ScalarOp, UnaryOp};

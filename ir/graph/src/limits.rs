@@ -11,3 +11,9 @@ pub const WORK: u128 = 1 << 58;
 
 /// The most nodes of one graph.
 pub const NODES: usize = 2_000_000;
+
+/// The most elements that the interpreter holds at once. Each takes 8 bytes, whatever its type.
+pub const INTERPRETED_ELEMENTS: usize = 1 << 30;
+
+/// The most trips that the interpreter makes in one run, over all loops.
+pub const INTERPRETED_TRIPS: u64 = 1_000_000;

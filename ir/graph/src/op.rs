@@ -1,5 +1,6 @@
 //! The primitives. They are close to StableHLO's, with one spelling for each thing.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{DType, Dims, Graph, Reducer, ScalarOp, Tensor, TensorType};
@@ -46,7 +47,7 @@ pub enum Op {
     Reverse(Dims),
     /// Combines the elements along some axes, which the result lacks.
     Reduce {
-        /// How elements combine. They do so in [`Reducer::accumulator`], and are rounded once.
+        /// How elements combine. They do so in [`Reducer::accumulator`] or wider, and are rounded once.
         reducer: Reducer,
         /// The axes combined.
         axes: Dims,
@@ -167,7 +168,7 @@ pub enum Precision {
 /// A contraction. The result's axes are the batch axes, the left operand's others, then the right's.
 ///
 /// The operands are both floats or both integers, as the result is. They accumulate in its
-/// [`accumulator`](DType::accumulator).
+/// [`accumulator`](DType::accumulator), or wider.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dot {
     /// The batch axes of the left and of the right operand, paired in order.
@@ -236,6 +237,17 @@ impl Padding {
         let gaps = extent.saturating_sub(1) as i128 * self.interior as i128;
         i128::from(self.low) + extent as i128 + gaps + i128::from(self.high)
     }
+
+    /// The elements of an axis that negative padding does not remove.
+    pub fn kept(&self, extent: usize) -> Range<usize> {
+        let removed = |amount: i64| (amount.min(0).unsigned_abs() as usize).div_ceil(self.interior + 1);
+        removed(self.low)..extent.saturating_sub(removed(self.high))
+    }
+
+    /// Where a [kept](Self::kept) element lies once padded.
+    pub fn position(&self, element: usize) -> usize {
+        (element * (self.interior + 1)).wrapping_add_signed(self.low as isize)
+    }
 }
 
 impl Window {
@@ -247,6 +259,23 @@ impl Window {
         let reach = (self.size as i128 - 1) * self.dilation as i128 + 1;
         let slack = self.padding.apply(extent) - reach;
         if slack < 0 { 0 } else { usize::try_from(slack / self.stride as i128 + 1).unwrap_or(usize::MAX) }
+    }
+
+    /// The element of an axis that lies under one tap of the window at `position`, unless padding does.
+    pub(crate) fn source(&self, position: usize, tap: usize, extent: usize) -> Option<usize> {
+        let spread = (position * self.stride + tap * self.dilation).checked_add_signed(-self.padding.low as isize)?;
+        let spacing = self.padding.interior + 1;
+        (spread.is_multiple_of(spacing) && spread / spacing < extent).then_some(spread / spacing)
+    }
+
+    /// Every element of an axis that lies under the window at `position`, in time that padding does not add to.
+    pub(crate) fn sources(self, position: usize, extent: usize) -> impl Iterator<Item = usize> {
+        let first = (position * self.stride) as i64 - self.padding.low;
+        let last = first + ((self.size - 1) * self.dilation) as i64;
+        let (spacing, dilation) = (self.padding.interior as i64 + 1, self.dilation as i64);
+        let spanned =
+            (first + spacing - 1).div_euclid(spacing).max(0)..=last.div_euclid(spacing).min(extent as i64 - 1);
+        spanned.filter(move |element| (element * spacing - first) % dilation == 0).map(|element| element as usize)
     }
 }
 

@@ -1,0 +1,177 @@
+//! The reference interpreter: the meaning of a program, against which every rewrite and schedule is checked.
+//!
+//! Each op's result is rounded to its type. Inside one reduction or product, floats accumulate in `f64`, so the
+//! result hardly depends on the order of the terms. What exceeds the [limits](crate::limits) is refused.
+
+mod blocks;
+mod elementwise;
+mod memory;
+mod movement;
+mod product;
+mod reduce;
+mod sort;
+mod view;
+
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use crate::{Graph, Op, Scalar, Source, Tensor, TensorType, TypeError, infer, limits};
+pub use memory::check_memory;
+
+/// Why a program could not be interpreted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// There is not one argument for each parameter.
+    #[error("the program takes {expected} arguments, not {found}")]
+    ArgumentCount {
+        /// The number of parameters.
+        expected: usize,
+        /// The number of arguments.
+        found: usize,
+    },
+    /// An argument does not have its parameter's type.
+    #[error("`{name}` must be {expected}, not {found}")]
+    ArgumentType {
+        /// The parameter's name.
+        name: String,
+        /// The parameter's type.
+        expected: Box<TensorType>,
+        /// The argument's type.
+        found: Box<TensorType>,
+    },
+    /// An op does not accept its operands.
+    #[error(transparent)]
+    Type(#[from] TypeError),
+    /// More than [`limits::INTERPRETED_ELEMENTS`] would be held at once.
+    #[error(
+        "with {ty}{} the program exceeds the interpreter's limit of 2^{} elements held at once; run it at a smaller size",
+        at(.place),
+        limits::INTERPRETED_ELEMENTS.ilog2()
+    )]
+    Memory {
+        /// The tensor that does not fit.
+        ty: TensorType,
+        /// Where it is computed.
+        place: Source,
+    },
+    /// Loops would make more than [`limits::INTERPRETED_TRIPS`].
+    #[error(
+        "a loop{} exceeds the interpreter's limit of {} trips in one run; check that it ends",
+        at(.place),
+        limits::INTERPRETED_TRIPS
+    )]
+    Trips {
+        /// Where the loop is.
+        place: Source,
+    },
+}
+
+/// The outputs of `graph`, given an argument for each of its parameters, by position.
+pub fn interpret(graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
+    let (expected, found) = (graph.parameters().len(), arguments.len());
+    if expected != found {
+        return Err(RunError::ArgumentCount { expected, found });
+    }
+    for (parameter, argument) in graph.parameters().iter().zip(arguments) {
+        let (expected, found) = (&graph[parameter.id].ty, argument.ty());
+        if expected != found {
+            let (expected, found) = (Box::new(expected.clone()), Box::new(found.clone()));
+            return Err(RunError::ArgumentType { name: parameter.name.clone(), expected, found });
+        }
+    }
+    check_memory(graph)?;
+    Run::default().graph(graph, arguments)
+}
+
+/// All the results of one op, which is neither [`Op::Parameter`] nor [`Op::Result`].
+pub fn evaluate(op: &Op, operands: &[&Tensor]) -> Result<Vec<Tensor>, RunError> {
+    let types: SmallVec<[_; 3]> = operands.iter().map(|operand| operand.ty()).collect();
+    let ty = infer(op, &types)?.swap_remove(0);
+    if ty.elements() > limits::INTERPRETED_ELEMENTS {
+        return Err(RunError::Memory { ty, place: Source::default() });
+    }
+    op.regions().into_iter().try_for_each(|region| check_memory(region))?;
+    Run::default().op(op, operands, ty, None)
+}
+
+/// One run, through all the regions that it enters.
+#[derive(Default)]
+struct Run {
+    trips: u64,
+}
+
+impl Run {
+    fn graph(&mut self, graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
+        let mut uses = graph.use_counts();
+        let mut values: Vec<Vec<Tensor>> = Vec::with_capacity(graph.len());
+        for id in graph.ids() {
+            let node = &graph[id];
+            values.push(match node.op {
+                Op::Parameter(position) => vec![arguments[position].clone()],
+                Op::Result(position) => vec![values[node.operands[0].index()][position].clone()],
+                _ => {
+                    let operands: SmallVec<[_; 3]> = node.operands.iter().map(|x| &values[x.index()][0]).collect();
+                    self.op(&node.op, &operands, node.ty.clone(), Some(graph.source(id)))?
+                }
+            });
+            memory::release(graph, id, &mut uses, |dead| values[dead.index()].clear());
+        }
+        Ok(graph.outputs().iter().map(|output| values[output.value.index()][0].clone()).collect())
+    }
+
+    /// The results of a well-typed op, the first of which has the type `ty`.
+    fn op(&mut self, op: &Op, xs: &[&Tensor], ty: TensorType, place: Option<&Source>) -> Result<Vec<Tensor>, RunError> {
+        let owned = |tensors: &[&Tensor]| tensors.iter().copied().cloned().collect_vec();
+        let result = match op {
+            Op::Loop { condition, body, trips } => {
+                let mut carried = owned(xs);
+                while self.holds(condition, &carried)? {
+                    self.trips += 1;
+                    if self.trips.max(trips.unwrap_or(0)) > limits::INTERPRETED_TRIPS {
+                        return Err(RunError::Trips { place: place.cloned().unwrap_or_default() });
+                    }
+                    carried = self.graph(body, &carried)?;
+                }
+                return Ok(carried);
+            }
+            Op::Conditional(branches) => {
+                let choice = usize::try_from(xs[0].elements()[0].as_int()).unwrap_or(usize::MAX);
+                return self.graph(&branches[choice.min(branches.len() - 1)], &owned(&xs[1..]));
+            }
+            Op::Sort { axis, before } => return sort::sort(self, xs, *axis, before),
+            // From here on, no op has an empty result to deal with.
+            _ if ty.elements() == 0 => Tensor::new(ty, Vec::new()),
+            Op::Constant(tensor) => tensor.clone(),
+            Op::Iota { axis, .. } => movement::iota(ty, *axis),
+            Op::Map(op) => elementwise::map(*op, xs, ty),
+            Op::Broadcast { shape, axes } => movement::broadcast(xs[0], shape, axes),
+            Op::Reshape(shape) => xs[0].reshaped(shape),
+            Op::Transpose(order) => movement::transpose(xs[0], order),
+            Op::Slice(ranges) => movement::slice(xs[0], ranges),
+            Op::Pad(padding) => movement::pad(xs[0], xs[1].elements()[0], padding, ty),
+            Op::Concatenate(axis) => movement::concatenate(xs, *axis, ty),
+            Op::Reverse(axes) => movement::reverse(xs[0], axes),
+            Op::Reduce { reducer, axes } => reduce::reduce(xs[0], *reducer, axes, ty),
+            Op::ReduceWindow { reducer, windows } => reduce::reduce_window(xs[0], *reducer, windows, ty),
+            Op::Cumulative { reducer, axis } => reduce::cumulative(xs[0], *reducer, *axis),
+            Op::Dot(spec) => product::dot(spec, xs[0], xs[1], ty),
+            Op::Conv(spec) => product::conv(spec, xs[0], xs[1], ty),
+            Op::Gather { axes, sizes } => blocks::gather(xs[0], &xs[1..], axes, sizes, ty),
+            Op::Scatter { axes, reducer } => blocks::scatter(xs[0], xs[1], &xs[2..], axes, *reducer),
+            Op::Update(axes) => blocks::update(xs[0], xs[1], &xs[2..], axes),
+            Op::Barrier | Op::Copy => xs[0].clone(),
+            Op::Parameter(_) | Op::Result(_) => unreachable!("only a graph gives these a value"),
+        };
+        Ok(vec![result])
+    }
+
+    /// The verdict of a region whose one output is a scalar `bool`.
+    fn holds(&mut self, predicate: &Graph, arguments: &[Tensor]) -> Result<bool, RunError> {
+        Ok(self.graph(predicate, arguments)?[0].elements()[0] != Scalar::ZERO)
+    }
+}
+
+fn at(place: &Source) -> String {
+    if place.as_str().is_empty() { String::new() } else { format!(" at {}", place.as_str()) }
+}

@@ -1,0 +1,60 @@
+//! Reductions: over whole axes, over windows, and running.
+
+use itertools::Itertools;
+
+use super::elementwise::{rounded, widest, with_binary};
+use super::movement::repeated;
+use crate::{BinaryOp, DType, Dims, Reducer, Scalar, ScalarOp, Tensor, TensorType, Window};
+
+pub(super) fn reduce(x: &Tensor, reducer: Reducer, axes: &[usize], ty: TensorType) -> Tensor {
+    let mut totals = vec![reducer.identity(ty.dtype); ty.elements()];
+    if !x.elements().is_empty() {
+        let kept: Dims = (0..x.ty().rank()).filter(|axis| !axes.contains(axis)).collect();
+        let view = repeated(&ty.shape, &x.ty().shape, &kept);
+        with_binary!(reducer.binary(), widest(ty.dtype), fast on F64, |f| view.combine(&mut totals, x.elements(), f));
+    }
+    rounded(ty, totals)
+}
+
+/// Reduces one axis at a time, which a rectangular window allows.
+pub(super) fn reduce_window(x: &Tensor, reducer: Reducer, windows: &[Window], ty: TensorType) -> Tensor {
+    let identity = reducer.identity(ty.dtype);
+    if x.elements().is_empty() {
+        return Tensor::splat(ty, identity);
+    }
+    let (mut shape, mut totals) = (x.ty().shape.clone(), x.elements().to_vec());
+    let sliding = (0..ty.rank()).filter(|&axis| windows[axis] != Window::UNIT);
+    // The axes that shrink go first, so that no step is larger than both the operand and the result.
+    for axis in sliding.sorted_by_key(|&axis| ty.shape[axis] > shape[axis]) {
+        let (extent, positions, row) = (shape[axis], ty.shape[axis], shape[axis + 1..].iter().product());
+        let mut next = vec![identity; totals.len() / extent * positions];
+        for (into, from) in next.chunks_mut(positions * row).zip(totals.chunks(extent * row)) {
+            for (position, into) in into.chunks_mut(row).enumerate() {
+                for source in windows[axis].sources(position, extent) {
+                    accumulate(reducer, ty.dtype, into, &from[source * row..]);
+                }
+            }
+        }
+        (shape[axis], totals) = (positions, next);
+    }
+    rounded(ty, totals)
+}
+
+pub(super) fn cumulative(x: &Tensor, reducer: Reducer, axis: usize) -> Tensor {
+    let ty = x.ty();
+    let row: usize = ty.shape[axis + 1..].iter().product();
+    let mut totals = x.elements().to_vec();
+    for slab in totals.chunks_mut(ty.shape[axis] * row) {
+        for position in 1..ty.shape[axis] {
+            let (before, rest) = slab[(position - 1) * row..].split_at_mut(row);
+            accumulate(reducer, ty.dtype, rest, before);
+        }
+    }
+    rounded(ty.clone(), totals)
+}
+
+/// Combines each term with the total beside it, as far as both reach.
+fn accumulate(reducer: Reducer, dtype: DType, totals: &mut [Scalar], terms: &[Scalar]) {
+    let pairs = totals.iter_mut().zip(terms);
+    with_binary!(reducer.binary(), widest(dtype), fast on F64, |f| pairs.for_each(|(x, &y)| *x = f(*x, y)));
+}
