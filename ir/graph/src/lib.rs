@@ -16,6 +16,8 @@ mod op;
 mod scalar;
 mod scalar_op;
 mod tensor;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod types;
 
 pub use dtype::DType;
