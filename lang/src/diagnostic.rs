@@ -165,6 +165,24 @@ impl fmt::Display for Diagnostic {
 
 impl std::error::Error for Diagnostic {}
 
+/// Returns an error that has no place yet: a formatted message, then optionally `; help:` and another.
+macro_rules! bail {
+    ($($message:expr),+ $(; help: $($help:expr),+)?) => {
+        return Err($crate::Diagnostic::new(format!($($message),+))$(.help(format!($($help),+)))?)
+    };
+}
+
+/// [`bail`]s unless a condition holds.
+macro_rules! ensure {
+    ($holds:expr, $($error:tt)+) => {
+        if !$holds {
+            $crate::diagnostic::bail!($($error)+);
+        }
+    };
+}
+
+pub(crate) use {bail, ensure};
+
 const MESSAGE_CHARS: usize = 400;
 const NOTE_CHARS: usize = 240;
 const EXCERPT_CHARS: usize = 124;

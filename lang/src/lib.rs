@@ -2,6 +2,31 @@
 //!
 //! Bad input gives a [`Diagnostic`], never a panic. This crate does no I/O.
 
+mod build;
 mod diagnostic;
+pub mod dsl;
+
+use fusewright_graph::Graph;
+use indexmap::IndexMap;
 
 pub use diagnostic::{Diagnostic, Label, SourceFile, nearest};
+
+/// What a front end makes of a file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Program {
+    /// The computation.
+    pub graph: Graph,
+    /// The value of each named dimension, in the order of declaration.
+    pub dims: IndexMap<String, i64>,
+    /// What was assumed or approximated on the way.
+    pub warnings: Vec<String>,
+}
+
+impl From<Graph> for Program {
+    fn from(graph: Graph) -> Self {
+        Self { graph, ..Self::default() }
+    }
+}
+
+type Result<T, E = Diagnostic> = std::result::Result<T, E>;

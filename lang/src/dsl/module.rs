@@ -1,0 +1,170 @@
+//! A program's files, parsed, and which functions each of them sees.
+//!
+//! A file sees its own functions, then those of the files that it imports itself, then the prelude's. `main` and
+//! names that start with `_` stay in their file.
+
+use std::sync::{Arc, LazyLock};
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::syntax::ast::{Function, Global, Item, Name, Span};
+use super::{Imported, Imports, limits, syntax};
+use crate::{Diagnostic, Result, SourceFile};
+
+pub struct Module {
+    pub name: String,
+    pub globals: Vec<Global>,
+    pub functions: IndexMap<Box<str>, Function>,
+    text: String,
+    line_starts: Vec<usize>,
+    imports: Vec<Arc<Self>>,
+}
+
+/// Parses a file and all that it imports. Each file follows its imports, so this one is last.
+pub fn load(name: &str, text: &str, imports: &mut dyn Imports) -> Result<Vec<Arc<Module>>> {
+    let mut loader = Loader { imports, loaded: IndexMap::new(), loading: Vec::new() };
+    loader.load(Imported { name: name.to_owned(), text: text.to_owned() })?;
+    Ok(loader.loaded.into_values().collect())
+}
+
+pub fn prelude() -> &'static Module {
+    static PRELUDE: LazyLock<Module> = LazyLock::new(|| {
+        let file = Imported { name: "prelude.fw".to_owned(), text: include_str!("prelude.fw").to_owned() };
+        Module::parse(file).unwrap_or_else(|error| panic!("the prelude does not parse: {error}")).0
+    });
+    &PRELUDE
+}
+
+impl Module {
+    pub fn file(&self) -> SourceFile<'_> {
+        SourceFile { name: &self.name, text: &self.text }
+    }
+
+    pub fn is_prelude(&self) -> bool {
+        std::ptr::eq(self, prelude())
+    }
+
+    /// The line, from 1, that holds a byte.
+    pub fn line(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset) + 1
+    }
+
+    pub fn signature(&self, function: &Function) -> &str {
+        &self.text[function.signature.clone()]
+    }
+
+    /// The functions that other files may call.
+    pub fn exports(&self) -> impl Iterator<Item = &Function> {
+        self.functions.values().filter(|function| is_exported(&function.name.text))
+    }
+
+    /// The function that a name means in this file, and the file that defines it.
+    pub fn function(&self, name: &str) -> Result<(&Self, &Function)> {
+        if let Some(function) = self.functions.get(name) {
+            return Ok((self, function));
+        }
+        let mut found = self.sees().filter_map(|module| Some((module, module.functions.get(name)?)));
+        match (found.next().filter(|_| is_exported(name)), found.next()) {
+            (Some((first, _)), Some((second, _))) if !second.is_prelude() => {
+                Err(Diagnostic::new(format!("`{name}` is defined in both {} and {}", first.name, second.name))
+                    .help("rename one of them"))
+            }
+            (Some(definition), _) => Ok(definition),
+            (None, _) => {
+                let visible = self.functions.values().chain(self.sees().flat_map(Self::exports));
+                Err(Diagnostic::new(format!("cannot find the function `{name}`"))
+                    .suggest(name, visible.map(|function| &*function.name.text)))
+            }
+        }
+    }
+
+    fn sees(&self) -> impl Iterator<Item = &Self> {
+        self.imports.iter().map(|module| &**module).chain([prelude()])
+    }
+
+    /// The module without its imports, and their paths.
+    fn parse(Imported { name, text }: Imported) -> Result<(Self, Vec<Name>)> {
+        let file = SourceFile { name: &name, text: &text };
+        let (mut paths, mut globals, mut functions) = (Vec::new(), Vec::new(), IndexMap::<_, Function>::new());
+        for item in syntax::parse(file)? {
+            match item {
+                Item::Import(path) => paths.push(path),
+                Item::Global(global) => globals.push(global),
+                Item::Function(function) => {
+                    let mut seen = IndexMap::new();
+                    for Name { text, span } in function.parameters.iter().map(|parameter| &parameter.name) {
+                        if let Some(first) = seen.insert(text, span) {
+                            return Err(defined_twice(text, (file, span), (file, first)));
+                        }
+                    }
+                    let Name { text, span } = &function.name;
+                    if let Some(first) = functions.get(text) {
+                        return Err(defined_twice(text, (file, span), (file, &first.name.span)));
+                    }
+                    functions.insert(text.clone(), function);
+                }
+            }
+        }
+        let line_starts = text.match_indices('\n').map(|(offset, _)| offset + 1).collect();
+        Ok((Self { name, globals, functions, text, line_starts, imports: Vec::new() }, paths))
+    }
+}
+
+pub fn defined_twice(name: &str, again: (SourceFile<'_>, &Span), first: (SourceFile<'_>, &Span)) -> Diagnostic {
+    let error = Diagnostic::new(format!("`{name}` is defined twice"));
+    error.label(again.0, again.1.clone(), "").label(first.0, first.1.clone(), "first defined here")
+}
+
+fn is_exported(name: &str) -> bool {
+    name != "main" && !name.starts_with('_')
+}
+
+struct Loader<'a> {
+    imports: &'a mut dyn Imports,
+    loaded: IndexMap<String, Arc<Module>>,
+    /// The chain of files whose imports are being loaded.
+    loading: Vec<String>,
+}
+
+impl Loader<'_> {
+    fn load(&mut self, file: Imported) -> Result<Arc<Module>> {
+        let (mut module, paths) = Module::parse(file)?;
+        if let Some(Function { name, .. }) = module.functions.values().find(|function| function.body.is_none()) {
+            return Err(Diagnostic::new(format!("`{}` has no body", name.text)).label(
+                module.file(),
+                name.span.clone(),
+                "",
+            ));
+        }
+        self.loading.push(module.name.clone());
+        for path in paths.iter().unique_by(|path| &path.text) {
+            let imported = self.import(&module.name, &path.text).map_err(|error| {
+                let remark = if error.labels.is_empty() { "" } else { "imported here" };
+                error.label(module.file(), path.span.clone(), remark)
+            })?;
+            if !module.imports.iter().any(|other| Arc::ptr_eq(other, &imported)) {
+                module.imports.push(imported);
+            }
+        }
+        self.loading.pop();
+        Ok(self.loaded.entry(module.name.clone()).or_insert(Arc::new(module)).clone())
+    }
+
+    fn import(&mut self, importer: &str, path: &str) -> Result<Arc<Module>> {
+        let unreadable = |cause| Diagnostic::new(format!("cannot import `{path}`: {cause}"));
+        let file = self.imports.resolve(importer, path).map_err(unreadable)?;
+        if let Some(module) = self.loaded.get(&file.name) {
+            return Ok(module.clone());
+        }
+        if let Some(start) = self.loading.iter().position(|name| *name == file.name) {
+            return Err(Diagnostic::new(format!("`{path}` imports itself"))
+                .note(format!("the cycle is {} -> {}", self.loading[start..].join(" -> "), file.name))
+                .help("move what the files share into another"));
+        }
+        if self.loaded.len() + self.loading.len() >= limits::FILES {
+            return Err(Diagnostic::new(format!("the program exceeds the limit of {} files", limits::FILES)));
+        }
+        self.load(file)
+    }
+}

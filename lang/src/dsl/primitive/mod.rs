@@ -1,0 +1,87 @@
+//! The built-ins that the prelude declares without a body, since the language cannot express them.
+
+mod arguments;
+mod compute;
+mod inspect;
+mod movement;
+
+use fusewright_graph::{BinaryOp, Op, ScalarOp, UnaryOp};
+
+use self::arguments::Call;
+use super::value::Value;
+use crate::Result;
+use crate::build::Builder;
+
+/// Lowers a call, given the argument for each parameter that the prelude declares.
+pub fn call<'a>(name: &str, builder: &'a mut Builder, arguments: &'a dyn Fn(&str) -> &'a Value) -> Result<Value> {
+    lowering(name)(&mut Call { name, builder, arguments })
+}
+
+type Lowering = fn(&mut Call<'_, '_>) -> Result<Value>;
+
+fn lowering(name: &str) -> Lowering {
+    match name {
+        "kind" => |call| Ok(Value::string(call.value("x").kind())),
+        "shape" => inspect::shape,
+        "dtype" => |call| Ok(Value::DType(call.builder.dtype(call.tensor("x")?))),
+        "len" => inspect::len,
+        "range" => inspect::range,
+        "int" => inspect::int,
+        "_axis" => |call| Ok(Value::Integer(call.axis("x", "axis")? as i64)),
+        "_is_float" => |call| Ok(Value::Bool(call.dtype("dtype")?.is_float())),
+        "_accumulator" => |call| Ok(Value::DType(call.dtype("dtype")?.accumulator())),
+        "_bounds" => inspect::bounds,
+
+        "abs" => |call| compute::unary(call, UnaryOp::Abs, f64::abs),
+        "sign" => |call| compute::unary(call, UnaryOp::Sign, |x| if x == 0.0 { x } else { x.signum() }),
+        "floor" => |call| compute::unary(call, UnaryOp::Floor, f64::floor),
+        "ceil" => |call| compute::unary(call, UnaryOp::Ceil, f64::ceil),
+        "round" => |call| compute::unary(call, UnaryOp::Round, f64::round_ties_even),
+        "sqrt" => |call| compute::unary(call, UnaryOp::Sqrt, f64::sqrt),
+        "rsqrt" => |call| compute::unary(call, UnaryOp::Rsqrt, |x| x.sqrt().recip()),
+        "cbrt" => |call| compute::unary(call, UnaryOp::Cbrt, libm::cbrt),
+        "exp" => |call| compute::unary(call, UnaryOp::Exp, libm::exp),
+        "expm1" => |call| compute::unary(call, UnaryOp::Expm1, libm::expm1),
+        "log" => |call| compute::unary(call, UnaryOp::Log, libm::log),
+        "log1p" => |call| compute::unary(call, UnaryOp::Log1p, libm::log1p),
+        "sin" => |call| compute::unary(call, UnaryOp::Sin, libm::sin),
+        "cos" => |call| compute::unary(call, UnaryOp::Cos, libm::cos),
+        "tan" => |call| compute::unary(call, UnaryOp::Tan, libm::tan),
+        "tanh" => |call| compute::unary(call, UnaryOp::Tanh, libm::tanh),
+        "erf" => |call| compute::unary(call, UnaryOp::Erf, libm::erf),
+        "erfc" => |call| compute::unary(call, UnaryOp::Erfc, libm::erfc),
+        "_maximum" => |call| compute::binary(call, BinaryOp::Max),
+        "_minimum" => |call| compute::binary(call, BinaryOp::Min),
+        "_quotient" => |call| compute::binary(call, BinaryOp::Div),
+        "fmod" => |call| compute::binary(call, BinaryOp::Rem),
+        "atan2" => |call| compute::binary(call, BinaryOp::Atan2),
+        "where" => compute::select,
+        "bitcast" => |call| call.push(Op::Map(ScalarOp::Bitcast(call.dtype("dtype")?)), "x"),
+        "barrier" => |call| call.push(Op::Barrier, "x"),
+        "_iota" => compute::iota,
+        "_reduce" => compute::reduce,
+        "_scan" => {
+            |call| call.push(Op::Cumulative { reducer: call.reducer("how")?, axis: call.axis("x", "axis")? }, "x")
+        }
+        "_sort" => compute::sort,
+        "matmul" => compute::matmul,
+        "einsum" => compute::einsum,
+        "_conv" => compute::conv,
+        "_pool" => compute::pool,
+
+        "reshape" => movement::reshape,
+        "permute" => movement::permute,
+        "broadcast_to" => movement::broadcast_to,
+        "_broadcast" => movement::broadcast,
+        "narrow" => movement::narrow,
+        "flip" => movement::flip,
+        "concatenate" => movement::concatenate,
+        "_pad" => movement::pad,
+        "_take" => movement::take,
+        "_scatter" => movement::scatter,
+        "_wrap" => movement::wrap,
+        "dynamic_slice" => movement::dynamic_slice,
+        "update" => movement::update,
+        _ => unreachable!("the prelude declares `{name}`, which has no lowering"),
+    }
+}

@@ -1,0 +1,53 @@
+//! Tokens. Brackets are counted here, so that no block is too deep to drop.
+
+use logos::Logos;
+
+use crate::dsl::limits;
+use crate::{Diagnostic, Result, SourceFile};
+
+#[derive(Clone, Copy, Debug, Logos)]
+#[logos(skip r"[ \t\r\n\f\u{feff}]+")]
+#[logos(skip(r"//[^\n]*", allow_greedy = true))]
+pub enum Token<'a> {
+    #[regex("as|assert|const|dim|else|fn|for|if|import|in|let|return|state|weight", priority = 3)]
+    #[regex(r"[-+*/%@&|^!~<>=.,:;()\[\]{}]|[-+*/<>=!]=|\*\*|&&|\|\||<<|>>|\.\.\.?")]
+    Symbol(&'a str),
+    #[regex("[A-Za-z_][A-Za-z0-9_]*", priority = 2)]
+    Name(&'a str),
+    #[regex("[0-9][0-9_]*")]
+    Integer(&'a str),
+    #[regex(r"[0-9]+(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)", |lexer| lexer.slice().parse().ok())]
+    Float(f64),
+    #[regex(r#""[^"\n]*""#, |lexer| lexer.slice().trim_matches('"'))]
+    String(&'a str),
+}
+
+pub fn tokens(file: SourceFile<'_>) -> impl Iterator<Item = Result<(usize, Token<'_>, usize)>> {
+    let mut depth = 0_usize;
+    Token::lexer(file.text).spanned().map(move |(token, span)| {
+        let token = token.map_err(|()| unexpected(file, span.start))?;
+        match token {
+            Token::Symbol("(" | "[" | "{") => depth += 1,
+            Token::Symbol(")" | "]" | "}") => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        let message = if depth > limits::NESTING {
+            format!("brackets nest deeper than the limit of {}", limits::NESTING)
+        } else if span.len() > limits::TOKEN_BYTES {
+            format!("a name, number or string exceeds the limit of {} bytes", limits::TOKEN_BYTES)
+        } else {
+            return Ok((span.start, token, span.end));
+        };
+        Err(Diagnostic::new(message).label(file, span, ""))
+    })
+}
+
+fn unexpected(file: SourceFile<'_>, offset: usize) -> Diagnostic {
+    let error = Diagnostic::unexpected_character(file, offset);
+    match file.text.as_bytes()[offset] {
+        b'"' => error.help("close the string on the same line"),
+        b'\'' => error.help("strings take double quotes"),
+        b'#' => error.help("comments start with `//`"),
+        _ => error,
+    }
+}
