@@ -1,1 +1,35 @@
-//! Fusewright's fused kernels: bodies, plans, loop nests, their count and their executor.
+//! Fused kernels: what they compute, how they are tiled, what that moves, and how to run them.
+//!
+//! ```text
+//! set of ops --build--> Body --+-- lower --> nest --+--> Count --> a Target's Cost
+//!                       Plan --+                    +--> execute
+//! ```
+//!
+//! One builder, one lowering, one count and one executor serve every kind of kernel and every family of chip.
+//! The count and the executor read the same nest, so a test can hold each to the other.
+
+mod affine;
+mod axis;
+mod body;
+mod build;
+mod cost;
+mod count;
+mod execute;
+mod layout;
+mod nest;
+mod plan;
+mod span;
+mod target;
+pub mod units;
+
+pub use axis::{Axis, AxisSet};
+pub use body::{Body, Buffer, BufferKind};
+pub use build::{BuildError, Kernel, is_fusible};
+pub use cost::{Bound, Cost, EnergyTerms, TimeTerms};
+pub use count::{
+    Amount, Contiguity, Count, Counter, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Work,
+};
+pub use execute::{Counted, ExecuteError, Memory, execute};
+pub use layout::Layout;
+pub use plan::Plan;
+pub use target::{Demand, Launch, Numerics, Refusal, Request, Target};

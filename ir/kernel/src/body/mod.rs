@@ -1,0 +1,143 @@
+//! What a kernel computes: one hash-consed DAG over axes that the whole kernel shares.
+//!
+//! Invariants: operands precede their users; every node reaches a store; no graph id appears, so equal work gives
+//! equal bodies. A [`Draft`] is the only way to make one.
+
+mod draft;
+mod mask;
+mod node;
+mod online;
+mod split;
+
+use fusewright_graph::{DType, TensorType};
+use smallvec::SmallVec;
+
+pub(crate) use self::draft::Draft;
+pub(crate) use self::node::{Access, Binding, Fold, Lookup, Node, Store, Term, Value, Write};
+use crate::axis::AxisDef;
+use crate::{Axis, AxisSet, Layout};
+
+/// The computation of one kernel, before it is tiled.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Body {
+    pub(crate) axes: Vec<AxisDef>,
+    pub(crate) buffers: Vec<Buffer>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) facts: Vec<Facts>,
+    pub(crate) stores: Vec<Store>,
+}
+
+/// A tensor in off-chip memory that a kernel reads or writes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Buffer {
+    /// The tensor's type.
+    pub ty: TensorType,
+    /// How it lies in memory.
+    pub layout: Layout,
+    /// What it holds.
+    pub kind: BufferKind,
+}
+
+/// What a buffer holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BufferKind {
+    /// Data known at load, which is laid out then to suit its reader's tiles.
+    Weight,
+    /// An input or a kernel's result.
+    Activation,
+    /// The results that one launch of a split hands to the other.
+    Partial,
+}
+
+/// What follows from a node and its operands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Facts {
+    pub operands: SmallVec<[Value; 3]>,
+    pub dtype: DType,
+    /// The axes of its tile.
+    pub axes: AxisSet,
+    /// The tileable axes whose loops change its tile.
+    pub loops: AxisSet,
+    /// The length of the longest chain of folds that ends here. Folds of one wave are independent.
+    pub wave: usize,
+    /// Whether it depends on a buffer that is not a weight.
+    pub reads_activations: bool,
+}
+
+impl Body {
+    /// The kernel's inputs, then its outputs, then any partial results.
+    pub fn buffers(&self) -> &[Buffer] {
+        &self.buffers
+    }
+
+    /// The same body on buffers in these layouts.
+    pub fn with_layouts(&self, layouts: impl IntoIterator<Item = Layout>) -> Self {
+        let mut body = self.clone();
+        body.buffers.iter_mut().zip(layouts).for_each(|(buffer, layout)| buffer.layout = layout);
+        body
+    }
+
+    /// The number of positions along an axis.
+    pub fn extent(&self, axis: Axis) -> usize {
+        self.axes[axis.index()].extent
+    }
+
+    /// The axes of the results, which a plan may tile, order and spread.
+    pub fn parallel_axes(&self) -> AxisSet {
+        self.stores.iter().map(|store| store.axes).collect()
+    }
+
+    /// The axes that are reduced or contracted, which a plan may tile. As in a softmax, one may also be parallel.
+    pub fn folded_axes(&self) -> AxisSet {
+        self.folds().map(|(_, fold)| fold.axes).collect()
+    }
+
+    /// The tileable axes whose tiles decide the ranges of `axes`. A halo, for one, follows a pixel and a tap.
+    pub fn bases(&self, axes: AxisSet) -> AxisSet {
+        axes.iter().map(|axis| self.axes[axis.index()].bases).collect()
+    }
+
+    /// Whether the axis's range follows from other axes' tiles, as a halo's does.
+    pub fn is_derived(&self, axis: Axis) -> bool {
+        self.axes[axis.index()].hull.is_some()
+    }
+
+    pub(crate) fn all_axes(&self) -> AxisSet {
+        AxisSet::first(self.axes.len())
+    }
+
+    pub(crate) fn node(&self, value: Value) -> &Node {
+        &self.nodes[value.0]
+    }
+
+    pub(crate) fn facts(&self, value: Value) -> &Facts {
+        &self.facts[value.0]
+    }
+
+    pub(crate) fn values(&self) -> impl DoubleEndedIterator<Item = Value> + use<> {
+        (0..self.nodes.len()).map(Value)
+    }
+
+    pub(crate) fn folds(&self) -> impl Iterator<Item = (Value, &Fold)> {
+        self.values().filter_map(|value| match self.node(value) {
+            Node::Fold(fold) => Some((value, fold)),
+            _ => None,
+        })
+    }
+
+    /// For each node, whether it is or depends on one that is `marked`.
+    pub(crate) fn downstream_of(&self, marked: impl Fn(&Node) -> bool) -> Vec<bool> {
+        let mut reached: Vec<bool> = Vec::with_capacity(self.nodes.len());
+        for (node, facts) in self.nodes.iter().zip(&self.facts) {
+            reached.push(marked(node) || facts.operands.iter().any(|operand| reached[operand.0]));
+        }
+        reached
+    }
+}
+
+impl Buffer {
+    pub(crate) fn new(ty: TensorType, kind: BufferKind) -> Self {
+        Self { layout: Layout::row_major(ty.rank()), ty, kind }
+    }
+}

@@ -1,0 +1,127 @@
+//! Splits a folded axis over two launches, to give a chip more blocks of work than the results have tiles.
+//!
+//! Both launches are ordinary bodies, so nothing downstream knows about splits.
+
+use fusewright_graph::{BinaryOp, CompareOp, DType, Dims, Reducer, Scalar, ScalarOp, TensorType, UnaryOp};
+use itertools::Itertools;
+
+use super::{Access, Body, Buffer, BufferKind, Draft, Fold, Node, Store, Term, Value, Write};
+use crate::affine::Affine;
+use crate::axis::AxisDef;
+use crate::{Axis, AxisSet};
+
+impl Body {
+    /// Two bodies: the first stores a partial result for each of `parts` stretches of `axis`, at the accumulator's
+    /// width; the second combines them and does the rest.
+    ///
+    /// Both keep this body's axes and buffers, and add theirs after. There is no split unless `parts` divides the
+    /// extent, the folds over `axis` are independent, and their results are plain tensors.
+    pub fn split(&self, axis: Axis, parts: usize) -> Option<[Self; 2]> {
+        let over_axis = |node: &Node| matches!(node, Node::Fold(fold) if fold.axes.contains(axis));
+        let waits = self.downstream_of(over_axis);
+        let folds = self.folds().filter(|(_, fold)| fold.axes.contains(axis)).collect_vec();
+        let separable = |&(value, _): &(Value, &Fold)| {
+            let facts = self.facts(value);
+            let plain = facts.loops == facts.axes && !facts.axes.iter().any(|axis| self.is_derived(axis));
+            plain && !facts.operands.iter().any(|operand| waits[operand.0])
+        };
+        let divides = parts > 1 && self.extent(axis).is_multiple_of(parts);
+        if !divides || folds.is_empty() || !folds.iter().all(separable) {
+            return None;
+        }
+        let mut second = Draft::of(self);
+        let part = second.axis(parts)?;
+        let stretched = self.stretched(axis, part, parts);
+        let mut first = Draft::of(&stretched);
+        first.stores.clear();
+        let mut halves = Halves { first, second, part, maxima: Vec::new() };
+        for (value, fold) in folds {
+            let mut partial = halves.hand_over(value, self.facts(value).axes, self.facts(value).dtype);
+            if let Some(running) = fold.rescaled_by {
+                partial = halves.rescaled(partial, &stretched, value, running)?;
+            }
+            let combined = Fold::new(part.into(), Term::Reduce(fold.reducer(), partial), fold.dtype);
+            halves.second.replace(value, Node::Fold(combined));
+        }
+        halves.second.buffers.clone_from(&halves.first.buffers);
+        Some([halves.first.finish(), halves.second.finish()])
+    }
+
+    /// The body with `axis` ranging over stretch number `part` of what it did. Only its nodes are meaningful.
+    fn stretched(&self, axis: Axis, part: Axis, parts: usize) -> Self {
+        let mut body = self.clone();
+        let length = self.extent(axis) / parts;
+        let shift = |index: &mut Affine| {
+            *index = Affine::from(part) * (index.coefficient(axis) * length as i64) + &*index;
+        };
+        for def in &mut body.axes {
+            if let Some(hull) = &mut def.hull {
+                hull.indices.iter_mut().for_each(shift);
+                def.bases |= def.bases.contains(axis).then_some(part).into_iter().collect();
+            }
+        }
+        body.axes[axis.index()].extent = length;
+        body.axes.push(AxisDef { extent: parts, hull: None, bases: part.into() });
+        for node in &mut body.nodes {
+            match node {
+                Node::Load(Access { offset: index, .. }) | Node::Index(_, index) => shift(index),
+                Node::Fold(fold) => fold.visible.iter_mut().for_each(shift),
+                Node::Window { bindings, .. } => bindings.iter_mut().for_each(|binding| shift(&mut binding.index)),
+                Node::Constant(..) | Node::Map(..) | Node::RunningMax(..) => {}
+            }
+        }
+        body
+    }
+}
+
+struct Halves {
+    first: Draft,
+    second: Draft,
+    part: Axis,
+    /// The maxima handed over so far, with their loads.
+    maxima: Vec<(Fold, Value)>,
+}
+
+impl Halves {
+    /// Stores a value of the first body for each part, and returns its load in the second.
+    fn hand_over(&mut self, value: Value, axes: AxisSet, dtype: DType) -> Value {
+        let order = std::iter::once(self.part).chain(axes.iter()).collect_vec();
+        let shape: Dims = order.iter().map(|axis| self.second.axes[axis.index()].extent).collect();
+        let offset = Affine::flatten(&order.into_iter().map(Affine::from).collect_vec(), &shape);
+        let access = Access::new(self.first.buffers.len(), offset);
+        self.first.buffers.push(Buffer::new(TensorType { dtype, shape }, BufferKind::Partial));
+        let axes = axes | self.part.into();
+        self.first.stores.push(Store { access: access.clone(), value, axes, write: Write::Plain });
+        self.second.push(Node::Load(access))
+    }
+
+    /// An online sum's partial result, moved from its own part's maximum to the maximum of all parts.
+    fn rescaled(&mut self, partial: Value, stretched: &Body, sum: Value, running: Value) -> Option<Value> {
+        let (Node::Fold(fold), &Node::RunningMax(over, logit)) = (stretched.node(sum), stretched.node(running)) else {
+            return None;
+        };
+        let (axes, dtype) = (stretched.facts(running).axes, stretched.facts(running).dtype);
+        let maximum =
+            Fold { visible: fold.visible.clone(), ..Fold::new(over, Term::Reduce(Reducer::Max, logit), dtype) };
+        let own = match self.maxima.iter().find(|(known, _)| *known == maximum) {
+            Some(&(_, own)) => own,
+            None => {
+                let stored = self.first.push(Node::Fold(maximum.clone()));
+                let own = self.hand_over(stored, axes, dtype);
+                self.maxima.push((maximum, own));
+                own
+            }
+        };
+        let second = &mut self.second;
+        let own = second.convert(own, fold.dtype);
+        let overall = second.push(Node::Fold(Fold::new(self.part.into(), Term::Reduce(Reducer::Max, own), fold.dtype)));
+        let shift = second.binary(BinaryOp::Sub, own, overall);
+        let scale = second.map(ScalarOp::Unary(UnaryOp::Exp), &[shift]);
+        // A part that is wholly masked holds NaN, and must count as nothing beside one that is not.
+        let [lowest, zero] =
+            [f64::NEG_INFINITY, 0.0].map(|x| second.push(Node::Constant(fold.dtype, Scalar::float(x))));
+        let masked = second.map(ScalarOp::Compare(CompareOp::Eq), &[own, lowest]);
+        let guarded = second.map(ScalarOp::Select, &[masked, zero, partial]);
+        Some(second.binary(BinaryOp::Mul, guarded, scale))
+    }
+}

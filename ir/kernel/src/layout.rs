@@ -1,0 +1,77 @@
+//! How a tensor lies in memory. A layout changes addresses alone.
+
+use std::fmt;
+
+use fusewright_graph::Dims;
+use itertools::Itertools;
+
+/// An axis order, with optional tiling.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    /// The tensor's axes, outermost first.
+    pub order: Dims,
+    /// The blocks in which the two minor axes are stored, each padded to full size.
+    pub tile: Option<[usize; 2]>,
+}
+
+impl Layout {
+    /// The order as written, untiled.
+    pub fn row_major(rank: usize) -> Self {
+        Self { order: (0..rank).collect(), tile: None }
+    }
+
+    /// Whether the axes are in their written order.
+    pub fn is_as_written(&self) -> bool {
+        self.order.is_sorted()
+    }
+
+    /// The distance in elements between neighbours along each axis, were there no tiling.
+    pub(crate) fn strides(&self, shape: &[usize]) -> Dims {
+        let mut strides = Dims::from_elem(0, shape.len());
+        self.order.iter().rev().fold(1, |stride, &axis| {
+            strides[axis] = stride;
+            stride * shape[axis]
+        });
+        strides
+    }
+
+    /// The number of cells that a tensor occupies, and the cell of each element in row-major order.
+    pub(crate) fn addresses(&self, shape: &[usize]) -> (usize, Vec<usize>) {
+        let mut blocks = Dims::from_elem(1, shape.len());
+        for (&axis, &size) in self.order.iter().rev().zip(self.tile.iter().flatten().rev()) {
+            blocks[axis] = size;
+        }
+        let block: usize = blocks.iter().product();
+        let grid: Dims = shape.iter().zip(&blocks).map(|(extent, &size)| extent.div_ceil(size)).collect();
+        let (between, within) = (self.strides(&grid), self.strides(&blocks));
+        let addresses = (0..shape.len()).fold(vec![0], |outer, axis| {
+            let offset = |i: usize| i / blocks[axis] * between[axis] * block + i % blocks[axis] * within[axis];
+            outer.iter().cartesian_product(0..shape[axis]).map(|(base, i)| base + offset(i)).collect()
+        });
+        (block * grid.iter().product::<usize>(), addresses)
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}]", self.order.iter().format(","))?;
+        self.tile.map_or(Ok(()), |[rows, columns]| write!(f, " in {rows}x{columns}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_order_permutes_addresses() {
+        let layout = Layout { order: Dims::from_slice(&[1, 0]), tile: None };
+        assert_eq!(layout.addresses(&[2, 3]), (6, vec![0, 2, 4, 1, 3, 5]));
+    }
+
+    #[test]
+    fn tiles_are_contiguous_and_padded() {
+        let layout = Layout { tile: Some([2, 2]), ..Layout::row_major(2) };
+        assert_eq!(layout.addresses(&[3, 3]), (16, vec![0, 1, 4, 2, 3, 6, 8, 9, 12]));
+    }
+}

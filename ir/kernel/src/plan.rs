@@ -1,0 +1,48 @@
+//! The choices that turn a body into loops.
+
+use smallvec::SmallVec;
+
+use crate::{Axis, AxisSet, Body};
+
+/// A tile size for each axis, a loop order, and the number of outer loops spread over cores.
+///
+/// Every plan of a body is legal and computes the same values, up to the order of its sums.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The tile size by [`Axis::index`], from 1 to the extent. An axis in one tile has no loop.
+    /// A derived axis's entry stays at its extent.
+    pub tiles: SmallVec<[usize; 12]>,
+    /// A permutation of the body's [parallel axes](Body::parallel_axes), outermost first. A fold's loops always lie
+    /// inside those that its result depends on.
+    pub order: SmallVec<[Axis; 12]>,
+    /// How many of the first axes in `order` are spread: each of their tiles is an independent block of work, which
+    /// shares nothing on chip with the others.
+    pub spread: usize,
+}
+
+impl Plan {
+    /// Everything in one tile, with the axes in their own order and all of them spread.
+    pub fn whole(body: &Body) -> Self {
+        let order: SmallVec<_> = body.parallel_axes().iter().collect();
+        Self { tiles: body.axes.iter().map(|axis| axis.extent).collect(), spread: order.len(), order }
+    }
+
+    /// The tile size of an axis.
+    pub fn tile(&self, axis: Axis) -> usize {
+        self.tiles[axis.index()]
+    }
+
+    /// The number of tiles along an axis.
+    pub fn trips(&self, body: &Body, axis: Axis) -> usize {
+        body.extent(axis).div_ceil(self.tile(axis))
+    }
+
+    /// The tile sizes of the parallel axes, then after a slash those of the axes that are only folded.
+    pub fn describe(&self, body: &Body) -> String {
+        let sizes = |axes: AxisSet| itertools::join(axes.iter().map(|axis| self.tile(axis)), "x");
+        let (parallel, folded) = (body.parallel_axes(), body.folded_axes() - body.parallel_axes());
+        let outer = if parallel.is_empty() { "1".to_owned() } else { sizes(parallel) };
+        if folded.is_empty() { outer } else { format!("{outer}/{}", sizes(folded)) }
+    }
+}

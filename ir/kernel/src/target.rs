@@ -1,0 +1,122 @@
+//! What the optimiser asks of a chip. No pass knows more about one than this.
+
+use std::sync::Arc;
+
+use fusewright_graph::{DType, Dims, Precision, TensorType};
+
+use crate::units::Seconds;
+use crate::{Body, Cost, Plan};
+
+/// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
+pub trait Target: Send + Sync {
+    /// The chip's name.
+    fn name(&self) -> &str;
+
+    /// The best way found to run a body: one launch, or the two of a [split](Body::split).
+    fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal>;
+
+    /// The cost of one launch that meets this demand with perfect reuse and every unit full.
+    ///
+    /// It takes nanoseconds, and ranks candidates before any is scheduled. It also prices the few ops that have no
+    /// body, such as a sort.
+    fn roofline(&self, demand: &Demand, request: &Request) -> Cost;
+
+    /// An axis order worth trying beside the written one, outermost first. `channels` is the axis that
+    /// convolutions nearby contract or produce.
+    fn preferred_order(&self, ty: &TensorType, channels: Option<usize>) -> Option<Dims>;
+
+    /// The blocks in which the chip stores a tensor's two minor axes, if it does.
+    fn native_tile(&self, _dtype: DType) -> Option<[usize; 2]> {
+        None
+    }
+
+    /// The fixed cost of starting a run. Only its latency and energy count.
+    fn startup(&self) -> Cost;
+
+    /// The capacity of the memory that holds weights and activations between kernels.
+    fn memory_bytes(&self) -> u64;
+
+    /// What every estimate for this chip assumes, one sentence each.
+    fn caveats(&self) -> Vec<String>;
+}
+
+/// What a schedule is wanted for.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Request {
+    /// Under `Strict`, every product of `f32` is costed at full precision.
+    pub numerics: Numerics,
+}
+
+/// How closely the optimised program follows the written one's roundings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Numerics {
+    /// May reassociate and keep intermediates wider than written, never narrower.
+    #[default]
+    Relaxed,
+    /// Keeps every rounding.
+    Strict,
+}
+
+/// One launch of a body under a plan.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Launch {
+    /// What is computed.
+    pub body: Arc<Body>,
+    /// How it is tiled.
+    pub plan: Plan,
+    /// What it costs.
+    pub cost: Cost,
+    /// The family's other choices in a few words, such as `3 stages` or `row-stationary`.
+    pub mapping: String,
+    /// What this launch's estimate approximates, such as an emulated type.
+    pub warnings: Vec<String>,
+}
+
+/// The least work of a kernel, however it is tiled.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Demand {
+    /// Bytes read and written.
+    pub bytes: f64,
+    /// Multiply-accumulates of products and convolutions.
+    pub macs: f64,
+    /// The operand type and precision of the products, if there are any.
+    pub product: Option<(DType, Precision)>,
+    /// Element-wise and reducing operations.
+    pub vector_ops: f64,
+}
+
+/// Why a body has no schedule.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Even the smallest tiles tried are too large.
+    #[error("its smallest tiles need {needed} bytes on chip, and the chip has {capacity}")]
+    TooLarge {
+        /// The least footprint found.
+        needed: u64,
+        /// What the chip holds.
+        capacity: u64,
+    },
+    /// The chip cannot run these operations in one kernel.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl Request {
+    /// What a search minimises. Scores of launches add up.
+    pub fn score(&self, cost: &Cost) -> Seconds {
+        cost.latency
+    }
+}
+
+impl Launch {
+    /// A launch with no mapping and no warning.
+    pub fn new(body: Arc<Body>, plan: Plan, cost: Cost) -> Self {
+        Self { body, plan, cost, mapping: String::new(), warnings: Vec::new() }
+    }
+}
