@@ -1,0 +1,114 @@
+//! Gives each program one plain spelling, which is all that later passes need to understand.
+//!
+//! The result has the same parameters and outputs, by position, and computes the same values with every rounding
+//! kept. Only the sign of a zero sum and the payload of a NaN may differ, and a transposed convolution may spread an
+//! infinity further (see `phases`). The pass takes linear time, and a second run changes nothing.
+//!
+//! Invariants, in the graph and in each of its regions:
+//!
+//! - Parameters come first. Every other node is used, and none but a `Barrier` or `Copy` is computed twice.
+//! - No op computes or reads an empty tensor. An empty output is a `Constant`, and regions neither take nor give one.
+//! - No `Pad`, `ReduceWindow` or `Conv` has interior padding, and no `Pad` removes elements.
+//! - A constant of equal elements is a *splat*: a scalar `Constant`, or a `Broadcast` of one. Any other `Broadcast`
+//!   has more elements than its operand.
+//! - An `Update` or `Scatter` may overwrite its table. Nothing else uses the table, and it is a state parameter, a
+//!   parameter of a loop's body, or a buffer that each run computes anew. A loop owns the values that it carries.
+
+mod broadcasts;
+mod chains;
+mod constants;
+mod empty;
+mod hoist;
+mod in_place;
+mod no_ops;
+mod padding;
+mod phases;
+mod rewriter;
+#[cfg(test)]
+mod tests;
+mod transcript;
+
+use std::sync::Arc;
+
+use fusewright_graph::{Graph, Id, Op, Region, Source, TypeError};
+use itertools::Itertools;
+use smallvec::{SmallVec, smallvec};
+
+pub use hoist::{Hoisted, hoist};
+use rewriter::Rewriter;
+use transcript::{copy_output, needed, outputs};
+
+/// The canonical spelling of an op exceeds a [limit](fusewright_graph::limits) that the op itself is within.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("once spelled out, {cause}")]
+#[non_exhaustive]
+pub struct TooLarge {
+    /// The limit exceeded.
+    pub cause: TypeError,
+    /// Where the op came from.
+    pub place: Source,
+}
+
+/// The canonical form of a graph that is known to be well within the IR's limits.
+///
+/// # Panics
+/// Where [`try_canonicalise`] fails.
+pub fn canonicalise(graph: &Graph) -> Graph {
+    try_canonicalise(graph).expect("the graph is well within the limits")
+}
+
+/// The canonical form of any graph.
+pub fn try_canonicalise(graph: &Graph) -> Result<Graph, TooLarge> {
+    canonical(graph, Scope::Program)
+}
+
+/// What a graph is for, which says whether its signature may change and which parameters it may overwrite.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Program,
+    LoopBody,
+    OtherRegion,
+}
+
+fn canonical(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
+    let is_empty = |id: Id| graph[id].ty.elements() == 0;
+    let in_signature = |id| scope == Scope::Program || !is_empty(id);
+    let mut rewriter = Rewriter::default();
+    let declared = graph.parameters().iter().map(|it| in_signature(it.id).then(|| rewriter.declare(graph, it)));
+    let parameters = declared.collect_vec();
+
+    let live = needed(graph, outputs(graph), |_| false);
+    let mut results: Vec<SmallVec<[Id; 1]>> = vec![SmallVec::new(); graph.len()];
+    for id in graph.ids().filter(|id| live[id.index()]) {
+        let node = &graph[id];
+        let operands: SmallVec<[_; 3]> = node.operands.iter().map(|x| results[x.index()][0]).collect();
+        let op = with_canonical_regions(&node.op)?;
+        results[id.index()] = rewriter.at(graph.source(id), |rewriter| match op {
+            Op::Parameter(_) if is_empty(id) => Some(smallvec![rewriter.empty(&node.ty)?]),
+            Op::Parameter(position) => Some(smallvec![parameters[position]?]),
+            Op::Result(position) => Some(smallvec![results[node.operands[0].index()][position]]),
+            _ if op.regions().is_empty() => Some(smallvec![rewriter.add(op, &operands)?]),
+            _ => empty::add_with_regions(rewriter, op, &operands, &graph.result_types(id)),
+        })?;
+    }
+
+    let mut rewritten = rewriter.graph;
+    for output in graph.outputs().iter().filter(|output| in_signature(output.value)) {
+        let replaces = output.replaces.filter(|_| scope == Scope::Program);
+        copy_output(&mut rewritten, results[output.value.index()][0], replaces);
+    }
+    in_place::sweep_and_protect_tables(&rewritten, scope)
+}
+
+fn with_canonical_regions(op: &Op) -> Result<Op, TooLarge> {
+    let region = |region: &Region, scope| canonical(region, scope).map(Arc::new);
+    let other = |inner: &Region| region(inner, Scope::OtherRegion);
+    Ok(match op {
+        Op::Sort { axis, before } => Op::Sort { axis: *axis, before: other(before)? },
+        Op::Loop { condition, body, trips } => {
+            Op::Loop { condition: other(condition)?, body: region(body, Scope::LoopBody)?, trips: *trips }
+        }
+        Op::Conditional(branches) => Op::Conditional(branches.iter().map(other).try_collect()?),
+        _ => op.clone(),
+    })
+}

@@ -1,0 +1,77 @@
+//! Copies chosen nodes of a graph into a new one that has the same parameters.
+
+use fusewright_graph::{Graph, Id, Parameter, TypeError};
+use smallvec::SmallVec;
+
+pub(super) struct Transcript<'a> {
+    original: &'a Graph,
+    pub graph: Graph,
+    counterparts: Vec<Option<Id>>,
+}
+
+impl<'a> Transcript<'a> {
+    pub fn new(original: &'a Graph) -> Self {
+        let (mut graph, mut counterparts) = (Graph::default(), vec![None; original.len()]);
+        for parameter in original.parameters() {
+            counterparts[parameter.id.index()] = Some(copy_parameter(&mut graph, original, parameter));
+        }
+        Self { original, graph, counterparts }
+    }
+
+    /// What stands in the new graph for a node of the original.
+    pub fn counterpart(&self, id: Id) -> Id {
+        self.counterparts[id.index()].expect("operands are copied before their users")
+    }
+
+    pub fn bind(&mut self, id: Id, counterpart: Id) {
+        self.counterparts[id.index()] = Some(counterpart);
+    }
+
+    /// Copies a node, unless something already stands for it.
+    pub fn copy(&mut self, id: Id) -> Result<(), TypeError> {
+        if self.counterparts[id.index()].is_none() {
+            let node = &self.original[id];
+            let operands: SmallVec<[_; 3]> = node.operands.iter().map(|&x| self.counterpart(x)).collect();
+            let counterpart = self.graph.push(node.op.clone(), &operands, self.original.source(id).clone())?;
+            self.bind(id, counterpart);
+        }
+        Ok(())
+    }
+
+    /// The new graph, with the original's outputs.
+    pub fn with_outputs(mut self) -> Graph {
+        for output in self.original.outputs() {
+            let value = self.counterpart(output.value);
+            copy_output(&mut self.graph, value, output.replaces);
+        }
+        self.graph
+    }
+}
+
+/// For each node, whether the roots need it. What is `given` needs nothing in turn.
+pub(super) fn needed(graph: &Graph, roots: impl IntoIterator<Item = Id>, given: impl Fn(Id) -> bool) -> Vec<bool> {
+    let mut needed = vec![false; graph.len()];
+    roots.into_iter().for_each(|root| needed[root.index()] = true);
+    for id in graph.ids().rev() {
+        if needed[id.index()] && !given(id) {
+            graph[id].operands.iter().for_each(|operand| needed[operand.index()] = true);
+        }
+    }
+    needed
+}
+
+pub(super) fn outputs(graph: &Graph) -> impl Iterator<Item = Id> {
+    graph.outputs().iter().map(|output| output.value)
+}
+
+pub(super) fn copy_parameter(into: &mut Graph, of: &Graph, parameter: &Parameter) -> Id {
+    let (ty, source) = (of[parameter.id].ty.clone(), of.source(parameter.id).clone());
+    into.parameter(&parameter.name, parameter.role, ty, source).expect("another graph holds as many")
+}
+
+pub(super) fn copy_output(into: &mut Graph, value: Id, replaces: Option<usize>) {
+    match replaces {
+        Some(position) => into.output_replacing(value, position).expect("it replaces the same state as before"),
+        None => into.output(value),
+    }
+}
