@@ -1,6 +1,6 @@
 //! Operations on single elements, which graphs and kernel bodies share. Their meaning is StableHLO's.
 
-use strum::{Display, EnumIter, EnumString};
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use crate::DType;
 
@@ -23,7 +23,7 @@ pub enum ScalarOp {
 }
 
 /// A function of one element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 #[expect(missing_docs, reason = "the usual names")]
 pub enum UnaryOp {
@@ -54,7 +54,7 @@ pub enum UnaryOp {
 }
 
 /// A function of two elements. Integers wrap on overflow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 #[expect(missing_docs, reason = "the usual names")]
 pub enum BinaryOp {
@@ -82,7 +82,7 @@ pub enum BinaryOp {
 }
 
 /// A comparison.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 #[expect(missing_docs, reason = "the usual names")]
 pub enum CompareOp {
@@ -95,7 +95,7 @@ pub enum CompareOp {
 }
 
 /// An associative and commutative way to combine elements. On `bool`, `Max` is "any" and `Min` is "all".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 #[expect(missing_docs, reason = "the usual names")]
 pub enum Reducer {
@@ -112,6 +112,18 @@ impl ScalarOp {
             Self::Unary(_) | Self::Convert(_) | Self::Bitcast(_) => 1,
             Self::Binary(_) | Self::Compare(_) => 2,
             Self::Select => 3,
+        }
+    }
+
+    /// The operation's name, without the type that it converts to.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unary(op) => op.into(),
+            Self::Binary(op) => op.into(),
+            Self::Compare(op) => op.into(),
+            Self::Select => "select",
+            Self::Convert(_) => "convert",
+            Self::Bitcast(_) => "bitcast",
         }
     }
 

@@ -7,6 +7,7 @@ mod draft;
 mod mask;
 mod node;
 mod online;
+mod print;
 mod split;
 
 use fusewright_graph::{DType, TensorType};

@@ -1,0 +1,4 @@
+//! Holds the count to the executor, and the executor to the interpreter.
+
+mod harness;
+mod random;
