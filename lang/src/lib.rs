@@ -5,6 +5,7 @@
 mod build;
 mod diagnostic;
 pub mod dsl;
+pub mod ir;
 
 use fusewright_graph::Graph;
 use indexmap::IndexMap;

@@ -156,7 +156,8 @@ pub struct Window {
 }
 
 /// The least precision that a product of `f32` operands may run in. It changes cost alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Precision {
     /// As the chip's frameworks run it, such as tf32.
     #[default]

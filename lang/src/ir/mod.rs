@@ -1,0 +1,38 @@
+//! The IR as text, which `docs/ir.md` describes.
+//!
+//! Parsing what was printed gives an equal graph with the same sources, and printed text holds no control character
+//! but the ends of its lines. One grammar serves every op: only `ops.rs` knows them by name.
+//!
+//! ```
+//! let text = "fwir 1
+//! %0 = input name=\"x\" : f32[4, 8]
+//! %1 = reduce(%0) reducer=sum axes=[1] : f32[4]  @ \"sum.fw:2\"
+//! return %1
+//! ";
+//! let graph = fusewright_lang::ir::parse("sum.fwir", text)?;
+//! assert_eq!(fusewright_lang::ir::print(&graph), text);
+//! # Ok::<(), fusewright_lang::Diagnostic>(())
+//! ```
+
+mod attribute;
+mod block;
+mod constant;
+mod ops;
+mod syntax;
+
+use fusewright_graph::Graph;
+
+use crate::{Diagnostic, SourceFile};
+
+/// The version of the format that [`print()`] writes, and the newest that [`parse`] reads.
+pub const VERSION: u32 = 1;
+
+/// The text of a graph.
+pub fn print(graph: &Graph) -> String {
+    format!("fwir {VERSION}\n{}\n", block::write(graph))
+}
+
+/// The graph that a text spells. Every node's type is inferred afresh, and must be the one written.
+pub fn parse(file_name: &str, text: &str) -> Result<Graph, Diagnostic> {
+    block::read(&syntax::parse(SourceFile { name: file_name, text })?)
+}
