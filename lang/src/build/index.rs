@@ -1,8 +1,6 @@
 //! Reads and writes at run-time positions, and sorting.
 
-use std::sync::Arc;
-
-use fusewright_graph::{BinaryOp, CompareOp, DType, Dims, Id, Op, Reducer, Role, TensorType};
+use fusewright_graph::{BinaryOp, CompareOp, DType, Dims, Id, Op, Reducer, Region, Role, TensorType};
 use itertools::Itertools;
 
 use super::{Builder, index_dtype};
@@ -64,16 +62,23 @@ impl Builder {
 
     /// Sorts the operands stably by the first of them. NaN is the greatest value.
     pub fn sort(&mut self, operands: &[Id], axis: usize, descending: bool) -> Result<Vec<Id>> {
-        let mut before = Self { source: self.source.clone(), ..Self::default() };
+        let key = (operands.iter().map(|&operand| self.dtype(operand)).collect_vec(), descending);
+        let before = self.comparators.get(&key).cloned().map_or_else(|| self.comparator(&key.0, descending), Ok)?;
+        self.comparators.insert(key, before.clone());
+        Ok(self.graph.push_all(Op::Sort { axis, before }, operands, self.source.clone())?)
+    }
+
+    fn comparator(&self, dtypes: &[DType], descending: bool) -> Result<Region> {
+        let mut inner = Self { source: self.source.clone(), ..Self::default() };
         let mut entries = Vec::new();
-        for (position, side) in (0..operands.len()).cartesian_product(["a", "b"]) {
-            let (name, ty) = (format!("{side}{position}"), TensorType::scalar(self.dtype(operands[position])));
-            entries.push(before.graph.parameter(&name, Role::Input, ty, self.source.clone())?);
+        for ((position, &dtype), side) in dtypes.iter().enumerate().cartesian_product(["a", "b"]) {
+            let (name, ty) = (format!("{side}{position}"), TensorType::scalar(dtype));
+            entries.push(inner.graph.parameter(&name, Role::Input, ty, self.source.clone())?);
         }
         let (a, b) = if descending { (entries[1], entries[0]) } else { (entries[0], entries[1]) };
-        let is_before = before.is_less_with_nan_last(a, b)?;
-        before.graph.output(is_before);
-        Ok(self.graph.push_all(Op::Sort { axis, before: Arc::new(before.graph) }, operands, self.source.clone())?)
+        let is_before = inner.is_less_with_nan_last(a, b)?;
+        inner.graph.output(is_before);
+        Ok(Region::new(inner.graph))
     }
 
     fn is_less_with_nan_last(&mut self, a: Id, b: Id) -> Result<Id> {

@@ -9,7 +9,7 @@ mod product;
 mod shape;
 mod window;
 
-use fusewright_graph::{DType, Dims, Graph, Id, Op, Reducer, Scalar, Source, Tensor, TensorType, TypeError};
+use fusewright_graph::{DType, Dims, Graph, Id, Op, Reducer, Region, Scalar, Source, Tensor, TensorType, TypeError};
 use indexmap::{IndexMap, IndexSet};
 
 pub(crate) use product::ProductOptions;
@@ -26,6 +26,8 @@ pub(crate) struct Builder {
     /// Where the next nodes come from.
     pub source: Source,
     warnings: IndexSet<String>,
+    /// Sorts share a comparator where their operands' types and their direction are the same.
+    comparators: IndexMap<(Vec<DType>, bool), Region>,
 }
 
 impl Builder {

@@ -16,7 +16,7 @@ pub const NESTING: usize = 100;
 pub const CALL_DEPTH: usize = 64;
 
 /// The most expressions and blocks under way at once, over all those calls.
-pub const TOTAL_NESTING: usize = 512;
+pub const TOTAL_NESTING: usize = 256;
 
 /// The most items of a list, those of the lists inside it included.
 pub const LIST_ITEMS: usize = 65_536;
@@ -27,5 +27,5 @@ pub const ITERATIONS: usize = 1_000_000;
 /// The most operations once loops are unrolled and calls inlined.
 pub const OPERATIONS: usize = 500_000;
 
-/// The most steps of compile-time work: one for each expression, iteration or list item.
+/// The most steps of compile-time work. An expression is one step, and calls, iterations and long lists are several.
 pub const STEPS: usize = 10_000_000;

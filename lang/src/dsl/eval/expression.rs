@@ -9,14 +9,14 @@ use super::statement::Flow;
 use crate::dsl::index::index;
 use crate::dsl::operator;
 use crate::dsl::syntax::ast::{Expr, ExprKind, Link, Loop, Operator, Span, Subscript};
-use crate::dsl::value::Value;
+use crate::dsl::value::{Value, check_list_size};
 use crate::{Diagnostic, Result};
 
 impl<'p> Evaluator<'p> {
     pub(super) fn evaluate(&mut self, expr: &'p Expr) -> Result<Value> {
         let value = self.nested(&expr.span, |this| this.evaluate_kind(expr))?;
         // Nothing that is done with a list takes longer than walking it.
-        self.used.steps += value.size() / 8;
+        self.used.steps += value.size() / 2;
         Ok(value)
     }
 
@@ -83,7 +83,7 @@ impl<'p> Evaluator<'p> {
     }
 
     fn apply(&mut self, left: Value, link: &'p Link) -> Result<Value> {
-        self.used.steps += 1 + left.size() / 8;
+        self.used.steps += 1 + left.size() / 2;
         if let (Operator::AndThen, Value::Bool(false)) | (Operator::OrElse, Value::Bool(true)) = (link.operator, &left)
         {
             return Ok(left);
@@ -94,9 +94,12 @@ impl<'p> Evaluator<'p> {
     }
 
     fn comprehend(&mut self, item: &'p Expr, over: &'p Loop, span: &Span) -> Result<Value> {
-        let mut items = Vec::new();
+        let (mut items, mut size) = (Vec::new(), 0);
         let _: Flow = self.iterate(over, |this| {
-            items.push(this.evaluate(item)?);
+            let value = this.evaluate(item)?;
+            size += 1 + value.size();
+            check_list_size(size).map_err(|error| this.locate(error, span))?;
+            items.push(value);
             Ok(Flow::Continue(()))
         })?;
         Value::list(items).map_err(|error| self.locate(error, span))

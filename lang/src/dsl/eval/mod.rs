@@ -67,12 +67,17 @@ struct Evaluator<'p> {
     globals: IndexMap<&'p str, (&'p Module, &'p Global, Value)>,
     frame: Frame<'p>,
     path: Path<'p>,
-    /// The latest value of each state that has been assigned, by its position among the parameters.
-    next_states: IndexMap<usize, Id>,
+    /// Each state, by its position among the parameters.
+    states: IndexMap<usize, State<'p>>,
     /// How many parameters have asked for each name.
     parameter_names: FxHashMap<String, usize>,
     sources: FxHashMap<(&'p str, usize), Source>,
     used: Usage,
+}
+
+struct State<'p> {
+    name: &'p str,
+    latest: Id,
 }
 
 /// What the limits bound.
@@ -93,7 +98,7 @@ impl<'p> Evaluator<'p> {
             globals: IndexMap::new(),
             frame: Frame::new(prelude(), None),
             path: Path::default(),
-            next_states: IndexMap::new(),
+            states: IndexMap::new(),
             parameter_names: FxHashMap::default(),
             sources: FxHashMap::default(),
         }
@@ -133,9 +138,19 @@ impl<'p> Evaluator<'p> {
         }
         let (results, span) = self.run_body(main)?;
         self.at(span, |this| this.output(&results))?;
-        self.next_states.sort_keys();
-        for (&position, &value) in &self.next_states {
-            self.builder.graph.output_replacing(value, position)?;
+        self.output_states()
+    }
+
+    fn output_states(&mut self) -> Result<()> {
+        for (&position, state) in &self.states {
+            let id = self.builder.graph.parameters()[position].id;
+            if state.latest == id {
+                self.builder.source = self.builder.graph.source(id).clone();
+                let name = state.name;
+                self.builder.warn(&format!("the state `{name}` never changes; assign to it where it is declared"));
+            } else {
+                self.builder.graph.output_replacing(state.latest, position)?;
+            }
         }
         Ok(())
     }
@@ -210,4 +225,26 @@ fn check_overrides(modules: &[Arc<Module>], options: &Options) -> Result<()> {
     let listing =
         if dims.is_empty() { "it has no dims".to_owned() } else { format!("its dims are {}", dims.join(", ")) };
     Err(error.note(listing).suggest(name, dims))
+}
+
+#[cfg(test)]
+mod tests {
+    use fusewright_graph::{DType, TensorType};
+
+    use crate::build::Builder;
+    use crate::dsl::{Value, call_builtin};
+
+    #[test]
+    fn a_builtin_can_be_called_on_any_graph() {
+        let mut builder = Builder::default();
+        builder.source = super::Source::new("node_7");
+        let x = builder.iota(&[2, 3], 1).and_then(|x| builder.convert(x, DType::F16)).map(Value::Tensor).unwrap();
+        let mut mean =
+            |axis| call_builtin(&mut builder, "mean", std::slice::from_ref(&x), &[("axis", Value::Integer(axis))]);
+
+        assert_eq!(mean(2).unwrap_err().to_string(), "error: f32[2, 3] has no axis 2");
+        let result = mean(0).unwrap().tensor().unwrap();
+        assert_eq!(*builder.ty(result), TensorType::new(DType::F16, &[3]));
+        assert_eq!(builder.graph.source(result).as_str(), "node_7");
+    }
 }

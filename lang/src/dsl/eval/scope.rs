@@ -36,6 +36,9 @@ pub struct Path<'p> {
 /// What [`Path::leave`] restores.
 pub struct Outer<'p>(usize, FxHashMap<&'p str, i64>);
 
+/// The longest path worth showing. Deep recursion gives longer ones.
+const READABLE_BYTES: usize = 100;
+
 impl<'p> Frame<'p> {
     pub fn new(module: &'p Module, function: Option<&'p Function>) -> Self {
         Self { module, function, variables: FxHashMap::default(), hidden: Vec::new() }
@@ -91,7 +94,7 @@ impl<'p> Path<'p> {
 
     /// Says which iteration and call an error arose in.
     pub fn explain(&self, error: Diagnostic) -> Diagnostic {
-        match self.text.strip_suffix('.') {
+        match self.text.strip_suffix('.').filter(|path| path.len() <= READABLE_BYTES) {
             Some(path) => error.note(format!("in {path}")),
             None => error,
         }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use fusewright_graph::{DType, Dims, Role, TensorType};
 
-use super::Evaluator;
+use super::{Evaluator, State};
 use crate::diagnostic::{bail, ensure};
 use crate::dsl::limits;
 use crate::dsl::syntax::ast::{Block, Expr, ExprKind, Function, Loop, Name, Span, Statement, Subscript};
@@ -33,7 +33,9 @@ impl<'p> Evaluator<'p> {
             let path = this.unique_path(&name.text);
             Ok(this.builder.graph.parameter(&path, role, ty, this.builder.source.clone())?)
         })?;
-        self.frame.bind(&name.text, Value::Tensor(id), (role == Role::State).then_some(position));
+        let state = (role == Role::State).then_some(position);
+        self.states.extend(state.map(|position| (position, State { name: &name.text, latest: id })));
+        self.frame.bind(&name.text, Value::Tensor(id), state);
         Ok(())
     }
 
@@ -153,12 +155,12 @@ impl<'p> Evaluator<'p> {
                 .suggest(name, self.frame.sorted_names()));
         };
         if let Some(position) = variable.state {
-            let graph = &self.builder.graph;
-            let ty = &graph[graph.parameters()[position].id].ty;
-            let Some(next) = value.tensor().filter(|&next| graph[next].ty == *ty) else {
+            let state = &mut self.states[&position];
+            let ty = self.builder.ty(state.latest);
+            let Some(next) = value.tensor().filter(|&next| self.builder.ty(next) == ty) else {
                 bail!("the state `{name}` is {ty}, so it cannot become {}", self.builder.describe(value));
             };
-            self.next_states.insert(position, next);
+            state.latest = next;
         }
         variable.value = value.clone();
         Ok(())

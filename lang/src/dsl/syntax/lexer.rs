@@ -1,4 +1,4 @@
-//! Tokens. Brackets are counted here, so that no block is too deep to drop.
+//! Tokens. Brackets and signs are counted here, so that deep nesting is refused before the parser stacks it up.
 
 use logos::Logos;
 
@@ -23,7 +23,7 @@ pub enum Token<'a> {
 }
 
 pub fn tokens(file: SourceFile<'_>) -> impl Iterator<Item = Result<(usize, Token<'_>, usize)>> {
-    let mut depth = 0_usize;
+    let (mut depth, mut signs) = (0_usize, 0);
     Token::lexer(file.text).spanned().map(move |(token, span)| {
         let token = token.map_err(|()| unexpected(file, span.start))?;
         match token {
@@ -31,8 +31,9 @@ pub fn tokens(file: SourceFile<'_>) -> impl Iterator<Item = Result<(usize, Token
             Token::Symbol(")" | "]" | "}") => depth = depth.saturating_sub(1),
             _ => {}
         }
-        let message = if depth > limits::NESTING {
-            format!("brackets nest deeper than the limit of {}", limits::NESTING)
+        signs = if matches!(token, Token::Symbol("-" | "!" | "~")) { signs + 1 } else { 0 };
+        let message = if depth.max(signs) > limits::NESTING {
+            format!("brackets or signs nest deeper than the limit of {}", limits::NESTING)
         } else if span.len() > limits::TOKEN_BYTES {
             format!("a name, number or string exceeds the limit of {} bytes", limits::TOKEN_BYTES)
         } else {
