@@ -1,5 +1,20 @@
-//! Fusewright's optimiser: canonicalisation, fusion and layout, extraction, memory planning.
+//! Fusewright's optimiser: from a graph to a costed schedule of kernels.
+//!
+//! ```text
+//! graph --canonicalise--> --hoist--> --fuse and lay out--> e-graph --extract--> steps --> Schedule
+//! ```
+//!
+//! No pass knows a chip: each asks a [`Target`](fusewright_kernel::Target). Every search is bounded by counts, so the
+//! result depends on nothing but the arguments. This crate does no I/O.
 
 mod canonicalise;
+mod extract;
+mod fusion;
+mod options;
+mod pipeline;
+mod schedule;
 
-pub use canonicalise::{Hoisted, TooLarge, canonicalise, hoist, try_canonicalise};
+pub use canonicalise::{TooLarge, canonicalise};
+pub use options::{Fusion, LayoutMode, Options};
+pub use pipeline::{CompileError, compile};
+pub use schedule::{KernelRun, RunError, Schedule};

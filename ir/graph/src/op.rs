@@ -11,7 +11,8 @@ pub type Region = Arc<Graph>;
 /// What a node computes. Nothing broadcasts or converts implicitly.
 ///
 /// An op with several results is itself the first of them, and [`Op::Result`] names the others.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Op {
     /// The graph's parameter at this position.
     Parameter(usize),
@@ -204,6 +205,14 @@ pub struct Conv {
 }
 
 impl Op {
+    /// The op's name in printed IR and in reports.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Map(op) => op.name(),
+            _ => self.into(),
+        }
+    }
+
     /// The graphs inside the op.
     pub fn regions(&self) -> Vec<&Region> {
         match self {

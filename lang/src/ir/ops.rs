@@ -13,42 +13,32 @@ use crate::Result;
 
 /// How an op other than a parameter is spelled.
 pub fn write(op: &Op) -> Spelling {
-    let named = Spelling::new;
+    let named = Spelling::new(op.name());
     match op {
         Op::Parameter(_) => unreachable!("a parameter is spelled by its graph, which knows its name"),
-        Op::Constant(tensor) => named("constant").with_text("value", &constant::write(tensor)),
-        Op::Iota { axis, .. } => named("iota").with("axis", axis),
-        Op::Map(ScalarOp::Unary(op)) => Spelling::new(op),
-        Op::Map(ScalarOp::Binary(op)) => Spelling::new(op),
-        Op::Map(ScalarOp::Compare(op)) => Spelling::new(op),
-        Op::Map(ScalarOp::Select) => named("select"),
-        Op::Map(ScalarOp::Convert(_)) => named("convert"),
-        Op::Map(ScalarOp::Bitcast(_)) => named("bitcast"),
-        Op::Broadcast { axes, .. } => named("broadcast").with_unless("axes", axes, Dims::new()),
-        Op::Reshape(_) => named("reshape"),
-        Op::Transpose(order) => named("transpose").with("order", order),
-        Op::Slice(ranges) => named("slice").with("ranges", ranges),
-        Op::Pad(padding) => named("pad").with("padding", padding),
-        Op::Concatenate(axis) => named("concatenate").with("axis", axis),
-        Op::Reverse(axes) => named("reverse").with("axes", axes),
-        Op::Reduce { reducer, axes } => named("reduce").with("reducer", reducer).with("axes", axes),
-        Op::ReduceWindow { reducer, windows } => {
-            write_windows(named("reduce_window").with("reducer", reducer), windows)
-        }
-        Op::Cumulative { reducer, axis } => named("cumulative").with("reducer", reducer).with("axis", axis),
-        Op::Dot(dot) => write_dot(dot),
-        Op::Conv(conv) => write_conv(conv),
-        Op::Gather { axes, sizes } => named("gather").with("axes", axes).with("sizes", sizes),
-        Op::Scatter { axes, reducer } => named("scatter").with("axes", axes).with_unless("reducer", reducer, None),
-        Op::Update(axes) => named("update").with("axes", axes),
-        Op::Sort { axis, before } => named("sort").with("axis", axis).with("before", before),
+        Op::Constant(tensor) => named.with_text("value", &constant::write(tensor)),
+        Op::Iota { axis, .. } => named.with("axis", axis),
+        Op::Broadcast { axes, .. } => named.with_unless("axes", axes, Dims::new()),
+        Op::Transpose(order) => named.with("order", order),
+        Op::Slice(ranges) => named.with("ranges", ranges),
+        Op::Pad(padding) => named.with("padding", padding),
+        Op::Concatenate(axis) => named.with("axis", axis),
+        Op::Reverse(axes) => named.with("axes", axes),
+        Op::Reduce { reducer, axes } => named.with("reducer", reducer).with("axes", axes),
+        Op::ReduceWindow { reducer, windows } => write_windows(named.with("reducer", reducer), windows),
+        Op::Cumulative { reducer, axis } => named.with("reducer", reducer).with("axis", axis),
+        Op::Dot(dot) => write_dot(named, dot),
+        Op::Conv(conv) => write_conv(named, conv),
+        Op::Gather { axes, sizes } => named.with("axes", axes).with("sizes", sizes),
+        Op::Scatter { axes, reducer } => named.with("axes", axes).with_unless("reducer", reducer, None),
+        Op::Update(axes) => named.with("axes", axes),
+        Op::Sort { axis, before } => named.with("axis", axis).with("before", before),
         Op::Loop { condition, body, trips } => {
-            named("loop").with_unless("trips", trips, None).with("condition", condition).with("body", body)
+            named.with_unless("trips", trips, None).with("condition", condition).with("body", body)
         }
-        Op::Conditional(branches) => named("conditional").with("branches", branches),
-        Op::Result(position) => named("result").with("position", position),
-        Op::Barrier => named("barrier"),
-        Op::Copy => named("copy"),
+        Op::Conditional(branches) => named.with("branches", branches),
+        Op::Result(position) => named.with("position", position),
+        Op::Map(_) | Op::Reshape(_) | Op::Barrier | Op::Copy => named,
     }
 }
 
@@ -106,11 +96,12 @@ fn names() -> impl Iterator<Item = String> {
     READERS.iter().map(|&(name, _)| name.to_owned()).chain(scalar)
 }
 
-fn write_dot(dot: &Dot) -> Spelling {
-    Spelling::new("dot")
-        .with_unless("batch", &dot.batch, Default::default())
-        .with("contract", &dot.contract)
-        .with_unless("precision", &dot.precision, Precision::Default)
+fn write_dot(named: Spelling, dot: &Dot) -> Spelling {
+    named.with_unless("batch", &dot.batch, Default::default()).with("contract", &dot.contract).with_unless(
+        "precision",
+        &dot.precision,
+        Precision::Default,
+    )
 }
 
 fn read_dot(a: &mut Attributes<'_>) -> Result<Op> {
@@ -122,9 +113,9 @@ fn read_dot(a: &mut Attributes<'_>) -> Result<Op> {
     })))
 }
 
-fn write_conv(conv: &Conv) -> Spelling {
+fn write_conv(named: Spelling, conv: &Conv) -> Spelling {
     let in_order = || (0..conv.windows.len() + 2).collect();
-    write_windows(Spelling::new("conv"), &conv.windows)
+    write_windows(named, &conv.windows)
         .with_unless("groups", &conv.groups, 1)
         .with_unless("input", &conv.input, in_order())
         .with_unless("filter", &conv.filter, in_order())

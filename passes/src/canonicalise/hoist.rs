@@ -18,7 +18,7 @@ const TRACKED_TENSORS: usize = 16;
 
 /// A program, split by when its work is done.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hoisted {
+pub(crate) struct Hoisted {
     /// Done once. It has the program's parameters but reads only weights, and has an output for each hoisted value.
     pub load: Graph,
     /// Done for each run. It has the program's parameters, then a weight for each output of `load`.
@@ -26,7 +26,7 @@ pub struct Hoisted {
 }
 
 /// Splits a canonical graph. Both parts keep the invariants of [`canonicalise`](super::canonicalise()).
-pub fn hoist(graph: &Graph) -> Hoisted {
+pub(crate) fn hoist(graph: &Graph) -> Hoisted {
     let origins = origins(graph);
     let weight_if_hoistable = |id: Id| {
         let origin = origins[id.index()].as_ref()?;

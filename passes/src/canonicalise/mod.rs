@@ -9,6 +9,7 @@
 //! - Parameters come first. Every other node is used, and none but a `Barrier` or `Copy` is computed twice.
 //! - No op computes or reads an empty tensor. An empty output is a `Constant`, and regions neither take nor give one.
 //! - No `Pad`, `ReduceWindow` or `Conv` has interior padding, and no `Pad` removes elements.
+//! - No `Concatenate` has more than 16 parts.
 //! - A constant of equal elements is a *splat*: a scalar `Constant`, or a `Broadcast` of one. Any other `Broadcast`
 //!   has more elements than its operand.
 //! - An `Update` or `Scatter` may overwrite its table. Nothing else uses the table, and it is a state parameter, a
@@ -20,6 +21,7 @@ mod constants;
 mod empty;
 mod hoist;
 mod in_place;
+mod joins;
 mod no_ops;
 mod padding;
 mod phases;
@@ -34,7 +36,7 @@ use fusewright_graph::{Graph, Id, Op, Region, Source, TypeError};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
-pub use hoist::{Hoisted, hoist};
+pub(crate) use hoist::{Hoisted, hoist};
 use rewriter::Rewriter;
 use transcript::{copy_output, needed, outputs};
 
@@ -49,16 +51,8 @@ pub struct TooLarge {
     pub place: Source,
 }
 
-/// The canonical form of a graph that is known to be well within the IR's limits.
-///
-/// # Panics
-/// Where [`try_canonicalise`] fails.
-pub fn canonicalise(graph: &Graph) -> Graph {
-    try_canonicalise(graph).expect("the graph is well within the limits")
-}
-
-/// The canonical form of any graph.
-pub fn try_canonicalise(graph: &Graph) -> Result<Graph, TooLarge> {
+/// The canonical form of a graph.
+pub fn canonicalise(graph: &Graph) -> Result<Graph, TooLarge> {
     canonical(graph, Scope::Program)
 }
 

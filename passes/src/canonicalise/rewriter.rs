@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::transcript::copy_parameter;
-use super::{TooLarge, broadcasts, chains, constants, empty, no_ops, padding, phases};
+use super::{TooLarge, broadcasts, chains, constants, empty, joins, no_ops, padding, phases};
 
 /// Adds something simpler than a node and returns it, or else returns `None`.
 type Rule = fn(&mut Rewriter, &Draft) -> Option<Id>;
@@ -28,6 +28,7 @@ const RULES: &[Rule] = &[
     constants::fold,
     constants::static_gather,
     chains::merge,
+    joins::narrow,
     broadcasts::skip_unit_reshape,
     no_ops::only_reshapes,
     padding::crop,

@@ -23,8 +23,8 @@ fn becomes(expected: &str, build: impl FnOnce(&Sketch) -> Id) {
 /// The canonical form of a graph and its split, once both have been checked.
 #[track_caller]
 fn checked(graph: &Graph, context: &str) -> (Graph, Hoisted) {
-    let canonical = canonicalise(graph);
-    assert!(canonicalise(&canonical) == canonical, "{context}: a second run changes the graph");
+    let canonical = canonicalise(graph).unwrap();
+    assert!(canonicalise(&canonical).unwrap() == canonical, "{context}: a second run changes the graph");
     assert_eq!(signature(&canonical), signature(graph), "{context}");
     let Hoisted { load, run } = hoist(&canonical);
     [&canonical, &load, &run].into_iter().for_each(|graph| assert_invariants(graph, context));

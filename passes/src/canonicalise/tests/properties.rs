@@ -21,6 +21,6 @@ fn depth_takes_no_stack() {
             s.neg(same)
         })
     });
-    let hoisted = hoist(&canonicalise(&graph));
+    let hoisted = hoist(&canonicalise(&graph).unwrap());
     assert_eq!([hoisted.load.len(), hoisted.run.len()], [20_001, 2]);
 }

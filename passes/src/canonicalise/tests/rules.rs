@@ -25,6 +25,14 @@ fn equal_nodes_are_shared_and_dead_ones_dropped() {
 }
 
 #[test]
+fn only_a_wide_concatenation_is_nested() {
+    let joining = |parts| move |s: &Sketch| s.push(Op::Concatenate(0), &vec![s.input("x", &[2]); parts]);
+    let sixteen = format!("concatenate({})", ["x"; 16].join(", "));
+    becomes(&sixteen, joining(16));
+    becomes(&format!("concatenate({sixteen}, x)"), joining(17));
+}
+
+#[test]
 fn sources_are_kept() {
     let graph = Sketch::of(|s| s.neg(s.reshape(s.input("x", &[3]), &[3])));
     let canonical = checked(&graph, "sources").0;

@@ -4,7 +4,7 @@ use fusewright_graph::{Conv, DType, Graph, Id, Op, Padding, Precision, Reducer, 
 use itertools::iproduct;
 
 use super::{Sketch, becomes, checked, formula};
-use crate::canonicalise::try_canonicalise;
+use crate::canonicalise::canonicalise;
 
 /// Convolves an image of four channels into six, in two groups, with the same window along each of its axes.
 pub(super) fn conv(s: &Sketch, image: &[usize], window: Window) -> Id {
@@ -77,7 +77,7 @@ fn other_convolutions_have_no_phases() {
 #[test]
 fn a_spelling_past_the_limits_is_refused() {
     let graph: Graph = Sketch::of(|s| s.pad(s.input("x", &[2]), 0, 0, 3 << 42));
-    let refusal = try_canonicalise(&graph).unwrap_err();
+    let refusal = canonicalise(&graph).unwrap_err();
     assert_eq!(refusal.place.as_str(), "line 2");
     assert_eq!(refusal.to_string(), "once spelled out, f32[2, 13194139533313] exceeds the limit of 2^44 elements");
 }

@@ -1,0 +1,75 @@
+//! Extracts a cheap DAG from an acyclic e-graph.
+//!
+//! egg's `Extractor` sums over a tree, so it pays for a shared value once for each path to it, which doubles with
+//! every residual block. This one starts from choices that share each cost among its readers, keeps the better start
+//! in each region where two differ, and then descends with reference counts, which give the true cost of a change.
+//!
+//! Prices start as estimates, and only nodes that are about to be chosen get exact ones.
+
+mod descend;
+mod solution;
+mod start;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+/// A cost in whole units, so that sums are exact and a descent ends.
+pub(crate) type Score = i128;
+
+/// The score of a node that cannot run.
+pub(crate) const REFUSED: Score = 1 << 100;
+
+pub(crate) trait Prices {
+    /// The exact score if it has been asked for, and otherwise an estimate.
+    fn known(&self, node: usize) -> Score;
+
+    fn exact(&mut self, node: usize) -> Score;
+}
+
+/// An e-graph with its classes numbered in topological order, and its nodes class by class.
+#[derive(Default)]
+pub(crate) struct Choices {
+    pub roots: Vec<usize>,
+    classes: Vec<Range<usize>>,
+    nodes: Vec<Choice>,
+}
+
+struct Choice {
+    class: usize,
+    /// The classes read, each with the fraction of its cost that this reader is expected to bear.
+    children: SmallVec<[(usize, f64); 3]>,
+    is_seed: bool,
+}
+
+impl Choices {
+    /// Starts the next class, and returns its number.
+    pub fn open_class(&mut self) -> usize {
+        self.classes.push(self.nodes.len()..self.nodes.len());
+        self.classes.len() - 1
+    }
+
+    /// Adds a node to the last class. The seeds alone must make a solution.
+    pub fn add_node(&mut self, children: impl Iterator<Item = (usize, f64)>, is_seed: bool) {
+        let class = self.classes.len() - 1;
+        self.nodes.push(Choice { class, children: children.collect(), is_seed });
+        self.classes[class].end += 1;
+    }
+
+    fn children(&self, node: usize) -> impl Iterator<Item = usize> {
+        self.nodes[node].children.iter().map(|child| child.0)
+    }
+}
+
+/// The chosen node of each class that the roots need, in topological order.
+pub(crate) fn extract(choices: &Choices, prices: &mut impl Prices) -> Vec<usize> {
+    let mut solution = start::by_shared_cost(choices, prices, false);
+    if choices.nodes.iter().any(|node| !node.is_seed) {
+        let seeded = start::by_shared_cost(choices, prices, true);
+        descend::adopt_better_regions(&mut solution, &seeded, prices);
+    }
+    descend::descend(&mut solution, prices);
+    solution.live_nodes().collect()
+}

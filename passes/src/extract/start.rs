@@ -1,0 +1,30 @@
+//! A first solution, by dynamic programming over costs that readers share.
+
+use super::solution::Solution;
+use super::{Choices, Prices, REFUSED, Score};
+
+/// How often the choice is made again after exact prices have corrected its estimates.
+const ROUNDS: usize = 3;
+
+/// In each class, the node of least cost together with its share of its children's. All live nodes are priced exactly.
+pub(super) fn by_shared_cost<'c>(choices: &'c Choices, prices: &mut impl Prices, seeds_only: bool) -> Solution<'c> {
+    let mut round = 0;
+    loop {
+        round += 1;
+        let mut best: Vec<(f64, usize)> = Vec::with_capacity(choices.classes.len());
+        for class in &choices.classes {
+            let with_children = |node: usize| {
+                let children = choices.nodes[node].children.iter().map(|&(child, share)| share * best[child].0);
+                let own = if seeds_only && !choices.nodes[node].is_seed { REFUSED } else { prices.known(node) };
+                (own as f64 + children.sum::<f64>(), node)
+            };
+            best.push(class.clone().map(with_children).min_by(|a, b| a.0.total_cmp(&b.0)).expect("a class has a node"));
+        }
+        let solution = Solution::new(choices, best.into_iter().map(|(_, node)| node).collect());
+        let surprise: Score = solution.live_nodes().map(|node| (-prices.known(node) + prices.exact(node)).abs()).sum();
+        // Each further round rules a refused node out, so there is a last one.
+        if surprise == 0 || round >= ROUNDS && surprise < REFUSED / 2 {
+            return solution;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The graph as fusion sees it: which nodes are worth a decision, and what each of those reads.
+
+use fusewright_graph::{Graph, Id, Op, ScalarOp};
+use fusewright_kernel::is_fusible;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// The most nodes that are recomputed for one value without asking the cost model.
+const MAX_INLINED: usize = 24;
+
+/// How a value comes to be in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// It is there from the start: a parameter or a table of constants.
+    Given,
+    /// It never is. Each reader computes it for nothing, as it does a broadcast.
+    Nowhere,
+    /// It is its operand's buffer under another name: a barrier, or a reshape that something needs in memory.
+    Alias,
+    /// A kernel stores it, unless all its readers absorb it.
+    Kernel,
+    /// Its op has no body, and is a step of its own.
+    Step,
+    /// It is a further result of its operand's step.
+    Result,
+}
+
+pub(super) struct Dataflow<'a> {
+    pub graph: &'a Graph,
+    origins: Vec<Origin>,
+    /// By value, whether its readers compute it themselves, even if it is also in memory.
+    inlined: Vec<bool>,
+    /// By value, the values in memory that computing it alone would need.
+    reads: Vec<SmallVec<[Id; 3]>>,
+    /// By value, how many others read it, with one more if it is an output.
+    readers: Vec<u32>,
+    further_results: FxHashMap<Id, Vec<Id>>,
+}
+
+impl<'a> Dataflow<'a> {
+    /// With `inline_masks`, cheap functions of indices alone are free as well.
+    pub fn new(graph: &'a Graph, inline_masks: bool) -> Self {
+        let inlined = inlined(graph, inline_masks);
+        let mut wanted = vec![false; graph.len()];
+        let mut readers = vec![0; graph.len()];
+        for output in graph.outputs() {
+            (wanted[output.value.index()], readers[output.value.index()]) = (true, 1);
+        }
+        let mut origins = vec![Origin::Nowhere; graph.len()];
+        for id in graph.ids().rev() {
+            let node = &graph[id];
+            origins[id.index()] = match node.op {
+                _ if inlined[id.index()] && !wanted[id.index()] => Origin::Nowhere,
+                Op::Parameter(_) | Op::Constant(_) => Origin::Given,
+                Op::Reshape(_) if !inlined[node.operands[0].index()] => Origin::Alias,
+                Op::Barrier => Origin::Alias,
+                Op::Result(_) => Origin::Result,
+                _ if is_fusible(&node.op) => Origin::Kernel,
+                _ => Origin::Step,
+            };
+            if matches!(origins[id.index()], Origin::Alias | Origin::Step) {
+                node.operands.iter().for_each(|operand| wanted[operand.index()] = true);
+            }
+        }
+
+        let (reads, further_results) = (Vec::with_capacity(graph.len()), FxHashMap::default());
+        let mut flow = Self { graph, origins, inlined, reads, readers, further_results };
+        for id in graph.ids() {
+            let sees_through = matches!(flow.origin(id), Origin::Kernel | Origin::Nowhere);
+            let mut reads = SmallVec::<[Id; 3]>::new();
+            for &operand in &graph[id].operands {
+                if sees_through && flow.is_inlined(operand) {
+                    reads.extend(flow.reads(operand).iter().copied());
+                } else {
+                    reads.push(operand);
+                }
+            }
+            reads.sort_unstable();
+            reads.dedup();
+            if flow.origin(id) != Origin::Nowhere {
+                reads.iter().for_each(|read| flow.readers[read.index()] += 1);
+            }
+            if flow.origin(id) == Origin::Result {
+                flow.further_results.entry(reads[0]).or_default().push(id);
+            }
+            flow.reads.push(reads);
+        }
+        flow
+    }
+
+    pub fn origin(&self, value: Id) -> Origin {
+        self.origins[value.index()]
+    }
+
+    pub fn is_inlined(&self, value: Id) -> bool {
+        self.inlined[value.index()]
+    }
+
+    /// In order of id.
+    pub fn reads(&self, value: Id) -> &[Id] {
+        &self.reads[value.index()]
+    }
+
+    pub fn readers(&self, value: Id) -> u32 {
+        self.readers[value.index()]
+    }
+
+    /// The nodes that name a step's results after its first.
+    pub fn further_results(&self, step: Id) -> &[Id] {
+        self.further_results.get(&step).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a kernel that reads the value could compute it instead.
+    pub fn can_absorb(&self, value: Id) -> bool {
+        self.origin(value) == Origin::Kernel && !self.graph[value].op.writes_in_place()
+    }
+
+    /// The value in memory that an op indexes at run time, or overwrites. No kernel can compute it for that op.
+    pub fn table(&self, op: Id) -> Option<Id> {
+        let node = &self.graph[op];
+        let table = *node.operands.first().filter(|_| is_indexed(&node.op))?;
+        if self.is_inlined(table) { self.reads(table).first().copied() } else { Some(table) }
+    }
+
+    /// The op and the inlined nodes that it needs, in order of id.
+    pub fn cone(&self, op: Id) -> Vec<Id> {
+        let mut cone = vec![op];
+        let mut next = 0;
+        while let Some(&id) = cone.get(next) {
+            cone.extend(self.graph[id].operands.iter().filter(|&&operand| self.is_inlined(operand)));
+            next += 1;
+        }
+        cone.into_iter().sorted_unstable().dedup().collect()
+    }
+}
+
+/// Whether an op combines many elements into each of its own.
+pub(super) fn is_fold(op: &Op) -> bool {
+    is_product(op) || matches!(op, Op::Reduce { .. } | Op::ReduceWindow { .. })
+}
+
+pub(super) fn is_product(op: &Op) -> bool {
+    matches!(op, Op::Dot(_) | Op::Conv(_))
+}
+
+fn is_indexed(op: &Op) -> bool {
+    matches!(op, Op::Gather { .. }) || op.writes_in_place()
+}
+
+fn inlined(graph: &Graph, inline_masks: bool) -> Vec<bool> {
+    let mut is_table = vec![false; graph.len()];
+    for node in graph.ids().map(|id| &graph[id]).filter(|node| is_indexed(&node.op)) {
+        is_table[node.operands[0].index()] = true;
+    }
+    // By value: the nodes inlined with it (none if it is not), and whether they read no memory.
+    let mut cones: Vec<(usize, bool)> = Vec::with_capacity(graph.len());
+    for id in graph.ids() {
+        let node = &graph[id];
+        let below = || node.operands.iter().map(|operand| cones[operand.index()]);
+        let (size, symbolic) = (1 + below().map(|cone| cone.0).sum::<usize>(), below().all(|cone| cone.1));
+        let is_free = match node.op {
+            Op::Reshape(_) if size == 1 => true,
+            _ if is_table[id.index()] => false,
+            Op::Constant(_) | Op::Iota { .. } | Op::Broadcast { .. } | Op::Reshape(_) => is_fusible(&node.op),
+            Op::Map(ScalarOp::Select | ScalarOp::Convert(_)) | Op::Transpose(_) | Op::Slice(_) => {
+                inline_masks && symbolic
+            }
+            Op::Map(_) => inline_masks && symbolic && !node.ty.dtype.is_float(),
+            _ => false,
+        };
+        cones.push(if is_free && size <= MAX_INLINED { (size, symbolic) } else { (0, false) });
+    }
+    cones.into_iter().map(|(size, _)| size > 0).collect()
+}

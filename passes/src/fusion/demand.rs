@@ -1,0 +1,61 @@
+//! The least work of a step, read off the graph without building a body.
+
+use fusewright_graph::{Graph, Id, Op};
+use fusewright_kernel::Demand;
+
+use super::dataflow::Dataflow;
+use super::group::Group;
+
+/// A group's demand: each op's arithmetic once, and what it touches of each buffer once.
+pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
+    let (graph, mut demand) = (flow.graph, Demand::default());
+    let bytes = |id: Id| graph[id].ty.bytes() as f64;
+    for &input in group.inputs() {
+        let readers = group.ops().iter().filter(|&&op| !flow.is_inlined(op) || op == group.root());
+        let touched = readers.filter(|&&op| flow.reads(op).contains(&input)).map(|&op| match graph[op].op {
+            Op::Slice(_) | Op::Gather { .. } => bytes(op),
+            _ => bytes(input),
+        });
+        demand.bytes += touched.sum::<f64>().min(bytes(input));
+    }
+    let root = &graph[group.root()];
+    demand.bytes += bytes(if root.op.writes_in_place() { root.operands[1] } else { group.root() });
+
+    for &op in group.ops() {
+        let (node, elements) = (&graph[op], |id: Id| graph[id].ty.elements() as f64);
+        let mut product = |precision| {
+            demand.macs += graph.product_macs(op) as f64;
+            demand.product = Some((graph[node.operands[0]].ty.dtype, precision));
+            0.0
+        };
+        demand.vector_ops += match &node.op {
+            Op::Dot(dot) => product(dot.precision),
+            Op::Conv(conv) => product(conv.precision),
+            Op::Map(_) if !flow.is_inlined(op) => elements(op),
+            Op::Reduce { .. } => elements(node.operands[0]),
+            Op::ReduceWindow { windows, .. } => elements(op) * windows.iter().map(|it| it.size as f64).product::<f64>(),
+            _ => 0.0,
+        };
+    }
+    demand
+}
+
+/// The demand of an op that has no body. It reads each operand and writes each result once.
+pub(super) fn of_routine(graph: &Graph, op: Id) -> Demand {
+    let node = &graph[op];
+    let operands = node.operands.iter().map(|&operand| graph[operand].ty.bytes());
+    let results = graph.result_types(op).into_iter().map(|ty| ty.bytes());
+    let ops_per_element = match node.op {
+        // A bitonic network: at each of its steps an entry is compared, and each operand's is moved.
+        Op::Sort { axis, .. } => {
+            let levels = (node.ty.shape[axis] as f64).log2().ceil();
+            levels * (levels + 1.0) / 2.0 * (1 + node.operands.len()) as f64
+        }
+        // A work-efficient scan goes up a tree and down again.
+        _ => 2.0,
+    };
+    let mut demand = Demand::default();
+    demand.bytes = operands.chain(results).map(|bytes| bytes as f64).sum();
+    demand.vector_ops = ops_per_element * node.ty.elements() as f64;
+    demand
+}

@@ -1,0 +1,46 @@
+//! Chooses kernels and layouts together, by the target's cost.
+//!
+//! Every mode fills an e-graph whose nodes are whole kernels, and extracts the cheapest DAG from it. They differ in
+//! what they put there: each op alone, the kernels of priority fusion, or those and whatever the rules derive.
+
+mod dataflow;
+mod demand;
+mod egraph;
+mod greedy;
+mod group;
+mod layouts;
+mod prices;
+mod rules;
+mod select;
+
+use fusewright_graph::Graph;
+
+use self::dataflow::Dataflow;
+use self::egraph::build;
+use self::layouts::Layouts;
+pub(crate) use self::layouts::Order;
+use self::prices::Pricer;
+pub(crate) use self::prices::{PriceList, Scheduled};
+use self::select::select;
+use crate::schedule::Step;
+use crate::{CompileError, Fusion, Options};
+
+/// The steps that compute a canonical graph, in order. Loops and conditionals are left for the caller to plan.
+pub(crate) fn choose_steps(
+    graph: &Graph,
+    fusion: Fusion,
+    prices: &mut PriceList,
+    options: &Options,
+) -> Result<Vec<Step>, CompileError> {
+    let flow = Dataflow::new(graph, fusion != Fusion::None);
+    let layouts = Layouts::new(&flow, prices.target(), options.layout);
+    let mut pricer = Pricer::new(&flow, &layouts, prices);
+    let seeds = if fusion == Fusion::None { greedy::unfused(&flow) } else { greedy::fuse(&mut pricer) };
+    let baseline = select(build(&mut pricer, &seeds, &[rules::change_layout()]), &seeds);
+    if fusion != Fusion::Saturate {
+        return baseline.map(|selection| selection.steps);
+    }
+    pricer.allow_online();
+    let saturated = select(build(&mut pricer, &seeds, &[rules::absorb_producer(), rules::change_layout()]), &seeds)?;
+    Ok(baseline.ok().filter(|baseline| baseline.score < saturated.score).unwrap_or(saturated).steps)
+}

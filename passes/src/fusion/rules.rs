@@ -1,0 +1,162 @@
+//! The rewrites of the kernel e-graph. A rule proposes sets of ops or layouts, and never touches an index: whatever
+//! the kernel builder accepts computes the same values.
+
+use std::rc::Rc;
+
+use egg::{Applier, Id as Class, PatternAst, Rewrite, SearchMatches, Searcher, Subst, Symbol, Var};
+use fusewright_graph::Id;
+use itertools::Itertools;
+
+use super::dataflow::{is_fold, is_product};
+use super::egraph::{EGraph, Kernels, Rule, Term, add_kernel, kernels_in};
+use super::group::Group;
+use super::layouts::Order;
+use super::prices::{Job, Quote};
+use crate::extract::REFUSED;
+
+/// The kernels kept for a value on their score alone.
+const BEAM: usize = 3;
+
+/// The most products in a kernel. Two make a gated MLP or an attention.
+const MAX_PRODUCTS: usize = 2;
+
+/// `kernel(ops, .., x, ..)` where `x = kernel(more, ..)` becomes `kernel(ops + more, ..)`.
+///
+/// It saves a launch and a round trip through memory. It hurts when the producer is then computed again, for each of
+/// its readers or for each tile of a product, or when the two want different tiles.
+pub(super) fn absorb_producer<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
+    rule("absorb-producer", |egraph, seed| {
+        let flow = egraph.analysis.pricer.flow;
+        let single = Rc::new(Group::single(flow, seed.root()));
+        let mut beam = vec![Candidate::new(egraph, single)];
+        // Latest first, so that by a shared value's turn the paths to it have been absorbed.
+        let mut bound = seed.root();
+        while let Some(input) = beam.iter().flat_map(|kept| kept.absorbable_below(bound, egraph)).max() {
+            let producers = natural_groups(egraph, input);
+            let readers = beam.iter().filter(|kept| kept.absorbable_below(bound, egraph).contains(&input));
+            let pairs = readers.cartesian_product(&producers);
+            let merged = pairs.filter_map(|(reader, producer)| reader.group.absorbing(producer, flow)).collect_vec();
+            for group in merged.into_iter().filter(|group| group.count(flow.graph, is_product) <= MAX_PRODUCTS) {
+                if !beam.iter().any(|kept| *kept.group == group) {
+                    beam.push(Candidate::new(egraph, Rc::new(group)));
+                }
+            }
+            prune(&mut beam);
+            bound = input;
+        }
+        egraph.analysis.upstream[seed.root().index()] = beam.iter().map(|kept| kept.score).fold(f64::MAX, f64::min);
+        beam.into_iter().filter(|kept| kept.group != *seed).map(|kept| kept.quote).collect()
+    })
+}
+
+/// A kernel may read and store its tensors as written or as the target prefers. Readers that want the other layout
+/// get a copy.
+pub(super) fn change_layout<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
+    rule("change-layout", |egraph, seed| {
+        let groups = natural_groups(egraph, seed.root());
+        let pricer = &mut egraph.analysis.pricer;
+        let layouts = pricer.layouts;
+        let jobs =
+            groups.iter().flat_map(|it| layouts.alternatives(it).into_iter().map(|to| Job::Fused(it.clone(), to)));
+        jobs.map(|job| pricer.quote(job)).collect()
+    })
+}
+
+/// A kernel in the beam of one value.
+struct Candidate {
+    group: Rc<Group>,
+    quote: Quote,
+    /// Its own cost, and its share of what its inputs cost.
+    score: f64,
+    /// Its number of products, and whether it has another fold.
+    kind: (usize, bool),
+    is_refused: bool,
+}
+
+impl Candidate {
+    fn new(egraph: &mut EGraph, group: Rc<Group>) -> Self {
+        let Kernels { pricer, upstream, .. } = &mut egraph.analysis;
+        let (flow, quote) = (pricer.flow, pricer.quote_natural(group.clone()));
+        let computed = group.inputs().iter().filter(|input| upstream[input.index()] > 0.0);
+        let inputs: f64 = computed.map(|&input| upstream[input.index()] * group.share_of(input, flow)).sum();
+        let (own, products) = (pricer.known(&quote), group.count(flow.graph, is_product));
+        let kind = (products, group.count(flow.graph, is_fold) > products);
+        Self { score: own as f64 + inputs, kind, is_refused: own == REFUSED, group, quote }
+    }
+
+    /// The inputs worth computing here: the root's own, and shared values that have no reader left outside.
+    /// Any other was already weighed for the kernel that brought it in.
+    fn absorbable_below(&self, bound: Id, egraph: &EGraph) -> impl Iterator<Item = Id> {
+        let (flow, group) = (egraph.analysis.pricer.flow, &self.group);
+        group.inputs().iter().copied().filter(move |&input| {
+            let closes = || flow.readers(input) > 1 && group.share_of(input, flow) == 1.0;
+            input < bound && flow.can_absorb(input) && (flow.reads(group.root()).contains(&input) || closes())
+        })
+    }
+}
+
+/// Keeps the op alone (which comes first), the best few, and the best of each kind. A half-built attention scores
+/// badly until its last op arrives, and survives by its kind.
+fn prune(beam: &mut Vec<Candidate>) {
+    let mut others = beam.split_off(1);
+    others.sort_by(|a, b| a.score.total_cmp(&b.score));
+    for candidate in others.into_iter().filter(|candidate| !candidate.is_refused) {
+        if beam.len() <= BEAM || !beam[1..].iter().any(|kept| kept.kind == candidate.kind) {
+            beam.push(candidate);
+        }
+    }
+}
+
+/// The sets of ops that store a value.
+fn natural_groups(egraph: &EGraph, value: Id) -> Vec<Rc<Group>> {
+    let layouts = egraph.analysis.pricer.layouts;
+    let order = if layouts.has_preferred(value) { Order::Preferred } else { Order::Written };
+    let class = egraph.analysis.native[value.index()][order as usize];
+    let natural = |quote: &Quote| match &quote.job {
+        Job::Fused(group, variant) if *variant == layouts.natural(group) => Some(group.clone()),
+        _ => None,
+    };
+    class.into_iter().flat_map(|class| kernels_in(egraph, class)).filter_map(natural).collect()
+}
+
+/// From a class's first kernel to further kernels that store the same value.
+type Propose = fn(&mut EGraph, &Rc<Group>) -> Vec<Quote>;
+
+fn rule<'p, 'a, 't>(name: &str, propose: Propose) -> Rule<'p, 'a, 't> {
+    Rewrite::new(name, HasKernel, AddKernels(propose)).expect("these rules have no variables")
+}
+
+struct HasKernel;
+
+impl<'p, 'a, 't> Searcher<Term, Kernels<'p, 'a, 't>> for HasKernel {
+    fn search_eclass_with_limit(
+        &self,
+        egraph: &EGraph<'p, 'a, 't>,
+        eclass: Class,
+        _: usize,
+    ) -> Option<SearchMatches<'_, Term>> {
+        kernels_in(egraph, eclass).next().map(|_| SearchMatches { eclass, substs: vec![Subst::default()], ast: None })
+    }
+
+    fn vars(&self) -> Vec<Var> {
+        Vec::new()
+    }
+}
+
+struct AddKernels(Propose);
+
+impl<'p, 'a, 't> Applier<Term, Kernels<'p, 'a, 't>> for AddKernels {
+    fn apply_one(
+        &self,
+        egraph: &mut EGraph<'p, 'a, 't>,
+        class: Class,
+        _: &Subst,
+        _: Option<&PatternAst<Term>>,
+        _: Symbol,
+    ) -> Vec<Class> {
+        let Some(Job::Fused(seed, _)) = kernels_in(egraph, class).next().map(|quote| quote.job.clone()) else {
+            return Vec::new();
+        };
+        (self.0)(egraph, &seed).into_iter().map(|quote| add_kernel(egraph, quote)).collect()
+    }
+}

@@ -1,0 +1,173 @@
+//! Lists a program's launches for a report.
+
+use std::sync::Arc;
+
+use fusewright_graph::{Graph, Id, Op, Source};
+use fusewright_kernel::{Buffer, BufferKind, Cost, Counter, Launch};
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+
+use super::{Action, Program, Step};
+
+/// A kernel of a schedule. Its figures are for one launch.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct KernelRun {
+    /// An identifier that no other kernel of the schedule has.
+    pub name: String,
+    /// What it computes, such as `conv+add+max`.
+    pub ops: String,
+    /// Where its ops came from, in order.
+    pub sources: Vec<Source>,
+    /// Its launches in one run.
+    pub count: u64,
+    /// The estimate.
+    pub cost: Cost,
+    /// Each operand and result once.
+    pub io_bytes: u64,
+    /// What all its tiles load and store.
+    pub tile_bytes: u64,
+    /// Its tile sizes: those of the result's axes, then after a slash those of the folded ones.
+    pub tile: String,
+    /// The axis orders that it reads and stores, where they are not as written.
+    pub layout: String,
+    /// The target's other choices.
+    pub mapping: String,
+    /// Equal for kernels that do the same work under the same schedule.
+    pub class: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Listing {
+    pub kernels: Vec<KernelRun>,
+    pub warnings: IndexSet<String>,
+    /// What the kernels of each class have in common.
+    classes: IndexMap<Class, KernelRun>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Class {
+    /// The address of a launch that the price list shares.
+    Launch(usize),
+    Routine(Op, u64),
+}
+
+impl Listing {
+    pub fn of(program: &Program) -> Self {
+        let mut listing = Self::default();
+        listing.add(program, 1);
+        listing
+    }
+
+    fn add(&mut self, program: &Program, count: u64) {
+        let graph = &*program.graph;
+        for step in &program.steps {
+            match &step.action {
+                Action::Kernel { scheduled, ops, .. } => {
+                    let ops = if ops.is_empty() { None } else { Some(&ops[..]) };
+                    for (position, launch) in scheduled.launches.iter().enumerate() {
+                        let class = Class::Launch(Arc::as_ptr(&launch.body).addr());
+                        let part = (scheduled.launches.len() > 1).then(|| ["partial", "combine"][position.min(1)]);
+                        self.warnings.extend(launch.warnings.iter().cloned());
+                        self.push(class, || of_launch(launch), Names::of(graph, step, ops, part), count);
+                    }
+                }
+                Action::Routine(cost) => {
+                    let (op, bytes) = (&graph[step.op()].op, routine_bytes(graph, step.op()));
+                    let figures = || KernelRun { cost: *cost, io_bytes: bytes, tile_bytes: bytes, ..untiled() };
+                    self.push(
+                        Class::Routine(op.clone(), bytes),
+                        figures,
+                        Names::of(graph, step, Some(&[step.op()]), None),
+                        count,
+                    );
+                    self.warnings.insert(format!(
+                        "`{}` is not tiled: it is costed by a roofline, as one pass over its operands and results",
+                        op.name()
+                    ));
+                }
+                action => {
+                    self.warnings.extend(assumption(action, graph.source(step.op())));
+                    for (region, runs) in action.regions().into_iter().filter(|&(_, runs)| runs > 0) {
+                        self.add(region, count.saturating_mul(runs));
+                    }
+                }
+            }
+        }
+    }
+
+    fn push(&mut self, class: Class, figures: impl FnOnce() -> KernelRun, names: Names, count: u64) {
+        let entry = self.classes.entry(class);
+        let (class, Names { stem, ops, sources }) = (entry.index(), names);
+        let name = format!("{stem}_{}", self.kernels.len());
+        self.kernels.push(KernelRun { name, ops, sources, count, class, ..entry.or_insert_with(figures).clone() });
+    }
+}
+
+/// The bytes of the operands and results of an op that has no body.
+fn routine_bytes(graph: &Graph, op: Id) -> u64 {
+    let operands = graph[op].operands.iter().map(|&operand| graph[operand].ty.bytes());
+    operands.chain(graph.result_types(op).iter().map(|ty| ty.bytes())).sum()
+}
+
+fn untiled() -> KernelRun {
+    KernelRun { tile: "untiled".into(), layout: "as written".into(), ..KernelRun::default() }
+}
+
+fn of_launch(Launch { body, plan, cost, mapping, .. }: &Launch) -> KernelRun {
+    let activations = body.buffers().iter().filter(|buffer| buffer.kind == BufferKind::Activation).collect_vec();
+    let order = |buffer: &&Buffer| match &buffer.layout {
+        layout if layout.is_as_written() => "as written".to_owned(),
+        layout => format!("[{}]", layout.order.iter().format(",")),
+    };
+    let largest_input = activations.iter().rev().skip(1).max_by_key(|buffer| buffer.ty.bytes());
+    KernelRun {
+        cost: *cost,
+        io_bytes: body.io_bytes(),
+        tile_bytes: Counter::new(body).count(plan).tile_bytes(),
+        tile: plan.describe(body),
+        layout: largest_input.into_iter().chain(activations.last()).map(order).dedup().join(" to "),
+        mapping: mapping.clone(),
+        ..KernelRun::default()
+    }
+}
+
+fn assumption(action: &Action, place: &Source) -> Option<String> {
+    let at = if place.as_str().is_empty() { String::new() } else { format!(" at {}", place.as_str()) };
+    match action {
+        Action::While { assumed_trips: Some(trips), .. } => {
+            Some(format!("the trip count of the loop{at} is unknown, and assumed to be {trips}"))
+        }
+        Action::While { assumed_trips: None, .. } => {
+            Some(format!("the trip count of the loop{at} is unknown, so it counts once; set one with `--trips N`"))
+        }
+        Action::Branch(_) => Some(format!("the conditional{at} is costed as its dearest branch")),
+        _ => None,
+    }
+}
+
+struct Names {
+    stem: &'static str,
+    ops: String,
+    sources: Vec<Source>,
+}
+
+impl Names {
+    /// A kernel with no ops changes a layout. `part` says which launch of a split this is.
+    fn of(graph: &Graph, step: &Step, ops: Option<&[Id]>, part: Option<&str>) -> Self {
+        let Some(ops) = ops else {
+            return Self { stem: "relayout", ops: "relayout".into(), sources: vec![graph.source(step.op()).clone()] };
+        };
+        let weight = |&&op: &&Id| match graph[op].op {
+            Op::Dot(_) | Op::Conv(_) => 3,
+            Op::Map(_) => 0,
+            Op::Transpose(_) | Op::Slice(_) | Op::Pad(_) => 1,
+            _ => 2,
+        };
+        let stem = graph[*ops.iter().max_by_key(weight).expect("a kernel has an op")].op.name();
+        let listed = ops.iter().map(|&op| graph[op].op.name()).join("+");
+        let sources = ops.iter().map(|&op| graph.source(op)).filter(|source| !source.as_str().is_empty());
+        let ops = part.map(|part| format!("({part}) {listed}")).unwrap_or(listed);
+        Self { stem, ops, sources: sources.unique().cloned().collect() }
+    }
+}

@@ -1,0 +1,79 @@
+//! The most off-chip memory that a program holds at once.
+//!
+//! A buffer lives from the step that writes it to the last that reads it under any name. Buffers are taken to pack
+//! without gaps or padding.
+
+use fusewright_graph::{Op, Role};
+use fusewright_kernel::BufferKind;
+use rustc_hash::FxHashMap;
+
+use super::{Action, Program, Slot};
+
+/// Inputs and state count throughout. So does each weight, unless it was only needed at load.
+pub(super) fn peak_bytes(program: &Program) -> u64 {
+    let graph = &program.graph;
+    let uses = graph.use_counts();
+    let resident = graph.parameters().iter().filter(|it| it.role != Role::Weight || uses[it.id.index()] > 0);
+    resident.map(|parameter| graph[parameter.id].ty.bytes()).fold(beyond_parameters(program), u64::saturating_add)
+}
+
+fn beyond_parameters(program: &Program) -> u64 {
+    let graph = &program.graph;
+    let tables = graph.ids().filter(|&id| matches!(&graph[id].op, Op::Constant(tensor) if tensor.ty().rank() > 0));
+    let mut heap = Heap { live: tables.map(|id| graph[id].ty.bytes()).sum(), ..Heap::default() };
+    let mut peak = heap.live;
+    for (step, dying) in program.steps.iter().zip(program.deaths()) {
+        match step.action {
+            Action::Alias | Action::Kernel { in_place: true, .. } => {
+                heap.share(step.writes[0], step.reads[step.reads.len() - 1])
+            }
+            _ => step.writes.iter().for_each(|&slot| heap.allot(slot, graph[slot.value].ty.bytes())),
+        }
+        peak = peak.max(heap.live.saturating_add(scratch_bytes(&step.action)));
+        dying.into_iter().for_each(|slot| heap.release(slot));
+    }
+    peak
+}
+
+/// What a step holds beside its operands and results.
+fn scratch_bytes(action: &Action) -> u64 {
+    match action {
+        Action::Kernel { scheduled, .. } => {
+            let buffers = scheduled.launches[0].body.buffers().iter();
+            buffers.filter(|buffer| buffer.kind == BufferKind::Partial).map(|buffer| buffer.ty.bytes()).sum()
+        }
+        Action::Branch(branches) => branches.iter().map(beyond_parameters).max().unwrap_or(0),
+        action => action.regions().into_iter().map(|(region, _)| beyond_parameters(region)).max().unwrap_or(0),
+    }
+}
+
+/// The buffers that steps have written. A parameter's is not among them.
+#[derive(Default)]
+struct Heap {
+    live: u64,
+    /// Each with its bytes and the number of slots that name it.
+    buffers: Vec<(u64, usize)>,
+    named: FxHashMap<Slot, usize>,
+}
+
+impl Heap {
+    fn allot(&mut self, slot: Slot, bytes: u64) {
+        self.named.insert(slot, self.buffers.len());
+        self.buffers.push((bytes, 1));
+        self.live = self.live.saturating_add(bytes);
+    }
+
+    fn share(&mut self, slot: Slot, with: Slot) {
+        if let Some(&buffer) = self.named.get(&with) {
+            self.named.insert(slot, buffer);
+            self.buffers[buffer].1 += 1;
+        }
+    }
+
+    fn release(&mut self, slot: Slot) {
+        if let Some((bytes, names)) = self.named.remove(&slot).map(|buffer| &mut self.buffers[buffer]) {
+            *names -= 1;
+            self.live = self.live.saturating_sub(if *names == 0 { *bytes } else { 0 });
+        }
+    }
+}

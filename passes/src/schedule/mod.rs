@@ -1,0 +1,78 @@
+//! A compiled program: its kernels in order, what they cost, and the means to run them.
+
+mod listing;
+mod memory;
+mod program;
+mod run;
+
+use fusewright_graph::{Graph, Tensor};
+use fusewright_kernel::units::{Joules, Seconds};
+use fusewright_kernel::{Cost, Counted, Target};
+
+pub use self::listing::KernelRun;
+use self::listing::Listing;
+pub(crate) use self::program::{Action, Program, Slot, Step};
+pub use self::run::RunError;
+
+/// A program, scheduled for one chip. Its costs are estimates for one run; work at load is left out.
+#[derive(Debug)]
+pub struct Schedule {
+    /// Computes the weights that `program` takes after the written program's parameters.
+    load: Graph,
+    program: Program,
+    kernels: Vec<KernelRun>,
+    warnings: Vec<String>,
+    startup: Cost,
+    unfused_kernels: Seconds,
+    peak_memory_bytes: u64,
+}
+
+impl Schedule {
+    pub(crate) fn new(load: Graph, program: Program, unfused_kernels: Seconds, target: &dyn Target) -> Self {
+        let Listing { kernels, warnings, .. } = Listing::of(&program);
+        let warnings = warnings.into_iter().chain(target.caveats()).collect();
+        let (startup, peak_memory_bytes) = (target.startup(), memory::peak_bytes(&program));
+        Self { load, program, kernels, warnings, startup, unfused_kernels, peak_memory_bytes }
+    }
+
+    /// Every kernel in order. One in a loop is listed once, with its trips in its count.
+    pub fn kernels(&self) -> &[KernelRun] {
+        &self.kernels
+    }
+
+    /// The fixed cost of starting a run.
+    pub fn startup(&self) -> Cost {
+        self.startup
+    }
+
+    /// The start and every launch.
+    pub fn latency(&self) -> Seconds {
+        self.startup.latency + self.kernels.iter().map(|kernel| kernel.cost.latency * kernel.count as f64).sum()
+    }
+
+    /// The start and every launch.
+    pub fn energy(&self) -> Joules {
+        let kernels = self.kernels.iter().map(|kernel| kernel.cost.energy.total() * kernel.count as f64);
+        self.startup.energy.total() + kernels.sum()
+    }
+
+    /// The latency with one kernel an operation.
+    pub fn unfused_latency(&self) -> Seconds {
+        self.startup.latency + self.unfused_kernels
+    }
+
+    /// The weights, the inputs and the live activations at their peak.
+    pub fn peak_memory_bytes(&self) -> u64 {
+        self.peak_memory_bytes
+    }
+
+    /// What the estimate approximates or assumes.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Executes the schedule tile by tile, on an argument for each parameter of the written program.
+    pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
+        run::run(&self.load, &self.program, arguments)
+    }
+}

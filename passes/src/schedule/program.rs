@@ -1,0 +1,116 @@
+//! A graph as a sequence of steps on buffers.
+
+use std::sync::Arc;
+
+use fusewright_graph::{Graph, Id};
+use fusewright_kernel::Cost;
+use fusewright_kernel::units::Seconds;
+use rustc_hash::FxHashSet;
+
+use crate::fusion::{Order, Scheduled};
+
+/// Parameters and constants are there from the start, and they and the outputs lie as written.
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub graph: Arc<Graph>,
+    pub steps: Vec<Step>,
+}
+
+/// A value in one of its layouts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Slot {
+    pub value: Id,
+    pub order: Order,
+}
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub action: Action,
+    pub reads: Vec<Slot>,
+    /// The op's own value, then those of its further results that are used.
+    pub writes: Vec<Slot>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    /// With no `ops` it changes a layout. If `in_place`, it takes over the buffer of its last read.
+    Kernel {
+        scheduled: Arc<Scheduled>,
+        ops: Vec<Id>,
+        in_place: bool,
+    },
+    /// An op that has no body, such as a sort.
+    Routine(Cost),
+    /// Another name for a buffer.
+    Alias,
+    /// A loop or a conditional whose regions have not been planned yet.
+    Control,
+    /// A loop whose trips are known, so that its condition need not run.
+    Repeat {
+        body: Program,
+        trips: u64,
+    },
+    While {
+        condition: Program,
+        body: Program,
+        assumed_trips: Option<u64>,
+    },
+    Branch(Vec<Program>),
+}
+
+impl Program {
+    /// The first, unless the second is faster.
+    pub fn faster(first: Self, second: Self) -> Self {
+        if second.latency() < first.latency() { second } else { first }
+    }
+
+    pub fn latency(&self) -> Seconds {
+        let of_step = |step: &Step| match &step.action {
+            Action::Kernel { scheduled, .. } => scheduled.launches.iter().map(|launch| launch.cost.latency).sum(),
+            Action::Routine(cost) => cost.latency,
+            action => action.regions().into_iter().map(|(region, runs)| region.latency() * runs as f64).sum(),
+        };
+        self.steps.iter().map(of_step).sum()
+    }
+
+    /// By step, the slots that nothing after it reads.
+    pub fn deaths(&self) -> Vec<Vec<Slot>> {
+        let mut needed: FxHashSet<Slot> = self.graph.outputs().iter().map(|it| Slot::written(it.value)).collect();
+        let dying =
+            |step: &Step| step.writes.iter().chain(&step.reads).copied().filter(|&it| needed.insert(it)).collect();
+        let mut deaths: Vec<_> = self.steps.iter().rev().map(dying).collect();
+        deaths.reverse();
+        deaths
+    }
+}
+
+impl Step {
+    /// The node that the step computes.
+    pub fn op(&self) -> Id {
+        self.writes[0].value
+    }
+}
+
+impl Action {
+    /// The regions that are costed, each with how often. A conditional costs its dearest branch.
+    pub fn regions(&self) -> Vec<(&Program, u64)> {
+        match self {
+            Self::Repeat { body, trips } => vec![(body, *trips)],
+            Self::While { condition, body, assumed_trips } => {
+                let trips = assumed_trips.unwrap_or(1);
+                vec![(condition, trips.saturating_add(1)), (body, trips)]
+            }
+            Self::Branch(branches) => {
+                let timed = branches.iter().map(|branch| (branch.latency().0, branch));
+                timed.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, branch)| (branch, 1)).into_iter().collect()
+            }
+            Self::Kernel { .. } | Self::Routine(_) | Self::Alias | Self::Control => Vec::new(),
+        }
+    }
+}
+
+impl Slot {
+    pub fn written(value: Id) -> Self {
+        Self { value, order: Order::Written }
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs a program's steps: kernels through the tile executor, and the ops that have no body through the interpreter.
+
+use fusewright_graph::{Graph, Op, Scalar, Tensor, check_memory, evaluate, interpret, limits};
+use fusewright_kernel::{Counted, ExecuteError, Layout, Memory, execute};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::{Action, Program, Slot, Step};
+use crate::fusion::Scheduled;
+
+/// Why a schedule did not run to its end.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// The arguments are wrong, or the program is past the interpreter's limits.
+    #[error(transparent)]
+    Interpreter(#[from] fusewright_graph::RunError),
+    /// A launch failed.
+    #[error(transparent)]
+    Kernel(#[from] ExecuteError),
+}
+
+pub(super) fn run(load: &Graph, program: &Program, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
+    check_memory(&program.graph)?;
+    let hoisted = interpret(load, arguments)?;
+    let mut runner = Runner::default();
+    let outputs = runner.program(program, &[arguments, &hoisted].concat())?;
+    Ok((outputs, runner.counted))
+}
+
+#[derive(Default)]
+struct Runner {
+    counted: Counted,
+    trips: u64,
+}
+
+/// The values that a program's steps have written and will still read.
+struct Frame<'a> {
+    graph: &'a Graph,
+    arguments: &'a [Tensor],
+    slots: FxHashMap<Slot, Stored>,
+}
+
+enum Stored {
+    /// As a kernel left it. The next kernel must expect the same layout.
+    Laid(Memory),
+    Plain(Tensor),
+}
+
+impl Runner {
+    fn program(&mut self, program: &Program, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
+        let mut frame = Frame { graph: &program.graph, arguments, slots: FxHashMap::default() };
+        for (step, dying) in program.steps.iter().zip(program.deaths()) {
+            if let Action::Kernel { scheduled, in_place, .. } = &step.action {
+                self.kernel(scheduled, *in_place, step, &mut frame)?;
+            } else {
+                let operands = step.reads.iter().map(|&slot| frame.tensor(slot)).collect();
+                let results = self.other(step, frame.graph, operands)?;
+                for &slot in &step.writes {
+                    let position = if let Op::Result(position) = frame.graph[slot.value].op { position } else { 0 };
+                    frame.slots.insert(slot, Stored::Plain(results[position].clone()));
+                }
+            }
+            dying.iter().for_each(|slot| drop(frame.slots.remove(slot)));
+        }
+        Ok(frame.graph.outputs().iter().map(|output| frame.tensor(Slot::written(output.value))).collect())
+    }
+
+    fn kernel(
+        &mut self,
+        scheduled: &Scheduled,
+        in_place: bool,
+        step: &Step,
+        frame: &mut Frame,
+    ) -> Result<(), RunError> {
+        // A table is read last, so it lands where the kernel's output goes.
+        let mut reads = step.reads.iter();
+        let memories = scheduled.launches[0].body.buffers().iter().map(|buffer| match reads.next() {
+            Some(&slot) => frame.take(slot, &buffer.layout),
+            None => Memory::zeroed(&buffer.ty, &buffer.layout),
+        });
+        let mut memories = memories.collect_vec();
+        for launch in &scheduled.launches {
+            self.counted += execute(&launch.body, &launch.plan, launch.cost.onchip_bytes, &mut memories)?;
+        }
+        let inputs = &step.reads[..step.reads.len() - usize::from(in_place)];
+        frame.slots.extend(inputs.iter().chain(&step.writes).copied().zip(memories.into_iter().map(Stored::Laid)));
+        Ok(())
+    }
+
+    fn other(&mut self, step: &Step, graph: &Graph, mut values: Vec<Tensor>) -> Result<Vec<Tensor>, RunError> {
+        let holds = |verdict: Vec<Tensor>| verdict[0].elements()[0] != Scalar::ZERO;
+        let too_long = || fusewright_graph::RunError::Trips { place: graph.source(step.op()).clone() };
+        match &step.action {
+            Action::Repeat { body, trips } => {
+                self.count_trips(*trips).ok_or_else(too_long)?;
+                (0..*trips).try_fold(values, |carried, _| self.program(body, &carried))
+            }
+            Action::While { condition, body, .. } => {
+                while holds(self.program(condition, &values)?) {
+                    self.count_trips(1).ok_or_else(too_long)?;
+                    values = self.program(body, &values)?;
+                }
+                Ok(values)
+            }
+            Action::Branch(branches) => {
+                let choice = usize::try_from(values[0].elements()[0].as_int()).unwrap_or(usize::MAX);
+                self.program(&branches[choice.min(branches.len() - 1)], &values[1..])
+            }
+            action => {
+                let results = evaluate(&graph[step.op()].op, &values.iter().collect_vec())?;
+                if matches!(action, Action::Routine(_)) {
+                    self.counted.kernels += 1;
+                    self.counted.tiles += 1;
+                    self.counted.tile_bytes += values.iter().chain(&results).map(|it| it.ty().bytes()).sum::<u64>();
+                }
+                Ok(results)
+            }
+        }
+    }
+
+    fn count_trips(&mut self, trips: u64) -> Option<()> {
+        self.trips = self.trips.saturating_add(trips);
+        (self.trips <= limits::INTERPRETED_TRIPS).then_some(())
+    }
+}
+
+impl Frame<'_> {
+    fn tensor(&self, slot: Slot) -> Tensor {
+        match (self.slots.get(&slot), &self.graph[slot.value].op) {
+            (Some(Stored::Laid(memory)), _) => memory.to_tensor(),
+            (Some(Stored::Plain(tensor)), _) | (None, Op::Constant(tensor)) => tensor.clone(),
+            (None, &Op::Parameter(position)) => self.arguments[position].clone(),
+            _ => unreachable!("a step reads only what an earlier one wrote, and none has overwritten"),
+        }
+    }
+
+    fn take(&mut self, slot: Slot, layout: &Layout) -> Memory {
+        match self.slots.remove(&slot) {
+            Some(Stored::Laid(memory)) => memory,
+            Some(Stored::Plain(tensor)) => Memory::new(&tensor, layout),
+            None => Memory::new(&self.tensor(slot), layout),
+        }
+    }
+}
