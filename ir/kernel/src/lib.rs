@@ -27,7 +27,7 @@ pub use body::{Body, Buffer, BufferKind};
 pub use build::{BuildError, Kernel, is_fusible};
 pub use cost::{Bound, Cost, EnergyTerms, TimeTerms};
 pub use count::{
-    Amount, Contiguity, Count, Counter, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Work,
+    Amount, Contiguity, Count, Counter, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Walk, Work,
 };
 pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use layout::Layout;

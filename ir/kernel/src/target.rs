@@ -88,6 +88,8 @@ pub struct Demand {
     pub product: Option<(DType, Precision)>,
     /// Element-wise and reducing operations.
     pub vector_ops: f64,
+    /// The name of the op if it has no body, such as `sort`. A chip that lacks it sends it to its host.
+    pub op: Option<&'static str>,
 }
 
 /// Why a body has no schedule.

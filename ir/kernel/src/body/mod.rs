@@ -94,6 +94,11 @@ impl Body {
         self.folds().map(|(_, fold)| fold.axes).collect()
     }
 
+    /// The axes that each store and each fold runs over.
+    pub fn scopes(&self) -> impl Iterator<Item = AxisSet> {
+        self.stores.iter().map(|store| store.axes).chain(self.folds().map(|(_, fold)| fold.axes))
+    }
+
     /// The tileable axes whose tiles decide the ranges of `axes`. A halo, for one, follows a pixel and a tap.
     pub fn bases(&self, axes: AxisSet) -> AxisSet {
         axes.iter().map(|axis| self.axes[axis.index()].bases).collect()

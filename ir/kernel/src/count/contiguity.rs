@@ -3,8 +3,36 @@
 use smallvec::SmallVec;
 
 use super::Contiguity;
-use crate::body::Access;
+use crate::body::{Access, Node};
 use crate::{Axis, Body, BufferKind, Layout};
+
+/// The order in which one load or store runs through memory, whatever the plan. A search shapes its tiles by this.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Walk {
+    /// The tileable axes, from the least distance in memory to the greatest. A halo stands for those that move it.
+    pub axes: SmallVec<[Axis; 8]>,
+    /// The size of the tensor.
+    pub bytes: u64,
+    /// Whether the tensor is laid out at load, so that any order suits it.
+    pub is_weight: bool,
+}
+
+impl Body {
+    /// The walk of each load and store: activations before weights, and larger tensors first.
+    pub fn walks(&self) -> Vec<Walk> {
+        let loads =
+            self.nodes.iter().filter_map(|node| if let Node::Load(access) = node { Some(access) } else { None });
+        let walk = |access: &Access| {
+            let Strides { pieces, is_weight } = Strides::of(self, access);
+            let axes = pieces.iter().flat_map(|piece| self.bases(piece.axis.into()).iter()).collect();
+            Walk { axes, bytes: self.buffers[access.buffer].ty.bytes(), is_weight }
+        };
+        let mut walks: Vec<Walk> = loads.chain(self.stores.iter().map(|store| &store.access)).map(walk).collect();
+        walks.sort_by_key(|walk| (walk.is_weight, std::cmp::Reverse(walk.bytes)));
+        walks
+    }
+}
 
 /// The pieces of an access's axes, from the least distance in memory to the greatest.
 #[derive(Clone, Debug)]

@@ -50,6 +50,8 @@ pub struct Transfer {
     pub is_store: bool,
     /// Whether its addresses depend on data.
     pub is_indirect: bool,
+    /// Whether they do so at many places, as in a gather or scatter, and not at one, as in a dynamic slice.
+    pub is_irregular: bool,
     /// Whether it sits in a loop within a block, so that the next tile can be fetched meanwhile.
     pub is_pipelined: bool,
     /// The axes of its tile.

@@ -188,6 +188,7 @@ impl Builder<'_> {
             dtype: buffer.ty.dtype,
             is_store,
             is_indirect: !access.lookups.is_empty(),
+            is_irregular: access.lookups.iter().any(|lookup| !self.body.facts(lookup.start).axes.is_empty()),
             is_pipelined: !self.nest.loops_around(scope).all(|enclosing| spread(&enclosing)),
             axes,
             elements: Amount::default(),

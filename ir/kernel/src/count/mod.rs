@@ -8,6 +8,7 @@ mod formula;
 
 use rustc_hash::FxHashMap;
 
+pub use self::contiguity::Walk;
 use self::coupling::{Coupling, Couplings};
 use self::domain::Sizes;
 pub use self::figures::{
