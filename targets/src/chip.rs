@@ -1,0 +1,180 @@
+//! A chip: a file's figures, given to the model of its family.
+
+use std::sync::Arc;
+
+use fusewright_graph::{DType, Dims, TensorType};
+use fusewright_kernel::{Body, Cost, Demand, Launch, Refusal, Request, Target};
+use itertools::Itertools;
+
+use crate::dataflow::Dataflow;
+use crate::file::{ChipError, Fault, Fields, Figure, Provenance, closest};
+use crate::gpu::Gpu;
+use crate::platform::Platform;
+use crate::systolic::Systolic;
+
+/// An accelerator, ready to schedule and price kernels.
+#[derive(Clone, Debug)]
+pub struct Chip {
+    name: String,
+    description: String,
+    figures: Vec<Figure>,
+    model: Model,
+}
+
+/// The kinds of chip, each with a model of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Family {
+    /// Many small cores behind a cache, which run a grid of independent blocks.
+    Gpu,
+    /// A few cores, each with large systolic arrays and a scratchpad.
+    Systolic,
+    /// An array of processing elements, onto which loops can be mapped in several ways.
+    Dataflow,
+}
+
+#[derive(Clone, Debug)]
+enum Model {
+    Gpu(Gpu),
+    Systolic(Systolic),
+    Dataflow(Dataflow),
+}
+
+macro_rules! builtin {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../chips/", $name, ".toml")))),*] };
+}
+
+const BUILTIN: &[(&str, &str)] = builtin!("a100", "h100", "tpu-v4", "tpu-v5e", "edge-npu");
+
+/// The version of the file format.
+const FORMAT: f64 = 1.0;
+
+impl Chip {
+    /// The names of the built-in chips.
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> + Clone {
+        BUILTIN.iter().map(|&(name, _)| name)
+    }
+
+    /// The file of a built-in chip, whose name may be in any letter case.
+    pub fn builtin_text(name: &str) -> Result<&'static str, ChipError> {
+        let found = BUILTIN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|&(_, text)| text).ok_or_else(|| {
+            let all = || Self::builtin_names().map(str::to_owned).collect();
+            let nearest = closest(name, Self::builtin_names()).map_or_else(all, |near| vec![near]);
+            ChipError { fault: Fault::UnknownChip { name: name.to_owned(), nearest }, place: None }
+        })
+    }
+
+    /// A built-in chip, whose name may be in any letter case.
+    pub fn builtin(name: &str) -> Result<Self, ChipError> {
+        Self::parse(name, Self::builtin_text(name)?, &[])
+    }
+
+    /// The chip that a TOML text describes. Each override is a dotted key and the text of its value.
+    pub fn parse(file_name: &str, text: &str, overrides: &[(String, String)]) -> Result<Self, ChipError> {
+        let mut fields = Fields::parse(file_name, text, overrides)?;
+        fields.version("format", FORMAT);
+        let families = [Family::Gpu, Family::Systolic, Family::Dataflow].map(|family| (family.to_string(), family));
+        let family = fields.choice("family", &families);
+        fields.check()?;
+
+        let (name, description) = (fields.text("name"), fields.text("description"));
+        let platform = Platform::read(&mut fields);
+        let model = match family {
+            Family::Gpu => Model::Gpu(Gpu::read(&mut fields, platform)),
+            Family::Systolic => Model::Systolic(Systolic::read(&mut fields, platform)),
+            Family::Dataflow => Model::Dataflow(Dataflow::read(&mut fields, platform)),
+        };
+        Ok(Self { name, description, figures: fields.finish()?, model })
+    }
+
+    /// The name that reports show.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Which model prices its kernels.
+    pub fn family(&self) -> Family {
+        match self.model {
+            Model::Gpu(_) => Family::Gpu,
+            Model::Systolic(_) => Family::Systolic,
+            Model::Dataflow(_) => Family::Dataflow,
+        }
+    }
+
+    /// What the chip is, in one line.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// Whether any figure was fitted to measurements.
+    pub fn calibrated(&self) -> bool {
+        self.figures.iter().any(|figure| matches!(figure.provenance, Provenance::Fitted(_)))
+    }
+
+    /// Every number that describes the chip, with where it comes from.
+    pub fn figures(&self) -> &[Figure] {
+        &self.figures
+    }
+
+    fn platform(&self) -> &Platform {
+        match &self.model {
+            Model::Gpu(gpu) => &gpu.platform,
+            Model::Systolic(systolic) => &systolic.platform,
+            Model::Dataflow(dataflow) => &dataflow.platform,
+        }
+    }
+}
+
+impl Target for Chip {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
+        match &self.model {
+            Model::Gpu(gpu) => gpu.schedule(body, request),
+            Model::Systolic(systolic) => Ok(vec![systolic.schedule(body, request)?]),
+            Model::Dataflow(dataflow) => Ok(vec![dataflow.schedule(body, request)?]),
+        }
+    }
+
+    fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
+        match &self.model {
+            Model::Dataflow(dataflow) => dataflow.roofline(demand, request),
+            _ => self.platform().roofline(demand, request),
+        }
+    }
+
+    fn preferred_order(&self, ty: &TensorType, channels: Option<usize>) -> Option<Dims> {
+        let others = |minor: usize| (0..ty.rank()).filter(move |&axis| axis != minor);
+        let order = match (&self.model, channels) {
+            // Every family's matrix unit wants a convolution's channels side by side.
+            (_, Some(channels)) => others(channels).chain([channels]).collect(),
+            (Model::Systolic(systolic), None) => systolic.least_padded_order(ty)?,
+            _ => return None,
+        };
+        Some(order).filter(|order: &Dims| !order.is_sorted())
+    }
+
+    fn native_tile(&self, _dtype: DType) -> Option<[usize; 2]> {
+        if let Model::Systolic(systolic) = &self.model { Some(systolic.native_tile()) } else { None }
+    }
+
+    fn startup(&self) -> Cost {
+        self.platform().startup()
+    }
+
+    fn memory_bytes(&self) -> u64 {
+        self.platform().dram.capacity
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        let assumed = self.figures.iter().filter(|figure| matches!(figure.provenance, Provenance::Assumed(_))).count();
+        let uncalibrated = (!self.calibrated()).then(|| "it is not calibrated against measurements".to_owned());
+        let guessed = (assumed > 0).then(|| format!("{assumed} of its {} figures are assumed", self.figures.len()));
+        let doubts = uncalibrated.into_iter().chain(guessed).join(", and ");
+        (!doubts.is_empty()).then(|| format!("the model of {}: {doubts}", self.name)).into_iter().collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! Dataflow NPUs: an array of processing elements (PEs) under explicit buffers, with a host for what it cannot do.
+//!
+//! The search chooses the tiles and the loop order between off-chip memory and the buffers; for each the model
+//! chooses how the tile is mapped onto the array, which decides its utilisation and the accesses at every level.
+
+mod host;
+mod levels;
+mod mapping;
+
+use std::sync::Arc;
+
+use fusewright_kernel::units::Bytes;
+use fusewright_kernel::{Body, Cost, Count, Demand, Launch, Refusal, Request};
+use itertools::Itertools;
+
+use self::host::Host;
+use self::levels::{Accesses, Levels, Operand};
+use self::mapping::{Array, Mapping, Tile};
+use crate::file::Fields;
+use crate::platform::{Activity, Platform, Windows, buffering};
+use crate::search::{Habits, Priced, Seed, search};
+
+const SEEDS: [Seed; 3] = [
+    Seed { rows: 512, columns: 256, depth: 256, elements: 1 << 15 },
+    Seed { rows: 128, columns: 128, depth: 1024, elements: 1 << 15 },
+    Seed { rows: 256, columns: 64, depth: 128, elements: 1 << 13 },
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dataflow {
+    pub platform: Platform,
+    array: Array,
+    levels: Levels,
+    host: Host,
+}
+
+#[derive(Clone, Copy)]
+struct Choices {
+    /// With the share of the PEs that do useful work. None if the array is not used.
+    mapping: Option<(Mapping, f64)>,
+    double_buffered: bool,
+}
+
+impl Dataflow {
+    pub fn read(fields: &mut Fields, mut platform: Platform) -> Self {
+        let array = Array::read(fields);
+        platform.macs_per_cycle = array.pes();
+        let levels = Levels::read(fields, &platform, array.pes());
+        Self { platform, array, levels, host: Host::read(fields) }
+    }
+
+    pub fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
+        if demand.op.is_some_and(|op| !self.host.spares(op)) {
+            return self.host.cost(demand.macs + demand.vector_ops, Bytes(demand.bytes), &self.platform);
+        }
+        self.platform.roofline(demand, request)
+    }
+
+    pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Launch, Refusal> {
+        let (blocks, capacity) = (Some(self.platform.cores), self.platform.onchip_bytes);
+        let habits = Habits { seeds: &SEEDS, quantum: 16, blocks, capacity };
+        let mut found = search(body, request, &habits, |count| self.price(body, count, request))?;
+        let mut launch = Launch::new(Arc::clone(body), found.plan.clone(), found.cost);
+        let Choices { mapping, double_buffered } = found.choices;
+        let count = found.count();
+        let foreign = self.host.needed_for(count);
+        if foreign.is_empty() {
+            let mapping = mapping.map(|(mapping, used)| format!("{mapping}, {:.0}% of PEs", 100.0 * used));
+            launch.mapping = mapping.into_iter().chain(buffering(double_buffered, count)).join(", ");
+            launch.warnings = self.platform.types.warnings(count, request);
+        } else {
+            // The plan stays, so that the kernel can be executed like any other.
+            let macs: f64 = count.products.iter().map(|product| product.macs.total as f64).sum();
+            let ops = macs + self.platform.vector.slots(count, 1.0).useful;
+            launch.cost = self.host.cost(ops, Bytes(count.tile_bytes() as f64), &self.platform);
+            launch.mapping = "on the host".to_owned();
+            launch.warnings =
+                foreign.iter().map(|op| format!("the chip lacks `{op}`, which runs on its host")).collect();
+        }
+        Ok(launch)
+    }
+
+    fn price(&self, body: &Body, count: &Count, request: &Request) -> Priced<Choices> {
+        let (onchip_bytes, double_buffered) = self.levels.fit(count)?;
+        let cores = self.platform.cores.min(count.blocks.max(1) as f64);
+        let windows = Windows::of(count, cores, |transfer| self.platform.dram.waste(transfer));
+        // Every byte that DMA moves is written to a buffer once and read from it once.
+        let mut staged = Accesses::default();
+        for transfer in &count.transfers {
+            staged.buffers[Operand::of(transfer) as usize] += 2.0 * transfer.bytes() as f64;
+        }
+        let step = Step { body, count, request, windows, staged, onchip_bytes, double_buffered };
+        let mappings = self.array.mappings();
+        let others = mappings[1..].iter().take_while(|_| !count.products.is_empty());
+        let priced = others.map(|&mapping| self.price_mapped(&step, mapping));
+        let cheaper = |a: (Cost, _), b: (Cost, _)| {
+            let key = |cost: &Cost| (request.score(cost), cost.energy.total());
+            if key(&b.0) < key(&a.0) { b } else { a }
+        };
+        Ok(priced.fold(self.price_mapped(&step, mappings[0]), cheaper))
+    }
+
+    fn price_mapped(&self, step: &Step<'_>, mapping: Mapping) -> (Cost, Choices) {
+        let (platform, Step { body, count, .. }) = (&self.platform, *step);
+        let tile = |product: &_| Tile::of(body, product, count);
+        let cycles = |product: &_| self.array.cycles(mapping, &tile(product));
+        let work = platform.work(count, step.request, platform.vector.lanes, cycles);
+        let mut accesses = step.staged;
+        for product in work.matrix_products(count) {
+            self.array.add_accesses(mapping, &tile(product), product, &self.levels, &mut accesses);
+        }
+        let (level_cycles, level_energy) = self.levels.price(&accesses);
+
+        // The busiest core's share of all the work.
+        let blocks = count.blocks.max(1) as f64;
+        let seconds = |cycles: f64| platform.seconds(cycles * (blocks / platform.cores).ceil() / blocks);
+        let mut activity = Activity { at_peak: work.at_peak, dram_bytes: step.windows.traffic, ..Activity::default() };
+        activity.time.matrix = seconds(work.matrix_cycles);
+        activity.time.vector = seconds(platform.vector.cycles(work.slots));
+        activity.time.onchip = seconds(level_cycles);
+        activity.time.offchip = platform.dram.time(step.windows.traffic);
+        // The vector unit finishes one tile while the array works on the next.
+        let sequencing = seconds(count.tiles as f64 * self.array.step_cycles);
+        activity.compute = activity.time.matrix.max(activity.time.vector) + sequencing;
+        let inside = activity.compute.max(activity.time.onchip + sequencing);
+        activity.busy = step.windows.around(inside, step.double_buffered, &platform.dram);
+        (activity.energy.arithmetic, activity.energy.onchip) = (work.energy, level_energy);
+        activity.onchip_bytes = step.onchip_bytes;
+
+        let used = (work.matrix_cycles > 0.0).then(|| (mapping, (work.at_peak / activity.time.matrix).min(1.0)));
+        (platform.settle(&activity), Choices { mapping: used, double_buffered: step.double_buffered })
+    }
+}
+
+/// What one plan does, whatever the mapping.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    body: &'a Body,
+    count: &'a Count,
+    request: &'a Request,
+    windows: Windows,
+    staged: Accesses,
+    onchip_bytes: f64,
+    double_buffered: bool,
+}

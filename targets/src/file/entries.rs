@@ -1,0 +1,90 @@
+//! Flattens a TOML document and its overrides into values under dotted keys, in the order written.
+
+use indexmap::IndexMap;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{ChipError, Fault, Place};
+
+/// Far above any real chip file. It bounds the time that reading one takes.
+const LONGEST_FILE: usize = 1 << 16;
+
+pub(super) struct Entry {
+    pub value: Value,
+    /// As the user wrote it.
+    pub text: String,
+    pub place: Place,
+}
+
+pub(super) enum Value {
+    Number(f64),
+    Flag(bool),
+    Text(String),
+    List(Vec<String>),
+    /// Nothing that a chip file holds, such as a date.
+    Other,
+}
+
+pub(super) fn entries(
+    file: &str,
+    text: &str,
+    overrides: &[(String, String)],
+) -> Result<IndexMap<String, Entry>, ChipError> {
+    let place = |offset: Option<usize>| {
+        let line = offset.map(|offset| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count());
+        Place::File { name: file.to_owned(), line }
+    };
+    if text.len() > LONGEST_FILE {
+        return Err(ChipError { fault: Fault::TooLong(LONGEST_FILE), place: Some(place(None)) });
+    }
+    let document = DeTable::parse(text).map_err(|error| ChipError {
+        fault: Fault::Syntax(error.message().replace(char::is_control, " ")),
+        place: Some(place(error.span().map(|span| span.start))),
+    })?;
+    let mut entries = IndexMap::new();
+    for (key, value) in leaves(document.get_ref()) {
+        let (written, place) = (text.get(value.span()).unwrap_or_default(), place(Some(value.span().start)));
+        entries.insert(key, Entry { value: Value::of(value.get_ref()), text: written.to_owned(), place });
+    }
+    for (key, text) in overrides {
+        let (key, text) = (key.trim(), text.trim());
+        // What the file says of the old value, such as its source, does not hold of the new one.
+        let describes = |known: &str| super::FIGURE_PARTS.iter().any(|part| known == format!("{key}.{part}"));
+        entries.retain(|known, _| !describes(known));
+        let value = DeValue::parse(text).map_or_else(|_| Value::Text(text.to_owned()), |x| Value::of(x.get_ref()));
+        entries.insert(key.to_owned(), Entry { value, text: text.to_owned(), place: Place::Override(key.to_owned()) });
+    }
+    Ok(entries)
+}
+
+fn leaves<'a, 'i>(document: &'a DeTable<'i>) -> Vec<(String, &'a Spanned<DeValue<'i>>)> {
+    let (mut leaves, mut tables) = (Vec::new(), vec![(String::new(), document)]);
+    while let Some((prefix, table)) = tables.pop() {
+        for (key, value) in table {
+            let key = format!("{prefix}{}", key.get_ref());
+            match value.get_ref() {
+                DeValue::Table(inner) => tables.push((key + ".", inner)),
+                _ => leaves.push((key, value)),
+            }
+        }
+    }
+    leaves.sort_by_key(|(_, value)| value.span().start);
+    leaves
+}
+
+impl Value {
+    fn of(value: &DeValue<'_>) -> Self {
+        let known = match value {
+            DeValue::Integer(x) => i128::from_str_radix(x.as_str(), x.radix()).ok().map(|x| Self::Number(x as f64)),
+            DeValue::Float(x) => x.as_str().parse().ok().map(Self::Number),
+            DeValue::Boolean(flag) => Some(Self::Flag(*flag)),
+            DeValue::String(text) => Some(Self::Text(text.to_string())),
+            DeValue::Array(items) => {
+                let texts = items.iter().map(|item| item.get_ref().as_str().map(str::to_owned));
+                texts.collect::<Option<_>>().map(Self::List)
+            }
+            DeValue::Datetime(_) | DeValue::Table(_) => None,
+        };
+        known.unwrap_or(Self::Other)
+    }
+}

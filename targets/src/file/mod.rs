@@ -1,0 +1,279 @@
+//! Reads the fields of a chip file.
+//!
+//! A model asks for each of its fields by dotted key, and always gets a value in range: after a fault it is a
+//! stand-in, and [`Fields::finish`] returns the fault. The keys asked for are thus the format's only schema, and a
+//! key that nobody asked for is a misspelling.
+
+mod entries;
+mod error;
+
+use std::ops::RangeInclusive;
+
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+
+use self::entries::{Entry, Value};
+pub(crate) use self::error::closest;
+pub use self::error::{ChipError, Fault, Place};
+
+/// One number of a chip's description.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Figure {
+    /// Its dotted key, which names its unit.
+    pub key: String,
+    /// Its value.
+    pub value: f64,
+    /// The values that are accepted.
+    pub range: RangeInclusive<f64>,
+    /// Where it comes from.
+    pub provenance: Provenance,
+}
+
+/// Where a figure comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Provenance {
+    /// This publication.
+    Source(String),
+    /// A guess, for this reason.
+    Assumed(String),
+    /// A fit to these measurements.
+    Fitted(String),
+    /// A plain number, or an override.
+    Unstated,
+}
+
+/// The keys of a figure that is written as a table.
+const FIGURE_PARTS: [&str; 4] = ["value", "source", "assumed", "fitted"];
+
+/// Wide enough for any chip, and narrow enough that no cost overflows or divides by zero.
+pub(crate) mod range {
+    type Range = std::ops::RangeInclusive<f64>;
+
+    pub const COUNT: Range = 1.0..=1e7;
+    pub const CAPACITY: Range = 1.0..=1e15;
+    pub const BANDWIDTH: Range = 1e3..=1e18;
+    pub const PER_CYCLE: Range = 1e-3..=1e9;
+    pub const DELAY: Range = 0.0..=1.0;
+    pub const ENERGY: Range = 0.0..=1e-6;
+    pub const POWER: Range = 0.0..=1e6;
+    pub const SHARE: Range = 0.0..=1.0;
+    pub const EFFICIENCY: Range = 0.01..=1.0;
+}
+
+pub(crate) struct Fields {
+    file: String,
+    entries: IndexMap<String, Entry>,
+    /// Every key that may appear.
+    known: IndexSet<String>,
+    absent_tables: Vec<String>,
+    figures: Vec<Figure>,
+    first_fault: Option<ChipError>,
+}
+
+impl Fields {
+    pub fn parse(file: &str, text: &str, overrides: &[(String, String)]) -> Result<Self, ChipError> {
+        let entries = entries::entries(file, text, overrides)?;
+        Ok(Self {
+            file: file.to_owned(),
+            entries,
+            known: IndexSet::new(),
+            absent_tables: Vec::new(),
+            figures: Vec::new(),
+            first_fault: None,
+        })
+    }
+
+    /// Whether an optional field is given.
+    pub fn has(&mut self, key: &str) -> bool {
+        self.known.insert(key.to_owned());
+        self.entries.contains_key(key) || self.entries.contains_key(&format!("{key}.value"))
+    }
+
+    /// Offers the name of an absent table as a correction for misspelt ones.
+    pub fn allow(&mut self, table: String) {
+        self.absent_tables.push(table);
+    }
+
+    /// Accepts a figure without reading it, where another fault is the one to report.
+    pub fn allow_figure(&mut self, key: &str) {
+        self.known.extend(FIGURE_PARTS.iter().map(|part| format!("{key}.{part}")).chain([key.to_owned()]));
+    }
+
+    /// The names of the tables or fields directly under `table`.
+    pub fn names_under(&self, table: &str) -> Vec<String> {
+        let inside = self.entries.keys().filter_map(|key| key.strip_prefix(table)?.strip_prefix('.'));
+        inside.filter_map(|rest| rest.split('.').next()).unique().map(str::to_owned).collect()
+    }
+
+    pub fn number(&mut self, key: &str, range: RangeInclusive<f64>) -> f64 {
+        self.figure(key, range, false)
+    }
+
+    pub fn whole(&mut self, key: &str, range: RangeInclusive<f64>) -> f64 {
+        self.figure(key, range, true)
+    }
+
+    /// Requires the one version of the format that there is.
+    pub fn version(&mut self, key: &str, version: f64) {
+        self.read(
+            key,
+            || version.to_string(),
+            |value| matches!(*value, Value::Number(x) if x == version).then_some(()),
+        );
+    }
+
+    pub fn flag(&mut self, key: &str) -> bool {
+        let flag = |value: &Value| if let Value::Flag(flag) = value { Some(*flag) } else { None };
+        self.read(key, || "true or false".to_owned(), flag).unwrap_or_default()
+    }
+
+    pub fn text(&mut self, key: &str) -> String {
+        let line = |value: &Value| match value {
+            Value::Text(text) if !text.is_empty() && !text.contains(char::is_control) => Some(text.clone()),
+            _ => None,
+        };
+        self.read(key, || "one line of text".to_owned(), line).unwrap_or_default()
+    }
+
+    /// One of the named choices, of which there must be some.
+    pub fn choice<T: Clone>(&mut self, key: &str, choices: &[(impl AsRef<str>, T)]) -> T {
+        let text = |value: &Value| if let Value::Text(text) = value { Some(text.clone()) } else { None };
+        let word = self.read(key, || one_of(choices), text);
+        word.and_then(|word| self.look_up(key, &word, choices)).unwrap_or_else(|| choices[0].1.clone())
+    }
+
+    /// At least one of the named choices.
+    pub fn choices<T: Clone>(&mut self, key: &str, choices: &[(impl AsRef<str>, T)]) -> Vec<T> {
+        let list = |value: &Value| match value {
+            Value::List(words) if !words.is_empty() => Some(words.clone()),
+            Value::Text(text) => Some(text.split(',').map(|word| word.trim().to_owned()).collect()),
+            _ => None,
+        };
+        let words = self.read(key, || format!("a list in which each is {}", one_of(choices)), list);
+        let chosen = words.iter().flatten().unique().map(|word| self.look_up(key, word, choices));
+        chosen.collect::<Option<Vec<T>>>().filter(|list| !list.is_empty()).unwrap_or_else(|| vec![choices[0].1.clone()])
+    }
+
+    /// Records that a field, though in range, contradicts another. `problem` continues a sentence about `key`.
+    pub fn reject(&mut self, key: &str, problem: impl Into<String>) {
+        self.fail(key, Fault::Inconsistent { field: key.to_owned(), problem: problem.into() });
+    }
+
+    /// The first fault so far, for a field that decides which others there are.
+    pub fn check(&self) -> Result<(), ChipError> {
+        self.first_fault.clone().map_or(Ok(()), Err)
+    }
+
+    /// Every figure read. An unknown key is reported before all else, since it often explains a missing one.
+    pub fn finish(mut self) -> Result<Vec<Figure>, ChipError> {
+        for source in self.names_under("sources") {
+            self.text(&format!("sources.{source}"));
+        }
+        let Some((key, entry)) = self.entries.iter().find(|(key, _)| !self.known.contains(*key)) else {
+            return self.check().map(|()| self.figures);
+        };
+        let (field, nearest) = self.correct(key);
+        let nearest = nearest.into_iter().collect();
+        Err(ChipError { fault: Fault::Unknown { field: field.to_owned(), nearest }, place: Some(entry.place.clone()) })
+    }
+
+    /// The part of an unknown key that is wrong, and what it might have been.
+    fn correct<'a>(&self, key: &'a str) -> (&'a str, Option<String>) {
+        let table = key.rsplit_once('.').map_or(key, |(table, _)| table);
+        if self.known.contains(table) {
+            let parts = FIGURE_PARTS.map(|part| format!("{table}.{part}"));
+            return (key, closest(key, parts.iter().filter(|&part| self.known.contains(part)).map(String::as_str)));
+        }
+        let field = figure_of(key).unwrap_or(key);
+        let fields = self.known.iter().map(String::as_str).filter(|known| figure_of(known).is_none());
+        let leaf = field.rsplit('.').next().unwrap_or(field);
+        let elsewhere = self.absent_tables.iter().map(|table| format!("{table}.{leaf}")).collect_vec();
+        (field, closest(field, elsewhere.iter().map(String::as_str).chain(fields).filter(|&known| known != field)))
+    }
+
+    fn figure(&mut self, key: &str, range: RangeInclusive<f64>, whole: bool) -> f64 {
+        let (least, most) = (*range.start(), *range.end());
+        let kind = if whole { "whole number" } else { "number" };
+        let expected = || format!("a {kind} from {} to {}", short(least), short(most));
+        let in_range = |value: &Value| match *value {
+            Value::Number(x) if range.contains(&x) && (!whole || x.fract() == 0.0) => Some(x),
+            _ => None,
+        };
+        let value = self.read(key, expected, in_range).unwrap_or(most);
+        let provenance = self.provenance(key);
+        self.figures.push(Figure { key: key.to_owned(), value, range, provenance });
+        value
+    }
+
+    fn provenance(&mut self, key: &str) -> Provenance {
+        self.known.insert(format!("{key}.value"));
+        let [source, assumed, fitted] = ["source", "assumed", "fitted"].map(|part| {
+            let key = format!("{key}.{part}");
+            self.has(&key).then(|| self.text(&key))
+        });
+        match (source, assumed, fitted) {
+            (None, None, None) => Provenance::Unstated,
+            (Some(name), None, None) => {
+                let listed = format!("sources.{name}");
+                Provenance::Source(if self.entries.contains_key(&listed) { self.text(&listed) } else { name })
+            }
+            (None, Some(reason), None) => Provenance::Assumed(reason),
+            (None, None, Some(data)) => Provenance::Fitted(data),
+            _ => {
+                self.reject(key, "may have only one of `source`, `assumed` and `fitted`");
+                Provenance::Unstated
+            }
+        }
+    }
+
+    fn read<T>(&mut self, key: &str, expected: impl Fn() -> String, accept: impl Fn(&Value) -> Option<T>) -> Option<T> {
+        self.known.insert(key.to_owned());
+        let field = key.to_owned();
+        let fault = match self.entry(key).map(|entry| (accept(&entry.value), entry)) {
+            Some((Some(value), _)) => return Some(value),
+            Some((None, entry)) => {
+                Fault::Impossible { field, expected: expected(), found: entry.text.clone(), nearest: Vec::new() }
+            }
+            None => Fault::Missing { field, expected: expected() },
+        };
+        self.fail(key, fault);
+        None
+    }
+
+    fn look_up<T: Clone>(&mut self, key: &str, word: &str, choices: &[(impl AsRef<str>, T)]) -> Option<T> {
+        let found = choices.iter().find(|(name, _)| name.as_ref().eq_ignore_ascii_case(word));
+        if found.is_none() {
+            let nearest = closest(word, choices.iter().map(|(name, _)| name.as_ref())).into_iter().collect();
+            let (field, found) = (key.to_owned(), word.to_owned());
+            self.fail(key, Fault::Impossible { field, expected: one_of(choices), found, nearest });
+        }
+        found.map(|(_, choice)| choice.clone())
+    }
+
+    fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries.get(key).or_else(|| self.entries.get(&format!("{key}.value")))
+    }
+
+    fn fail(&mut self, key: &str, fault: Fault) {
+        let nowhere = || Place::File { name: self.file.clone(), line: None };
+        let inside =
+            || self.entries.iter().find(|(known, _)| known.starts_with(&format!("{key}."))).map(|found| found.1);
+        let place = Some(self.entry(key).or_else(inside).map_or_else(nowhere, |entry| entry.place.clone()));
+        self.first_fault.get_or_insert(ChipError { fault, place });
+    }
+}
+
+/// The key of the figure that `key` is a part of, if it is named like one.
+fn figure_of(key: &str) -> Option<&str> {
+    key.rsplit_once('.').filter(|(_, part)| FIGURE_PARTS.contains(part)).map(|(figure, _)| figure)
+}
+
+fn one_of<T>(choices: &[(impl AsRef<str>, T)]) -> String {
+    format!("one of {}", choices.iter().map(|(name, _)| name.as_ref()).format(", "))
+}
+
+fn short(bound: f64) -> String {
+    if bound == 0.0 || (0.001..=10_000.0).contains(&bound) { bound.to_string() } else { format!("{bound:e}") }
+}

@@ -1,0 +1,82 @@
+//! The L2 cache: which of the bytes that SMs ask for reach off-chip memory.
+
+use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
+use fusewright_kernel::{Body, BufferKind, Count};
+use smallvec::{SmallVec, smallvec};
+
+use crate::file::{Fields, range};
+use crate::platform::{Dram, width};
+
+#[derive(Clone, Debug)]
+pub(super) struct Cache {
+    pub bandwidth: BytesPerSecond,
+    pub energy: JoulesPerByte,
+    /// The most of one tensor that stays between its uses.
+    usable_bytes: f64,
+    latency: Seconds,
+}
+
+/// The bytes of one launch, in whole sectors.
+#[derive(Default)]
+pub(super) struct Traffic {
+    pub loaded: Bytes,
+    pub stored: Bytes,
+    pub offchip: Bytes,
+}
+
+/// The bytes of one buffer that would come from or go off chip.
+#[derive(Clone, Copy, Default)]
+struct Fetches {
+    /// If each transfer fetched its elements once.
+    once: f64,
+    /// If only blocks that run together shared them.
+    by_wave: f64,
+}
+
+impl Cache {
+    pub fn read(fields: &mut Fields) -> Self {
+        Self {
+            usable_bytes: fields.whole("l2.capacity_bytes", range::CAPACITY)
+                * fields.number("l2.usable_share", range::SHARE),
+            bandwidth: BytesPerSecond(fields.number("l2.bandwidth_bytes_per_s", range::BANDWIDTH)),
+            latency: Seconds(fields.number("l2.latency_s", range::DELAY)),
+            energy: JoulesPerByte(fields.number("l2.energy_j_per_byte", range::ENERGY)),
+        }
+    }
+
+    /// The traffic when `at_once` blocks run together.
+    pub fn traffic(&self, body: &Body, count: &Count, at_once: f64, dram: &Dram) -> Traffic {
+        let mut traffic = Traffic::default();
+        let mut buffers: SmallVec<[Fetches; 8]> = smallvec![Fetches::default(); body.buffers().len()];
+        let (side, covered) = (at_once.sqrt(), at_once / count.blocks.max(1) as f64);
+        for transfer in &count.transfers {
+            let (waste, sharers) = (dram.waste(transfer), transfer.sharers as f64);
+            let moved = transfer.bytes() as f64 * waste;
+            *(if transfer.is_store { &mut traffic.stored } else { &mut traffic.loaded }) += Bytes(moved);
+
+            // A neighbouring block uses the rest of a sector, or of a halo, while it is still in the cache.
+            let size = body.buffers()[transfer.buffer].ty.bytes() as f64;
+            let once = (transfer.distinct as f64 * width(transfer.dtype) * waste).min(size).min(moved);
+            // A wave is a square patch of the grid, unless the grid is too narrow for that.
+            let together = side.max(sharers * covered).min(sharers);
+            let fetches = &mut buffers[transfer.buffer];
+            fetches.once += once;
+            fetches.by_wave +=
+                if transfer.is_indirect { moved / together } else { (once * sharers / together).min(moved) };
+        }
+        for (buffer, fetches) in body.buffers().iter().zip(buffers).filter(|(_, fetches)| fetches.once > 0.0) {
+            let touched = fetches.once.min(buffer.ty.bytes() as f64);
+            let missed = (1.0 - self.usable_bytes / touched).max(0.0);
+            // The second launch of a split follows at once, so partial results need not leave the cache.
+            let first = if buffer.kind == BufferKind::Partial { touched * missed } else { touched };
+            traffic.offchip += Bytes(first + (fetches.by_wave - touched).max(0.0) * missed);
+        }
+        traffic
+    }
+
+    /// The mean wait for a load.
+    pub fn latency(&self, traffic: &Traffic, dram: &Dram) -> Seconds {
+        let missed = (traffic.offchip / (traffic.loaded + traffic.stored)).min(1.0);
+        self.latency * (1.0 - missed) + dram.latency * missed
+    }
+}

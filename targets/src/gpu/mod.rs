@@ -1,0 +1,132 @@
+//! GPUs: a grid of independent blocks, run in waves on many SMs behind a shared cache.
+//!
+//! The search chooses the block's tile; for each tile the model chooses the number of pipeline stages and the unit
+//! of each product; and a fold is split over two launches where the grid would otherwise leave SMs idle.
+
+mod cache;
+mod sm;
+mod tensor;
+
+use std::sync::Arc;
+
+use fusewright_kernel::{Axis, Body, Count, Launch, Refusal, Request};
+
+use self::cache::Cache;
+use self::sm::{Block, Pipeline, Sm};
+use self::tensor::TensorCores;
+use crate::file::Fields;
+use crate::platform::{Activity, Platform, overlapped};
+use crate::search::{Habits, Priced, Seed, search};
+
+/// The threads that issue an instruction together.
+const WARP: f64 = 32.0;
+
+/// The tiles that libraries use for large, middling and small products.
+const SEEDS: [Seed; 4] = [
+    Seed { rows: 128, columns: 128, depth: 64, elements: 4096 },
+    Seed { rows: 128, columns: 256, depth: 64, elements: 4096 },
+    Seed { rows: 64, columns: 64, depth: 128, elements: 1024 },
+    Seed { rows: 64, columns: 16, depth: 256, elements: 1024 },
+];
+
+/// A split leaves each part at least this many terms.
+const SHORTEST_PART: usize = 64;
+
+/// The most parts of a split.
+const MOST_PARTS: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Gpu {
+    pub platform: Platform,
+    sm: Sm,
+    tensor: TensorCores,
+    cache: Cache,
+}
+
+impl Gpu {
+    pub fn read(fields: &mut Fields, mut platform: Platform) -> Self {
+        let (cache, sm, tensor) = (Cache::read(fields), Sm::read(fields, &platform), TensorCores::read(fields));
+        platform.macs_per_cycle = tensor.macs_per_cycle;
+        Self { platform, sm, tensor, cache }
+    }
+
+    pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
+        let (whole, blocks) = self.launch(Arc::clone(body), request)?;
+        let split = self.split(body, &whole, blocks, request);
+        let pays = |halves: &[Launch; 2]| {
+            request.score(&halves[0].cost) + request.score(&halves[1].cost) < request.score(&whole.cost)
+        };
+        Ok(split.filter(pays).map_or_else(|| vec![whole], Vec::from))
+    }
+
+    /// The best single launch, and the number of blocks that the usual tile would give.
+    fn launch(&self, body: Arc<Body>, request: &Request) -> Result<(Launch, u64), Refusal> {
+        let habits = Habits { seeds: &SEEDS, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
+        let mut found = search(&body, request, &habits, |count| self.price(&body, count, request))?;
+        let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
+        launch.mapping = found.choices.to_string();
+        launch.warnings = self.platform.types.warnings(found.count(), request);
+        Ok((launch, found.natural_blocks))
+    }
+
+    /// Splits the longest fold so that the grid fills the SMs, if it does not and a second launch might pay.
+    fn split(&self, body: &Body, whole: &Launch, blocks: u64, request: &Request) -> Option<[Launch; 2]> {
+        let cost = &whole.cost;
+        let ideal = cost.floor.max(cost.time.offchip) + cost.time.launch * 2.0;
+        if blocks as f64 >= self.platform.cores || cost.latency <= ideal {
+            return None;
+        }
+        let axis = longest_fold(body)?;
+        let filling = (self.platform.cores as usize / blocks.max(1) as usize).max(2);
+        let most = filling.min(body.extent(axis) / SHORTEST_PART).min(MOST_PARTS);
+        // Failing a divisor that nearly fills the SMs, one that overfills them will do.
+        let above = most + 1..=(4 * most).min(body.extent(axis) / SHORTEST_PART);
+        let mut choices = ((most / 2).max(2)..=most).rev().chain(above).chain((2..most / 2).rev());
+        let parts = choices.find(|&parts| body.extent(axis).is_multiple_of(parts))?;
+        let [first, second] = body.split(axis, parts)?.map(Arc::new);
+        let (mut first, _) = self.launch(first, request).ok()?;
+        if request.score(&first.cost) >= request.score(cost) {
+            return None;
+        }
+        first.mapping = format!("{}, fold split in {parts}", first.mapping);
+        Some([first, self.launch(second, request).ok()?.0])
+    }
+
+    fn price(&self, body: &Body, count: &Count, request: &Request) -> Priced<Pipeline> {
+        let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
+        let needs = self.sm.needs(count)?;
+        let work = platform.work(count, request, WARP, |product| self.tensor.cycles(product, count));
+        let operands = self.tensor.operands(body, count, &work);
+        let vector = platform.vector.cycles(work.slots);
+        let compute = overlapped(work.matrix_cycles, vector, self.sm.overlap) + self.sm.gathering(operands.gathered);
+
+        let at_once = (platform.cores * self.sm.resident(&needs, 2)).min(blocks);
+        let traffic = self.cache.traffic(body, count, at_once, &platform.dram);
+        let block = Block {
+            compute: platform.seconds(compute / blocks),
+            load: self.sm.feeding(traffic.loaded / blocks),
+            store: self.sm.feeding(traffic.stored / blocks),
+            latency: self.cache.latency(&traffic, &platform.dram),
+            steps: (count.tiles as f64 / blocks).max(1.0),
+        };
+        let queue = (blocks / platform.cores).ceil();
+        let pipeline = self.sm.pipeline(&needs, &block, queue);
+
+        let mut activity = Activity { at_peak: work.at_peak, dram_bytes: traffic.offchip, ..Activity::default() };
+        let through_cache = traffic.loaded + traffic.stored;
+        activity.compute = block.compute * queue;
+        activity.time.matrix = platform.seconds(work.matrix_cycles * queue / blocks);
+        activity.time.vector = platform.seconds(vector * queue / blocks);
+        activity.time.onchip = ((block.load + block.store) * queue).max(through_cache / self.cache.bandwidth);
+        activity.time.offchip = platform.dram.time(traffic.offchip);
+        activity.busy = pipeline.time.max(activity.time.onchip).max(activity.time.offchip);
+        activity.energy.arithmetic = work.energy;
+        activity.energy.onchip = self.cache.energy * through_cache + self.sm.energy * (through_cache + operands.read);
+        activity.onchip_bytes = pipeline.bytes;
+        Ok((platform.settle(&activity), pipeline))
+    }
+}
+
+fn longest_fold(body: &Body) -> Option<Axis> {
+    body.folded_axes().iter().filter(|&axis| !body.is_derived(axis)).max_by_key(|&axis| body.extent(axis))
+}

@@ -1,0 +1,165 @@
+//! One SM: how many blocks it holds at once, and how well they hide the latency of memory.
+
+use std::fmt;
+
+use fusewright_kernel::Count;
+use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
+
+use crate::file::{Fields, range};
+use crate::platform::Platform;
+use crate::search::TooLarge;
+
+/// The most tiles of one operand that a block has in flight or in use.
+const MOST_STAGES: u8 = 6;
+
+/// The share of the registers that accumulators can have. Addresses and operand fragments need the rest.
+const ACCUMULATOR_SHARE: f64 = 0.75;
+
+/// The most of an SM's memory that is registers, so that a shrunken SM keeps some shared memory.
+const REGISTER_SHARE: f64 = 2.0 / 3.0;
+
+#[derive(Clone, Debug)]
+pub(super) struct Sm {
+    pub overlap: f64,
+    pub energy: JoulesPerByte,
+    onchip_bytes: f64,
+    register_bytes: f64,
+    most_resident: f64,
+    feed: BytesPerSecond,
+    gather_per_cycle: f64,
+}
+
+/// The bytes that one block holds.
+pub(super) struct Needs {
+    /// With one stage.
+    total: f64,
+    accumulators: f64,
+    /// The tiles that a loop loads, which shared memory holds once for each stage.
+    stage: f64,
+}
+
+/// What the mean block asks of an SM that it has to itself.
+pub(super) struct Block {
+    pub compute: Seconds,
+    pub load: Seconds,
+    pub store: Seconds,
+    /// From asking for a tile to its first byte.
+    pub latency: Seconds,
+    /// The trips of its innermost loops.
+    pub steps: f64,
+}
+
+/// How an SM works through its blocks.
+#[derive(Clone, Copy)]
+pub(super) struct Pipeline {
+    pub time: Seconds,
+    /// Held by the resident blocks together.
+    pub bytes: f64,
+    stages: u8,
+    resident: f64,
+}
+
+impl Sm {
+    pub fn read(fields: &mut Fields, platform: &Platform) -> Self {
+        let onchip_bytes = platform.onchip_bytes;
+        Self {
+            onchip_bytes,
+            register_bytes: fields.whole("sm.register_bytes", range::CAPACITY).min(onchip_bytes * REGISTER_SHARE),
+            most_resident: fields.whole("sm.resident_blocks", range::COUNT),
+            feed: Bytes(fields.number("sm.feed_bytes_per_cycle", range::PER_CYCLE)) / platform.seconds(1.0),
+            gather_per_cycle: fields.number("sm.gather_elements_per_cycle", range::PER_CYCLE),
+            overlap: fields.number("sm.overlap", range::SHARE),
+            energy: JoulesPerByte(fields.number("sm.energy_j_per_byte", range::ENERGY)),
+        }
+    }
+
+    /// The time that bytes take between the cache and one SM.
+    pub fn feeding(&self, bytes: Bytes) -> Seconds {
+        bytes / self.feed
+    }
+
+    /// The cycles that loading elements one by one takes.
+    pub fn gathering(&self, elements: f64) -> f64 {
+        elements / self.gather_per_cycle
+    }
+
+    /// What a block holds, if one fits.
+    pub fn needs(&self, count: &Count) -> Result<Needs, TooLarge> {
+        let footprint = count.footprint;
+        let bytes = |transfer: &fusewright_kernel::Transfer| transfer.tile_bytes() as f64;
+        let looped: f64 = count.transfers.iter().filter(|t| t.is_pipelined && !t.is_store).map(bytes).sum();
+        let stored = count.transfers.iter().filter(|t| t.is_store).map(bytes).fold(0.0, f64::max);
+        let needs = Needs {
+            total: stored.max(footprint.total as f64),
+            accumulators: footprint.accumulators as f64,
+            stage: looped.min(footprint.inputs as f64 + footprint.weights as f64),
+        };
+        let load = self.load(&needs, 1);
+        if load <= 1.0 { Ok(needs) } else { Err(TooLarge(load)) }
+    }
+
+    /// The occupancy: the blocks that fit at once, though never none.
+    pub fn resident(&self, needs: &Needs, stages: u8) -> f64 {
+        self.load(needs, stages).recip().floor().clamp(1.0, self.most_resident)
+    }
+
+    /// The fastest way through a queue of blocks. More stages hide more latency, and leave room for fewer blocks.
+    pub fn pipeline(&self, needs: &Needs, block: &Block, queue: f64) -> Pipeline {
+        let with = |stages: u8| {
+            let resident = self.resident(needs, stages).min(queue);
+            let time = block.waves(stages, resident, queue);
+            Pipeline { time, bytes: needs.with(stages) * resident, stages, resident }
+        };
+        let useful = |&stages: &u8| f64::from(stages) <= block.steps && self.load(needs, stages) <= 1.0;
+        let deeper = (2..=MOST_STAGES).take_while(useful).map(with);
+        deeper.fold(with(1), |best, next| if next.time < best.time { next } else { best })
+    }
+
+    /// The share that one block takes of whichever is scarcest: all memory, registers, or shared memory.
+    fn load(&self, needs: &Needs, stages: u8) -> f64 {
+        let registers = needs.accumulators / (self.register_bytes * ACCUMULATOR_SHARE);
+        let shared = needs.stage * f64::from(stages) / (self.onchip_bytes - self.register_bytes);
+        (needs.with(stages) / self.onchip_bytes).max(registers).max(shared)
+    }
+}
+
+impl Needs {
+    fn with(&self, stages: u8) -> f64 {
+        self.total + self.stage * f64::from(stages - 1)
+    }
+}
+
+impl Block {
+    /// The time for a queue of blocks, `resident` at a time. One block's stalls hide behind the others' work.
+    fn waves(&self, stages: u8, resident: f64, queue: f64) -> Seconds {
+        let (alone, busy) = (self.alone(stages), self.compute.max(self.load + self.store));
+        // The last block of a wave still has its store to do, and the first had to wait for its first tile.
+        let ramp = self.load / self.steps + self.store;
+        let wave = |blocks: f64| alone.max(busy * blocks);
+        let full = (queue / resident).floor();
+        let tail = queue - full * resident;
+        let waves = wave(resident) * full + if tail > 0.0 { wave(tail) } else { Seconds(0.0) };
+        // The very first wait for memory is part of the launch.
+        (waves - self.latency).max((self.compute * queue + ramp).max(busy * queue))
+    }
+
+    /// From a block's start to its end, on an empty SM.
+    fn alone(&self, stages: u8) -> Seconds {
+        let first = self.latency + self.load / self.steps;
+        if stages == 1 {
+            return first * self.steps + self.compute + self.store;
+        }
+        // While one stage is in use, the others are in flight.
+        let waiting = first * ((self.steps - 1.0) / f64::from(stages - 1));
+        first + self.compute.max(self.load).max(waiting) + self.store
+    }
+}
+
+impl fmt::Display for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.stages > 1 {
+            write!(f, "{} stages, ", self.stages)?;
+        }
+        write!(f, "{} block{} per SM", self.resident, if self.resident > 1.0 { "s" } else { "" })
+    }
+}

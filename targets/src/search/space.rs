@@ -1,0 +1,290 @@
+//! The plans that a search considers for one body.
+//!
+//! Axes that play the same part in every store and fold form a *group*, such as the pixels of a convolution. A search
+//! chooses only the volume of each group's tile, from the ladder 1, 2, 3, 4, 6, 8, 12..., and the volume is laid
+//! out from the group's minor axis outward. So a body of any rank has a handful of choices, and an epilogue adds none.
+
+use fusewright_kernel::{Axis, AxisSet, Body, Plan, ProductAxes, Walk};
+use itertools::Itertools;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Habits, Seed};
+
+/// The most groups. Any further axes join the last.
+pub(super) const GROUPS: usize = 12;
+
+/// The rungs between one volume and its double.
+pub(super) const OCTAVE: i8 = 2;
+
+/// One plan of a space.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Point {
+    /// By group, the volume's place on the ladder.
+    pub rungs: [i8; GROUPS],
+    /// The position of the loop order.
+    pub order: u8,
+    /// Whether tiles of pixels are squarish blocks that divide the image, not strips.
+    pub blocky: bool,
+}
+
+pub(super) struct Space<'a> {
+    body: &'a Body,
+    habits: &'a Habits<'a>,
+    groups: SmallVec<[Group; 6]>,
+    orders: SmallVec<[Order; 3]>,
+    taps: AxisSet,
+}
+
+struct Group {
+    /// From the minor axis outward.
+    axes: SmallVec<[Axis; 4]>,
+    role: Role,
+    is_parallel: bool,
+    /// The rung at which one tile covers the group.
+    top: i8,
+}
+
+/// What a group is to a body. Parallel loops nest in this order unless the search finds a better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    /// The batch of a product, and every axis of a body that has none.
+    Plain,
+    Rows,
+    Columns,
+    Depth,
+    /// Tiling it repeats a fold, as along the row of a softmax, or widens a halo.
+    Whole,
+}
+
+struct Order {
+    axes: SmallVec<[Axis; 12]>,
+    /// How many of the first may be spread.
+    spreadable: usize,
+}
+
+impl<'a> Space<'a> {
+    pub fn new(body: &'a Body, habits: &'a Habits<'a>) -> Self {
+        let products: SmallVec<[ProductAxes; 2]> = body.products().collect();
+        let taps = products.iter().map(|product| product.taps).collect();
+        let walks = body.walks();
+        let minor_first = walks.iter().flat_map(|walk| &walk.axes).copied();
+        let ranked: SmallVec<[Axis; 32]> = AxisSet::iter(taps).chain(minor_first).collect();
+        let parallel = body.parallel_axes();
+        let group = |set: AxisSet| {
+            let mut axes: SmallVec<[Axis; 4]> = set.iter().collect();
+            axes.sort_by_key(|axis| ranked.iter().position(|ranked| ranked == axis).unwrap_or(usize::MAX));
+            let top = rung_covering(axes.iter().fold(1, |volume, &axis| body.extent(axis).saturating_mul(volume)));
+            // Rounding down at each axis can leave the last a little short.
+            let top = top + i8::from(axes.len() > 1);
+            Group { axes, role: role(body, &products, set), is_parallel: set.meets(parallel), top }
+        };
+        let groups = partition(body, &products, &walks).into_iter().map(group).sorted_by_key(|group| group.role);
+        let mut space = Self { body, habits, groups: groups.collect(), orders: SmallVec::new(), taps };
+        space.orders = space.orders();
+        space
+    }
+
+    pub fn groups(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// The point nearest to a family's usual tile.
+    pub fn seed(&self, seed: &Seed) -> Point {
+        let mut point = Point::default();
+        let mut left = rung_covering(seed.elements);
+        // Smaller groups go first, and leave what they cannot use to the larger.
+        let by_size = self.groups.iter().enumerate().sorted_by_key(|(_, group)| (group.role == Role::Plain, group.top));
+        let mut sharing = self.groups.iter().filter(|group| group.role == Role::Plain).count() as i8;
+        for (position, group) in by_size {
+            let wanted = match group.role {
+                Role::Rows => rung_covering(seed.rows),
+                Role::Columns => rung_covering(seed.columns),
+                Role::Depth => rung_covering(seed.depth * self.volume_of_taps(group)),
+                Role::Whole => rung_covering(self.habits.capacity as usize),
+                Role::Plain => {
+                    sharing -= 1;
+                    (left / (sharing + 1) - 1).max(0) | i8::from(left > 0)
+                }
+            };
+            point.rungs[position] = wanted.min(group.top);
+            if group.role != Role::Depth {
+                left = (left - point.rungs[position] + 1).clamp(0, left);
+            }
+        }
+        point
+    }
+
+    /// The point with one group's volume moved along the ladder, unless it is already at that end.
+    pub fn moved(&self, mut point: Point, group: usize, rungs: i8) -> Option<Point> {
+        let before = point.rungs[group];
+        point.rungs[group] = before.saturating_add(rungs).clamp(0, self.groups[group].top);
+        (point.rungs[group] != before).then_some(point)
+    }
+
+    /// The points of the same volumes in other loop orders and shapes.
+    pub fn variants(&self, point: Point) -> impl Iterator<Item = Point> + use<> {
+        let has_pixels = self.groups.iter().any(|group| self.is_pixels(group));
+        let reshaped = has_pixels.then_some(Point { blocky: !point.blocky, ..point });
+        let Point { rungs, blocky, .. } = point;
+        (0..self.orders.len() as u8).map(move |order| Point { rungs, order, blocky }).chain(reshaped)
+    }
+
+    /// Makes `plan` the plan at this point.
+    pub fn write(&self, point: Point, plan: &mut Plan) {
+        for (group, &rung) in self.groups.iter().zip(&point.rungs) {
+            let volume = if rung == group.top { usize::MAX } else { volume_at(rung) };
+            group.axes.iter().for_each(|axis| plan.tiles[axis.index()] = 1);
+            let left = if point.blocky && self.is_pixels(group) { self.block(group, volume, plan) } else { volume };
+            self.fill(group, left, plan);
+        }
+        let order = &self.orders[usize::from(point.order)];
+        plan.order.clone_from(&order.axes);
+        plan.spread = order.spreadable;
+        if let Some(wanted) = self.habits.blocks {
+            let blocks = order.axes[..order.spreadable].iter().scan(1.0, |blocks, &axis| {
+                Some(std::mem::replace(blocks, *blocks * plan.trips(self.body, axis) as f64))
+            });
+            plan.spread = blocks.take_while(|&blocks| blocks < wanted).count();
+        }
+    }
+
+    /// Grows the tiles by `left` in all, each axis to its extent before the next.
+    fn fill(&self, group: &Group, mut left: usize, plan: &mut Plan) {
+        for (position, &axis) in group.axes.iter().enumerate() {
+            let (extent, tile) = (self.body.extent(axis), &mut plan.tiles[axis.index()]);
+            let room = tile.saturating_mul(left);
+            if room >= extent {
+                (*tile, left) = (extent, if left == usize::MAX { left } else { room / extent });
+                continue;
+            }
+            let is_aligned = group.role == Role::Depth || position == 0;
+            let size = if group.role == Role::Depth { volume_at(rung_covering(room + 1) - 1) } else { room };
+            let quantum = if is_aligned && size >= self.habits.quantum { self.habits.quantum } else { 1 };
+            // The least tile that makes no more trips leaves the least overhang.
+            *tile = size.min(extent.div_ceil(extent.div_ceil(size)).next_multiple_of(quantum));
+            return;
+        }
+    }
+
+    /// Doubles the tiles in turn while they divide their axes, and returns the part of `volume` that is left.
+    fn block(&self, group: &Group, mut volume: usize, plan: &mut Plan) -> usize {
+        loop {
+            let divides = |axis: &&Axis| self.body.extent(**axis).is_multiple_of(2 * plan.tile(**axis));
+            match group.axes.iter().filter(divides).min_by_key(|&&axis| plan.tile(axis)) {
+                Some(axis) if volume > 1 && volume < usize::MAX => plan.tiles[axis.index()] *= 2,
+                _ => return volume,
+            }
+            volume /= 2;
+        }
+    }
+
+    fn is_pixels(&self, group: &Group) -> bool {
+        group.role == Role::Rows && group.axes.len() > 1 && !self.taps.is_empty()
+    }
+
+    fn volume_of_taps(&self, group: &Group) -> usize {
+        let taps = group.axes.iter().filter(|&&axis| self.taps.contains(axis));
+        taps.fold(1, |volume: usize, &axis| volume.saturating_mul(self.body.extent(axis)).min(1 << 16)).isqrt()
+    }
+
+    /// A loop over a `Whole` group is innermost and stays within a block, so that the fold is not repeated.
+    /// A grid may spread it all the same; nested loops may instead swap which operand stays put.
+    fn orders(&self) -> SmallVec<[Order; 3]> {
+        let parallel = || self.groups.iter().filter(|group| group.is_parallel);
+        let kept: usize = parallel().filter(|group| group.role == Role::Whole).map(|group| group.axes.len()).sum();
+        let order = |key: fn(Role) -> Role| {
+            let nested = parallel().sorted_by_key(|group| key(group.role));
+            let axes = nested.flat_map(|group| group.axes.iter().rev().copied());
+            let units = self.body.parallel_axes().iter().filter(|&axis| self.body.extent(axis) == 1);
+            let axes: SmallVec<_> = units.chain(axes).collect();
+            Order { spreadable: axes.len() - kept, axes }
+        };
+        let mut orders: SmallVec<[Order; 3]> = smallvec![order(|role| role)];
+        let has = |role| parallel().any(|group| group.role == role);
+        if self.habits.blocks.is_none() && kept > 0 {
+            orders.push(Order { axes: orders[0].axes.clone(), spreadable: orders[0].axes.len() });
+        } else if self.habits.blocks.is_some() && has(Role::Rows) && has(Role::Columns) {
+            orders.push(order(|role| if role == Role::Rows { Role::Depth } else { role }));
+        }
+        orders
+    }
+}
+
+/// Splits the tileable axes into sets that no store, fold or product tells apart.
+fn partition(body: &Body, products: &[ProductAxes], walks: &[Walk]) -> SmallVec<[AxisSet; 6]> {
+    let tileable = (body.parallel_axes() | body.folded_axes()).iter();
+    let all: AxisSet = tileable.filter(|&axis| !body.is_derived(axis) && body.extent(axis) > 1).collect();
+    let mut sets: SmallVec<[AxisSet; 6]> = Some(all).filter(|all| !all.is_empty()).into_iter().collect();
+    let refine = |sets: &mut SmallVec<[AxisSet; 6]>, by: AxisSet| {
+        for position in 0..sets.len() {
+            let set = sets[position];
+            if set.meets(by) && !set.is_subset(by) && sets.len() < GROUPS {
+                sets[position] = set - by;
+                sets.push(set & by);
+            }
+        }
+    };
+    let parts = products.iter().flat_map(|product| [product.batch, product.rows, product.columns]);
+    let cuts = std::iter::once(body.parallel_axes()).chain(parts).chain(body.scopes());
+    cuts.for_each(|axes| refine(&mut sets, body.bases(axes)));
+    // A transpose needs length along two minor axes, so the second gets a volume of its own.
+    if let Some(largest) = walks.first().filter(|_| products.is_empty()) {
+        let comparable = walks.iter().filter(|walk| !walk.is_weight && walk.bytes >= largest.bytes / 4);
+        for &minor in comparable.filter_map(|walk| walk.axes.first()) {
+            let set = sets.iter().copied().find(|set| set.contains(minor)).unwrap_or_default();
+            if largest.axes.iter().find(|&&axis| set.contains(axis)).is_some_and(|&leader| leader != minor) {
+                refine(&mut sets, minor.into());
+            }
+        }
+    }
+    sets
+}
+
+/// The part that a group plays in the last product that has it.
+fn role(body: &Body, products: &[ProductAxes], set: AxisSet) -> Role {
+    let spans = |product: &ProductAxes| body.bases(product.batch | product.rows | product.columns | product.depth);
+    let is_parallel = set.meets(body.parallel_axes());
+    let repeats_a_fold = set.meets(body.folded_axes()) || products.iter().any(|product| !spans(product).meets(set));
+    let Some(last) = products.iter().rev().find(|product| spans(product).meets(set)) else {
+        return if is_parallel && repeats_a_fold { Role::Whole } else { Role::Plain };
+    };
+    match () {
+        () if is_parallel && repeats_a_fold => Role::Whole,
+        () if set.is_subset(last.taps) => Role::Whole,
+        () if set.meets(body.bases(last.depth)) && !is_parallel => Role::Depth,
+        () if !is_parallel => Role::Whole,
+        () if set.meets(body.bases(last.batch)) => Role::Plain,
+        () if set.meets(body.bases(last.rows)) => Role::Rows,
+        () => Role::Columns,
+    }
+}
+
+/// 1, 2, 3, 4, 6, 8, 12...
+fn volume_at(rung: i8) -> usize {
+    match rung {
+        ..=0 => 1,
+        _ if rung % 2 == 1 => 2 << (rung / 2),
+        _ => 3 << (rung / 2 - 1),
+    }
+}
+
+/// The lowest rung whose volume is at least this, or the highest that has a volume.
+fn rung_covering(volume: usize) -> i8 {
+    let bits = (volume.clamp(1, 1 << (usize::BITS - 4)) - 1).checked_ilog2().map_or(0, |log| log + 1) as i8;
+    let rung = (2 * bits - 1).max(0);
+    if rung > 1 && volume_at(rung - 1) >= volume { rung - 1 } else { rung }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rung_covers_its_volume_and_the_rung_below_does_not() {
+        assert_eq!((0..8).map(volume_at).collect_vec(), [1, 2, 3, 4, 6, 8, 12, 16]);
+        for volume in (2..200).chain([1 << 30]) {
+            let rung = rung_covering(volume);
+            assert!(volume_at(rung - 1) < volume && volume <= volume_at(rung), "{volume}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Systolic arrays, as in a TPU: each core steps through windows of its operands, which DMA brings into a scratchpad.
+//!
+//! The search chooses the windows and the loop order; for each the model chooses whether to double-buffer, and which
+//! operand of each product stays in the arrays.
+
+mod mxu;
+mod tiling;
+
+use std::sync::Arc;
+
+use fusewright_graph::{Dims, TensorType};
+use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
+use fusewright_kernel::{Body, Count, Launch, Refusal, Request};
+use itertools::Itertools;
+
+use self::mxu::Mxus;
+use self::tiling::Tiling;
+use crate::file::{Fields, range};
+use crate::platform::{Activity, Platform, Windows, buffering, operand_type, overlapped, width};
+use crate::product::Shape;
+use crate::search::{Habits, Priced, Seed, TooLarge, search};
+
+const SEEDS: [Seed; 3] = [
+    Seed { rows: 1024, columns: 1024, depth: 1024, elements: 1 << 19 },
+    Seed { rows: 512, columns: 512, depth: 4096, elements: 1 << 19 },
+    Seed { rows: 256, columns: 256, depth: 512, elements: 1 << 16 },
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Systolic {
+    pub platform: Platform,
+    mxus: Mxus,
+    tiling: Tiling,
+    /// Of one core's scratchpad.
+    bandwidth: BytesPerSecond,
+    energy: JoulesPerByte,
+    /// The fixed cost of moving on to the next windows.
+    step: Seconds,
+}
+
+impl Systolic {
+    pub fn read(fields: &mut Fields, mut platform: Platform) -> Self {
+        let bandwidth = BytesPerSecond(fields.number("vmem.bandwidth_bytes_per_s", range::BANDWIDTH));
+        let energy = JoulesPerByte(fields.number("vmem.energy_j_per_byte", range::ENERGY));
+        let step = Seconds(fields.number("vmem.step_s", range::DELAY));
+        let (tiling, mxus) = (Tiling::read(fields), Mxus::read(fields));
+        platform.macs_per_cycle = mxus.macs_per_cycle();
+        Self { platform, mxus, tiling, bandwidth, energy, step }
+    }
+
+    pub fn native_tile(&self) -> [usize; 2] {
+        self.tiling.shape()
+    }
+
+    pub fn least_padded_order(&self, ty: &TensorType) -> Option<Dims> {
+        self.tiling.least_padded_order(ty)
+    }
+
+    pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Launch, Refusal> {
+        let (quantum, blocks) = (self.tiling.shape()[1], Some(self.platform.cores));
+        let habits = Habits { seeds: &SEEDS, quantum, blocks, capacity: self.platform.onchip_bytes };
+        let minor_extents = body.buffers().iter().map(tiling::minor_extents).collect_vec();
+        let mut found = search(body, request, &habits, |count| self.price(count, &minor_extents, request))?;
+        let mut launch = Launch::new(Arc::clone(body), found.plan.clone(), found.cost);
+        let double_buffered = found.choices;
+        let count = found.count();
+        let work = self.work(count, request);
+        let held = work.matrix_products(count).map(|product| self.mxus.best(Shape::of(product, count)).0);
+        let held = held.map(|held| format!("{held}-stationary")).unique();
+        launch.mapping = held.chain(buffering(double_buffered, count)).join(", ");
+        launch.warnings = self.platform.types.warnings(count, request);
+        Ok(launch)
+    }
+
+    fn work(&self, count: &Count, request: &Request) -> crate::platform::Work {
+        let on_matrix = |product: &_| self.mxus.best(Shape::of(product, count)).1;
+        self.platform.work(count, request, self.tiling.elements(), on_matrix)
+    }
+
+    /// The cost, and whether windows are double-buffered.
+    fn price(&self, count: &Count, minor_extents: &[[u64; 2]], request: &Request) -> Priced<bool> {
+        let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
+        let [single, double] = self.footprints(count, minor_extents);
+        if single > platform.onchip_bytes {
+            return Err(TooLarge(single / platform.onchip_bytes));
+        }
+        let double_buffered = double <= platform.onchip_bytes;
+        let waste = |t: &fusewright_kernel::Transfer| self.tiling.waste(t, minor_extents[t.buffer], &platform.dram);
+        let windows = Windows::of(count, platform.cores.min(blocks), waste);
+
+        // The busiest core's share of all the work.
+        let share = (blocks / platform.cores).ceil() / blocks;
+        let work = self.work(count, request);
+        let vector = platform.vector.cycles(work.slots) * self.tiling.lane_padding(count);
+        let steps = self.step * (count.tiles as f64 * share - 1.0).max(0.0);
+        let scratchpad = windows.traffic * 2.0 + work.matrix_products(count).map(|p| self.streamed(p, count)).sum();
+
+        let mut activity = Activity { at_peak: work.at_peak, dram_bytes: windows.traffic, ..Activity::default() };
+        activity.time.matrix = platform.seconds(work.matrix_cycles * share);
+        activity.time.vector = platform.seconds(vector * share);
+        activity.time.onchip = scratchpad * share / self.bandwidth;
+        activity.time.offchip = platform.dram.time(windows.traffic);
+        activity.compute = platform.seconds(overlapped(work.matrix_cycles, vector, self.mxus.overlap) * share) + steps;
+        activity.busy = windows.around(activity.compute.max(activity.time.onchip), double_buffered, &platform.dram);
+        activity.energy.arithmetic = work.energy;
+        activity.energy.onchip = self.energy * scratchpad;
+        activity.onchip_bytes = if double_buffered { double } else { single };
+        Ok((platform.settle(&activity), double_buffered))
+    }
+
+    /// The scratchpad needed with one buffer for each window, and with two for each that moves.
+    fn footprints(&self, count: &Count, minor_extents: &[[u64; 2]]) -> [f64; 2] {
+        let (mut single, mut second) = (count.footprint.total as f64, 0.0);
+        for transfer in &count.transfers {
+            let bytes = transfer.tile_bytes() as f64;
+            let padded = bytes * self.tiling.window_padding(transfer, minor_extents[transfer.buffer]);
+            // The count's footprint has the loads, without their padding.
+            single += if transfer.is_store { padded } else { padded - bytes };
+            second += if transfer.elements.visits > 1 { padded } else { 0.0 };
+        }
+        [single, single + second]
+    }
+
+    /// The bytes between the scratchpad and the arrays. The streamed operand passes once for each strip of the held
+    /// one that a core's arrays take together, and 32-bit sums go in and out once a step.
+    fn streamed(&self, product: &fusewright_kernel::Product, count: &Count) -> Bytes {
+        let (tile, macs) = (Shape::of(product, count), product.macs.total as f64);
+        let operands = macs / tile.rows + macs / tile.columns.min(self.mxus.columns());
+        Bytes(operands * width(operand_type(product)) + 2.0 * 4.0 * macs / tile.depth)
+    }
+}
