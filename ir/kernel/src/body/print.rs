@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use itertools::Itertools;
 
-use super::{Access, Body, Fold, Node, Term, Value, Write};
+use super::{Access, Body, Fold, Node, Store, Term, Value, Write};
 use crate::affine::Affine;
 
 impl Display for Body {
@@ -21,11 +21,17 @@ impl Display for Body {
         for value in self.values() {
             writeln!(f, "{value}: {}{:?} = {}", self.facts(value).dtype, self.facts(value).axes, self.node(value))?;
         }
-        self.stores.iter().try_for_each(|store| match store.write {
-            Write::Plain => writeln!(f, "store {} = {}", store.access, store.value),
-            Write::Scatter(None) => writeln!(f, "scatter {} = {}", store.access, store.value),
-            Write::Scatter(Some(reducer)) => writeln!(f, "scatter {} = {reducer} with {}", store.access, store.value),
-        })
+        self.stores.iter().try_for_each(|store| writeln!(f, "{store}"))
+    }
+}
+
+impl Display for Store {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.write {
+            Write::Plain => write!(f, "store {} = {}", self.access, self.value),
+            Write::Scatter(None) => write!(f, "scatter {} = {}", self.access, self.value),
+            Write::Scatter(Some(reducer)) => write!(f, "scatter {} = {reducer} with {}", self.access, self.value),
+        }
     }
 }
 
@@ -33,7 +39,8 @@ impl Display for Node {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Load(access) => write!(f, "load {access}"),
-            Self::Constant(dtype, value) => write!(f, "{:?}", value.to_f64(*dtype)),
+            Self::Constant(dtype, value) if dtype.is_float() => write!(f, "{:?}", value.as_float()),
+            Self::Constant(dtype, value) => write!(f, "{}", value.to_f64(*dtype)),
             Self::Index(_, index) => write!(f, "{index}"),
             Self::Map(op, operands) => write!(f, "{} {}", op.name(), operands.iter().format(", ")),
             Self::Fold(fold) => fold.fmt(f),

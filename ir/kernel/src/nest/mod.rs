@@ -7,6 +7,7 @@
 //! - An element-wise value that is consumed on the spot passes through registers, and has no buffer.
 
 mod place;
+mod print;
 mod steps;
 
 use smallvec::SmallVec;

@@ -3,7 +3,17 @@
 use fastrand::Rng;
 use fusewright_graph::testing::assert_close;
 use fusewright_graph::{Graph, Id, Op, Tensor, evaluate};
-use fusewright_kernel::{Body, BufferKind, Counter, Kernel, Layout, Memory, Plan, execute};
+use fusewright_kernel::{Body, BufferKind, BuildError, Counter, Kernel, Layout, Memory, Plan, execute, is_fusible};
+use fusewright_lang::dsl;
+
+/// A program in the language, and all of it as one kernel that stores its outputs.
+pub fn fuse_all(source: &str) -> (Graph, Result<Kernel, BuildError>, Vec<Id>) {
+    let graph = dsl::lower("case.fw", source, &dsl::Options::default(), &mut dsl::NoImports).unwrap().graph;
+    let roots: Vec<_> = graph.outputs().iter().map(|output| output.value).collect();
+    let ops: Vec<_> = graph.ids().filter(|&id| is_fusible(&graph[id].op)).collect();
+    let kernel = Kernel::build(&graph, &ops, &roots);
+    (graph, kernel, roots)
+}
 
 /// The interpreter's value for every node.
 pub fn all_values(graph: &Graph, arguments: &[Tensor]) -> Vec<Tensor> {

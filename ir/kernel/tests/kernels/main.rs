@@ -1,4 +1,6 @@
 //! Holds the count to the executor, and the executor to the interpreter.
 
+mod chosen;
+mod counts;
 mod harness;
 mod random;

@@ -1,0 +1,88 @@
+//! Each program in `cases` as one kernel: its body and one nest as a snapshot, and its values under random plans.
+
+use fastrand::Rng;
+use fusewright_graph::testing::random_arguments;
+use fusewright_kernel::{BuildError, Plan};
+
+use crate::harness::{Trial, all_values, fuse_all};
+
+#[test]
+fn chosen_kernels() {
+    insta::glob!("cases/*.fw", |path| {
+        let source = std::fs::read_to_string(path).unwrap();
+        let (graph, kernel, roots) = &fuse_all(&source);
+        let kernel = kernel.as_ref().unwrap();
+        let values = &all_values(graph, &random_arguments(graph, 0));
+        let trial = Trial { graph, values, kernel, roots, name: &source };
+        let best = kernel.body.online().unwrap_or_else(|| kernel.body.clone()).skipping_masked_tiles();
+        let rng = &mut Rng::with_seed(0);
+        for round in 0..40 {
+            trial.run(&kernel.body, round % 2 == 0, rng);
+            trial.run(&best, round % 2 == 0, rng);
+        }
+
+        let mut plan = Plan::whole(&best);
+        for axis in (best.parallel_axes() | best.folded_axes()).iter().filter(|&axis| best.extent(axis) > 8) {
+            plan.tiles[axis.index()] = 4;
+        }
+        plan.spread = 1;
+        insta::assert_snapshot!(format!("{source}\n{best}\n{}", plan.outline(&best)));
+    });
+}
+
+fn refusal(parameters: &str, statements: &str) -> BuildError {
+    fuse_all(&format!("fn main({parameters}) {{ {statements} }}")).1.unwrap_err()
+}
+
+#[test]
+fn a_gather_cannot_compute_its_table() {
+    assert_eq!(refusal("x: f32[9, 4], ids: i32[3]", "return embedding(ids, exp(x));"), BuildError::ComputedTable);
+}
+
+#[test]
+fn a_kernel_cannot_read_what_it_updates() {
+    let parameters = "x: f32[9], block: f32[2], at: i32";
+    assert_eq!(refusal(parameters, "return exp(update(x, block, [at]));"), BuildError::ReadsOwnUpdate);
+    assert_eq!(refusal(parameters, "return update(x, x[:2], [at]);"), BuildError::ReadsOwnUpdate);
+}
+
+#[test]
+fn a_kernel_of_too_many_axes_is_refused() {
+    let chain = "for i in 0..40 { x = max_pool1d(x, 2, stride=1); } return x;";
+    assert_eq!(refusal("x: f32[1, 1, 64]", chain), BuildError::TooLarge);
+}
+
+/// Whether `expression` of an 8x8 `x`, its indices `q` and `k`, and `v`, goes online, and whether it skips tiles.
+fn shortcuts(expression: &str) -> (bool, bool) {
+    let indices = "let q, k = iota(8)[:, None], iota(8);";
+    let source = format!("fn main(x: f32[8, 8], v: f32[8, 3], at: i32) {{ {indices} return {expression}; }}");
+    let body = fuse_all(&source).1.unwrap().body;
+    (body.online().is_some(), body.clone().skipping_masked_tiles() != body)
+}
+
+#[test]
+fn only_a_term_that_factors_goes_online() {
+    assert!(shortcuts("exp(x - max(x, axis=1, keepdims=true)) @ v").0);
+    for refused in [
+        "relu(x - max(x, axis=1, keepdims=true)) @ v",
+        "exp(x - max(2 * x, axis=1, keepdims=true)) @ v",
+        "(exp(x - max(x, axis=1, keepdims=true)) + 1) @ v",
+        "square(exp(x - max(x, axis=1, keepdims=true))) @ v",
+        "exp(x - max(x, axis=0, keepdims=true)) @ v",
+    ] {
+        assert!(!shortcuts(refused).0, "{refused}");
+    }
+}
+
+#[test]
+fn only_a_static_mask_that_leaves_each_row_a_key_skips_tiles() {
+    for skipped in
+        ["q >= k, x, -inf", "k > q, -1e30, x", "(q >= k) & (q - k < 3), x, -inf", "(q >= k) & (k < at), x, -inf"]
+    {
+        assert!(shortcuts(&format!("softmax(where({skipped})) @ v")).1, "{skipped}");
+    }
+    for kept in ["q > k, x, -inf", "k <= at, x, -inf", "q >= k, x, -5", "q >= k, x, 0", "(q >= k) & (k < at), x, -1e30"]
+    {
+        assert!(!shortcuts(&format!("softmax(where({kept})) @ v")).1, "{kept}");
+    }
+}
