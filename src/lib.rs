@@ -1,1 +1,35 @@
 //! A tensor compiler that estimates latency and energy on GPUs, TPUs and NPUs.
+//!
+//! Load a [`Model`], choose a [chip](load_chip), and compile. The result gives a [`Report`], and can be run.
+//!
+//! ```
+//! use fusewright::{LoadOptions, Model, Options, load_chip};
+//!
+//! let text = "dim n = 64; fn main(x: f16[n, n]) { weight w: f16[n, n]; return relu(x @ w); }";
+//! let model = Model::parse("layer.fw", text, &LoadOptions::default().with_dim("n", 1024))?;
+//! let report = model.compile(&load_chip("h100", &[])?, &Options::default())?.report();
+//! assert_eq!((report.macs, report.kernel_count), (1 << 30, 1));
+//! # Ok::<(), fusewright::Error>(())
+//! ```
+//!
+//! This crate does all the project's I/O. Bad input gives an [`Error`], never a panic.
+
+mod chip;
+mod error;
+mod file;
+mod model;
+pub mod report;
+pub mod tensors;
+
+pub use chip::load_chip;
+pub use error::{Error, Fault};
+pub use fusewright_graph as graph;
+pub use fusewright_kernel::{Counted, Numerics, Target};
+pub use fusewright_lang::Diagnostic;
+pub use fusewright_lang::dsl::Options as LoadOptions;
+pub use fusewright_passes::{Fusion, LayoutMode, Options};
+pub use fusewright_targets::Chip;
+pub use model::{Compiled, Model};
+pub use report::Report;
+
+type Result<T, E = Error> = std::result::Result<T, E>;

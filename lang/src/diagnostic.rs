@@ -210,7 +210,7 @@ impl Label {
 }
 
 /// At most `limit` characters of a text, with none that a terminal would act on.
-fn printable(text: &str, limit: usize) -> String {
+pub fn printable(text: &str, limit: usize) -> String {
     let harmless = |character: char| match character {
         '\t' | '\n' | '\r' => ' ',
         '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
@@ -219,7 +219,7 @@ fn printable(text: &str, limit: usize) -> String {
     };
     match text.chars().nth(limit) {
         None => text.chars().map(harmless).collect(),
-        Some(_) => text.chars().take(limit - 3).map(harmless).chain("...".chars()).collect(),
+        Some(_) => text.chars().take(limit.saturating_sub(3)).map(harmless).chain("...".chars()).collect(),
     }
 }
 

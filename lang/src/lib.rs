@@ -10,7 +10,7 @@ pub mod ir;
 use fusewright_graph::Graph;
 use indexmap::IndexMap;
 
-pub use diagnostic::{Diagnostic, Label, SourceFile, nearest};
+pub use diagnostic::{Diagnostic, Label, SourceFile, nearest, printable};
 
 /// What a front end makes of a file.
 #[derive(Clone, Debug, Default)]

@@ -1,0 +1,57 @@
+//! The `fusewright` command, which `docs/cli.md` describes.
+//!
+//! Each command returns its text, and only `main` prints it: a command that fails prints nothing but its error.
+
+mod check;
+mod compile;
+mod opt;
+mod options;
+mod output;
+mod run;
+mod screen;
+mod targets;
+mod text;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use fusewright::{Error, Fault};
+
+/// Compiles tensor programs, and estimates their latency and energy on GPUs, TPUs and NPUs.
+#[derive(Parser)]
+#[command(name = "fusewright", version, after_help = "Try: fusewright compile examples/resnet50.fw -t tpu-v5e")]
+enum Command {
+    Compile(compile::Compile),
+    Check(check::Check),
+    Run(run::Run),
+    Opt(opt::Opt),
+    Targets(targets::Targets),
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+fn main() -> ExitCode {
+    let text = match Command::parse() {
+        Command::Compile(command) => command.execute(),
+        Command::Check(command) => command.execute(),
+        Command::Run(command) => command.execute(),
+        Command::Opt(command) => command.execute(),
+        Command::Targets(command) => command.execute(),
+    };
+    match text.and_then(|text| print(&text)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::message(&error.render(true));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A reader that has seen enough and closes the pipe, as `head` does, is no error.
+fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Fault::Write(cause).at("standard output")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,82 @@
+//! The options that several commands share.
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use fusewright::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Options, load_chip};
+use strum::VariantNames;
+
+use crate::Result;
+
+/// Which program to read.
+#[derive(Args)]
+pub struct Source {
+    /// The program: .fw (the language) or .fwir (printed IR)
+    file: PathBuf,
+    /// Binds a named dimension; repeatable
+    #[arg(long = "dim", value_name = "NAME=N", value_parser = dim)]
+    dims: Vec<(String, i64)>,
+}
+
+/// How to compile it.
+#[derive(Args)]
+pub struct Tuning {
+    /// Overrides one field of the chip; repeatable
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
+    overrides: Vec<(String, String)>,
+    /// How kernels are chosen: one an operation, by priority fusion, or by equality saturation
+    #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<Fusion>())]
+    fusion: Fusion,
+    /// Whether to choose layouts, or keep every tensor as written
+    #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<LayoutMode>())]
+    layout: LayoutMode,
+    /// Whether intermediates may be reassociated and kept wider, or every rounding is kept
+    #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<Numerics>())]
+    numerics: Numerics,
+    /// The trip count to assume for a loop whose own is unknown
+    #[arg(long, value_name = "N")]
+    trips: Option<u64>,
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Model> {
+        let options = self.dims.iter().fold(LoadOptions::default(), |all, (name, value)| all.with_dim(name, *value));
+        Model::load(&self.file, &options)
+    }
+}
+
+impl Tuning {
+    pub fn chip(&self, target: &str) -> Result<Chip> {
+        load_chip(target, &self.overrides)
+    }
+
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.fusion = self.fusion;
+        options.layout = self.layout;
+        options.numerics = self.numerics;
+        options.trips = self.trips;
+        options
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("expected a name, `=` and a value")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn dim(text: &str) -> Result<(String, i64), String> {
+    let (name, value) = setting(text)?;
+    Ok((name, value.replace('_', "").parse().map_err(|_| "expected an integer after `=`")?))
+}
+
+/// Parses one of the library's enums, whose variants the help then lists.
+fn variant<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err: Debug> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).map(|name| name.parse().expect("a variant's own name parses"))
+}

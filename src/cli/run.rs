@@ -1,0 +1,119 @@
+//! `fusewright run`
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use fusewright::graph::{DType, Scalar, Tensor};
+use fusewright::tensors::{Arguments, Bound, Format, TensorFile};
+use fusewright::{Counted, Fault, Model};
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::check::{self, Entry};
+use crate::options::{Source, Tuning};
+use crate::output::{self, OutputFile};
+use crate::{Result, text};
+
+/// Computes a program's outputs, as written or by executing a chip's schedule
+#[derive(Args)]
+#[command(mut_group("Tuning", |tuning| tuning.requires("target")))]
+pub struct Run {
+    #[command(flatten)]
+    source: Source,
+    /// Inputs and state, by name or as arg0, arg1...: .npz or .safetensors
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    /// Weights, by name: .npz or .safetensors
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+    /// Fills whatever is not given with random values
+    #[arg(long, value_name = "SEED")]
+    random: Option<u64>,
+    /// Where to write the outputs, as out0, out1...: .npz or .safetensors
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Executes this chip's schedule tile by tile, and counts what it moves
+    #[arg(short, long, value_name = "NAME|FILE.toml")]
+    target: Option<String>,
+    #[command(flatten)]
+    tuning: Tuning,
+    /// Prints the outputs' types and what was counted as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    #[serde(flatten)]
+    counts: Option<Counts>,
+    outputs: Vec<Entry>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Counts {
+    kernel_count: u64,
+    tiles: u64,
+    tile_bytes: u64,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<String> {
+        let chip = self.target.as_ref().map(|target| self.tuning.chip(target)).transpose()?;
+        let model = self.source.load()?;
+        let destination = self.output.as_ref().map(|path| self.destination(path, &model)).transpose()?;
+        let Bound { tensors, warnings, .. } = self.arguments()?.bind(&model)?;
+        let (results, counts) = match &chip {
+            Some(chip) => {
+                let (results, counted) = model.compile(chip, &self.tuning.options())?.run(&tensors)?;
+                let Counted { kernels: kernel_count, tiles, tile_bytes, .. } = counted;
+                (results, Some(Counts { kernel_count, tiles, tile_bytes }))
+            }
+            None => (model.run(&tensors)?, None),
+        };
+        let summary =
+            Summary { counts, outputs: check::outputs(&model), warnings: [model.warnings(), &warnings].concat() };
+        let arrays = summary.outputs.iter().map(|entry| entry.name.clone()).zip(results).collect_vec();
+        if let Some((file, format)) = destination {
+            file.write(&format.encode(&arrays).map_err(|cause| Fault::Write(cause).at(file.path()))?)?;
+        }
+        output::warn(&summary.warnings);
+        Ok(if self.json { text::json(&summary) } else { render(&arrays, summary.counts) })
+    }
+
+    /// Refuses a bad output before the run, which may be long.
+    fn destination(&self, path: &Path, model: &Model) -> Result<(OutputFile, Format)> {
+        let given = self.inputs.iter().chain(&self.weights).chain(model.files()).map(PathBuf::as_path);
+        Ok((OutputFile::new(path, given.chain(self.target.iter().map(Path::new)))?, Format::of(path)?))
+    }
+
+    fn arguments(&self) -> Result<Arguments> {
+        let mut arguments = Arguments::default();
+        arguments.inputs = self.inputs.as_ref().map(TensorFile::open).transpose()?;
+        arguments.weights = self.weights.as_ref().map(TensorFile::open).transpose()?;
+        arguments.seed = self.random;
+        Ok(arguments)
+    }
+}
+
+fn render(arrays: &[(String, Tensor)], counts: Option<Counts>) -> String {
+    let rows = arrays.iter().map(|(name, tensor)| [name.clone(), tensor.ty().to_string(), first_elements(tensor)]);
+    let counted = counts.map(|Counts { kernel_count, tiles, tile_bytes }| {
+        let (kernels, tiles) = (text::count(kernel_count, "kernel"), text::count(tiles, "tile"));
+        format!("\n\n{kernels} ran in {tiles}, and moved {}", text::si(tile_bytes as f64, "B"))
+    });
+    text::table(rows).trim_fmt() + &counted.unwrap_or_default()
+}
+
+fn first_elements(tensor: &Tensor) -> String {
+    const SHOWN: usize = 5;
+    let show = |element: &Scalar| match tensor.ty().dtype {
+        DType::Bool => (*element != Scalar::ZERO).to_string(),
+        DType::U64 => element.to_bits(DType::U64).to_string(),
+        DType::F64 => format!("{:?}", element.as_float()),
+        dtype if dtype.is_float() => format!("{:?}", element.as_float() as f32),
+        _ => element.as_int().to_string(),
+    };
+    let more = (tensor.elements().len() > SHOWN).then(|| "...".to_owned());
+    tensor.elements().iter().take(SHOWN).map(show).chain(more).join(", ")
+}

@@ -1,0 +1,145 @@
+//! The report on one screen: totals, their terms, the dearest kernels, then the warnings.
+//!
+//! The list of kernels gives way to fit. No warning is ever left out.
+
+use comfy_table::{CellAlignment, ContentArrangement};
+use fusewright::Report;
+use fusewright::report::Kernel;
+use fusewright_lang::printable;
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use crate::text::{self, percent, si};
+
+const COLUMNS: usize = 100;
+const ROWS: usize = 30;
+const FEWEST_KERNELS: usize = 5;
+
+/// With `in_full`, no kernel is left out or cut short.
+pub fn render(name: &str, report: &Report, in_full: bool) -> String {
+    let title = text::clean(&format!("{name} on {}: estimates, not measurements", report.target));
+    let (totals, warnings) = (totals(report), warnings(report));
+    // The title, three gaps, and the first and last lines of the list.
+    let taken = totals.lines().count() + warnings.lines().count() + 6;
+    let room = (!in_full).then(|| ROWS.saturating_sub(taken).max(FEWEST_KERNELS));
+    [title, totals, kernels(report, room), warnings].iter().filter(|section| !section.is_empty()).join("\n\n")
+}
+
+fn totals(report: &Report) -> String {
+    let Report { latency_s, energy_j, .. } = *report;
+    let rate = |amount: f64, unit| si(if amount > 0.0 { amount / latency_s } else { 0.0 }, unit);
+    let (macs, traffic) = (report.macs as f64, report.dram_bytes as f64);
+    let bounds =
+        terms(report.bound_s.iter().map(|(bound, &time)| (bound.as_str(), time)), |time| percent(time, latency_s));
+    let causes = terms(report.energy.terms(), |energy| percent(energy, energy_j));
+    let gain = if latency_s > 0.0 { report.unfused_latency_s / latency_s } else { 1.0 };
+    let (fit, capacity) =
+        (if report.fits { "fits in" } else { "DOES NOT FIT in" }, report.memory_capacity_bytes as f64);
+    let rows = [
+        (
+            "latency",
+            si(latency_s, "s"),
+            format!("bound by {bounds}; roofline floor {}", si(report.latency_floor_s, "s")),
+        ),
+        ("", String::new(), format!("busy: {}", terms(report.time.terms(), |time| percent(time, latency_s)))),
+        ("energy", si(energy_j, "J"), format!("{}: {causes}", rate(energy_j, "W"))),
+        (
+            "kernels",
+            report.kernel_count.to_string(),
+            format!("{gain:.2}x as fast as unfused ({})", si(report.unfused_latency_s, "s")),
+        ),
+        ("work", si(macs, "MAC"), rate(2.0 * macs, "OP/s")),
+        ("off chip", si(traffic, "B"), rate(traffic, "B/s")),
+        ("memory", si(report.peak_memory_bytes as f64, "B"), format!("{fit} {}", si(capacity, "B"))),
+    ];
+    wrapped(rows.map(|(label, figure, remark)| [label.to_owned(), figure, remark]))
+}
+
+/// The terms that are not zero, the greatest first.
+fn terms<'a>(terms: impl IntoIterator<Item = (&'a str, f64)>, show: impl Fn(f64) -> String) -> String {
+    let present = terms.into_iter().filter(|&(_, value)| value > 0.0).sorted_by(|a, b| b.1.total_cmp(&a.1));
+    let list = present.map(|(name, value)| format!("{name} {}", show(value))).join(", ");
+    if list.is_empty() { "nothing".to_owned() } else { list }
+}
+
+fn warnings(report: &Report) -> String {
+    wrapped(report.warnings.iter().map(|warning| ["warning:".to_owned(), warning.clone()]))
+}
+
+fn wrapped<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    text::table(rows).set_content_arrangement(ContentArrangement::Dynamic).set_width(COLUMNS as u16).trim_fmt()
+}
+
+/// The kernels of one class, which are one row.
+struct Group<'a> {
+    first: &'a Kernel,
+    sources: Vec<&'a str>,
+    count: u128,
+    latency_s: f64,
+}
+
+/// At most `room` rows, each within the screen's width.
+fn kernels(report: &Report, room: Option<usize>) -> String {
+    let groups = groups(&report.kernels);
+    if groups.is_empty() {
+        return String::new();
+    }
+    let (shown, rest) = groups.split_at(room.unwrap_or(usize::MAX).min(groups.len()));
+    let header = ["time", "count", "each", "bound", "ops", "source", "tile", "layout", "mapping"].map(str::to_owned);
+    let mut rows = [header].into_iter().chain(shown.iter().map(|group| group.row(report.latency_s))).collect_vec();
+    if room.is_some() {
+        narrow(&mut rows);
+    }
+    let mut table = text::table(rows);
+    table.column_iter_mut().take(3).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    let others = (!rest.is_empty()).then(|| {
+        let share = percent(rest.iter().map(|group| group.latency_s).sum(), report.latency_s);
+        let count = text::count(rest.iter().map(|group| group.count).sum::<u128>(), "more kernel");
+        format!("\n{share:>4}  in {count}, which --all lists")
+    });
+    table.trim_fmt() + &others.unwrap_or_default()
+}
+
+/// The dearest first.
+fn groups(kernels: &[Kernel]) -> Vec<Group<'_>> {
+    let mut classes = IndexMap::new();
+    for kernel in kernels {
+        let empty = Group { first: kernel, sources: Vec::new(), count: 0, latency_s: 0.0 };
+        let group = classes.entry(kernel.class).or_insert(empty);
+        group.sources.extend(kernel.sources.iter().map(String::as_str));
+        group.count += u128::from(kernel.count);
+        group.latency_s += kernel.count as f64 * kernel.latency_s;
+    }
+    classes.into_values().sorted_by(|a, b| b.latency_s.total_cmp(&a.latency_s)).collect()
+}
+
+impl Group<'_> {
+    fn row(&self, total_s: f64) -> [String; 9] {
+        let Kernel { latency_s, bound, ops, tile, layout, mapping, .. } = self.first.clone();
+        let (share, sources) = (percent(self.latency_s, total_s), lines_by_file(&self.sources));
+        [share, self.count.to_string(), si(latency_s, "s"), bound, ops, sources, tile, layout, mapping]
+    }
+}
+
+/// Names each file once: `mlp.fw:8,9 layers.fw:3`.
+fn lines_by_file(sources: &[&str]) -> String {
+    let mut files = IndexMap::<_, Vec<u32>>::new();
+    for &source in sources {
+        let place = source.rsplit_once(':').and_then(|(file, line)| Some((file, Some(line.parse::<u32>().ok()?))));
+        let (file, line) = place.unwrap_or((source, None));
+        files.entry(file).or_default().extend(line);
+    }
+    let show = |(file, lines): (&str, Vec<u32>)| match &lines[..] {
+        [] => file.to_owned(),
+        _ => format!("{file}:{}", lines.iter().sorted().dedup().format(",")),
+    };
+    files.into_iter().map(show).join(" ")
+}
+
+/// Cuts the longest cells until the rows fit the screen.
+fn narrow<const N: usize>(rows: &mut [[String; N]]) {
+    let widths: [_; N] = std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
+    let fits = |most: &usize| widths.iter().map(|width| width.min(most) + 2).sum::<usize>() - 2 <= COLUMNS;
+    let most = (0..=COLUMNS).rfind(fits).unwrap_or(0);
+    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell, most));
+}

@@ -1,0 +1,122 @@
+//! Everything that can go wrong. A message starts with `error`, names the cause, then the file, then the remedy.
+//!
+//! Whatever the input, a message is short and holds no control character from it.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use fusewright_graph::{DType, Role, RunError, Source, TensorType};
+use fusewright_lang::{Diagnostic, printable};
+use fusewright_passes::CompileError;
+use fusewright_targets::ChipError;
+
+/// Why a request was refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A fault at some place in a program.
+    Program(#[from] Diagnostic),
+    /// A fault in a chip's description.
+    Chip(#[from] ChipError),
+    /// A fault of a file as a whole.
+    File {
+        /// The file, as the user named it.
+        path: PathBuf,
+        /// What is wrong.
+        fault: Box<Fault>,
+    },
+}
+
+/// What is wrong with a file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum Fault {
+    #[error("cannot read the file: {0}")]
+    Read(io::Error),
+    #[error("cannot write the file: {0}")]
+    Write(io::Error),
+    #[error("the file's format is unknown")]
+    UnknownFormat { known: Vec<&'static str> },
+    #[error("the program has no dim `{name}`")]
+    FixedShapes { name: String },
+    #[error("the file is not a valid {format} file: {cause}")]
+    Malformed { format: &'static str, cause: String },
+    #[error("cannot read the array `{name}`: {cause}")]
+    DamagedArray { name: String, cause: io::Error },
+    #[error("the array `{name}` has elements of type `{found}`, which cannot be read")]
+    ElementType { name: String, found: String },
+    #[error("no array is given for the {role} `{name}`, {ty}{}", nor(*others))]
+    MissingArray { role: Role, name: String, ty: TensorType, others: usize, nearest: Option<String> },
+    #[error("the array `{name}` has the shape {:?}, but the program needs {:?}", found.shape, expected.shape)]
+    Shape { name: String, found: TensorType, expected: TensorType },
+    #[error("the array `{name}` holds {value}, which {dtype} cannot")]
+    OutOfRange { name: String, value: f64, dtype: DType },
+    #[error("{cause}{at}", cause = .0, at = at(.0.place()))]
+    Compile(#[from] CompileError),
+    #[error(transparent)]
+    Interpret(#[from] RunError),
+    #[error(transparent)]
+    Execute(#[from] fusewright_passes::RunError),
+}
+
+impl Error {
+    /// The text to show, with ANSI colours or without.
+    pub fn render(&self, colour: bool) -> String {
+        const LONGEST: usize = 400;
+        let title = |message: &str| Diagnostic::new(message).render(colour);
+        match self {
+            Self::Program(diagnostic) => diagnostic.render(colour),
+            Self::Chip(error) => {
+                let place = error.place.as_ref().map(|place| format!("\n --> {place}"));
+                title(&error.fault.to_string()) + &place.unwrap_or_default()
+            }
+            Self::File { path, fault } => {
+                let (cause, path) = (title(&fault.to_string()), printable(&path.to_string_lossy(), LONGEST));
+                let help = fault.remedy().map(|remedy| format!("\n  = help: {}", printable(&remedy, LONGEST)));
+                format!("{cause}\n --> {path}{}", help.unwrap_or_default())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+impl Fault {
+    /// The error of having this fault in that file.
+    pub fn at(self, path: impl AsRef<Path>) -> Error {
+        Error::File { path: path.as_ref().to_owned(), fault: Box::new(self) }
+    }
+
+    fn remedy(&self) -> Option<String> {
+        Some(match self {
+            Self::UnknownFormat { known } => format!("its name must end in .{}", known.join(" or .")),
+            Self::FixedShapes { .. } => "in this format every shape is fixed, so leave out `--dim`".to_owned(),
+            Self::Malformed { .. } | Self::DamagedArray { .. } => "check that it was saved or fetched whole".to_owned(),
+            Self::ElementType { .. } => "save it as plain numbers, such as float32".to_owned(),
+            Self::MissingArray { name, nearest: Some(near), .. } => format!("rename the array `{near}` to `{name}`"),
+            Self::MissingArray { role, .. } => {
+                let option = if *role == Role::Weight { "--weights" } else { "--inputs" };
+                format!("give it with `{option} FILE`, or fill what is missing with `--random SEED`")
+            }
+            Self::Shape { found, expected, .. } if found.shape.iter().rev().eq(&expected.shape) => {
+                "transpose the array".to_owned()
+            }
+            Self::Shape { .. } => "save it in that shape, or change the program's with `--dim`".to_owned(),
+            Self::OutOfRange { .. } => "change the value, or declare a type that holds it".to_owned(),
+            _ => return None,
+        })
+    }
+}
+
+fn nor(others: usize) -> String {
+    if others == 0 { String::new() } else { format!(", nor for {others} more") }
+}
+
+fn at(place: &Source) -> String {
+    if place.as_str().is_empty() { String::new() } else { format!(" (at {})", place.as_str()) }
+}

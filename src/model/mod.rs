@@ -1,0 +1,114 @@
+//! A program, from loading it to running it.
+
+mod formats;
+mod imports;
+
+use std::path::{Path, PathBuf};
+
+use fusewright_graph::{Graph, Tensor, interpret};
+use fusewright_lang::Program;
+use fusewright_lang::dsl::NoImports;
+use fusewright_passes::{CompileError, Schedule};
+use indexmap::IndexMap;
+
+use self::imports::Files;
+use crate::{Counted, Error, Fault, LoadOptions, Options, Report, Result, Target, file};
+
+/// A well-typed program. It holds no data for its weights.
+#[derive(Clone, Debug)]
+pub struct Model {
+    program: Program,
+    path: PathBuf,
+    files: Vec<PathBuf>,
+}
+
+/// A model, fused and scheduled for one chip.
+pub struct Compiled<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) target: &'a dyn Target,
+    pub(crate) options: Options,
+    pub(crate) schedule: Schedule,
+}
+
+impl Model {
+    /// Reads a file, in the format that its extension names. An `import` is relative to the file that holds it.
+    pub fn load(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
+        let path = path.as_ref();
+        let unreadable = |cause| Fault::Read(cause).at(path);
+        let mut files = Files::starting_at(path).map_err(unreadable)?;
+        let reader = formats::reader(path)?;
+        let program = reader(path, &file::read(path).map_err(unreadable)?, options, &mut files)?;
+        Ok(Self { program, path: path.to_owned(), files: files.into_paths() })
+    }
+
+    /// Reads what would be the content of a file of this name. It touches no file, so it refuses any `import`.
+    pub fn parse(name: &str, content: impl AsRef<[u8]>, options: &LoadOptions) -> Result<Self> {
+        let path = PathBuf::from(name);
+        let program = formats::reader(&path)?(&path, content.as_ref(), options, &mut NoImports)?;
+        Ok(Self { program, path, files: Vec::new() })
+    }
+
+    /// The computation.
+    pub fn graph(&self) -> &Graph {
+        &self.program.graph
+    }
+
+    /// The value of each named dimension.
+    pub fn dims(&self) -> &IndexMap<String, i64> {
+        &self.program.dims
+    }
+
+    /// What was assumed or approximated in reading it.
+    pub fn warnings(&self) -> &[String] {
+        &self.program.warnings
+    }
+
+    /// The name or path under which it was loaded.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Every file that it was read from.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// The IR as text, which parses back as a `.fwir` file.
+    pub fn to_ir(&self) -> String {
+        fusewright_lang::ir::print(self.graph())
+    }
+
+    /// The same model in the plain spelling that the optimiser starts from.
+    pub fn canonicalise(mut self) -> Result<Self> {
+        self.program.graph =
+            fusewright_passes::canonicalise(self.graph()).map_err(|cause| self.error(CompileError::from(cause)))?;
+        Ok(self)
+    }
+
+    /// Interprets the program as written, given an [argument](crate::tensors::Arguments) for each parameter.
+    pub fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        interpret(self.graph(), arguments).map_err(|cause| self.error(cause))
+    }
+
+    /// Chooses kernels, layouts and tiles for a chip.
+    pub fn compile<'a>(&'a self, target: &'a dyn Target, options: &Options) -> Result<Compiled<'a>> {
+        let schedule = fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
+        Ok(Compiled { model: self, target, options: options.clone(), schedule })
+    }
+
+    pub(crate) fn error(&self, fault: impl Into<Fault>) -> Error {
+        fault.into().at(&self.path)
+    }
+}
+
+impl Compiled<'_> {
+    /// The estimates for one run.
+    pub fn report(&self) -> Report {
+        Report::new(self)
+    }
+
+    /// Executes the schedule tile by tile, and counts what it moves. The arguments are those of [`Model::run`].
+    pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted)> {
+        self.schedule.run(arguments).map_err(|cause| self.model.error(cause))
+    }
+}

@@ -1,0 +1,136 @@
+//! Matches the arrays of files to the parameters of a model.
+
+use std::collections::HashSet;
+
+use fusewright_graph::{DType, Role, Tensor, check_memory};
+use fusewright_lang::nearest;
+use itertools::Itertools;
+
+use super::TensorFile;
+use super::random::Random;
+use crate::{Error, Fault, Model, Result};
+
+/// Where a model's arguments come from.
+///
+/// A parameter takes the array of its name, or else `argN`, where `N` is its position. It looks in the file meant for
+/// its role, then in the other.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Arguments {
+    /// Inputs and state.
+    pub inputs: Option<TensorFile>,
+    /// Weights.
+    pub weights: Option<TensorFile>,
+    /// Fills whatever the files lack with random values.
+    pub seed: Option<u64>,
+}
+
+/// A model's arguments.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Bound {
+    /// One for each parameter, in its declared type.
+    pub tensors: Vec<Tensor>,
+    /// What was ignored, or lost in rounding.
+    pub warnings: Vec<String>,
+}
+
+impl Arguments {
+    /// Reads or draws each argument. A model that is too large to run is refused before any is allocated.
+    pub fn bind(self, model: &Model) -> Result<Bound> {
+        let graph = model.graph();
+        check_memory(graph).map_err(|cause| model.error(cause))?;
+        let mut files = [self.inputs, self.weights];
+        let places = locate(model, &files);
+        let unused = unused(&files, &places);
+        let random = self.seed.map(|seed| Random::new(graph, seed));
+        if random.is_none() && places.contains(&None) {
+            return Err(missing(model, &files, &places, &unused));
+        }
+
+        let mut bound = Bound { tensors: Vec::new(), warnings: ignored(&unused).into_iter().collect() };
+        for (position, (parameter, place)) in graph.parameters().iter().zip(&places).enumerate() {
+            let ty = &graph[parameter.id].ty;
+            match place.as_ref().and_then(|(file, key)| files[*file].as_mut().zip(Some(key))) {
+                Some((file, key)) => {
+                    bound.push(key, &file.read(key, ty)?, ty.dtype).map_err(|fault| fault.at(&file.path))?;
+                }
+                None => bound.tensors.extend(random.iter().map(|random| random.argument(position))),
+            }
+        }
+        Ok(bound)
+    }
+}
+
+impl Bound {
+    /// Adds an array in its declared type. A float is rounded, and any other type must hold each value exactly.
+    fn push(&mut self, name: &str, array: &Tensor, dtype: DType) -> Result<(), Fault> {
+        let converted = array.convert(dtype);
+        let pairs = array.elements().iter().zip(converted.elements());
+        let mut values = pairs.map(|(given, kept)| (given.to_f64(array.ty().dtype), kept.to_f64(dtype)));
+        if dtype.is_float() {
+            if let Some((value, kept)) = values.find(|(given, kept)| given.is_finite() && !kept.is_finite()) {
+                self.warnings.push(format!("the array `{name}` holds {value}, which becomes {kept} as {dtype}"));
+            }
+        } else if let Some((value, _)) = values.find(|(given, kept)| given != kept) {
+            return Err(Fault::OutOfRange { name: name.to_owned(), value, dtype });
+        }
+        self.tensors.push(converted);
+        Ok(())
+    }
+}
+
+/// The inputs' file and the weights'.
+type Files = [Option<TensorFile>; 2];
+
+/// One of the [`Files`], and a name in it.
+type Place = (usize, String);
+
+fn own_file(role: Role) -> usize {
+    usize::from(role == Role::Weight)
+}
+
+fn locate(model: &Model, files: &Files) -> Vec<Option<Place>> {
+    let parameters = model.graph().parameters();
+    let names: HashSet<_> = parameters.iter().map(|parameter| &parameter.name).collect();
+    let holds = |(file, key): &Place| files[*file].as_ref().is_some_and(|file| file.names.contains(key));
+    let places = parameters.iter().enumerate().map(|(position, parameter)| {
+        let alias = Some(format!("arg{position}")).filter(|alias| !names.contains(alias));
+        let own = own_file(parameter.role);
+        [own, 1 - own].into_iter().cartesian_product([parameter.name.clone()].into_iter().chain(alias)).find(holds)
+    });
+    places.collect()
+}
+
+/// The arrays that no parameter takes. One file given twice has none that it gives either time.
+fn unused(files: &Files, places: &[Option<Place>]) -> Vec<String> {
+    let path = |file: usize| files[file].as_ref().map(|file| file.path.as_path());
+    let used: HashSet<_> = places.iter().flatten().map(|(file, key)| (path(*file), key.as_str())).collect();
+    let all = files.iter().flatten().flat_map(|file| file.names().map(|name| (Some(file.path.as_path()), name)));
+    all.unique().filter(|array| !used.contains(array)).map(|(_, name)| name.to_owned()).collect()
+}
+
+fn ignored(unused: &[String]) -> Option<String> {
+    const SHOWN: usize = 4;
+    let shown = unused.iter().take(SHOWN).map(|name| format!("`{name}`")).join(", ");
+    match unused.len() {
+        0 => None,
+        1 => Some(format!("the array {shown} is not used")),
+        2..=SHOWN => Some(format!("the arrays {shown} are not used")),
+        count => Some(format!("the arrays {shown} and {} more are not used", count - SHOWN)),
+    }
+}
+
+fn missing(model: &Model, files: &Files, places: &[Option<Place>], unused: &[String]) -> Error {
+    let graph = model.graph();
+    let lacking = graph.parameters().iter().zip(places).filter(|(_, place)| place.is_none()).collect_vec();
+    let (first, _) = lacking[0];
+    let fault = Fault::MissingArray {
+        role: first.role,
+        name: first.name.clone(),
+        ty: graph[first.id].ty.clone(),
+        others: lacking.len() - 1,
+        nearest: nearest(&first.name, unused.iter().map(String::as_str)).map(str::to_owned),
+    };
+    fault.at(files[own_file(first.role)].as_ref().map_or(model.path(), |file| &file.path))
+}

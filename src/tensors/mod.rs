@@ -1,0 +1,132 @@
+//! Tensors in files, and how they become a model's arguments.
+//!
+//! An array is read only if the model needs it, and only once its shape is known to be right. So a file costs no
+//! more memory than the model's arguments do, whatever it claims to hold.
+
+mod arguments;
+mod npz;
+mod random;
+mod safetensors;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use fusewright_graph::{DType, Op, Tensor, TensorType, evaluate};
+use indexmap::IndexSet;
+
+pub use self::arguments::{Arguments, Bound};
+use crate::{Fault, Result, file};
+
+/// A format of files of named arrays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// NumPy's. It lacks `bf16` and the narrower floats, which are written as `f32`.
+    Npz,
+    /// Hugging Face's.
+    Safetensors,
+}
+
+/// An open file of named arrays.
+pub struct TensorFile {
+    path: PathBuf,
+    names: IndexSet<String>,
+    archive: Box<dyn Archive>,
+}
+
+impl Format {
+    /// The format that a file's extension names.
+    pub fn of(path: &Path) -> Result<Self> {
+        file::by_extension(path, &[("npz", Self::Npz), ("safetensors", Self::Safetensors)])
+    }
+
+    /// The content of a file of these arrays. A type that the format lacks is widened, which changes no value.
+    pub fn encode(self, arrays: &[(String, Tensor)]) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Npz => npz::encode(arrays),
+            Self::Safetensors => safetensors::encode(arrays),
+        }
+    }
+}
+
+impl TensorFile {
+    /// Opens a file in the format that its extension names, and reads its index.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let file = file::open(path).map_err(|cause| Fault::Read(cause).at(path))?;
+        let (format, open): (_, Opener) = match Format::of(path)? {
+            Format::Npz => (".npz", npz::open),
+            Format::Safetensors => (".safetensors", safetensors::open),
+        };
+        let archive = open(file).map_err(|cause| Fault::Malformed { format, cause: cause.to_string() }.at(path))?;
+        Ok(Self { path: path.to_owned(), names: archive.names().into_iter().collect(), archive })
+    }
+
+    /// The names of the arrays.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+
+    /// An array that must have the shape of `expected`, in the element type in which it is stored.
+    pub fn read(&mut self, name: &str, expected: &TensorType) -> Result<Tensor> {
+        let array = self.archive.array(name).map_err(|fault| fault.at(&self.path))?;
+        if array.ty.shape != expected.shape {
+            return Err(
+                Fault::Shape { name: name.to_owned(), found: array.ty, expected: expected.clone() }.at(&self.path)
+            );
+        }
+        array.read().map_err(|cause| damaged(name, cause).at(&self.path))
+    }
+}
+
+type Opener = fn(File) -> io::Result<Box<dyn Archive>>;
+
+/// What a format provides.
+trait Archive {
+    fn names(&self) -> Vec<String>;
+    fn array(&mut self, name: &str) -> Result<Array<'_>, Fault>;
+}
+
+/// An array whose header has been read, and whose elements have not.
+struct Array<'a> {
+    ty: TensorType,
+    is_big_endian: bool,
+    is_column_major: bool,
+    data: Box<dyn Read + 'a>,
+}
+
+impl Array<'_> {
+    fn read(self) -> io::Result<Tensor> {
+        let Self { mut ty, is_big_endian, is_column_major, data } = self;
+        let mut bytes = Vec::new();
+        // Asking for a byte too many reaches the end, where a checksum is verified.
+        data.take(ty.bytes().saturating_add(1)).read_to_end(&mut bytes)?;
+        if is_big_endian {
+            bytes.chunks_mut(ty.dtype.bytes(1) as usize).for_each(<[u8]>::reverse);
+        }
+        if is_column_major {
+            ty.shape.reverse();
+        }
+        let reversal = Op::Transpose((0..ty.rank()).rev().collect());
+        let stored =
+            Tensor::from_le_bytes(ty, &bytes).ok_or_else(|| io::Error::other("its data does not fill its shape"))?;
+        if is_column_major {
+            Ok(evaluate(&reversal, &[&stored]).map_err(io::Error::other)?.swap_remove(0))
+        } else {
+            Ok(stored)
+        }
+    }
+}
+
+fn damaged(name: &str, cause: impl Into<io::Error>) -> Fault {
+    Fault::DamagedArray { name: name.to_owned(), cause: cause.into() }
+}
+
+/// A format's code for a tensor's type, and its bytes. A type without a code becomes its accumulator, which holds it.
+fn stored<Code: Copy>(tensor: &Tensor, codes: &[(DType, Code)]) -> (Code, Vec<u8>) {
+    let dtype = tensor.ty().dtype;
+    let row = [dtype, dtype.accumulator()].into_iter().find_map(|dtype| codes.iter().find(|row| row.0 == dtype));
+    let &(dtype, code) = row.expect("every format has the types of 32 bits and more");
+    (code, tensor.convert(dtype).to_le_bytes())
+}

@@ -1,0 +1,83 @@
+//! `.safetensors`: the length of a JSON index, the index, then each array's bytes.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+
+use fusewright_graph::{DType, Tensor, TensorType};
+use itertools::Itertools;
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorView};
+
+use super::{Archive, Array, damaged, stored};
+use crate::Fault;
+
+const CODES: &[(DType, Dtype)] = &[
+    (DType::Bool, Dtype::BOOL),
+    (DType::I8, Dtype::I8),
+    (DType::I16, Dtype::I16),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::U8, Dtype::U8),
+    (DType::U16, Dtype::U16),
+    (DType::U32, Dtype::U32),
+    (DType::U64, Dtype::U64),
+    (DType::F8, Dtype::F8_E4M3),
+    (DType::F8E5M2, Dtype::F8_E5M2),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::F32, Dtype::F32),
+    (DType::F64, Dtype::F64),
+];
+
+/// The format's own limit.
+const INDEX_BYTES: u64 = 100_000_000;
+
+struct Safetensors {
+    file: File,
+    index: Metadata,
+    data_start: u64,
+}
+
+pub fn open(mut file: File) -> io::Result<Box<dyn Archive>> {
+    let mut length = [0; 8];
+    file.read_exact(&mut length)?;
+    let index_bytes = u64::from_le_bytes(length);
+    if index_bytes > INDEX_BYTES {
+        return Err(io::Error::other("it does not start with the length of an index"));
+    }
+    let index: Metadata = serde_json::from_reader(BufReader::new((&file).take(index_bytes)))?;
+    let data_start = length.len() as u64 + index_bytes;
+    if file.metadata()?.len().checked_sub(data_start) != Some(index.data_len() as u64) {
+        return Err(io::Error::other("its length is not the one that its index gives"));
+    }
+    Ok(Box::new(Safetensors { file, index, data_start }))
+}
+
+pub fn encode(arrays: &[(String, Tensor)]) -> io::Result<Vec<u8>> {
+    let contents = arrays.iter().map(|(_, tensor)| stored(tensor, CODES)).collect_vec();
+    let views = arrays.iter().zip(&contents).map(|((name, tensor), (code, bytes))| {
+        TensorView::new(*code, tensor.ty().shape.to_vec(), bytes).map(|view| (name, view))
+    });
+    views.try_collect().and_then(|views: Vec<_>| safetensors::serialize(views, None)).map_err(io::Error::other)
+}
+
+impl Archive for Safetensors {
+    fn names(&self) -> Vec<String> {
+        self.index.offset_keys().into_iter().sorted().collect()
+    }
+
+    fn array(&mut self, name: &str) -> Result<Array<'_>, Fault> {
+        let entry = self.index.info(name).ok_or_else(|| damaged(name, io::ErrorKind::NotFound))?;
+        let Some(&(dtype, _)) = CODES.iter().find(|(_, code)| *code == entry.dtype) else {
+            return Err(Fault::ElementType { name: name.to_owned(), found: entry.dtype.to_string() });
+        };
+        let (start, end) = entry.data_offsets;
+        self.file.seek(SeekFrom::Start(self.data_start + start as u64)).map_err(|cause| damaged(name, cause))?;
+        Ok(Array {
+            ty: TensorType::new(dtype, &entry.shape),
+            is_big_endian: false,
+            is_column_major: false,
+            data: Box::new((&self.file).take((end - start) as u64)),
+        })
+    }
+}
