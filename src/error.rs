@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use fusewright_graph::{DType, Role, RunError, Source, TensorType};
-use fusewright_lang::{Diagnostic, printable};
+use fusewright_lang::{Diagnostic, nearest, printable};
 use fusewright_passes::CompileError;
 use fusewright_targets::ChipError;
 
@@ -47,7 +47,7 @@ pub enum Fault {
     #[error("the array `{name}` has elements of type `{found}`, which cannot be read")]
     ElementType { name: String, found: String },
     #[error("no array is given for the {role} `{name}`, {ty}{}", nor(*others))]
-    MissingArray { role: Role, name: String, ty: TensorType, others: usize, nearest: Option<String> },
+    MissingArray { role: Role, name: String, ty: TensorType, others: usize, unused: Vec<String> },
     #[error("the array `{name}` has the shape {:?}, but the program needs {:?}", found.shape, expected.shape)]
     Shape { name: String, found: TensorType, expected: TensorType },
     #[error("the array `{name}` holds {value}, which {dtype} cannot")]
@@ -98,11 +98,7 @@ impl Fault {
             Self::FixedShapes { .. } => "in this format every shape is fixed, so leave out `--dim`".to_owned(),
             Self::Malformed { .. } | Self::DamagedArray { .. } => "check that it was saved or fetched whole".to_owned(),
             Self::ElementType { .. } => "save it as plain numbers, such as float32".to_owned(),
-            Self::MissingArray { name, nearest: Some(near), .. } => format!("rename the array `{near}` to `{name}`"),
-            Self::MissingArray { role, .. } => {
-                let option = if *role == Role::Weight { "--weights" } else { "--inputs" };
-                format!("give it with `{option} FILE`, or fill what is missing with `--random SEED`")
-            }
+            Self::MissingArray { role, name, unused, .. } => how_to_supply(*role, name, unused),
             Self::Shape { found, expected, .. } if found.shape.iter().rev().eq(&expected.shape) => {
                 "transpose the array".to_owned()
             }
@@ -110,6 +106,15 @@ impl Fault {
             Self::OutOfRange { .. } => "change the value, or declare a type that holds it".to_owned(),
             _ => return None,
         })
+    }
+}
+
+fn how_to_supply(role: Role, name: &str, unused: &[String]) -> String {
+    let option = if role == Role::Weight { "--weights" } else { "--inputs" };
+    match (nearest(name, unused.iter().map(String::as_str)), unused) {
+        (Some(near), _) => format!("rename the array `{near}` to `{name}`"),
+        (None, []) => format!("give it with `{option} FILE`, or fill what is missing with `--random SEED`"),
+        (None, _) => format!("name an array `{name}`; nothing takes `{}`", unused.join("`, `")),
     }
 }
 

@@ -13,7 +13,11 @@ use crate::text::{self, percent, si};
 
 const COLUMNS: usize = 100;
 const ROWS: usize = 30;
-const FEWEST_KERNELS: usize = 5;
+const FEWEST_KERNELS: usize = 4;
+
+/// The ops that a long list keeps.
+const MAIN_OPS: [&str; 6] = ["dot", "conv", "reduce", "reduce_window", "gather", "update"];
+const LONGEST_OPS: usize = 32;
 
 /// With `in_full`, no kernel is left out or cut short.
 pub fn render(name: &str, report: &Report, in_full: bool) -> String {
@@ -21,7 +25,7 @@ pub fn render(name: &str, report: &Report, in_full: bool) -> String {
     let (totals, warnings) = (totals(report), warnings(report));
     // The title, three gaps, and the first and last lines of the list.
     let taken = totals.lines().count() + warnings.lines().count() + 6;
-    let room = (!in_full).then(|| ROWS.saturating_sub(taken).max(FEWEST_KERNELS));
+    let room = (!in_full).then(|| (ROWS.saturating_sub(taken) / 2).max(FEWEST_KERNELS));
     [title, totals, kernels(report, room), warnings].iter().filter(|section| !section.is_empty()).join("\n\n")
 }
 
@@ -70,7 +74,7 @@ fn wrapped<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Strin
     text::table(rows).set_content_arrangement(ContentArrangement::Dynamic).set_width(COLUMNS as u16).trim_fmt()
 }
 
-/// The kernels of one class, which are one row.
+/// The kernels of one class, which are listed as one.
 struct Group<'a> {
     first: &'a Kernel,
     sources: Vec<&'a str>,
@@ -78,26 +82,26 @@ struct Group<'a> {
     latency_s: f64,
 }
 
-/// At most `room` rows, each within the screen's width.
+/// Two lines for each of at most `room` groups: what it costs and computes, then how it is scheduled.
 fn kernels(report: &Report, room: Option<usize>) -> String {
     let groups = groups(&report.kernels);
     if groups.is_empty() {
         return String::new();
     }
     let (shown, rest) = groups.split_at(room.unwrap_or(usize::MAX).min(groups.len()));
-    let header = ["time", "count", "each", "bound", "ops", "source", "tile", "layout", "mapping"].map(str::to_owned);
-    let mut rows = [header].into_iter().chain(shown.iter().map(|group| group.row(report.latency_s))).collect_vec();
-    if room.is_some() {
-        narrow(&mut rows);
-    }
-    let mut table = text::table(rows);
+    let header = ["time", "count", "each", "bound", "ops", "source"].map(str::to_owned);
+    let rows = shown.iter().map(|group| group.row(report.latency_s, room.is_none()));
+    let mut table = text::table([header].into_iter().chain(rows));
     table.column_iter_mut().take(3).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    let schedules = [None].into_iter().chain(shown.iter().map(|group| Some(group.schedule())));
+    let lines = table.lines().zip(schedules).flat_map(|(row, schedule)| [row].into_iter().chain(schedule));
     let others = (!rest.is_empty()).then(|| {
         let share = percent(rest.iter().map(|group| group.latency_s).sum(), report.latency_s);
         let count = text::count(rest.iter().map(|group| group.count).sum::<u128>(), "more kernel");
-        format!("\n{share:>4}  in {count}, which --all lists")
+        format!("{share:>4}  in {count}, which --all lists")
     });
-    table.trim_fmt() + &others.unwrap_or_default()
+    let width = if room.is_some() { COLUMNS } else { usize::MAX };
+    lines.chain(others).map(|line| printable(line.trim_end(), width)).join("\n")
 }
 
 /// The dearest first.
@@ -114,11 +118,34 @@ fn groups(kernels: &[Kernel]) -> Vec<Group<'_>> {
 }
 
 impl Group<'_> {
-    fn row(&self, total_s: f64) -> [String; 9] {
-        let Kernel { latency_s, bound, ops, tile, layout, mapping, .. } = self.first.clone();
+    fn row(&self, total_s: f64, in_full: bool) -> [String; 6] {
+        let Kernel { latency_s, bound, ops, .. } = self.first;
+        let ops = if in_full { ops.clone() } else { abridge(ops) };
         let (share, sources) = (percent(self.latency_s, total_s), lines_by_file(&self.sources));
-        [share, self.count.to_string(), si(latency_s, "s"), bound, ops, sources, tile, layout, mapping]
+        [share, self.count.to_string(), si(*latency_s, "s"), bound.clone(), ops, sources]
     }
+
+    fn schedule(&self) -> String {
+        let Kernel { tile, layout, mapping, .. } = self.first;
+        format!("      tile {tile}, layout {layout}, {mapping}").trim_end_matches(", ").to_owned()
+    }
+}
+
+/// Of a long list of ops, the main ones or else the first few: `dot+reduce+dot, 14 more`.
+fn abridge(ops: &str) -> String {
+    const KEPT: usize = 4;
+    // A launch of a split starts with its part, as in `(partial) dot`.
+    let (part, list) = ops.split_at(ops.rfind(' ').map_or(0, |space| space + 1));
+    let all = list.split('+').collect_vec();
+    if ops.len() <= LONGEST_OPS || all.len() <= KEPT {
+        return ops.to_owned();
+    }
+    let main = all.iter().copied().filter(|op| MAIN_OPS.contains(op)).collect_vec();
+    // Where even those are too many, products matter most.
+    let ranked = main.iter().enumerate().sorted_by_key(|&(_, op)| MAIN_OPS.iter().position(|main| main == op));
+    let kept =
+        if main.is_empty() { all[..KEPT].to_vec() } else { ranked.take(KEPT).sorted().map(|(_, &op)| op).collect() };
+    format!("{part}{}, {} more", kept.join("+"), all.len() - kept.len())
 }
 
 /// Names each file once: `mlp.fw:8,9 layers.fw:3`.
@@ -134,12 +161,4 @@ fn lines_by_file(sources: &[&str]) -> String {
         _ => format!("{file}:{}", lines.iter().sorted().dedup().format(",")),
     };
     files.into_iter().map(show).join(" ")
-}
-
-/// Cuts the longest cells until the rows fit the screen.
-fn narrow<const N: usize>(rows: &mut [[String; N]]) {
-    let widths: [_; N] = std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
-    let fits = |most: &usize| widths.iter().map(|width| width.min(most) + 2).sum::<usize>() - 2 <= COLUMNS;
-    let most = (0..=COLUMNS).rfind(fits).unwrap_or(0);
-    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell, most));
 }

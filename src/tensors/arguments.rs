@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use fusewright_graph::{DType, Role, Tensor, check_memory};
-use fusewright_lang::nearest;
 use itertools::Itertools;
 
 use super::TensorFile;
@@ -45,7 +44,7 @@ impl Arguments {
         let unused = unused(&files, &places);
         let random = self.seed.map(|seed| Random::new(graph, seed));
         if random.is_none() && places.contains(&None) {
-            return Err(missing(model, &files, &places, &unused));
+            return Err(missing(model, &files, &places, unused));
         }
 
         let mut bound = Bound { tensors: Vec::new(), warnings: ignored(&unused).into_iter().collect() };
@@ -121,7 +120,7 @@ fn ignored(unused: &[String]) -> Option<String> {
     }
 }
 
-fn missing(model: &Model, files: &Files, places: &[Option<Place>], unused: &[String]) -> Error {
+fn missing(model: &Model, files: &Files, places: &[Option<Place>], unused: Vec<String>) -> Error {
     let graph = model.graph();
     let lacking = graph.parameters().iter().zip(places).filter(|(_, place)| place.is_none()).collect_vec();
     let (first, _) = lacking[0];
@@ -130,7 +129,7 @@ fn missing(model: &Model, files: &Files, places: &[Option<Place>], unused: &[Str
         name: first.name.clone(),
         ty: graph[first.id].ty.clone(),
         others: lacking.len() - 1,
-        nearest: nearest(&first.name, unused.iter().map(String::as_str)).map(str::to_owned),
+        unused,
     };
     fault.at(files[own_file(first.role)].as_ref().map_or(model.path(), |file| &file.path))
 }
