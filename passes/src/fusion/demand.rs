@@ -56,6 +56,7 @@ pub(super) fn of_routine(graph: &Graph, op: Id) -> Demand {
     };
     let mut demand = Demand::default();
     demand.bytes = operands.chain(results).map(|bytes| bytes as f64).sum();
+    demand.op = Some(node.op.name());
     demand.vector_ops = ops_per_element * node.ty.elements() as f64;
     demand
 }

@@ -1,0 +1,44 @@
+//! Whole compilations on the built-in chips: which kernels are chosen, and that they compute and move what is claimed.
+
+mod kernels;
+mod memory;
+mod random;
+
+use fusewright_graph::testing::{assert_close, random_arguments};
+use fusewright_graph::{Graph, interpret};
+use fusewright_lang::dsl;
+use fusewright_passes::{Fusion, Options, Schedule, compile};
+use fusewright_targets::Chip;
+
+const FAMILIES: [&str; 3] = ["h100", "tpu-v5e", "edge-npu"];
+
+fn lower(source: &str, options: &dsl::Options) -> Graph {
+    dsl::lower("test.fw", source, options, &mut dsl::NoImports).unwrap().graph
+}
+
+/// A built-in chip with little memory on chip, so that even a small program needs many tiles.
+fn shrunken(name: &str, onchip_bytes: u64) -> Chip {
+    let overrides = [("onchip_bytes".to_owned(), onchip_bytes.to_string())];
+    Chip::parse(name, Chip::builtin_text(name).unwrap(), &overrides).unwrap()
+}
+
+fn scheduled(graph: &Graph, chip: &Chip, fusion: Fusion) -> Schedule {
+    let mut options = Options::default();
+    options.fusion = fusion;
+    compile(graph, chip, &options).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Asserts that a schedule gives the interpreter's values, and launches and moves what it reports.
+/// Returns the number of tiles run.
+fn assert_runs_as_reported(graph: &Graph, schedule: &Schedule, context: &str) -> u64 {
+    let arguments = random_arguments(graph, 0);
+    let (values, counted) = schedule.run(&arguments).unwrap_or_else(|error| panic!("{context}: {error}"));
+    assert_close(&values, &interpret(graph, &arguments).unwrap(), context);
+    // Which branch runs, and for how many trips, is then only assumed.
+    if !schedule.warnings().iter().any(|warning| warning.contains("dearest branch") || warning.contains("trip count")) {
+        let launches = schedule.kernels().iter().map(|kernel| kernel.count).sum();
+        let bytes = schedule.kernels().iter().map(|kernel| kernel.count * kernel.tile_bytes).sum();
+        assert_eq!((counted.kernels, counted.tile_bytes), (launches, bytes), "{context}");
+    }
+    counted.tiles
+}

@@ -1,0 +1,34 @@
+//! Peak memory, in tensors of a million bytes.
+
+use fusewright_lang::dsl;
+use fusewright_passes::Fusion;
+use fusewright_targets::Chip;
+
+use crate::{lower, scheduled};
+
+fn peak(statements: &str, fusion: Fusion) -> u64 {
+    let graph = lower(&format!("fn main(x: f32[500, 500], at: i32) {{ {statements} }}"), &dsl::Options::default());
+    scheduled(&graph, &Chip::builtin("h100").unwrap(), fusion).peak_memory_bytes() / 1_000_000
+}
+
+#[test]
+fn a_buffer_is_freed_after_its_last_reader() {
+    let chain = "for i in 0..9 { x = tanh(x); } return x;";
+    assert_eq!([peak(chain, Fusion::None), peak(chain, Fusion::Saturate)], [3, 2]);
+}
+
+#[test]
+fn a_reshape_or_a_barrier_takes_no_memory() {
+    assert_eq!(peak("return barrier(reshape(exp(x), [250000]));", Fusion::None), 2);
+}
+
+#[test]
+fn state_is_updated_in_place_and_an_input_is_copied_first() {
+    assert_eq!(peak("state s: f32[500, 500]; s = update(s, x[:1], [at, 0]); return at;", Fusion::Saturate), 2);
+    assert_eq!(peak("return update(x, x[:1] * 2, [at, 0]);", Fusion::Saturate), 2);
+}
+
+#[test]
+fn weights_that_are_combined_at_load_count_once() {
+    assert_eq!(peak("weight a: f32[500, 500]; weight b: f32[500, 500]; return x * (a + b);", Fusion::Saturate), 3);
+}
