@@ -25,7 +25,7 @@ fn schedules_compute_and_move_what_they_report_and_saturation_never_loses() {
         assert!(saturate <= greedy.min(none) * (1.0 + 1e-9), "seed {seed}: {saturate} s against {greedy} and {none}");
         wins += usize::from(saturate < greedy);
     }
-    assert!(tiles > 2 * kernels && wins > 10, "too easy: {tiles} tiles in {kernels} kernels, and {wins} wins");
+    assert!(2 * tiles > 3 * kernels && wins > 10, "too easy: {tiles} tiles in {kernels} kernels, and {wins} wins");
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Sums over the few loops that a window or a skip couples, where no product formula holds.
 
+use std::cmp::Ordering;
+use std::ops::Range;
+
 use indexmap::IndexSet;
+use num_integer::Integer;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
@@ -10,7 +14,7 @@ use crate::span::{Cursor, Span};
 use crate::{Axis, AxisSet, Body, Plan};
 
 /// A loop of more trips than this is summed in runs of equal tiles.
-const SHORT_LOOP: usize = 16;
+const SHORT_LOOP: usize = 6;
 
 /// Loops, outermost first and each with the conditions that skip its trips, and the axes measured inside them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,54 +51,72 @@ struct Summer<'a> {
 }
 
 /// Where each moving range lies. All are monotone in the trip, so two trips that agree enclose only their like.
-type Regime = SmallVec<[std::cmp::Ordering; 8]>;
+type Regime = SmallVec<[Ordering; 8]>;
 
 impl Summer<'_> {
     fn from(&mut self, level: usize) -> Amount {
-        let Some(&(axis, _)) = self.coupling.loops.get(level) else {
+        if level == self.coupling.loops.len() {
             let lengths = self.coupling.measured.iter().map(|axis| self.cursor.span(axis).len as u64);
             let elements = lengths.fold(1, u64::saturating_mul);
             return Amount { total: elements, tile: elements, visits: 1 };
-        };
-        let trips = self.plan.trips(self.body, axis);
-        if level + 1 == self.coupling.loops.len() && trips > SHORT_LOOP {
-            return add(self.runs(level, 0, trips - 2), self.trip(level, trips - 1, Self::inside));
         }
-        (0..trips).fold(Amount::default(), |sum, trip| add(sum, self.trip(level, trip, Self::inside)))
+        let Range { start, end } = self.visible_trips(level);
+        let inside = |summer: &mut Self, trip| summer.at(level, trip, |summer| summer.from(level + 1));
+        if level + 1 == self.coupling.loops.len() && end > start + SHORT_LOOP {
+            return add(self.runs(level, start, end - 2), inside(self, end - 1));
+        }
+        (start..end).fold(Amount::default(), |sum, trip| add(sum, inside(self, trip)))
+    }
+
+    /// The trips that no condition skips. Each is affine, so it bounds the looped axis from one side.
+    fn visible_trips(&mut self, level: usize) -> Range<usize> {
+        let (axis, visible) = &self.coupling.loops[level];
+        let (mut first, mut last) = (0, self.body.extent(*axis) as i64 - 1);
+        let outer = self.cursor.set(*axis, Span::tile(1, 1, 0));
+        for index in visible {
+            let (at_zero, slope) = (self.cursor.hull(index).last(), index.coefficient(*axis));
+            match slope.cmp(&0) {
+                Ordering::Greater => first = first.max(Integer::div_ceil(&-at_zero, &slope)),
+                Ordering::Less => last = last.min(Integer::div_floor(&at_zero, &-slope)),
+                Ordering::Equal => last = if at_zero < 0 { -1 } else { last },
+            }
+        }
+        self.cursor.set(*axis, outer);
+        let size = self.plan.tile(*axis);
+        if last < 0 || first >= self.body.extent(*axis) as i64 {
+            0..0
+        } else {
+            first as usize / size..last as usize / size + 1
+        }
     }
 
     /// The sum over whole tiles `first..=last` of the innermost loop, by bisection.
     fn runs(&mut self, level: usize, first: usize, last: usize) -> Amount {
-        let regime = self.trip(level, first, Self::regime);
-        if first == last || regime.is_some() && regime == self.trip(level, last, Self::regime) {
-            let (one, count) = (self.trip(level, first, Self::inside), (last - first + 1) as u64);
+        let looped = self.coupling.loops[level].0;
+        let regimes = [first, last].map(|trip| self.at(level, trip, |summer| summer.regime(looped)));
+        if first == last || regimes[0].is_some() && regimes[0] == regimes[1] {
+            let (one, count) = (self.at(level, first, |summer| summer.from(level + 1)), (last - first + 1) as u64);
             return Amount { total: one.total.saturating_mul(count), tile: one.tile, visits: one.visits * count };
         }
         let middle = first.midpoint(last);
         add(self.runs(level, first, middle), self.runs(level, middle + 1, last))
     }
 
-    fn trip<T>(&mut self, level: usize, trip: usize, look: impl FnOnce(&mut Self, usize) -> T) -> T {
+    fn at<T>(&mut self, level: usize, trip: usize, look: impl FnOnce(&mut Self) -> T) -> T {
         let axis = self.coupling.loops[level].0;
         let outer = self.cursor.set(axis, Span::tile(self.body.extent(axis), self.plan.tile(axis), trip));
-        let seen = look(self, level);
+        let seen = look(self);
         self.cursor.set(axis, outer);
         seen
     }
 
-    fn inside(&mut self, level: usize) -> Amount {
-        if self.cursor.hides(&self.coupling.loops[level].1) { Amount::default() } else { self.from(level + 1) }
-    }
-
     /// None at an edge of a tensor, and under a hull whose length need not be steady.
-    fn regime(&mut self, level: usize) -> Option<Regime> {
-        let (looped, visible) = &self.coupling.loops[level];
-        let mut regime: Regime =
-            visible.iter().map(|index| self.cursor.hull(index).last().clamp(-1, 0).cmp(&0)).collect();
+    fn regime(&self, looped: Axis) -> Option<Regime> {
+        let mut regime = Regime::new();
         let mut pending: SmallVec<[Axis; 8]> = self.coupling.measured.iter().collect();
         while let Some(axis) = pending.pop() {
             let def = &self.body.axes[axis.index()];
-            let Some(hull) = def.hull.as_ref().filter(|_| def.bases.contains(*looped)) else { continue };
+            let Some(hull) = def.hull.as_ref().filter(|_| def.bases.contains(looped)) else { continue };
             let ([index], 1) = (&hull.indices[..], hull.divisor) else { return None };
             let span = self.cursor.hull(index);
             let side = |position: i64| position.cmp(&position.clamp(0, def.extent as i64 - 1));
