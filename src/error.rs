@@ -17,7 +17,7 @@ pub enum Error {
     /// A fault at some place in a program.
     Program(#[from] Diagnostic),
     /// A fault in a chip's description.
-    Chip(#[from] ChipError),
+    Chip(#[source] Box<ChipError>),
     /// A fault of a file as a whole.
     File {
         /// The file, as the user named it.
@@ -48,8 +48,8 @@ pub enum Fault {
     ElementType { name: String, found: String },
     #[error("no array is given for the {role} `{name}`, {ty}{}", nor(*others))]
     MissingArray { role: Role, name: String, ty: TensorType, others: usize, unused: Vec<String> },
-    #[error("the array `{name}` has the shape {:?}, but the program needs {:?}", found.shape, expected.shape)]
-    Shape { name: String, found: TensorType, expected: TensorType },
+    #[error("the array `{name}` has the shape {found:?}, but the program needs {expected:?}")]
+    Shape { name: String, found: Vec<usize>, expected: Vec<usize> },
     #[error("the array `{name}` holds {value}, which {dtype} cannot")]
     OutOfRange { name: String, value: f64, dtype: DType },
     #[error("{cause}{at}", cause = .0, at = at(.0.place()))]
@@ -80,6 +80,12 @@ impl Error {
     }
 }
 
+impl From<ChipError> for Error {
+    fn from(error: ChipError) -> Self {
+        Self::Chip(Box::new(error))
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.render(false))
@@ -99,9 +105,7 @@ impl Fault {
             Self::Malformed { .. } | Self::DamagedArray { .. } => "check that it was saved or fetched whole".to_owned(),
             Self::ElementType { .. } => "save it as plain numbers, such as float32".to_owned(),
             Self::MissingArray { role, name, unused, .. } => how_to_supply(*role, name, unused),
-            Self::Shape { found, expected, .. } if found.shape.iter().rev().eq(&expected.shape) => {
-                "transpose the array".to_owned()
-            }
+            Self::Shape { found, expected, .. } if found.iter().rev().eq(expected) => "transpose the array".to_owned(),
             Self::Shape { .. } => "save it in that shape, or change the program's with `--dim`".to_owned(),
             Self::OutOfRange { .. } => "change the value, or declare a type that holds it".to_owned(),
             _ => return None,

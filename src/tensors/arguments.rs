@@ -52,7 +52,7 @@ impl Arguments {
             let ty = &graph[parameter.id].ty;
             match place.as_ref().and_then(|(file, key)| files[*file].as_mut().zip(Some(key))) {
                 Some((file, key)) => {
-                    bound.push(key, &file.read(key, ty)?, ty.dtype).map_err(|fault| fault.at(&file.path))?;
+                    bound.push(key, &file.read(key, &ty.shape)?, ty.dtype).map_err(|fault| fault.at(&file.path))?;
                 }
                 None => bound.tensors.extend(random.iter().map(|random| random.argument(position))),
             }

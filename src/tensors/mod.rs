@@ -68,13 +68,12 @@ impl TensorFile {
         self.names.iter().map(String::as_str)
     }
 
-    /// An array that must have the shape of `expected`, in the element type in which it is stored.
-    pub fn read(&mut self, name: &str, expected: &TensorType) -> Result<Tensor> {
+    /// An array that must have this shape, in the element type in which it is stored.
+    pub fn read(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
         let array = self.archive.array(name).map_err(|fault| fault.at(&self.path))?;
-        if array.ty.shape != expected.shape {
-            return Err(
-                Fault::Shape { name: name.to_owned(), found: array.ty, expected: expected.clone() }.at(&self.path)
-            );
+        if array.ty.shape[..] != *shape {
+            let (found, expected) = (array.ty.shape.to_vec(), shape.to_vec());
+            return Err(Fault::Shape { name: name.to_owned(), found, expected }.at(&self.path));
         }
         array.read().map_err(|cause| damaged(name, cause).at(&self.path))
     }

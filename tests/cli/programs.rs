@@ -68,6 +68,13 @@ fn a_byte_order_mark_and_line_endings_change_nothing() {
 }
 
 #[test]
+fn a_carriage_return_alone_ends_a_comment() {
+    for (name, text) in [("a.fw", "// One.\rfn main(x: f32[1]) { return x; }"), ("a.fwir", "// One.\rfwir 1 return")] {
+        Model::parse(name, text, &LoadOptions::default()).unwrap();
+    }
+}
+
+#[test]
 fn every_listed_chip_prints_a_file_that_stands_for_it() {
     let sandbox = Sandbox::new();
     let (chips, listing) = (sandbox.json("targets"), sandbox.stdout("targets"));

@@ -10,7 +10,7 @@ use crate::{FAMILIES, Sandbox};
 
 impl Sandbox {
     fn output(&self, file: &str, shape: &[usize]) -> Tensor {
-        TensorFile::open(self.path(file)).unwrap().read("out0", &TensorType::new(DType::F32, shape)).unwrap()
+        TensorFile::open(self.path(file)).unwrap().read("out0", shape).unwrap()
     }
 
     /// What a parameter of this type and of shape `[2, 3]` makes of an entry.
@@ -105,10 +105,9 @@ fn a_failed_run_leaves_the_directory_as_it_was() {
 #[test]
 fn no_damage_to_a_file_causes_a_panic() {
     let sandbox = Sandbox::new();
-    let ty = TensorType::new(DType::U8, &[2]);
     let read = |name: &str, content: &[u8]| {
         sandbox.write(name, content);
-        TensorFile::open(sandbox.path(name)).and_then(|mut file| file.read("x", &ty)).map(|tensor| tensor.to_f64())
+        TensorFile::open(sandbox.path(name)).and_then(|mut file| file.read("x", &[2])).map(|tensor| tensor.to_f64())
     };
     let entry = npy("|u1", "2,", &[7, 8]);
     let as_is: fn(Vec<u8>) -> Vec<u8> = |content| content;

@@ -64,7 +64,7 @@ pub struct Text<'a> {
 
 #[derive(Clone, Copy, Debug, Logos)]
 #[logos(skip r"[ \t\r\n\f\u{feff}]+")]
-#[logos(skip(r"//[^\n]*", allow_greedy = true))]
+#[logos(skip(r"//[^\r\n]*", allow_greedy = true))]
 pub enum Token<'a> {
     #[regex(r"return|replaces|[=,:@()\[\]{}]", priority = 3)]
     Symbol(&'a str),

@@ -7,7 +7,7 @@ use crate::{Diagnostic, Result, SourceFile};
 
 #[derive(Clone, Copy, Debug, Logos)]
 #[logos(skip r"[ \t\r\n\f\u{feff}]+")]
-#[logos(skip(r"//[^\n]*", allow_greedy = true))]
+#[logos(skip(r"//[^\r\n]*", allow_greedy = true))]
 pub enum Token<'a> {
     #[regex("as|assert|const|dim|else|fn|for|if|import|in|let|return|state|weight", priority = 3)]
     #[regex(r"[-+*/%@&|^!~<>=.,:;()\[\]{}]|[-+*/<>=!]=|\*\*|&&|\|\||<<|>>|\.\.\.?")]
