@@ -62,7 +62,7 @@ impl Chip {
         found.map(|&(_, text)| text).ok_or_else(|| {
             let all = || Self::builtin_names().map(str::to_owned).collect();
             let nearest = closest(name, Self::builtin_names()).map_or_else(all, |near| vec![near]);
-            ChipError { fault: Fault::UnknownChip { name: name.to_owned(), nearest }, place: None }
+            Fault::UnknownChip { name: name.to_owned(), nearest }.at(None)
         })
     }
 

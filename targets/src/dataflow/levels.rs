@@ -1,7 +1,7 @@
 //! The memories on the chip. Each operand lives in one buffer, and in at most one level inside the PEs.
 
 use fusewright_kernel::units::{Bytes, Joules, JoulesPerByte};
-use fusewright_kernel::{BufferKind, Count, Transfer};
+use fusewright_kernel::{AxisSet, BufferKind, Count, Transfer};
 use itertools::Itertools;
 
 use crate::file::{Fields, range};
@@ -90,22 +90,11 @@ impl Levels {
 
     /// The bytes that a plan holds in the buffers, and whether that is with a second buffer for each moving tile.
     pub fn fit(&self, count: &Count) -> Result<(f64, bool), TooLarge> {
-        let footprint = count.footprint;
-        let (mut moving, mut stored) = ([0.0; 3], 0.0_f64);
-        for transfer in &count.transfers {
-            let bytes = transfer.tile_bytes() as f64;
-            moving[Operand::of(transfer) as usize] += if transfer.elements.visits > 1 { bytes } else { 0.0 };
-            stored = if transfer.is_store { stored.max(bytes) } else { stored };
-        }
-        // A result can take the place of what it is computed from, if the same buffer holds both.
-        let inputs = footprint.inputs as f64 + footprint.intermediates as f64;
-        let single = [footprint.weights as f64, inputs, stored.max(footprint.accumulators as f64)];
-        let total = stored.max(footprint.total as f64);
-        let double =
-            (std::array::from_fn(|operand| single[operand] + moving[operand]), total + moving.iter().sum::<f64>());
-        match (self.load(double.0, double.1), self.load(single, total)) {
-            (..=1.0, _) => Ok((double.1, true)),
-            (_, ..=1.0) => Ok((total, false)),
+        let single = Held::single(count);
+        let double = single.doubled(count);
+        match (self.load(&double), self.load(&single)) {
+            (..=1.0, _) => Ok((double.total, true)),
+            (_, ..=1.0) => Ok((single.total, false)),
             (_, load) => Err(TooLarge(load)),
         }
     }
@@ -118,10 +107,48 @@ impl Levels {
         })
     }
 
-    /// How full the fullest buffer is. The operands may peak at different times, so together they are at most `total`.
-    fn load(&self, by_operand: [f64; 3], total: f64) -> f64 {
+    /// How full the fullest buffer is.
+    fn load(&self, held: &Held) -> f64 {
         let buffers = self.levels.iter().filter(|level| !level.per_pe);
-        buffers.map(|level| level.sum(by_operand).min(total) / level.capacity).fold(total / self.onchip_bytes, f64::max)
+        let loads = buffers.map(|level| level.sum(held.by_operand).min(held.total) / level.capacity);
+        loads.fold(held.total / self.onchip_bytes, f64::max)
+    }
+}
+
+/// Bytes in the buffers. The operands may peak at different times, so `total` may be less than their sum.
+struct Held {
+    by_operand: [f64; 3],
+    total: f64,
+}
+
+impl Held {
+    /// A result can take the place of what it is computed from, if the same buffer holds both.
+    fn single(count: &Count) -> Self {
+        let footprint = count.footprint;
+        let stored = count.transfers.iter().filter(|t| t.is_store).map(Transfer::tile_bytes).max().unwrap_or(0);
+        let inputs = footprint.inputs.saturating_add(footprint.intermediates);
+        let by_operand = [footprint.weights, inputs, stored.max(footprint.accumulators)].map(|bytes| bytes as f64);
+        Self { by_operand, total: stored.max(footprint.total) as f64 }
+    }
+
+    /// With a second buffer for each tile that moves. While a product runs there is time to drain the last result
+    /// and then fetch the next epilogue's operands, so those tiles share one.
+    fn doubled(&self, count: &Count) -> Self {
+        let depth: AxisSet = count.products.iter().map(|product| product.axes.depth).collect();
+        let (mut by_operand, mut operands, mut second, mut shared) = (self.by_operand, 0.0, 0.0, 0.0_f64);
+        for transfer in &count.transfers {
+            let bytes = transfer.tile_bytes() as f64;
+            let moving = if transfer.elements.visits > 1 { bytes } else { 0.0 };
+            if depth.is_empty() || transfer.axes.meets(depth) {
+                (operands, second) = (operands + bytes, second + moving);
+                by_operand[Operand::of(transfer) as usize] += moving;
+            } else {
+                shared = shared.max(moving);
+            }
+        }
+        by_operand[Operand::Outputs as usize] += shared;
+        let computed = count.footprint.accumulators as f64 + count.footprint.intermediates as f64;
+        Self { by_operand, total: self.total.max(self.total.min(computed + operands) + second + shared) }
     }
 }
 

@@ -8,7 +8,7 @@
 //!
 //! PEs left over take other members of the batch, which is what a depthwise convolution has plenty of.
 
-use fusewright_kernel::{Body, Count, Product};
+use fusewright_kernel::{Axis, Body, Count, Product};
 
 use super::levels::{Accesses, Levels, Operand};
 use crate::file::{Fields, range};
@@ -58,7 +58,7 @@ impl Tile {
     pub fn of(body: &Body, product: &Product, count: &Count) -> Self {
         let shape = Shape::of(product, count);
         let shape = if product.is_weight == [true, false] { shape.transposed() } else { shape };
-        let length = |axis: fusewright_kernel::Axis| count.extents[axis.index()].max(1) as f64;
+        let length = |axis: Axis| count.extents[axis.index()].max(1) as f64;
         let unrolled = shape.batch * shape.rows * shape.depth;
         let mut taps = product.axes.taps.iter();
         let Some(first_tap) = taps.next() else {
@@ -90,7 +90,7 @@ impl Array {
             rows: fields.whole("array.rows", range::COUNT),
             columns: fields.whole("array.columns", range::COUNT),
             mappings: fields.choices("array.dataflows", &names),
-            step_cycles: fields.number("array.step_cycles", 0.0..=1e9),
+            step_cycles: fields.number("array.step_cycles", range::CYCLES),
         }
     }
 

@@ -35,11 +35,10 @@ pub(super) fn entries(
         Place::File { name: file.to_owned(), line }
     };
     if text.len() > LONGEST_FILE {
-        return Err(ChipError { fault: Fault::TooLong(LONGEST_FILE), place: Some(place(None)) });
+        return Err(Fault::TooLong(LONGEST_FILE).at(place(None)));
     }
-    let document = DeTable::parse(text).map_err(|error| ChipError {
-        fault: Fault::Syntax(error.message().replace(char::is_control, " ")),
-        place: Some(place(error.span().map(|span| span.start))),
+    let document = DeTable::parse(text).map_err(|error| {
+        Fault::Syntax(error.message().replace(char::is_control, " ")).at(place(error.span().map(|span| span.start)))
     })?;
     let mut entries = IndexMap::new();
     for (key, value) in leaves(document.get_ref()) {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 #[non_exhaustive]
 pub struct ChipError {
     /// What is wrong.
-    pub fault: Fault,
+    pub fault: Box<Fault>,
     /// Where, unless the fault is in the name of a built-in chip.
     pub place: Option<Place>,
 }
@@ -52,6 +52,12 @@ pub enum Place {
     },
     /// In an override of this key.
     Override(String),
+}
+
+impl Fault {
+    pub(crate) fn at(self, place: impl Into<Option<Place>>) -> ChipError {
+        ChipError { fault: Box::new(self), place: place.into() }
+    }
 }
 
 impl fmt::Display for Place {

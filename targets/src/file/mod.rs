@@ -55,6 +55,7 @@ pub(crate) mod range {
     pub const CAPACITY: Range = 1.0..=1e15;
     pub const BANDWIDTH: Range = 1e3..=1e18;
     pub const PER_CYCLE: Range = 1e-3..=1e9;
+    pub const CYCLES: Range = 0.0..=1e9;
     pub const DELAY: Range = 0.0..=1.0;
     pub const ENERGY: Range = 0.0..=1e-6;
     pub const POWER: Range = 0.0..=1e6;
@@ -176,7 +177,7 @@ impl Fields {
         };
         let (field, nearest) = self.correct(key);
         let nearest = nearest.into_iter().collect();
-        Err(ChipError { fault: Fault::Unknown { field: field.to_owned(), nearest }, place: Some(entry.place.clone()) })
+        Err(Fault::Unknown { field: field.to_owned(), nearest }.at(entry.place.clone()))
     }
 
     /// The part of an unknown key that is wrong, and what it might have been.
@@ -260,8 +261,8 @@ impl Fields {
         let nowhere = || Place::File { name: self.file.clone(), line: None };
         let inside =
             || self.entries.iter().find(|(known, _)| known.starts_with(&format!("{key}."))).map(|found| found.1);
-        let place = Some(self.entry(key).or_else(inside).map_or_else(nowhere, |entry| entry.place.clone()));
-        self.first_fault.get_or_insert(ChipError { fault, place });
+        let place = self.entry(key).or_else(inside).map_or_else(nowhere, |entry| entry.place.clone());
+        self.first_fault.get_or_insert(fault.at(place));
     }
 }
 

@@ -15,7 +15,7 @@ use self::cache::Cache;
 use self::sm::{Block, Pipeline, Sm};
 use self::tensor::TensorCores;
 use crate::file::Fields;
-use crate::platform::{Activity, Platform, overlapped};
+use crate::platform::{Activity, Platform};
 use crate::search::{Habits, Priced, Seed, search};
 
 /// The threads that issue an instruction together.
@@ -98,7 +98,7 @@ impl Gpu {
         let work = platform.work(count, request, WARP, |product| self.tensor.cycles(product, count));
         let operands = self.tensor.operands(body, count, &work);
         let vector = platform.vector.cycles(work.slots);
-        let compute = overlapped(work.matrix_cycles, vector, self.sm.overlap) + self.sm.gathering(operands.gathered);
+        let compute = self.sm.computing(work.matrix_cycles, vector, &operands, count);
 
         let at_once = (platform.cores * self.sm.resident(&needs, 2)).min(blocks);
         let traffic = self.cache.traffic(body, count, at_once, &platform.dram);

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use fusewright_kernel::Count;
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
+use fusewright_kernel::{Count, Transfer};
 
+use super::tensor::Operands;
 use crate::file::{Fields, range};
-use crate::platform::Platform;
+use crate::platform::{Platform, overlapped};
 use crate::search::TooLarge;
 
 /// The most tiles of one operand that a block has in flight or in use.
@@ -20,13 +21,15 @@ const REGISTER_SHARE: f64 = 2.0 / 3.0;
 
 #[derive(Clone, Debug)]
 pub(super) struct Sm {
-    pub overlap: f64,
     pub energy: JoulesPerByte,
     onchip_bytes: f64,
     register_bytes: f64,
     most_resident: f64,
     feed: BytesPerSecond,
+    shared_bytes_per_cycle: f64,
+    step_cycles: f64,
     gather_per_cycle: f64,
+    overlap: f64,
 }
 
 /// The bytes that one block holds.
@@ -67,6 +70,8 @@ impl Sm {
             register_bytes: fields.whole("sm.register_bytes", range::CAPACITY).min(onchip_bytes * REGISTER_SHARE),
             most_resident: fields.whole("sm.resident_blocks", range::COUNT),
             feed: Bytes(fields.number("sm.feed_bytes_per_cycle", range::PER_CYCLE)) / platform.seconds(1.0),
+            shared_bytes_per_cycle: fields.number("sm.shared_bytes_per_cycle", range::PER_CYCLE),
+            step_cycles: fields.number("sm.step_cycles", range::CYCLES),
             gather_per_cycle: fields.number("sm.gather_elements_per_cycle", range::PER_CYCLE),
             overlap: fields.number("sm.overlap", range::SHARE),
             energy: JoulesPerByte(fields.number("sm.energy_j_per_byte", range::ENERGY)),
@@ -78,15 +83,17 @@ impl Sm {
         bytes / self.feed
     }
 
-    /// The cycles that loading elements one by one takes.
-    pub fn gathering(&self, elements: f64) -> f64 {
-        elements / self.gather_per_cycle
+    /// The cycles that all blocks' arithmetic takes, given the cycles of each unit alone.
+    pub fn computing(&self, matrix: f64, vector: f64, operands: &Operands, count: &Count) -> f64 {
+        let fed = matrix.max(operands.read.0 / self.shared_bytes_per_cycle);
+        let stalls = operands.gathered / self.gather_per_cycle + count.tiles as f64 * self.step_cycles;
+        overlapped(fed, vector, self.overlap) + stalls
     }
 
     /// What a block holds, if one fits.
     pub fn needs(&self, count: &Count) -> Result<Needs, TooLarge> {
         let footprint = count.footprint;
-        let bytes = |transfer: &fusewright_kernel::Transfer| transfer.tile_bytes() as f64;
+        let bytes = |transfer: &Transfer| transfer.tile_bytes() as f64;
         let looped: f64 = count.transfers.iter().filter(|t| t.is_pipelined && !t.is_store).map(bytes).sum();
         let stored = count.transfers.iter().filter(|t| t.is_store).map(bytes).fold(0.0, f64::max);
         let needs = Needs {

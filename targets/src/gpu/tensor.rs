@@ -7,13 +7,12 @@ use crate::file::{Fields, range};
 use crate::platform::{Work, operand_type, padded, width};
 use crate::product::{Shape, image};
 
-/// The side of the part of a result that one warp accumulates. An operand fragment is reused across it.
-const WARP_TILE: f64 = 64.0;
-
 #[derive(Clone, Debug)]
 pub(super) struct TensorCores {
     pub macs_per_cycle: f64,
     efficiency: f64,
+    /// The most products that one read of an element from shared memory serves.
+    reuse: f64,
     /// The shape of one instruction.
     rows: f64,
     columns: f64,
@@ -36,6 +35,7 @@ impl TensorCores {
         Self {
             macs_per_cycle: fields.number("tensor.macs_per_cycle", range::PER_CYCLE),
             efficiency: fields.number("tensor.efficiency", range::EFFICIENCY),
+            reuse: fields.whole("tensor.reuse", range::COUNT),
             rows: fields.whole("tensor.rows", range::COUNT),
             columns: fields.whole("tensor.columns", range::COUNT),
             depth_bytes: fields.whole("tensor.depth_bytes", range::COUNT),
@@ -56,7 +56,7 @@ impl TensorCores {
         let mut operands = Operands::default();
         for product in work.matrix_products(count) {
             let (macs, tile) = (product.macs.total as f64, Shape::of(product, count));
-            let fragments = macs / tile.rows.min(WARP_TILE) + macs / tile.columns.min(WARP_TILE);
+            let fragments = macs / tile.rows.min(self.reuse) + macs / tile.columns.min(self.reuse);
             operands.read += Bytes(fragments * width(operand_type(product)));
             // Each tap shifts the image by a pixel. Only with channels innermost does that keep wide copies aligned.
             let minor = image(body, product, count).and_then(|image| image.contiguity.minor_axis);

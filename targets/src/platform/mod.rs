@@ -7,6 +7,7 @@ mod dram;
 mod types;
 mod vector;
 
+use fusewright_graph::DType;
 use fusewright_kernel::units::{Bytes, Cycles, Hertz, Joules, Seconds, Watts};
 use fusewright_kernel::{Bound, Cost, Count, Demand, EnergyTerms, Product, Request, TimeTerms};
 
@@ -211,6 +212,6 @@ pub(crate) fn padding(length: f64, size: f64) -> f64 {
 }
 
 /// The size of one element in bytes, which may be a fraction.
-pub(crate) fn width(dtype: fusewright_graph::DType) -> f64 {
+pub(crate) fn width(dtype: DType) -> f64 {
     f64::from(dtype.bits()) / 8.0
 }

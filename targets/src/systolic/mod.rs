@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use fusewright_graph::{Dims, TensorType};
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
-use fusewright_kernel::{Body, Count, Launch, Refusal, Request};
+use fusewright_kernel::{Body, Count, Launch, Product, Refusal, Request, Transfer};
 use itertools::Itertools;
 
 use self::mxu::Mxus;
 use self::tiling::Tiling;
 use crate::file::{Fields, range};
-use crate::platform::{Activity, Platform, Windows, buffering, operand_type, overlapped, width};
+use crate::platform::{Activity, Platform, Windows, Work, buffering, operand_type, overlapped, width};
 use crate::product::Shape;
 use crate::search::{Habits, Priced, Seed, TooLarge, search};
 
@@ -72,7 +72,7 @@ impl Systolic {
         Ok(launch)
     }
 
-    fn work(&self, count: &Count, request: &Request) -> crate::platform::Work {
+    fn work(&self, count: &Count, request: &Request) -> Work {
         let on_matrix = |product: &_| self.mxus.best(Shape::of(product, count)).1;
         self.platform.work(count, request, self.tiling.elements(), on_matrix)
     }
@@ -85,7 +85,7 @@ impl Systolic {
             return Err(TooLarge(single / platform.onchip_bytes));
         }
         let double_buffered = double <= platform.onchip_bytes;
-        let waste = |t: &fusewright_kernel::Transfer| self.tiling.waste(t, minor_extents[t.buffer], &platform.dram);
+        let waste = |t: &Transfer| self.tiling.waste(t, minor_extents[t.buffer], &platform.dram);
         let windows = Windows::of(count, platform.cores.min(blocks), waste);
 
         // The busiest core's share of all the work.
@@ -123,7 +123,7 @@ impl Systolic {
 
     /// The bytes between the scratchpad and the arrays. The streamed operand passes once for each strip of the held
     /// one that a core's arrays take together, and 32-bit sums go in and out once a step.
-    fn streamed(&self, product: &fusewright_kernel::Product, count: &Count) -> Bytes {
+    fn streamed(&self, product: &Product, count: &Count) -> Bytes {
         let (tile, macs) = (Shape::of(product, count), product.macs.total as f64);
         let operands = macs / tile.rows + macs / tile.columns.min(self.mxus.columns());
         Bytes(operands * width(operand_type(product)) + 2.0 * 4.0 * macs / tile.depth)
