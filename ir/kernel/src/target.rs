@@ -104,6 +104,9 @@ pub enum Refusal {
         /// What the chip holds.
         capacity: u64,
     },
+    /// Every plan tried has too many tiles that differ, under a window or a mask, to count them.
+    #[error("its windows or masks are over the limit on the tiles that can be counted")]
+    TooIntricate,
     /// The chip cannot run these operations in one kernel.
     #[error("{0}")]
     Unsupported(String),

@@ -73,6 +73,7 @@ impl Dataflow {
             let macs: f64 = count.products.iter().map(|product| product.macs.total as f64).sum();
             let ops = macs + self.platform.vector.slots(count, 1.0).useful;
             launch.cost = self.host.cost(ops, Bytes(count.tile_bytes() as f64), &self.platform);
+            launch.cost.onchip_bytes = count.footprint.total;
             launch.mapping = "on the host".to_owned();
             launch.warnings =
                 foreign.iter().map(|op| format!("the chip lacks `{op}`, which runs on its host")).collect();

@@ -68,7 +68,6 @@ pub(crate) struct Fields {
     entries: IndexMap<String, Entry>,
     /// Every key that may appear.
     known: IndexSet<String>,
-    absent_tables: Vec<String>,
     figures: Vec<Figure>,
     first_fault: Option<ChipError>,
 }
@@ -76,14 +75,7 @@ pub(crate) struct Fields {
 impl Fields {
     pub fn parse(file: &str, text: &str, overrides: &[(String, String)]) -> Result<Self, ChipError> {
         let entries = entries::entries(file, text, overrides)?;
-        Ok(Self {
-            file: file.to_owned(),
-            entries,
-            known: IndexSet::new(),
-            absent_tables: Vec::new(),
-            figures: Vec::new(),
-            first_fault: None,
-        })
+        Ok(Self { file: file.to_owned(), entries, known: IndexSet::new(), figures: Vec::new(), first_fault: None })
     }
 
     /// Whether an optional field is given.
@@ -92,12 +84,12 @@ impl Fields {
         self.entries.contains_key(key) || self.entries.contains_key(&format!("{key}.value"))
     }
 
-    /// Offers the name of an absent table as a correction for misspelt ones.
-    pub fn allow(&mut self, table: String) {
-        self.absent_tables.push(table);
+    /// Whether a field comes from an override and not from the file.
+    pub fn is_overridden(&self, key: &str) -> bool {
+        self.entry(key).is_some_and(|entry| matches!(entry.place, Place::Override(_)))
     }
 
-    /// Accepts a figure without reading it, where another fault is the one to report.
+    /// Accepts a figure without reading it, where it has been superseded or another fault is the one to report.
     pub fn allow_figure(&mut self, key: &str) {
         self.known.extend(FIGURE_PARTS.iter().map(|part| format!("{key}.{part}")).chain([key.to_owned()]));
     }
@@ -189,9 +181,7 @@ impl Fields {
         }
         let field = figure_of(key).unwrap_or(key);
         let fields = self.known.iter().map(String::as_str).filter(|known| figure_of(known).is_none());
-        let leaf = field.rsplit('.').next().unwrap_or(field);
-        let elsewhere = self.absent_tables.iter().map(|table| format!("{table}.{leaf}")).collect_vec();
-        (field, closest(field, elsewhere.iter().map(String::as_str).chain(fields).filter(|&known| known != field)))
+        (field, closest(field, fields.filter(|&known| known != field)))
     }
 
     fn figure(&mut self, key: &str, range: RangeInclusive<f64>, whole: bool) -> f64 {

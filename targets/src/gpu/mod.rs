@@ -60,7 +60,7 @@ impl Gpu {
     }
 
     /// The best single launch, and the number of blocks that the usual tile would give.
-    fn launch(&self, body: Arc<Body>, request: &Request) -> Result<(Launch, u64), Refusal> {
+    fn launch(&self, body: Arc<Body>, request: &Request) -> Result<(Launch, f64), Refusal> {
         let habits = Habits { seeds: &SEEDS, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
         let mut found = search(&body, request, &habits, |count| self.price(&body, count, request))?;
         let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
@@ -70,14 +70,14 @@ impl Gpu {
     }
 
     /// Splits the longest fold so that the grid fills the SMs, if it does not and a second launch might pay.
-    fn split(&self, body: &Body, whole: &Launch, blocks: u64, request: &Request) -> Option<[Launch; 2]> {
+    fn split(&self, body: &Body, whole: &Launch, blocks: f64, request: &Request) -> Option<[Launch; 2]> {
         let cost = &whole.cost;
         let ideal = cost.floor.max(cost.time.offchip) + cost.time.launch * 2.0;
-        if blocks as f64 >= self.platform.cores || cost.latency <= ideal {
+        if blocks >= self.platform.cores || cost.latency <= ideal {
             return None;
         }
         let axis = longest_fold(body)?;
-        let filling = (self.platform.cores as usize / blocks.max(1) as usize).max(2);
+        let filling = ((self.platform.cores / blocks) as usize).max(2);
         let most = filling.min(body.extent(axis) / SHORTEST_PART).min(MOST_PARTS);
         // Failing a divisor that nearly fills the SMs, one that overfills them will do.
         let above = most + 1..=(4 * most).min(body.extent(axis) / SHORTEST_PART);

@@ -52,12 +52,10 @@ impl Types {
         let names = DType::iter().map(<&str>::from).chain([FAST, OTHER]).zip(0..).collect_vec();
         let (fast, other) = (names.len() - 2, names.len() - 1);
         let listed = fields.names_under("types");
-        let entries = names.iter().map(|&(name, position)| match name {
-            _ if name == OTHER || listed.iter().any(|listed| listed == name) => Entry::read(fields, name, &names),
-            _ => {
-                fields.allow(format!("types.{name}"));
-                Entry::Same(if position == fast { DType::F32 as usize } else { other })
-            }
+        let is_listed = |name: &str| listed.iter().any(|listed| listed == name);
+        let entries = names.iter().map(|&(name, position)| {
+            let inherited = Entry::Same(if position == fast { DType::F32 as usize } else { other });
+            Entry::read(fields, name, &names[..fast], Some(inherited).filter(|_| position != other && !is_listed(name)))
         });
         let entries = entries.collect_vec();
         let mut resolve = |position: usize| {
@@ -68,7 +66,7 @@ impl Types {
         };
         let exact = (0..fast).map(&mut resolve).collect_vec();
         let mut fast_f32 = resolve(fast);
-        if listed.iter().any(|listed| listed == FAST) {
+        if is_listed(FAST) {
             let remark =
                 "costed at the reduced precision that frameworks use on this chip; strict numerics keep it full";
             fast_f32.substitute = Some(remark.to_owned());
@@ -103,28 +101,30 @@ pub(crate) fn operand_type(product: &Product) -> DType {
 }
 
 impl Entry {
-    fn read(fields: &mut Fields, name: &str, names: &[(&str, usize)]) -> Self {
+    /// `absent` is the entry of a type that the file leaves out, as it may all but one.
+    fn read(fields: &mut Fields, name: &str, types: &[(&str, usize)], absent: Option<Self>) -> Self {
         let key = |field: &str| format!("types.{name}.{field}");
-        let types = &names[..names.len() - 2];
         let kinds = ["rate", "unit", "same_as", "costed_as", "emulated_as"].into_iter();
         let given = kinds.filter(|kind| fields.has(&key(kind))).collect_vec();
-        let entries = given.iter().map(|&kind| match kind {
-            "rate" => Self::Native(MatrixRate {
-                rate: fields.number(&key(kind), 1e-4..=1e3),
+        if given.len() != 1 && absent.is_none() {
+            ["rate", "mac_j", "passes"].into_iter().for_each(|field| fields.allow_figure(&key(field)));
+        }
+        // An override of one kind supersedes the file's of another.
+        match given.into_iter().max_set_by_key(|kind| fields.is_overridden(&key(kind)))[..] {
+            ["rate"] => Self::Native(MatrixRate {
+                rate: fields.number(&key("rate"), 1e-4..=1e3),
                 mac: Joules(fields.number(&key("mac_j"), range::ENERGY)),
             }),
-            "unit" => fields.choice(&key(kind), &[("vector", Self::Vector)]),
-            "same_as" => Self::Same(fields.choice(&key(kind), types)),
-            "costed_as" => Self::Costed(fields.choice(&key(kind), types)),
-            _ => Self::Emulated(fields.choice(&key(kind), types), fields.number(&key("passes"), 1.0..=1e3)),
-        });
-        let entries = entries.collect_vec();
-        if entries.len() != 1 {
-            ["mac_j", "passes"].into_iter().for_each(|field| fields.allow_figure(&key(field)));
-            let problem = "must have exactly one of `rate`, `unit`, `same_as`, `costed_as` and `emulated_as`";
-            fields.reject(&format!("types.{name}"), problem);
+            ["unit"] => fields.choice(&key("unit"), &[("vector", Self::Vector)]),
+            ["same_as"] => Self::Same(fields.choice(&key("same_as"), types)),
+            ["costed_as"] => Self::Costed(fields.choice(&key("costed_as"), types)),
+            [kind] => Self::Emulated(fields.choice(&key(kind), types), fields.number(&key("passes"), 1.0..=1e3)),
+            _ => absent.unwrap_or_else(|| {
+                let problem = "must have exactly one of `rate`, `unit`, `same_as`, `costed_as` and `emulated_as`";
+                fields.reject(&format!("types.{name}"), problem);
+                Self::Vector
+            }),
         }
-        entries.first().copied().unwrap_or(Self::Vector)
     }
 }
 

@@ -5,13 +5,16 @@
 mod space;
 
 use fusewright_kernel::{Body, Cost, Count, Counter, Plan, Refusal, Request};
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 use rustc_hash::FxHashSet;
 
 use self::space::{OCTAVE, Point, Space};
 
 /// The most plans that a climb prices.
 const BUDGET: usize = 200;
+
+/// The [fuel](Counter::count_within) for counting one plan, for finding any plan that fits, and for the climb after.
+const FUEL: [u64; 3] = [1 << 20, 1 << 23, 1 << 18];
 
 /// A step must gain this share, so that a climb ends where the differences stop mattering.
 const LEAST_GAIN: f64 = 1e-3;
@@ -54,7 +57,7 @@ pub(crate) struct Found<'a, Choices> {
     pub cost: Cost,
     pub choices: Choices,
     /// The blocks of the first seed: what the grid would be if its size were no concern.
-    pub natural_blocks: u64,
+    pub natural_blocks: f64,
     counter: Counter<'a>,
 }
 
@@ -71,24 +74,27 @@ pub(crate) fn search<'a, Choices>(
     price: impl Fn(&Count) -> Priced<Choices>,
 ) -> Result<Found<'a, Choices>, Refusal> {
     let space = Space::new(body, habits);
-    let (counter, plan) = (Counter::new(body), Plan::whole(body));
-    let mut climber = Climber { space: &space, request, price, counter, plan, seen: FxHashSet::default(), best: None };
+    let (counter, plan, seen) = (Counter::new(body), Plan::whole(body), FxHashSet::default());
+    let mut climber = Climber { space: &space, request, price, counter, plan, seen, fuel: FUEL[1], best: None };
     let first = space.seed(&habits.seeds[0]);
     space.write(first, &mut climber.plan);
-    let natural_blocks = climber.counter.count(&climber.plan).blocks;
+    let natural_blocks = body.parallel_axes().iter().map(|axis| climber.plan.trips(body, axis) as f64).product();
     for seed in habits.seeds {
         climber.improves(space.seed(seed));
     }
-    let shrunk = if climber.best.is_none() { climber.shrink(first) } else { Ok(()) };
+    let least = climber.shrink(first);
     climber.climb();
     let Climber { counter, mut plan, best, .. } = climber;
     let Some(Best { point, cost, choices, .. }) = best else {
-        let needed = shrunk.err().map_or(f64::MAX, |TooLarge(times)| times * habits.capacity);
-        return Err(Refusal::TooLarge { needed: needed.ceil() as u64, capacity: habits.capacity as u64 });
+        let (needed, capacity) = ((least.0 * habits.capacity).ceil() as u64, habits.capacity as u64);
+        return Err(if least == UNCOUNTED { Refusal::TooIntricate } else { Refusal::TooLarge { needed, capacity } });
     };
     space.write(point, &mut plan);
     Ok(Found { plan, cost, choices, natural_blocks, counter })
 }
+
+/// A plan that could not be counted is further from fitting than any that could.
+const UNCOUNTED: TooLarge = TooLarge(f64::INFINITY);
 
 struct Climber<'a, 's, Choices, Price> {
     space: &'s Space<'s>,
@@ -98,6 +104,7 @@ struct Climber<'a, 's, Choices, Price> {
     /// Scratch.
     plan: Plan,
     seen: FxHashSet<Point>,
+    fuel: u64,
     best: Option<Best<Choices>>,
 }
 
@@ -109,23 +116,26 @@ struct Best<Choices> {
 }
 
 impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Price> {
-    /// Halves whichever group helps most, or else the largest, until the plan fits or every tile is one element.
-    fn shrink(&mut self, mut point: Point) -> Result<(), TooLarge> {
-        let Err(mut least) = self.visit(point) else { return Ok(()) };
+    /// Unless a plan already fits, halves whichever group helps most, or else the largest, until one does or every
+    /// tile is one element. Returns how near the last came.
+    fn shrink(&mut self, start: Point) -> TooLarge {
+        let (space, mut last) = (self.space, UNCOUNTED);
+        // Whole windows are the quickest to count.
+        let mut candidates = vec![start, space.with_whole_folds(start)];
         while self.best.is_none() {
-            let space = self.space;
-            let halved = (0..space.groups()).filter_map(|group| Some((space.moved(point, group, -OCTAVE)?, group)));
-            let tried = halved.map(|(next, group)| (self.visit(next).err(), -point.rungs[group], next));
-            let (excess, _, next) = tried.reduce(|a, b| if (b.0, b.1) < (a.0, a.1) { b } else { a }).ok_or(least)?;
-            point = next;
-            least.0 = excess.map_or(least.0, |TooLarge(times)| times.min(least.0));
+            let tried = candidates.drain(..).map(|point| (self.visit(point).err(), point));
+            let Some((excess, point)) = tried.reduce(|a, b| if b.0 < a.0 { b } else { a }) else { break };
+            last = excess.unwrap_or(last);
+            let largest_first = (0..space.groups()).sorted_by_key(|&group| -point.rungs[group]);
+            candidates.extend(largest_first.filter_map(|group| space.moved(point, group, -OCTAVE)));
         }
-        Ok(())
+        last
     }
 
     /// Takes each kind of step for as long as it gains: long ones until none does, then short ones too.
     fn climb(&mut self) {
         let budget = self.seen.len() + BUDGET;
+        self.fuel = self.fuel.min(FUEL[2]);
         while self.seen.len() < budget && (self.vary() | self.resize(OCTAVE) || self.trade(OCTAVE) || self.refine()) {}
     }
 
@@ -170,7 +180,11 @@ impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Pri
     /// Prices a point, and says whether it is the new best.
     fn visit(&mut self, point: Point) -> Result<bool, TooLarge> {
         self.space.write(point, &mut self.plan);
-        let (cost, choices) = (self.price)(self.counter.count(&self.plan))?;
+        let mut fuel = self.fuel.min(FUEL[0]);
+        self.fuel -= fuel;
+        let count = self.counter.count_within(&self.plan, &mut fuel);
+        self.fuel += fuel;
+        let (cost, choices) = (self.price)(count.ok_or(UNCOUNTED)?)?;
         let busy = cost.time.matrix + cost.time.vector + cost.time.onchip + cost.time.offchip;
         let height = self.request.score(&cost).0 * (1.0 + SLACK_WEIGHT * (busy / cost.latency));
         let is_best = self.best.as_ref().is_none_or(|best| height < best.height * (1.0 - LEAST_GAIN));

@@ -121,6 +121,13 @@ impl<'a> Space<'a> {
         (point.rungs[group] != before).then_some(point)
     }
 
+    /// The point with no loop over an axis that is only folded.
+    pub fn with_whole_folds(&self, mut point: Point) -> Point {
+        let folded = point.rungs.iter_mut().zip(&self.groups).filter(|(_, group)| !group.is_parallel);
+        folded.for_each(|(rung, group)| *rung = group.top);
+        point
+    }
+
     /// The points of the same volumes in other loop orders and shapes.
     pub fn variants(&self, point: Point) -> impl Iterator<Item = Point> + use<> {
         let has_pixels = self.groups.iter().any(|group| self.is_pixels(group));

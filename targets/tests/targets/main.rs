@@ -1,4 +1,7 @@
 //! Tests of the chip files and the three models, through the crate's public face.
 
+mod files;
 mod harness;
+mod mechanisms;
+mod properties;
 mod schedules;

@@ -28,6 +28,8 @@ pub(super) struct Coupling {
 pub(super) struct Couplings {
     known: IndexSet<Coupling, FxBuildHasher>,
     sums: FxHashMap<(usize, SmallVec<[usize; 3]>), Amount>,
+    /// The trips that may still be looked at. Once there are none, sums are cut short and mean nothing.
+    pub fuel: u64,
 }
 
 impl Couplings {
@@ -37,9 +39,13 @@ impl Couplings {
 
     pub fn sum(&mut self, id: usize, body: &Body, plan: &Plan) -> Amount {
         let coupling = &self.known[id];
-        let sizes = coupling.loops.iter().map(|&(axis, _)| plan.tile(axis)).collect();
-        let sum = || Summer { body, plan, coupling, cursor: Cursor::new(&body.axes) }.from(0);
-        *self.sums.entry((id, sizes)).or_insert_with(sum)
+        let key = (id, coupling.loops.iter().map(|&(axis, _)| plan.tile(axis)).collect());
+        if let Some(&known) = self.sums.get(&key) {
+            return known;
+        }
+        let sum = Summer { body, plan, coupling, cursor: Cursor::new(&body.axes), fuel: &mut self.fuel }.from(0);
+        self.sums.extend((self.fuel > 0).then_some((key, sum)));
+        sum
     }
 }
 
@@ -48,6 +54,7 @@ struct Summer<'a> {
     plan: &'a Plan,
     coupling: &'a Coupling,
     cursor: Cursor<'a>,
+    fuel: &'a mut u64,
 }
 
 /// Where each moving range lies. All are monotone in the trip, so two trips that agree enclose only their like.
@@ -62,10 +69,16 @@ impl Summer<'_> {
         }
         let Range { start, end } = self.visible_trips(level);
         let inside = |summer: &mut Self, trip| summer.at(level, trip, |summer| summer.from(level + 1));
-        if level + 1 == self.coupling.loops.len() && end > start + SHORT_LOOP {
+        if end > start + SHORT_LOOP && self.is_innermost(level) {
             return add(self.runs(level, start, end - 2), inside(self, end - 1));
         }
-        (start..end).fold(Amount::default(), |sum, trip| add(sum, inside(self, trip)))
+        (start..end).map_while(|trip| (*self.fuel > 0).then(|| inside(self, trip))).fold(Amount::default(), add)
+    }
+
+    /// Whether every loop inside this one makes exactly one trip.
+    fn is_innermost(&self, level: usize) -> bool {
+        let inner = &self.coupling.loops[level + 1..];
+        inner.iter().all(|(axis, visible)| visible.is_empty() && self.plan.trips(self.body, *axis) == 1)
     }
 
     /// The trips that no condition skips. Each is affine, so it bounds the looped axis from one side.
@@ -94,7 +107,7 @@ impl Summer<'_> {
     fn runs(&mut self, level: usize, first: usize, last: usize) -> Amount {
         let looped = self.coupling.loops[level].0;
         let regimes = [first, last].map(|trip| self.at(level, trip, |summer| summer.regime(looped)));
-        if first == last || regimes[0].is_some() && regimes[0] == regimes[1] {
+        if first == last || *self.fuel == 0 || regimes[0].is_some() && regimes[0] == regimes[1] {
             let (one, count) = (self.at(level, first, |summer| summer.from(level + 1)), (last - first + 1) as u64);
             return Amount { total: one.total.saturating_mul(count), tile: one.tile, visits: one.visits * count };
         }
@@ -103,6 +116,7 @@ impl Summer<'_> {
     }
 
     fn at<T>(&mut self, level: usize, trip: usize, look: impl FnOnce(&mut Self) -> T) -> T {
+        *self.fuel = self.fuel.saturating_sub(1);
         let axis = self.coupling.loops[level].0;
         let outer = self.cursor.set(axis, Span::tile(self.body.extent(axis), self.plan.tile(axis), trip));
         let seen = look(self);

@@ -46,7 +46,14 @@ impl<'a> Counter<'a> {
 
     /// The count under a plan of this body.
     pub fn count(&mut self, plan: &Plan) -> &Count {
+        self.count_within(plan, &mut { u64::MAX }).expect("no sum outlasts this much fuel")
+    }
+
+    /// The count, unless it takes more than `fuel`. Loops that a window or a skip couples are summed trip by trip,
+    /// and each trip looked at takes one unit.
+    pub fn count_within(&mut self, plan: &Plan, fuel: &mut u64) -> Option<&Count> {
         let Self { body, sizes, couplings, .. } = self;
+        couplings.fuel = *fuel;
         sizes.tile.clear();
         sizes.tile.extend(plan.tiles.iter().zip(&sizes.whole).map(|(&tile, &whole)| whole.min(tile as u64)));
         sizes.trips.clear();
@@ -55,7 +62,10 @@ impl<'a> Counter<'a> {
             sizes.tile[axis.index()] = couplings.sum(coupling, body, plan).tile;
         }
         let lower = |loops: &Loops| Formula::new(body, &Nest::lower(body, loops), &sizes.whole, couplings);
-        self.formulas.entry(Loops::of(body, plan)).or_insert_with_key(lower).evaluate(body, plan, sizes, couplings)
+        let formula = self.formulas.entry(Loops::of(body, plan)).or_insert_with_key(lower);
+        let count = formula.evaluate(body, plan, sizes, couplings);
+        *fuel = couplings.fuel;
+        (*fuel > 0).then_some(count)
     }
 }
 

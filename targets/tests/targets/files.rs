@@ -1,0 +1,137 @@
+//! Chip files: what they accept, and every way to get one wrong.
+
+use std::fmt::Write;
+
+use fusewright_kernel::{Request, Target};
+use fusewright_targets::{Chip, Family, Fault, Provenance};
+
+use crate::harness::{FAMILIES, chip, kernel, pairs};
+
+/// A built-in file with the first `from` replaced.
+fn edited(name: &str, from: &str, to: &str) -> Result<Chip, fusewright_targets::ChipError> {
+    let text = Chip::builtin_text(name).unwrap();
+    assert!(text.contains(from), "{name} lacks {from:?}");
+    Chip::parse("mine.toml", &text.replacen(from, to, 1), &[])
+}
+
+#[test]
+fn every_builtin_figure_cites_a_listed_source_or_is_assumed() {
+    for name in Chip::builtin_names() {
+        let (chip, text) = (Chip::builtin(name).unwrap(), Chip::builtin_text(name).unwrap());
+        let (_, sources) = text.split_once("[sources]").unwrap();
+        assert_eq!((chip.name(), chip.calibrated()), (name, false));
+        for figure in chip.figures() {
+            let is_accounted_for = match &figure.provenance {
+                Provenance::Source(citation) => sources.contains(&format!("= \"{citation}\"")),
+                provenance => matches!(provenance, Provenance::Assumed(_)),
+            };
+            assert!(is_accounted_for, "{name}: {figure:?}");
+        }
+    }
+}
+
+#[test]
+fn names_ignore_letter_case() {
+    let families = ["H100", "TPU-v4", "Edge-NPU"].map(|name| Chip::builtin(name).unwrap().family());
+    assert_eq!(families, [Family::Gpu, Family::Systolic, Family::Dataflow]);
+}
+
+#[test]
+fn a_figure_may_be_plain_or_fitted() {
+    let line = Chip::builtin_text("h100").unwrap().lines().find(|line| line.starts_with("cores")).unwrap();
+    let plain = edited("h100", line, "cores = 1_00").unwrap();
+    assert_eq!((plain.figures()[0].value, &plain.figures()[0].provenance), (100.0, &Provenance::Unstated));
+    let fitted = edited("h100", line, "cores = { value = 100, fitted = \"my timings\" }").unwrap();
+    assert!(fitted.calibrated() && !plain.calibrated());
+}
+
+#[test]
+fn an_override_replaces_a_value_and_its_source() {
+    for name in Chip::builtin_names() {
+        let chip = chip(name, &["onchip_bytes=1", "onchip_bytes = 65536", "name=mine"]);
+        let figure = chip.figures().iter().find(|figure| figure.key == "onchip_bytes").unwrap();
+        assert_eq!((chip.name(), figure.value, &figure.provenance), ("mine", 65536.0, &Provenance::Unstated));
+    }
+}
+
+#[test]
+fn an_override_can_change_how_a_type_runs() {
+    let chip = chip("tpu-v5e", &["types.f16.same_as=bf16"]);
+    assert!(chip.schedule(&kernel("deep_product", &[]), &Request::default()).unwrap()[0].warnings.is_empty());
+}
+
+#[test]
+fn errors() {
+    let mut report = String::new();
+    for name in ["h1000", "tpu", "nothing-like-it"] {
+        writeln!(report, "# the name {name}\n{}\n", Chip::builtin(name).unwrap_err()).unwrap();
+    }
+    for (name, from, to) in [
+        ("h100", "format = 1", "format = 2"),
+        ("h100", "format = 1", "format = = 1"),
+        ("h100", "\"gpu\"", "\"gup\""),
+        ("h100", "name = \"h100\"", "name = \"\\u001b[2J\""),
+        ("h100", "clock_hz", "clock"),
+        ("h100", "launch_s", "# launch_s"),
+        ("h100", "[l2]", "[l3]"),
+        ("h100", "value = 132", "valeu = 132"),
+        ("h100", "value = 132", "value = 13.2"),
+        ("h100", "value = 132", "value = \"132\""),
+        ("h100", "value = 132", "value = 132, assumed = \"both\""),
+        ("h100", "value = 3352e9", "value = -1"),
+        ("h100", "f16.rate", "f16.rat"),
+        ("h100", "u8.same_as", "u9.same_as"),
+        ("h100", "other.unit", "# other.unit"),
+        ("tpu-v4", "f32.emulated_as = \"bf16\"", "f32.emulated_as = \"f64\""),
+        ("tpu-v4", "double_buffered = true", "double_buffered = 1"),
+        ("edge-npu", "\"row-stationary\"", "\"row-stationery\""),
+        ("edge-npu", "holds = [\"weights\", \"inputs\", \"outputs\"]\nband", "holds = [\"inputs\"]\nband"),
+    ] {
+        writeln!(report, "# {name} with {to:?} for {from:?}\n{}\n", edited(name, from, to).unwrap_err()).unwrap();
+    }
+    for (name, set) in [
+        ("h100", "onchip_bytes=0"),
+        ("h100", "onchip_bytes=64KiB"),
+        ("h100", "onchip_byte=65536"),
+        ("h100", "dram.bandwidth=1e12"),
+        ("h100", "limit_w=300"),
+        ("h100", "clock_hz=nan"),
+        ("h100", "clock_hz=1e300"),
+        ("h100", "power.limit_w=100"),
+        ("h100", "mxu.side=256"),
+        ("edge-npu", "array.dataflows=[]"),
+        ("edge-npu", "levels.bufer.capacity_bytes=1024"),
+    ] {
+        let error = Chip::parse(name, Chip::builtin_text(name).unwrap(), &pairs(&[set])).unwrap_err();
+        writeln!(report, "# {name} with {set}\n{error}\n").unwrap();
+    }
+    for (label, text) in [("an empty file", String::new()), ("a huge file", "#".repeat(100_000))] {
+        writeln!(report, "# {label}\n{}\n", Chip::parse("mine.toml", &text, &[]).unwrap_err()).unwrap();
+    }
+    insta::assert_snapshot!(report);
+}
+
+/// Either end of each figure's range gives a sane estimate or a refusal, and just beyond it an error with its name.
+#[test]
+fn no_accepted_value_breaks_a_model() {
+    let bodies = [kernel("convolution", &[("batch", 2), ("side", 14)]), kernel("softmax", &[("rows", 64)])];
+    for name in FAMILIES {
+        let parse = |key: &str, value: f64| {
+            Chip::parse(name, Chip::builtin_text(name).unwrap(), &[(key.to_owned(), format!("{value:e}"))])
+        };
+        for figure in chip(name, &[]).figures() {
+            let (key, least, most) = (&figure.key, *figure.range.start(), *figure.range.end());
+            for beyond in [least - 1.0, most * 2.0] {
+                let fault = parse(key, beyond).unwrap_err().fault;
+                assert!(matches!(&*fault, Fault::Impossible { field, .. } if field == key), "{name}: {fault}");
+            }
+            for chip in [least, most].into_iter().filter_map(|value| parse(key, value).ok()) {
+                for launch in bodies.iter().flat_map(|body| chip.schedule(body, &Request::default())).flatten() {
+                    let (cost, energy) = (launch.cost, launch.cost.energy.total().0);
+                    let is_sane = cost.floor <= cost.latency && cost.latency.0.is_finite() && energy.is_finite();
+                    assert!(is_sane, "{name} with an extreme {key}: {cost:?}");
+                }
+            }
+        }
+    }
+}
