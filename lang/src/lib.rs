@@ -6,11 +6,13 @@ mod build;
 mod diagnostic;
 pub mod dsl;
 pub mod ir;
+mod options;
 
 use fusewright_graph::Graph;
 use indexmap::IndexMap;
 
 pub use diagnostic::{Diagnostic, Label, SourceFile, nearest, printable};
+pub use options::Options;
 
 /// What a front end makes of a file.
 #[derive(Clone, Debug, Default)]

@@ -14,11 +14,20 @@ use crate::Result;
 /// Which program to read.
 #[derive(Args)]
 pub struct Source {
-    /// The program: .fw (the language) or .fwir (printed IR)
+    /// The program: .fw (the language), .mlir (StableHLO text), .onnx, or .fwir (printed IR)
     file: PathBuf,
     /// Binds a named dimension; repeatable
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dim)]
     dims: Vec<(String, i64)>,
+    /// For StableHLO: only the arguments at these positions are inputs, and the rest are weights
+    #[arg(long, value_name = "I,J", value_delimiter = ',')]
+    input_args: Option<Vec<usize>>,
+    /// Costs each unknown op and custom call by its bytes, instead of refusing the file
+    #[arg(long)]
+    opaque: bool,
+    /// Returns these values in place of the file's results, and drops what they do not need
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    outputs: Vec<String>,
 }
 
 /// How to compile it.
@@ -43,7 +52,11 @@ pub struct Tuning {
 
 impl Source {
     pub fn load(&self) -> Result<Model> {
-        let options = self.dims.iter().fold(LoadOptions::default(), |all, (name, value)| all.with_dim(name, *value));
+        let mut options = LoadOptions::default();
+        options.dims = self.dims.iter().cloned().collect();
+        options.input_args.clone_from(&self.input_args);
+        options.opaque = self.opaque;
+        options.outputs.clone_from(&self.outputs);
         Model::load(&self.file, &options)
     }
 }

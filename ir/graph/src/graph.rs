@@ -170,7 +170,7 @@ impl Graph {
     /// The types of all the results of a node's op.
     pub fn result_types(&self, id: Id) -> Vec<TensorType> {
         let node = &self[id];
-        if node.op.regions().is_empty() {
+        if !node.op.is_variadic() {
             return vec![node.ty.clone()];
         }
         let operands: Vec<_> = node.operands.iter().map(|&operand| &self[operand].ty).collect();

@@ -93,6 +93,12 @@ pub fn infer(op: &Op, operands: &[&TensorType]) -> Inferred<SmallVec<[TensorType
             check_region("comparator", before, &entries.collect_vec(), &[TensorType::scalar(DType::Bool)])?;
             return Ok(operands.iter().copied().cloned().collect());
         }
+        (Op::ReduceWith { windows, combine }, [_, _, ..]) => return reduce_with(windows, combine, operands),
+        (Op::Opaque(opaque), _) => {
+            ensure!(!opaque.results.is_empty(), "an opaque operation needs a result");
+            opaque.results.iter().try_for_each(check_limits)?;
+            return Ok(opaque.results.iter().cloned().collect());
+        }
         (Op::Loop { condition, body, .. }, [_, ..]) => {
             let carried = operands.iter().copied().cloned().collect_vec();
             check_region("loop's condition", condition, &carried, &[TensorType::scalar(DType::Bool)])?;
@@ -227,6 +233,19 @@ fn conv(spec: &Conv, input: &TensorType, filter: &TensorType) -> Inferred {
     let ty = TensorType { dtype: spec.dtype, shape };
     check_work(&ty, w[1..].iter().copied())?;
     Ok(ty)
+}
+
+fn reduce_with(windows: &[Window], combine: &Graph, operands: &[&TensorType]) -> Inferred<SmallVec<[TensorType; 1]>> {
+    let (tensors, initial) = operands.split_at(operands.len() / 2);
+    check_same_shape(tensors)?;
+    let totals = tensors.iter().map(|x| TensorType::scalar(x.dtype)).collect_vec();
+    ensure!(initial.iter().copied().eq(&totals), "the initial values must be ({})", totals.iter().join(", "));
+    check_region("combiner", combine, &[&totals[..], &totals].concat(), &totals)?;
+    let shape = slide(windows, &tensors[0].shape)?;
+    let results: SmallVec<[_; 1]> = tensors.iter().map(|x| TensorType::new(x.dtype, &shape)).collect();
+    check_limits(&results[0])?;
+    check_work(&results[0], windows.iter().map(|window| window.size))?;
+    Ok(results)
 }
 
 fn slide(windows: &[Window], shape: &[usize]) -> Inferred<Dims> {

@@ -24,7 +24,7 @@ pub use dtype::DType;
 pub use graph::{Graph, Id, Node, Output, Parameter, Role, Source};
 pub use infer::{TypeError, infer};
 pub use interpret::{RunError, check_memory, evaluate, interpret};
-pub use op::{Conv, Dot, Op, Padding, Precision, Region, SliceRange, Window};
+pub use op::{Conv, Dot, Op, Opaque, Padding, Precision, Region, SliceRange, Window};
 pub use scalar::Scalar;
 pub use scalar_op::{BinaryOp, CompareOp, Reducer, ScalarOp, UnaryOp};
 pub use tensor::Tensor;

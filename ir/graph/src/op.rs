@@ -60,6 +60,14 @@ pub enum Op {
         /// The window along each axis.
         windows: Vec<Window>,
     },
+    /// Combines several operands of one shape under each position of a sliding window, in row-major order of its taps.
+    /// It has a result for each. The operands are those tensors, then a scalar for each: its first total and its padding.
+    ReduceWith {
+        /// The window along each axis.
+        windows: Vec<Window>,
+        /// From the scalar totals, then an element of each tensor, to the next totals.
+        combine: Region,
+    },
     /// Combines each element with all those before it along an axis.
     Cumulative {
         /// How elements combine.
@@ -113,6 +121,8 @@ pub enum Op {
     },
     /// Runs the branch that the first operand numbers, or else the last, on the other operands.
     Conditional(Vec<Region>),
+    /// An op of which only the types are known. It can be costed by its bytes, but not run.
+    Opaque(Box<Opaque>),
     /// The result at this position, from 1, of the operand's op.
     Result(usize),
     /// The operand. No kernel fuses across it.
@@ -204,6 +214,15 @@ pub struct Conv {
     pub precision: Precision,
 }
 
+/// What is known of an [`Op::Opaque`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Opaque {
+    /// Its name in the source.
+    pub name: String,
+    /// The types of its results, of which there is at least one.
+    pub results: Vec<TensorType>,
+}
+
 impl Op {
     /// The op's name in printed IR and in reports.
     pub fn name(&self) -> &'static str {
@@ -216,11 +235,16 @@ impl Op {
     /// The graphs inside the op.
     pub fn regions(&self) -> Vec<&Region> {
         match self {
-            Self::Sort { before, .. } => vec![before],
+            Self::Sort { before: region, .. } | Self::ReduceWith { combine: region, .. } => vec![region],
             Self::Loop { condition, body, .. } => vec![condition, body],
             Self::Conditional(branches) => branches.iter().collect(),
             _ => Vec::new(),
         }
+    }
+
+    /// Whether the op can have several results. No kernel's body holds such an op.
+    pub fn is_variadic(&self) -> bool {
+        matches!(self, Self::Opaque(_)) || !self.regions().is_empty()
     }
 
     /// Whether the result is the first operand with some elements changed, so that it can take over its buffer.

@@ -5,7 +5,8 @@
 //! there. Whatever the input, lowering ends soon and in little stack: see [`limits`].
 //!
 //! ```
-//! use fusewright_lang::dsl::{NoImports, Options, lower};
+//! use fusewright_lang::Options;
+//! use fusewright_lang::dsl::{NoImports, lower};
 //!
 //! let text = "dim n = 8; fn main(a: f16[n, n]) { return relu(a @ a); }";
 //! let program = lower("square.fw", text, &Options::default().with_dim("n", 4), &mut NoImports)?;
@@ -22,12 +23,10 @@ mod primitive;
 mod syntax;
 mod value;
 
-use indexmap::IndexMap;
-
 #[cfg_attr(not(test), expect(unused_imports, reason = "for importers"))]
 pub(crate) use {eval::call_builtin, value::Value};
 
-use crate::{Diagnostic, Program};
+use crate::{Diagnostic, Options, Program};
 
 /// Lowers the program whose `main` is in `text`. Nodes name their source by the last part of `file_name`.
 pub fn lower(file_name: &str, text: &str, options: &Options, imports: &mut dyn Imports) -> Result<Program, Diagnostic> {
@@ -37,14 +36,6 @@ pub fn lower(file_name: &str, text: &str, options: &Options, imports: &mut dyn I
 /// The signature of each built-in function, such as `softmax(x, axis=-1)`.
 pub fn builtins() -> impl Iterator<Item = &'static str> {
     module::prelude().exports().map(|function| module::prelude().signature(function))
-}
-
-/// What the caller chooses about a program.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// Values that replace those of the program's `dim`s. A name that it lacks is an error.
-    pub dims: IndexMap<String, i64>,
 }
 
 /// Finds the files that a program imports.
@@ -65,14 +56,6 @@ pub struct Imported {
 /// Refuses every import.
 #[derive(Clone, Copy, Debug)]
 pub struct NoImports;
-
-impl Options {
-    /// Overrides one `dim`.
-    pub fn with_dim(mut self, name: &str, value: i64) -> Self {
-        self.dims.insert(name.to_owned(), value);
-        self
-    }
-}
 
 impl<F: FnMut(&str, &str) -> Result<Imported, String>> Imports for F {
     fn resolve(&mut self, importer: &str, path: &str) -> Result<Imported, String> {

@@ -167,6 +167,19 @@ impl Attribute for [Dims; 2] {
     }
 }
 
+impl Attribute for TensorType {
+    fn write(&self) -> String {
+        write_list([self.dtype.write(), self.shape.write()].into_iter())
+    }
+
+    fn read(literal: &Literal<'_>) -> Result<Self> {
+        match items(literal)? {
+            [dtype, shape] => Ok(Self { dtype: Attribute::read(dtype)?, shape: Attribute::read(shape)? }),
+            _ => Err(literal.expected("an element type and a shape")),
+        }
+    }
+}
+
 impl Attribute for SliceRange {
     fn write(&self) -> String {
         write_pair(self.start, self.end, self.step, 1)

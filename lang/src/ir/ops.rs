@@ -2,7 +2,9 @@
 //!
 //! What the result's type already says, such as the shape of a reshape, is no attribute.
 
-use fusewright_graph::{BinaryOp, CompareOp, Conv, Dims, Dot, Op, Padding, Precision, ScalarOp, UnaryOp, Window};
+use fusewright_graph::{
+    BinaryOp, CompareOp, Conv, Dims, Dot, Op, Opaque, Padding, Precision, ScalarOp, UnaryOp, Window,
+};
 use itertools::{Itertools, izip};
 use strum::IntoEnumIterator;
 
@@ -26,6 +28,10 @@ pub fn write(op: &Op) -> Spelling {
         Op::Reverse(axes) => named.with("axes", axes),
         Op::Reduce { reducer, axes } => named.with("reducer", reducer).with("axes", axes),
         Op::ReduceWindow { reducer, windows } => write_windows(named.with("reducer", reducer), windows),
+        Op::ReduceWith { windows, combine } => write_windows(named, windows).with("combine", combine),
+        Op::Opaque(opaque) => {
+            named.with("name", &opaque.name).with_unless("further", &opaque.results[1..].to_vec(), Vec::new())
+        }
         Op::Cumulative { reducer, axis } => named.with("reducer", reducer).with("axis", axis),
         Op::Dot(dot) => write_dot(named, dot),
         Op::Conv(conv) => write_conv(named, conv),
@@ -73,6 +79,11 @@ const READERS: &[(&str, Reader)] = &[
     ("reverse", |a| Ok(Op::Reverse(a.get("axes")?))),
     ("reduce", |a| Ok(Op::Reduce { reducer: a.get("reducer")?, axes: a.get("axes")? })),
     ("reduce_window", |a| Ok(Op::ReduceWindow { reducer: a.get("reducer")?, windows: read_windows(a)? })),
+    ("reduce_with", |a| Ok(Op::ReduceWith { windows: read_windows(a)?, combine: a.get("combine")? })),
+    ("opaque", |a| {
+        let results = [vec![a.ty.clone()], a.get_or("further", Vec::new())?].concat();
+        Ok(Op::Opaque(Box::new(Opaque { name: a.get("name")?, results })))
+    }),
     ("cumulative", |a| Ok(Op::Cumulative { reducer: a.get("reducer")?, axis: a.get("axis")? })),
     ("dot", read_dot),
     ("conv", read_conv),

@@ -1,6 +1,7 @@
 //! Every message. Each paragraph of a file under `errors` is a program that must be refused.
 
-use fusewright_lang::dsl::{Imported, NoImports, Options, builtins, limits, lower};
+use fusewright_lang::Options;
+use fusewright_lang::dsl::{Imported, NoImports, builtins, limits, lower};
 use itertools::Itertools;
 
 use crate::{builtin_name, lower_text, read};

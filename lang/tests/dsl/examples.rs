@@ -1,7 +1,8 @@
 //! The models under `examples`, and the language's page.
 
 use fusewright_graph::{Graph, Role, Scalar, Tensor, interpret};
-use fusewright_lang::dsl::{Options, builtins, limits};
+use fusewright_lang::Options;
+use fusewright_lang::dsl::{builtins, limits};
 use itertools::Itertools;
 
 use crate::{lower_as, lower_file, read, repository};

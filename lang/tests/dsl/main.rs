@@ -8,7 +8,8 @@ mod values;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use fusewright_lang::dsl::{Imported, Options, lower};
+use fusewright_lang::Options;
+use fusewright_lang::dsl::{Imported, lower};
 use fusewright_lang::{Diagnostic, Program};
 
 /// Lowers a text as if it were this file of the repository.

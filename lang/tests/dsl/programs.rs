@@ -1,7 +1,8 @@
 //! The shape of what programs lower to: parameters, sources, and which primitives are used.
 
 use fusewright_graph::{Graph, Op, Precision, Role};
-use fusewright_lang::dsl::{NoImports, Options, lower};
+use fusewright_lang::Options;
+use fusewright_lang::dsl::{NoImports, lower};
 use itertools::Itertools;
 
 use crate::{lower_file, lower_text};

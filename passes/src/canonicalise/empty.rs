@@ -25,13 +25,16 @@ pub(super) fn empty_operand(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
     }
 }
 
-/// Adds an op whose regions have lost their empty parameters and outputs, and returns its results as they were.
-pub(super) fn add_with_regions(
+/// Adds a variadic op that has lost its empty results, as its regions have, and returns its results as they were.
+pub(super) fn add_variadic(
     rw: &mut Rewriter,
     op: Op,
     operands: &[Id],
     types: &[TensorType],
 ) -> Option<SmallVec<[Id; 1]>> {
+    if matches!(op, Op::ReduceWith { .. }) && rw.ty(operands[0]).elements() == 0 {
+        return operands[types.len()..].iter().zip(types).map(|(&initial, ty)| rw.repeat(initial, &ty.shape)).collect();
+    }
     let mut computed = Vec::new();
     for position in 0..types.iter().filter(|ty| ty.elements() > 0).count() {
         computed.push(match position {

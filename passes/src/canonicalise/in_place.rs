@@ -28,13 +28,16 @@ pub(super) fn sweep_and_protect_tables(graph: &Graph, scope: Scope) -> Result<Gr
     Ok(transcript.with_outputs())
 }
 
-/// For each node, whether it depends on weights and constants alone. A copy never counts, as each run needs its own.
+/// For each node, whether it depends on weights and constants alone. A copy never counts, as each run needs its own,
+/// and nor does an opaque op, which may be random.
 pub(super) fn fixed_at_load(graph: &Graph) -> Vec<bool> {
     let mut fixed = Vec::with_capacity(graph.len());
     for id in graph.ids() {
         fixed.push(match graph.role(id) {
             Some(role) => role == Role::Weight,
-            None => graph[id].op != Op::Copy && graph[id].operands.iter().all(|x| fixed[x.index()]),
+            None => {
+                !matches!(graph[id].op, Op::Copy | Op::Opaque(_)) && graph[id].operands.iter().all(|x| fixed[x.index()])
+            }
         });
     }
     fixed

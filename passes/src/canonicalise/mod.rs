@@ -6,7 +6,7 @@
 //!
 //! Invariants, in the graph and in each of its regions:
 //!
-//! - Parameters come first. Every other node is used, and none but a `Barrier` or `Copy` is computed twice.
+//! - Parameters come first. Every other node is used, and none but a `Barrier`, `Copy` or `Opaque` is computed twice.
 //! - No op computes or reads an empty tensor. An empty output is a `Constant`, and regions neither take nor give one.
 //! - No `Pad`, `ReduceWindow` or `Conv` has interior padding, and no `Pad` removes elements.
 //! - No `Concatenate` has more than 16 parts.
@@ -32,7 +32,7 @@ mod transcript;
 
 use std::sync::Arc;
 
-use fusewright_graph::{Graph, Id, Op, Region, Source, TypeError};
+use fusewright_graph::{Graph, Id, Op, Opaque, Region, Source, TypeError};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
@@ -76,13 +76,13 @@ fn canonical(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
     for id in graph.ids().filter(|id| live[id.index()]) {
         let node = &graph[id];
         let operands: SmallVec<[_; 3]> = node.operands.iter().map(|x| results[x.index()][0]).collect();
-        let op = with_canonical_regions(&node.op)?;
+        let op = with_canonical_insides(&node.op)?;
         results[id.index()] = rewriter.at(graph.source(id), |rewriter| match op {
             Op::Parameter(_) if is_empty(id) => Some(smallvec![rewriter.empty(&node.ty)?]),
             Op::Parameter(position) => Some(smallvec![parameters[position]?]),
             Op::Result(position) => Some(smallvec![results[node.operands[0].index()][position]]),
-            _ if op.regions().is_empty() => Some(smallvec![rewriter.add(op, &operands)?]),
-            _ => empty::add_with_regions(rewriter, op, &operands, &graph.result_types(id)),
+            _ if !op.is_variadic() => Some(smallvec![rewriter.add(op, &operands)?]),
+            _ => empty::add_variadic(rewriter, op, &operands, &graph.result_types(id)),
         })?;
     }
 
@@ -94,11 +94,16 @@ fn canonical(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
     in_place::sweep_and_protect_tables(&rewritten, scope)
 }
 
-fn with_canonical_regions(op: &Op) -> Result<Op, TooLarge> {
+fn with_canonical_insides(op: &Op) -> Result<Op, TooLarge> {
     let region = |region: &Region, scope| canonical(region, scope).map(Arc::new);
     let other = |inner: &Region| region(inner, Scope::OtherRegion);
     Ok(match op {
         Op::Sort { axis, before } => Op::Sort { axis: *axis, before: other(before)? },
+        Op::ReduceWith { windows, combine } => Op::ReduceWith { windows: windows.clone(), combine: other(combine)? },
+        Op::Opaque(opaque) => {
+            let results = opaque.results.iter().filter(|ty| ty.elements() > 0).cloned().collect();
+            Op::Opaque(Box::new(Opaque { name: opaque.name.clone(), results }))
+        }
         Op::Loop { condition, body, trips } => {
             Op::Loop { condition: other(condition)?, body: region(body, Scope::LoopBody)?, trips: *trips }
         }

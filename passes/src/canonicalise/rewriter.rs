@@ -74,7 +74,7 @@ impl Rewriter {
         RULES.iter().find_map(|rule| rule(self, &draft)).or_else(|| self.share(op, operands))
     }
 
-    /// The node that is exactly this, added if it is new. A barrier or a copy is always new.
+    /// The node that is exactly this, added if it is new. A barrier, a copy or an opaque op is always new.
     pub fn share(&mut self, op: Op, operands: &[Id]) -> Option<Id> {
         let key = (op, SmallVec::from_slice(operands));
         if self.exceeded.is_some() {
@@ -85,7 +85,7 @@ impl Rewriter {
         }
         let pushed = self.graph.push(key.0.clone(), operands, self.source.clone());
         let id = self.within_limits(pushed)?;
-        if !matches!(key.0, Op::Barrier | Op::Copy) {
+        if !matches!(key.0, Op::Barrier | Op::Copy | Op::Opaque(_)) {
             self.known.insert(key, id);
         }
         Some(id)

@@ -51,6 +51,11 @@ pub(super) fn of_routine(graph: &Graph, op: Id) -> Demand {
             let levels = (node.ty.shape[axis] as f64).log2().ceil();
             levels * (levels + 1.0) / 2.0 * (1 + node.operands.len()) as f64
         }
+        Op::ReduceWith { ref windows, ref combine } => {
+            let ops = combine.ids().filter(|&id| matches!(combine[id].op, Op::Map(_))).count();
+            windows.iter().map(|window| window.size as f64).product::<f64>() * ops as f64
+        }
+        Op::Opaque(_) => 0.0,
         // A work-efficient scan goes up a tree and down again.
         _ => 2.0,
     };

@@ -81,10 +81,7 @@ impl Listing {
                         Names::of(graph, step, Some(&[step.op()]), None),
                         count,
                     );
-                    self.warnings.insert(format!(
-                        "`{}` is not tiled: it is costed by a roofline, as one pass over its operands and results",
-                        op.name()
-                    ));
+                    self.warnings.insert(roughness(op, graph.source(step.op())));
                 }
                 action => {
                     self.warnings.extend(assumption(action, graph.source(step.op())));
@@ -132,8 +129,22 @@ fn of_launch(Launch { body, plan, cost, mapping, .. }: &Launch) -> KernelRun {
     }
 }
 
+fn roughness(op: &Op, place: &Source) -> String {
+    match op {
+        Op::Opaque(opaque) => format!("`{}`{} is opaque: it is costed by its bytes alone", opaque.name, at(place)),
+        _ => format!(
+            "`{}` is not tiled: it is costed by a roofline, as one pass over its operands and results",
+            op.name()
+        ),
+    }
+}
+
+fn at(place: &Source) -> String {
+    if place.as_str().is_empty() { String::new() } else { format!(" at {}", place.as_str()) }
+}
+
 fn assumption(action: &Action, place: &Source) -> Option<String> {
-    let at = if place.as_str().is_empty() { String::new() } else { format!(" at {}", place.as_str()) };
+    let at = at(place);
     match action {
         Action::While { assumed_trips: Some(trips), .. } => {
             Some(format!("the trip count of the loop{at} is unknown, and assumed to be {trips}"))

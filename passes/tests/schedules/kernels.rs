@@ -18,8 +18,8 @@ const CONVOLUTIONS: &str = include_str!("programs/convolutions.fw");
 fn chosen_kernels() {
     insta::glob!("programs/*.fw", |path| {
         let source = std::fs::read_to_string(path).unwrap();
-        let graph = lower(&source, &dsl::Options::default());
-        let small = lower(&source, &dsl::Options::default().with_dim("n", 12));
+        let graph = lower(&source, &fusewright_lang::Options::default());
+        let small = lower(&source, &fusewright_lang::Options::default().with_dim("n", 12));
         let mut listing = source.clone();
         for name in FAMILIES {
             writeln!(listing, "\n{name}").unwrap();
@@ -35,7 +35,7 @@ fn chosen_kernels() {
 fn on_h100(source: &str, change: impl FnOnce(&mut Options)) -> Schedule {
     let mut options = Options::default();
     change(&mut options);
-    compile(&lower(source, &dsl::Options::default()), &Chip::builtin("h100").unwrap(), &options).unwrap()
+    compile(&lower(source, &fusewright_lang::Options::default()), &Chip::builtin("h100").unwrap(), &options).unwrap()
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn strict_numerics_forgo_the_online_softmax() {
 
 #[test]
 fn an_op_that_no_tile_fits_is_named() {
-    let graph = lower("fn main(x: f64[64]) {\n return x * exp(x); }", &dsl::Options::default());
+    let graph = lower("fn main(x: f64[64]) {\n return x * exp(x); }", &fusewright_lang::Options::default());
     let error = compile(&graph, &shrunken("tpu-v5e", 1024), &Options::default()).unwrap_err();
     assert!(matches!(&error, CompileError::Unschedulable { reason, .. } if reason.contains("1024")), "{error}");
     assert_eq!(error.place().as_str(), "test.fw:2");

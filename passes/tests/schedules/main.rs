@@ -12,7 +12,7 @@ use fusewright_targets::Chip;
 
 const FAMILIES: [&str; 3] = ["h100", "tpu-v5e", "edge-npu"];
 
-fn lower(source: &str, options: &dsl::Options) -> Graph {
+fn lower(source: &str, options: &fusewright_lang::Options) -> Graph {
     dsl::lower("test.fw", source, options, &mut dsl::NoImports).unwrap().graph
 }
 

@@ -7,7 +7,8 @@ use fusewright_targets::Chip;
 use crate::{lower, scheduled};
 
 fn peak(statements: &str, fusion: Fusion) -> u64 {
-    let graph = lower(&format!("fn main(x: f32[500, 500], at: i32) {{ {statements} }}"), &dsl::Options::default());
+    let graph =
+        lower(&format!("fn main(x: f32[500, 500], at: i32) {{ {statements} }}"), &fusewright_lang::Options::default());
     scheduled(&graph, &Chip::builtin("h100").unwrap(), fusion).peak_memory_bytes() / 1_000_000
 }
 

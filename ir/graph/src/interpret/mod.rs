@@ -9,6 +9,7 @@ mod memory;
 mod movement;
 mod product;
 mod reduce;
+mod scalar_region;
 mod sort;
 mod view;
 
@@ -53,6 +54,14 @@ pub enum RunError {
         /// The tensor that does not fit.
         ty: TensorType,
         /// Where it is computed.
+        place: Source,
+    },
+    /// The program holds an [`Op::Opaque`].
+    #[error("`{name}`{} is opaque, so it can be costed but not run", at(.place))]
+    Opaque {
+        /// The op's name.
+        name: String,
+        /// Where it is.
         place: Source,
     },
     /// Loops would make more than [`limits::INTERPRETED_TRIPS`].
@@ -140,6 +149,10 @@ impl Run {
                 return self.graph(&branches[choice.min(branches.len() - 1)], &owned(&xs[1..]));
             }
             Op::Sort { axis, before } => return sort::sort(self, xs, *axis, before),
+            Op::ReduceWith { windows, combine } => return reduce::reduce_with(self, xs, windows, combine, &ty),
+            Op::Opaque(opaque) => {
+                return Err(RunError::Opaque { name: opaque.name.clone(), place: place.cloned().unwrap_or_default() });
+            }
             // From here on, no op has an empty result to deal with.
             _ if ty.elements() == 0 => Tensor::new(ty, Vec::new()),
             Op::Constant(tensor) => tensor.clone(),

@@ -1,10 +1,12 @@
 //! Reductions: over whole axes, over windows, and running.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::elementwise::{rounded, widest, with_binary};
 use super::movement::repeated;
-use crate::{BinaryOp, DType, Dims, Reducer, Scalar, ScalarOp, Tensor, TensorType, Window};
+use super::scalar_region::{ScalarRegion, Scalars};
+use super::{Run, RunError};
+use crate::{BinaryOp, DType, Dims, Graph, Reducer, Scalar, ScalarOp, Tensor, TensorType, Window};
 
 pub(super) fn reduce(x: &Tensor, reducer: Reducer, axes: &[usize], ty: TensorType) -> Tensor {
     let mut totals = vec![reducer.identity(ty.dtype); ty.elements()];
@@ -38,6 +40,32 @@ pub(super) fn reduce_window(x: &Tensor, reducer: Reducer, windows: &[Window], ty
         (shape[axis], totals) = (positions, next);
     }
     rounded(ty, totals)
+}
+
+/// The results have the shape of `ty`.
+pub(super) fn reduce_with(
+    run: &mut Run,
+    operands: &[&Tensor],
+    windows: &[Window],
+    combine: &Graph,
+    ty: &TensorType,
+) -> Result<Vec<Tensor>, RunError> {
+    let (tensors, initial) = operands.split_at(operands.len() / 2);
+    let initial: Scalars = initial.iter().map(|scalar| scalar.elements()[0]).collect();
+    let (mut combine, mut results) = (ScalarRegion::new(combine), vec![Vec::new(); tensors.len()]);
+    for position in ty.shape.iter().map(|&extent| 0..extent).multi_cartesian_product() {
+        let mut totals = initial.clone();
+        for taps in windows.iter().map(|window| 0..window.size).multi_cartesian_product() {
+            let mut axes = izip!(windows, &position, taps, &tensors[0].ty().shape);
+            let source = axes.try_fold(0, |outer, (window, &at, tap, &extent)| {
+                Some(outer * extent + window.source(at, tap, extent)?)
+            });
+            totals.extend(tensors.iter().zip(&initial).map(|(x, &fill)| source.map_or(fill, |at| x.elements()[at])));
+            totals = combine.call(run, &totals)?;
+        }
+        results.iter_mut().zip(totals).for_each(|(result, total)| result.push(total));
+    }
+    Ok(tensors.iter().zip(results).map(|(x, result)| Tensor::new(ty.with_dtype(x.ty().dtype), result)).collect())
 }
 
 pub(super) fn cumulative(x: &Tensor, reducer: Reducer, axis: usize) -> Tensor {

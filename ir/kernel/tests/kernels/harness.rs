@@ -8,7 +8,7 @@ use fusewright_lang::dsl;
 
 /// A program in the language, and all of it as one kernel that stores its outputs.
 pub fn fuse_all(source: &str) -> (Graph, Result<Kernel, BuildError>, Vec<Id>) {
-    let graph = dsl::lower("case.fw", source, &dsl::Options::default(), &mut dsl::NoImports).unwrap().graph;
+    let graph = dsl::lower("case.fw", source, &fusewright_lang::Options::default(), &mut dsl::NoImports).unwrap().graph;
     let roots: Vec<_> = graph.outputs().iter().map(|output| output.value).collect();
     let ops: Vec<_> = graph.ids().filter(|&id| is_fusible(&graph[id].op)).collect();
     let kernel = Kernel::build(&graph, &ops, &roots);

@@ -15,10 +15,11 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use self::scope::{Frame, Path};
+use super::limits;
 use super::module::{Module, defined_twice, prelude};
 use super::syntax::ast::{Function, Global, Span};
 use super::value::Value;
-use super::{Options, limits};
+use crate::Options;
 use crate::build::Builder;
 use crate::diagnostic::ensure;
 use crate::{Diagnostic, Program, Result};
