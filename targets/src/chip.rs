@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use fusewright_graph::{DType, Dims, TensorType};
 use fusewright_kernel::{Body, Cost, Demand, Launch, Refusal, Request, Target};
-use itertools::Itertools;
 
 use crate::dataflow::Dataflow;
 use crate::file::{ChipError, Fault, Fields, Figure, Provenance, closest};
@@ -172,9 +171,8 @@ impl Target for Chip {
 
     fn caveats(&self) -> Vec<String> {
         let assumed = self.figures.iter().filter(|figure| matches!(figure.provenance, Provenance::Assumed(_))).count();
-        let uncalibrated = (!self.calibrated()).then(|| "it is not calibrated against measurements".to_owned());
-        let guessed = (assumed > 0).then(|| format!("{assumed} of its {} figures are assumed", self.figures.len()));
-        let doubts = uncalibrated.into_iter().chain(guessed).join(", and ");
-        (!doubts.is_empty()).then(|| format!("the model of {}: {doubts}", self.name)).into_iter().collect()
+        let basis =
+            if self.calibrated() { "is fitted to measurements" } else { "is not calibrated against measurements" };
+        vec![format!("{} {basis}, and {assumed} of its {} figures are assumed", self.name, self.figures.len())]
     }
 }

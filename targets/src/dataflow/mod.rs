@@ -20,10 +20,13 @@ use crate::file::Fields;
 use crate::platform::{Activity, Platform, Windows, buffering};
 use crate::search::{Habits, Priced, Seed, search};
 
-const SEEDS: [Seed; 3] = [
-    Seed { rows: 512, columns: 256, depth: 256, elements: 1 << 15 },
-    Seed { rows: 128, columns: 128, depth: 1024, elements: 1 << 15 },
-    Seed { rows: 256, columns: 64, depth: 128, elements: 1 << 13 },
+/// Tiles that keep sums on chip, that balance sums and operands, that keep either operand whole, and for small buffers.
+const SEEDS: [Seed; 5] = [
+    Seed { rows: 512, columns: 512, depth: 128, elements: 1 << 15 },
+    Seed { rows: 256, columns: 256, depth: 512, elements: 1 << 15 },
+    Seed { rows: 256, columns: 64, depth: 2048, elements: 1 << 14 },
+    Seed { rows: 64, columns: 512, depth: 512, elements: 1 << 15 },
+    Seed { rows: 128, columns: 64, depth: 128, elements: 1 << 11 },
 ];
 
 #[derive(Clone, Debug)]

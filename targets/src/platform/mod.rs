@@ -90,11 +90,14 @@ impl Platform {
         energy.idle = standing * latency;
 
         let mut cost = Cost::default();
-        cost.bound = match () {
-            () if latency > unthrottled => Bound::Power,
-            () if time.launch >= busy => Bound::Launch,
-            () if compute >= time.onchip.max(time.offchip) => Bound::Compute,
-            () => Bound::Memory,
+        cost.bound = if latency > unthrottled {
+            Bound::Power
+        } else if time.launch >= busy {
+            Bound::Launch
+        } else if compute >= time.onchip.max(time.offchip) {
+            Bound::Compute
+        } else {
+            Bound::Memory
         };
         cost.floor = activity.at_peak.max(dram_bytes / self.dram.bandwidth);
         (cost.latency, cost.time, cost.energy, cost.dram_bytes) = (latency, time, energy, dram_bytes);

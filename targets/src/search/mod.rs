@@ -24,7 +24,7 @@ const SLACK_WEIGHT: f64 = 0.01;
 
 /// What a family tells the search about its chip.
 pub(crate) struct Habits<'a> {
-    /// The tiles to start from. The first is shrunk if none fits.
+    /// The tiles to start from. The first is shrunk until it fits.
     pub seeds: &'a [Seed],
     /// Tiles of at least this size are kept multiples of it.
     pub quantum: usize,
@@ -79,15 +79,15 @@ pub(crate) fn search<'a, Choices>(
     let first = space.seed(&habits.seeds[0]);
     space.write(first, &mut climber.plan);
     let natural_blocks = body.parallel_axes().iter().map(|axis| climber.plan.trips(body, axis) as f64).product();
-    for seed in habits.seeds {
+    let nearest = climber.shrink(first);
+    for seed in &habits.seeds[1..] {
         climber.improves(space.seed(seed));
     }
-    let least = climber.shrink(first);
     climber.climb();
     let Climber { counter, mut plan, best, .. } = climber;
     let Some(Best { point, cost, choices, .. }) = best else {
-        let (needed, capacity) = ((least.0 * habits.capacity).ceil() as u64, habits.capacity as u64);
-        return Err(if least == UNCOUNTED { Refusal::TooIntricate } else { Refusal::TooLarge { needed, capacity } });
+        let (needed, capacity) = ((nearest.0 * habits.capacity).ceil() as u64, habits.capacity as u64);
+        return Err(if nearest == UNCOUNTED { Refusal::TooIntricate } else { Refusal::TooLarge { needed, capacity } });
     };
     space.write(point, &mut plan);
     Ok(Found { plan, cost, choices, natural_blocks, counter })
@@ -116,23 +116,25 @@ struct Best<Choices> {
 }
 
 impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Price> {
-    /// Unless a plan already fits, halves whichever group helps most, or else the largest, until one does or every
-    /// tile is one element. Returns how near the last came.
+    /// Halves whichever group helps most, or else the largest, until a plan fits or every tile is one element.
+    /// Returns how near the last came.
     fn shrink(&mut self, start: Point) -> TooLarge {
-        let (space, mut last) = (self.space, UNCOUNTED);
+        self.seen.insert(start);
+        let Err(mut nearest) = self.visit(start) else { return UNCOUNTED };
         // Whole windows are the quickest to count.
-        let mut candidates = vec![start, space.with_whole_folds(start)];
+        let space = self.space;
+        let mut candidates = vec![if nearest == UNCOUNTED { space.with_whole_folds(start) } else { start }];
         while self.best.is_none() {
             let tried = candidates.drain(..).map(|point| (self.visit(point).err(), point));
             let Some((excess, point)) = tried.reduce(|a, b| if b.0 < a.0 { b } else { a }) else { break };
-            last = excess.unwrap_or(last);
+            nearest = excess.unwrap_or(nearest);
             let largest_first = (0..space.groups()).sorted_by_key(|&group| -point.rungs[group]);
             candidates.extend(largest_first.filter_map(|group| space.moved(point, group, -OCTAVE)));
         }
-        last
+        nearest
     }
 
-    /// Takes each kind of step for as long as it gains: long ones until none does, then short ones too.
+    /// Takes each kind of step for as long as it gains: doublings until none does, then other lengths too.
     fn climb(&mut self) {
         let budget = self.seen.len() + BUDGET;
         self.fuel = self.fuel.min(FUEL[2]);
@@ -140,7 +142,7 @@ impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Pri
     }
 
     fn refine(&mut self) -> bool {
-        self.resize(1) || self.trade(1)
+        self.resize(1) || self.trade(1) || self.resize(2 * OCTAVE)
     }
 
     fn vary(&mut self) -> bool {

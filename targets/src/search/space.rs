@@ -52,8 +52,16 @@ enum Role {
     Rows,
     Columns,
     Depth,
+    /// The depth of a product that feeds another. If one tile covers it, an operand can stay for all the other's steps.
+    InnerDepth,
     /// Tiling it repeats a fold, as along the row of a softmax, or widens a halo.
     Whole,
+}
+
+impl Role {
+    fn is_depth(self) -> bool {
+        matches!(self, Self::Depth | Self::InnerDepth)
+    }
 }
 
 struct Order {
@@ -90,7 +98,9 @@ impl<'a> Space<'a> {
 
     /// The point nearest to a family's usual tile.
     pub fn seed(&self, seed: &Seed) -> Point {
-        let mut point = Point::default();
+        // The larger operand is the one to stay put.
+        let swaps = self.habits.blocks.is_some() && self.orders.len() > 1 && seed.columns > seed.rows;
+        let mut point = Point { order: swaps.into(), ..Point::default() };
         let mut left = rung_covering(seed.elements);
         // Smaller groups go first, and leave what they cannot use to the larger.
         let by_size = self.groups.iter().enumerate().sorted_by_key(|(_, group)| (group.role == Role::Plain, group.top));
@@ -99,15 +109,16 @@ impl<'a> Space<'a> {
             let wanted = match group.role {
                 Role::Rows => rung_covering(seed.rows),
                 Role::Columns => rung_covering(seed.columns),
-                Role::Depth => rung_covering(seed.depth * self.volume_of_taps(group)),
+                Role::Depth => rung_covering(seed.depth * self.factor_for_taps(group)),
+                Role::InnerDepth => rung_covering(4 * seed.depth * self.factor_for_taps(group)),
                 Role::Whole => rung_covering(self.habits.capacity as usize),
                 Role::Plain => {
                     sharing -= 1;
-                    (left / (sharing + 1) - 1).max(0) | i8::from(left > 0)
+                    power_of_two_below(left / (sharing + 1))
                 }
             };
             point.rungs[position] = wanted.min(group.top);
-            if group.role != Role::Depth {
+            if !group.role.is_depth() {
                 left = (left - point.rungs[position] + 1).clamp(0, left);
             }
         }
@@ -164,8 +175,8 @@ impl<'a> Space<'a> {
                 (*tile, left) = (extent, if left == usize::MAX { left } else { room / extent });
                 continue;
             }
-            let is_aligned = group.role == Role::Depth || position == 0;
-            let size = if group.role == Role::Depth { volume_at(rung_covering(room + 1) - 1) } else { room };
+            let is_aligned = group.role.is_depth() || position == 0;
+            let size = if group.role.is_depth() { volume_at(rung_covering(room + 1) - 1) } else { room };
             let quantum = if is_aligned && size >= self.habits.quantum { self.habits.quantum } else { 1 };
             // The least tile that makes no more trips leaves the least overhang.
             *tile = size.min(extent.div_ceil(extent.div_ceil(size)).next_multiple_of(quantum));
@@ -189,7 +200,8 @@ impl<'a> Space<'a> {
         group.role == Role::Rows && group.axes.len() > 1 && !self.taps.is_empty()
     }
 
-    fn volume_of_taps(&self, group: &Group) -> usize {
+    /// A convolution's usual tile has every tap, and for that somewhat fewer channels than a plain product's.
+    fn factor_for_taps(&self, group: &Group) -> usize {
         let taps = group.axes.iter().filter(|&&axis| self.taps.contains(axis));
         taps.fold(1, |volume: usize, &axis| volume.saturating_mul(self.body.extent(axis)).min(1 << 16)).isqrt()
     }
@@ -250,19 +262,22 @@ fn partition(body: &Body, products: &[ProductAxes], walks: &[Walk]) -> SmallVec<
 /// The part that a group plays in the last product that has it.
 fn role(body: &Body, products: &[ProductAxes], set: AxisSet) -> Role {
     let spans = |product: &ProductAxes| body.bases(product.batch | product.rows | product.columns | product.depth);
-    let is_parallel = set.meets(body.parallel_axes());
-    let repeats_a_fold = set.meets(body.folded_axes()) || products.iter().any(|product| !spans(product).meets(set));
-    let Some(last) = products.iter().rev().find(|product| spans(product).meets(set)) else {
-        return if is_parallel && repeats_a_fold { Role::Whole } else { Role::Plain };
-    };
-    match () {
-        () if is_parallel && repeats_a_fold => Role::Whole,
-        () if set.is_subset(last.taps) => Role::Whole,
-        () if set.meets(body.bases(last.depth)) && !is_parallel => Role::Depth,
-        () if !is_parallel => Role::Whole,
-        () if set.meets(body.bases(last.batch)) => Role::Plain,
-        () if set.meets(body.bases(last.rows)) => Role::Rows,
-        () => Role::Columns,
+    let last = products.iter().rposition(|product| spans(product).meets(set));
+    let is_among = |axes: AxisSet| set.meets(body.bases(axes));
+    if set.meets(body.parallel_axes()) {
+        let repeats_a_fold = set.meets(body.folded_axes()) || !products.iter().all(|product| spans(product).meets(set));
+        return match products.last() {
+            _ if repeats_a_fold => Role::Whole,
+            Some(product) if is_among(product.rows) => Role::Rows,
+            Some(product) if is_among(product.columns) => Role::Columns,
+            _ => Role::Plain,
+        };
+    }
+    match last.map(|last| (&products[last], last + 1 == products.len())) {
+        None => Role::Plain,
+        Some((product, _)) if set.is_subset(product.taps) || !is_among(product.depth) => Role::Whole,
+        Some((_, true)) => Role::Depth,
+        Some((_, false)) => Role::InnerDepth,
     }
 }
 
@@ -273,6 +288,11 @@ fn volume_at(rung: i8) -> usize {
         _ if rung % 2 == 1 => 2 << (rung / 2),
         _ => 3 << (rung / 2 - 1),
     }
+}
+
+/// The highest rung, this one included, whose volume is a power of two.
+fn power_of_two_below(rung: i8) -> i8 {
+    if rung > 0 && rung % 2 == 0 { rung - 1 } else { rung }
 }
 
 /// The lowest rung whose volume is at least this, or the highest that has a volume.

@@ -20,10 +20,13 @@ use crate::platform::{Activity, Platform, Windows, Work, buffering, operand_type
 use crate::product::Shape;
 use crate::search::{Habits, Priced, Seed, TooLarge, search};
 
-const SEEDS: [Seed; 3] = [
+/// Windows long enough to hide the cost of a step: square, shallow, deep, tall and small.
+const SEEDS: [Seed; 5] = [
     Seed { rows: 1024, columns: 1024, depth: 1024, elements: 1 << 19 },
+    Seed { rows: 1024, columns: 1024, depth: 256, elements: 1 << 19 },
     Seed { rows: 512, columns: 512, depth: 4096, elements: 1 << 19 },
-    Seed { rows: 256, columns: 256, depth: 512, elements: 1 << 16 },
+    Seed { rows: 8192, columns: 256, depth: 512, elements: 1 << 19 },
+    Seed { rows: 256, columns: 256, depth: 256, elements: 1 << 21 },
 ];
 
 #[derive(Clone, Debug)]

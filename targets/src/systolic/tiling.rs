@@ -61,8 +61,8 @@ impl Tiling {
     /// work can be done in the layout of any of them.
     pub fn lane_padding(&self, count: &Count) -> f64 {
         let activations = || count.transfers.iter().filter(|transfer| transfer.kind != BufferKind::Weight);
-        let largest = activations().map(|transfer| transfer.elements.tile).max().unwrap_or(0);
-        let large = activations().filter(|transfer| transfer.elements.tile >= largest / 2);
+        let largest = activations().map(|transfer| transfer.distinct).max().unwrap_or(0);
+        let large = activations().filter(|transfer| transfer.distinct >= largest / 2);
         let paddings = large.map(|transfer| {
             // A tile smaller than a register is already charged a whole one.
             let beyond = (transfer.elements.tile as f64 / self.elements()).min(1.0);
