@@ -102,7 +102,7 @@ mod tests {
     #[test]
     fn the_longer_side_streams() {
         let wide = Shape { rows: 4.0, columns: 4096.0, ..TILE };
-        assert_eq!(array(true).best(wide.transposed()).0, Stationary::Weight);
-        assert_eq!(array(true).best(wide).0, Stationary::Input);
+        assert_eq!(array(false).best(wide.transposed()).0, Stationary::Weight);
+        assert_eq!(array(false).best(wide).0, Stationary::Input);
     }
 }
