@@ -52,7 +52,7 @@ pub enum Fault {
     Shape { name: String, found: Vec<usize>, expected: Vec<usize> },
     #[error("the array `{name}` holds {value}, which {dtype} cannot")]
     OutOfRange { name: String, value: f64, dtype: DType },
-    #[error("{cause}{at}", cause = .0, at = at(.0.place()))]
+    #[error("{cause}{at}", cause = .0, at = .0.place().map(at).unwrap_or_default())]
     Compile(#[from] CompileError),
     #[error(transparent)]
     Interpret(#[from] RunError),
@@ -108,6 +108,12 @@ impl Fault {
             Self::Shape { found, expected, .. } if found.iter().rev().eq(expected) => "transpose the array".to_owned(),
             Self::Shape { .. } => "save it in that shape, or change the program's with `--dim`".to_owned(),
             Self::OutOfRange { .. } => "change the value, or declare a type that holds it".to_owned(),
+            Self::Compile(CompileError::NothingToRetype(_)) => {
+                "`fusewright check` lists their names; StableHLO has weights only with `--input-args`".to_owned()
+            }
+            Self::Execute(fusewright_passes::RunError::Retyped) => {
+                "`--dtype` changes cost alone, so leave it out".to_owned()
+            }
             _ => return None,
         })
     }

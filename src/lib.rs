@@ -27,7 +27,7 @@ pub use fusewright_graph as graph;
 pub use fusewright_kernel::{Counted, Numerics, Target};
 pub use fusewright_lang::Diagnostic;
 pub use fusewright_lang::Options as LoadOptions;
-pub use fusewright_passes::{Fusion, LayoutMode, Options};
+pub use fusewright_passes::{Fusion, LayoutMode, Options, Retype, Retyped};
 pub use fusewright_targets::Chip;
 pub use model::{Compiled, Model};
 pub use report::Report;

@@ -13,8 +13,9 @@ mod fusion;
 mod options;
 mod pipeline;
 mod schedule;
+mod storage;
 
 pub use canonicalise::{TooLarge, canonicalise};
-pub use options::{Fusion, LayoutMode, Options};
+pub use options::{Fusion, LayoutMode, Options, Retype, Retyped};
 pub use pipeline::{CompileError, compile};
 pub use schedule::{KernelRun, RunError, Schedule};

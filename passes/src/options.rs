@@ -1,7 +1,12 @@
 //! What a caller can choose about a compilation.
 
+use std::fmt;
+use std::str::FromStr;
+
+use fusewright_graph::DType;
 use fusewright_kernel::Numerics;
-use strum::{Display, EnumString, VariantNames};
+use itertools::Itertools;
+use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
 
 /// The options of [`compile`](crate::compile).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +20,29 @@ pub struct Options {
     pub numerics: Numerics,
     /// The trips to assume for a loop whose own count is unknown. Without it such a loop counts once.
     pub trips: Option<u64>,
+    /// Other types in which to cost the program. With any, the schedule cannot be run.
+    pub retypes: Vec<Retype>,
+}
+
+/// Costs floating-point tensors as if they had another type. It reads and prints as `f8`, `weights=i4` or `cache*=f8`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Retype {
+    /// Which tensors.
+    pub what: Retyped,
+    /// Their type.
+    pub dtype: DType,
+}
+
+/// The tensors that a [`Retype`] covers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Retyped {
+    /// All are stored and multiplied in the type.
+    Floats,
+    /// The weights are stored in it.
+    Weights,
+    /// The parameters whose names match are stored in it. `*` is any text, and `?` any one character.
+    Named(String),
 }
 
 /// How ops are grouped into kernels.
@@ -41,4 +69,41 @@ pub enum LayoutMode {
     Auto,
     /// Every tensor stays as written.
     Fixed,
+}
+
+impl Retype {
+    /// What a report says of it.
+    pub(crate) fn warning(&self) -> String {
+        let (what, how) = match &self.what {
+            Retyped::Floats => ("all floating-point tensors".to_owned(), "stored and multiplied"),
+            Retyped::Weights => ("the weights".to_owned(), "stored"),
+            Retyped::Named(pattern) => (format!("the tensors named `{pattern}`"), "stored"),
+        };
+        format!("costed as if {what} were {how} as {}, with no scales and whatever that does to accuracy", self.dtype)
+    }
+}
+
+impl FromStr for Retype {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (what, dtype) = match text.rsplit_once('=') {
+            None => (Retyped::Floats, text),
+            Some(("weights", dtype)) => (Retyped::Weights, dtype),
+            Some((pattern, dtype)) => (Retyped::Named(pattern.to_owned()), dtype),
+        };
+        let numeric = || DType::iter().filter(|&dtype| dtype != DType::Bool);
+        let dtype = numeric().find(|known| known.to_string().eq_ignore_ascii_case(dtype.trim()));
+        Ok(Self { what, dtype: dtype.ok_or_else(|| format!("the type must be one of {}", numeric().join(", ")))? })
+    }
+}
+
+impl fmt::Display for Retype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.what {
+            Retyped::Floats => write!(f, "{}", self.dtype),
+            Retyped::Weights => write!(f, "weights={}", self.dtype),
+            Retyped::Named(pattern) => write!(f, "{pattern}={}", self.dtype),
+        }
+    }
 }

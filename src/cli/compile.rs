@@ -1,6 +1,7 @@
 //! `fusewright compile`
 
 use clap::Args;
+use fusewright::Retype;
 
 use crate::options::{Source, Tuning};
 use crate::{Result, screen, text};
@@ -15,6 +16,9 @@ pub struct Compile {
     target: String,
     #[command(flatten)]
     tuning: Tuning,
+    /// Costs all floats, `weights`, or tensors named by a glob, as if they had type T; repeatable
+    #[arg(long = "dtype", value_name = "[WHAT=]T")]
+    retypes: Vec<Retype>,
     /// Lists every kernel in full, however long that takes to scroll
     #[arg(long, conflicts_with = "json")]
     all: bool,
@@ -25,9 +29,11 @@ pub struct Compile {
 
 impl Compile {
     pub fn execute(self) -> Result<String> {
+        let mut options = self.tuning.options();
+        options.retypes = self.retypes;
         let chip = self.tuning.chip(&self.target)?;
         let model = self.source.load()?;
-        let report = model.compile(&chip, &self.tuning.options())?.report();
+        let report = model.compile(&chip, &options)?.report();
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(if self.json { text::json(&report) } else { screen::render(&name, &report, self.all) })
     }

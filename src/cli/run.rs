@@ -6,6 +6,7 @@ use clap::Args;
 use fusewright::graph::{DType, Scalar, Tensor};
 use fusewright::tensors::{Arguments, Bound, Format, TensorFile};
 use fusewright::{Counted, Fault, Model};
+use fusewright_passes::RunError;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -37,6 +38,9 @@ pub struct Run {
     target: Option<String>,
     #[command(flatten)]
     tuning: Tuning,
+    /// Accepted only to say why it does not apply.
+    #[arg(long, hide = true)]
+    dtype: Vec<String>,
     /// Prints the outputs' types and what was counted as JSON
     #[arg(long)]
     json: bool,
@@ -61,6 +65,9 @@ impl Run {
     pub fn execute(self) -> Result<String> {
         let chip = self.target.as_ref().map(|target| self.tuning.chip(target)).transpose()?;
         let model = self.source.load()?;
+        if !self.dtype.is_empty() {
+            return Err(Fault::Execute(RunError::Retyped).at(model.path()));
+        }
         let destination = self.output.as_ref().map(|path| self.destination(path, &model)).transpose()?;
         let Bound { tensors, warnings, .. } = self.arguments()?.bind(&model)?;
         let (results, counts) = match &chip {

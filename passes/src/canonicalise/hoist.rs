@@ -23,6 +23,8 @@ pub(crate) struct Hoisted {
     pub load: Graph,
     /// Done for each run. It has the program's parameters, then a weight for each output of `load`.
     pub run: Graph,
+    /// For each output of `load`, the position of the largest weight that it is made of.
+    pub made_of: Vec<usize>,
 }
 
 /// Splits a canonical graph. Both parts keep the invariants of [`canonicalise`](super::canonicalise()).
@@ -46,7 +48,11 @@ pub(crate) fn hoist(graph: &Graph) -> Hoisted {
         run.bind(id, parameter.expect("it takes a node's place"));
     }
     copy_all(&mut run, graph, &in_run);
-    Hoisted { load: load.graph, run: run.with_outputs() }
+    Hoisted {
+        load: load.graph,
+        run: run.with_outputs(),
+        made_of: hoisted.into_iter().map(|(_, weight)| weight).collect(),
+    }
 }
 
 /// What a value that is fixed at load is made of.

@@ -6,6 +6,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::storage::Storage;
+
 /// The most nodes that are recomputed for one value without asking the cost model.
 const MAX_INLINED: usize = 24;
 
@@ -28,6 +30,7 @@ pub(super) enum Origin {
 
 pub(super) struct Dataflow<'a> {
     pub graph: &'a Graph,
+    pub storage: &'a Storage,
     origins: Vec<Origin>,
     /// By value, whether its readers compute it themselves, even if it is also in memory.
     inlined: Vec<bool>,
@@ -40,7 +43,7 @@ pub(super) struct Dataflow<'a> {
 
 impl<'a> Dataflow<'a> {
     /// With `inline_masks`, cheap functions of indices alone are free as well.
-    pub fn new(graph: &'a Graph, inline_masks: bool) -> Self {
+    pub fn new(graph: &'a Graph, storage: &'a Storage, inline_masks: bool) -> Self {
         let inlined = inlined(graph, inline_masks);
         let mut wanted = vec![false; graph.len()];
         let mut readers = vec![0; graph.len()];
@@ -65,7 +68,7 @@ impl<'a> Dataflow<'a> {
         }
 
         let (reads, further_results) = (Vec::with_capacity(graph.len()), FxHashMap::default());
-        let mut flow = Self { graph, origins, inlined, reads, readers, further_results };
+        let mut flow = Self { graph, storage, origins, inlined, reads, readers, further_results };
         for id in graph.ids() {
             let sees_through = matches!(flow.origin(id), Origin::Kernel | Origin::Nowhere);
             let mut reads = SmallVec::<[Id; 3]>::new();
@@ -91,6 +94,10 @@ impl<'a> Dataflow<'a> {
 
     pub fn origin(&self, value: Id) -> Origin {
         self.origins[value.index()]
+    }
+
+    pub fn bytes(&self, value: Id) -> f64 {
+        self.storage.bytes(self.graph, value) as f64
     }
 
     pub fn is_inlined(&self, value: Id) -> bool {

@@ -1,6 +1,6 @@
 //! The least work of a step, read off the graph without building a body.
 
-use fusewright_graph::{Graph, Id, Op};
+use fusewright_graph::{Id, Op};
 use fusewright_kernel::Demand;
 
 use super::dataflow::Dataflow;
@@ -9,7 +9,7 @@ use super::group::Group;
 /// A group's demand: each op's arithmetic once, and what it touches of each buffer once.
 pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
     let (graph, mut demand) = (flow.graph, Demand::default());
-    let bytes = |id: Id| graph[id].ty.bytes() as f64;
+    let bytes = |id: Id| flow.bytes(id);
     for &input in group.inputs() {
         let readers = group.ops().iter().filter(|&&op| !flow.is_inlined(op) || op == group.root());
         let touched = readers.filter(|&&op| flow.reads(op).contains(&input)).map(|&op| match graph[op].op {
@@ -25,7 +25,7 @@ pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
         let (node, elements) = (&graph[op], |id: Id| graph[id].ty.elements() as f64);
         let mut product = |precision| {
             demand.macs += graph.product_macs(op) as f64;
-            demand.product = Some((graph[node.operands[0]].ty.dtype, precision));
+            demand.product = Some((flow.storage.usual(graph[node.operands[0]].ty.dtype), precision));
             0.0
         };
         demand.vector_ops += match &node.op {
@@ -41,10 +41,8 @@ pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
 }
 
 /// The demand of an op that has no body. It reads each operand and writes each result once.
-pub(super) fn of_routine(graph: &Graph, op: Id) -> Demand {
-    let node = &graph[op];
-    let operands = node.operands.iter().map(|&operand| graph[operand].ty.bytes());
-    let results = graph.result_types(op).into_iter().map(|ty| ty.bytes());
+pub(super) fn of_routine(flow: &Dataflow, op: Id) -> Demand {
+    let node = &flow.graph[op];
     let ops_per_element = match node.op {
         // A bitonic network: at each of its steps an entry is compared, and each operand's is moved.
         Op::Sort { axis, .. } => {
@@ -60,7 +58,7 @@ pub(super) fn of_routine(graph: &Graph, op: Id) -> Demand {
         _ => 2.0,
     };
     let mut demand = Demand::default();
-    demand.bytes = operands.chain(results).map(|bytes| bytes as f64).sum();
+    demand.bytes = flow.storage.bytes_around(flow.graph, op) as f64;
     demand.op = Some(node.op.name());
     demand.vector_ops = ops_per_element * node.ty.elements() as f64;
     demand

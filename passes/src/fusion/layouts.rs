@@ -66,7 +66,10 @@ impl<'a> Layouts<'a> {
     pub fn layout(&self, value: Id, order: Order) -> Layout {
         let ty = &self.flow.graph[value].ty;
         let preferred = self.preferred[value.index()].clone().filter(|_| order == Order::Preferred);
-        Layout { order: preferred.unwrap_or_else(|| (0..ty.rank()).collect()), tile: self.target.native_tile(ty.dtype) }
+        Layout {
+            order: preferred.unwrap_or_else(|| (0..ty.rank()).collect()),
+            tile: self.target.native_tile(self.flow.storage.dtype(value)),
+        }
     }
 
     /// The layout in which a kernel with this policy reads a value.

@@ -23,16 +23,18 @@ use self::prices::Pricer;
 pub(crate) use self::prices::{PriceList, Scheduled};
 use self::select::select;
 use crate::schedule::Step;
+use crate::storage::Storage;
 use crate::{CompileError, Fusion, Options};
 
 /// The steps that compute a canonical graph, in order. Loops and conditionals are left for the caller to plan.
 pub(crate) fn choose_steps(
     graph: &Graph,
+    storage: &Storage,
     fusion: Fusion,
     prices: &mut PriceList,
     options: &Options,
 ) -> Result<Vec<Step>, CompileError> {
-    let flow = Dataflow::new(graph, fusion != Fusion::None);
+    let flow = Dataflow::new(graph, storage, fusion != Fusion::None);
     let layouts = Layouts::new(&flow, prices.target(), options.layout);
     let mut pricer = Pricer::new(&flow, &layouts, prices);
     let seeds = if fusion == Fusion::None { greedy::unfused(&flow) } else { greedy::fuse(&mut pricer) };

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use fusewright_graph::{Graph, Id, Op, Reducer, Role, Source, TensorType};
+use fusewright_graph::{DType, Graph, Id, Op, Reducer, Role, Source, TensorType};
 use fusewright_kernel::{Body, Cost, Demand, Kernel, Launch, Layout, Numerics, Request, Target};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
@@ -23,8 +23,8 @@ pub(crate) struct PriceList<'t> {
     target: &'t dyn Target,
     request: Request,
     ops: IndexSet<(Op, TensorType), FxBuildHasher>,
-    /// Each with whether it is a weight.
-    buffers: IndexSet<(TensorType, Layout, bool), FxBuildHasher>,
+    /// Each with the type that it is stored in, and whether it is a weight.
+    buffers: IndexSet<(TensorType, Layout, DType, bool), FxBuildHasher>,
     prices: IndexMap<Vec<u32>, Price, FxBuildHasher>,
 }
 
@@ -115,7 +115,7 @@ impl<'a, 't> Pricer<'a, 't> {
             let is_weight = graph.role(id) == Some(Role::Weight) || matches!(node.op, Op::Constant(_));
             for order in [Order::Written, Order::Preferred].into_iter().take(1 + usize::from(layouts.has_preferred(id)))
             {
-                let buffer = (node.ty.clone(), layouts.layout(id, order), is_weight);
+                let buffer = (node.ty.clone(), layouts.layout(id, order), flow.storage.dtype(id), is_weight);
                 buffers[id.index()][order as usize] = list.buffers.insert_full(buffer).0 as u32;
             }
         }
@@ -206,7 +206,7 @@ impl<'a, 't> Pricer<'a, 't> {
         let mut demand = Demand::default();
         match &job {
             Job::Fused(group, _) => demand = demand::of_group(self.flow, group),
-            Job::Relayout(value, _) => demand.bytes = 2.0 * self.flow.graph[*value].ty.bytes() as f64,
+            Job::Relayout(value, _) => demand.bytes = 2.0 * self.flow.bytes(*value),
         }
         let roofline = self.list.score(&self.roofline(&demand));
         let (entry, _) = self.list.prices.insert_full(signature, Price { score: roofline, roofline, schedule: None });
@@ -248,14 +248,18 @@ impl<'a, 't> Pricer<'a, 't> {
                 (Kernel::build(&graph, &[copy], &[copy]), false)
             }
         };
-        let layouts = self.buffers(job).into_iter().map(|(value, order)| self.layouts.layout(value, order));
+        let (buffers, storage) = (self.buffers(job), self.flow.storage);
+        let layouts = buffers.iter().map(|&(value, order)| self.layouts.layout(value, order));
+        let stored = buffers.iter().map(|&(value, _)| storage.dtype(value));
         let body = kernel.map_err(|error| error.to_string())?.body.with_layouts(layouts);
+        let is_retyped = storage.floats.is_some() || !stored.clone().eq(body.buffers().iter().map(|it| it.ty.dtype));
         let online = online.then(|| body.online()).flatten();
-        let forms = [body].into_iter().chain(online);
-        Ok(match self.list.request.numerics {
-            Numerics::Relaxed => forms.map(Body::skipping_masked_tiles).collect(),
-            _ => forms.collect(),
-        })
+        let finish = |body: Body| {
+            let body =
+                if self.list.request.numerics == Numerics::Relaxed { body.skipping_masked_tiles() } else { body };
+            if is_retyped { body.retyped(stored.clone(), storage.floats) } else { body }
+        };
+        Ok([body].into_iter().chain(online).map(finish).collect())
     }
 }
 

@@ -67,7 +67,7 @@ fn step(term: &Term, kernels: &mut Kernels) -> Result<Option<Step>, CompileError
     let action = match graph[op].op {
         _ if flow.origin(op) == Origin::Alias => Action::Alias,
         Op::Loop { .. } | Op::Conditional(_) => Action::Control,
-        _ => Action::Routine(kernels.pricer.roofline(&demand::of_routine(graph, op))),
+        _ => Action::Routine(kernels.pricer.roofline(&demand::of_routine(flow, op))),
     };
     let reads = graph[op].operands.iter().map(|&operand| Slot::written(operand)).collect();
     let writes = [op].iter().chain(flow.further_results(op)).copied().map(Slot::written).collect();

@@ -73,7 +73,7 @@ impl Listing {
                     }
                 }
                 Action::Routine(cost) => {
-                    let (op, bytes) = (&graph[step.op()].op, routine_bytes(graph, step.op()));
+                    let (op, bytes) = (&graph[step.op()].op, program.storage.bytes_around(graph, step.op()));
                     let figures = || KernelRun { cost: *cost, io_bytes: bytes, tile_bytes: bytes, ..untiled() };
                     self.push(
                         Class::Routine(op.clone(), bytes),
@@ -99,12 +99,6 @@ impl Listing {
         let name = format!("{stem}_{}", self.kernels.len());
         self.kernels.push(KernelRun { name, ops, sources, count, class, ..entry.or_insert_with(figures).clone() });
     }
-}
-
-/// The bytes of the operands and results of an op that has no body.
-fn routine_bytes(graph: &Graph, op: Id) -> u64 {
-    let operands = graph[op].operands.iter().map(|&operand| graph[operand].ty.bytes());
-    operands.chain(graph.result_types(op).iter().map(|ty| ty.bytes())).sum()
 }
 
 fn untiled() -> KernelRun {

@@ -14,20 +14,29 @@ pub(super) fn peak_bytes(program: &Program) -> u64 {
     let graph = &program.graph;
     let uses = graph.use_counts();
     let resident = graph.parameters().iter().filter(|it| it.role != Role::Weight || uses[it.id.index()] > 0);
-    resident.map(|parameter| graph[parameter.id].ty.bytes()).fold(beyond_parameters(program), u64::saturating_add)
+    resident.map(|parameter| program.bytes(parameter.id)).fold(beyond_parameters(program), u64::saturating_add)
 }
 
 fn beyond_parameters(program: &Program) -> u64 {
     let graph = &program.graph;
     let tables = graph.ids().filter(|&id| matches!(&graph[id].op, Op::Constant(tensor) if tensor.ty().rank() > 0));
-    let mut heap = Heap { live: tables.map(|id| graph[id].ty.bytes()).sum(), ..Heap::default() };
+    let mut heap = Heap { live: tables.map(|id| program.bytes(id)).sum(), ..Heap::default() };
     let mut peak = heap.live;
     for (step, dying) in program.steps.iter().zip(program.deaths()) {
         match step.action {
             Action::Alias | Action::Kernel { in_place: true, .. } => {
                 heap.share(step.writes[0], step.reads[step.reads.len() - 1])
             }
-            _ => step.writes.iter().for_each(|&slot| heap.allot(slot, graph[slot.value].ty.bytes())),
+            // A loop takes over the buffers that nothing else needs, but may not overwrite an input.
+            Action::Repeat { .. } | Action::While { .. } => step.writes.iter().for_each(|&slot| {
+                let initial = step.reads[slot.position(graph)];
+                if dying.contains(&initial) && graph.role(initial.value) != Some(Role::Input) {
+                    heap.share(slot, initial);
+                } else {
+                    heap.allot(slot, program.bytes(slot.value));
+                }
+            }),
+            _ => step.writes.iter().for_each(|&slot| heap.allot(slot, program.bytes(slot.value))),
         }
         peak = peak.max(heap.live.saturating_add(scratch_bytes(&step.action)));
         dying.into_iter().for_each(|slot| heap.release(slot));

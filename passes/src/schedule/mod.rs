@@ -13,6 +13,7 @@ pub use self::listing::KernelRun;
 use self::listing::Listing;
 pub(crate) use self::program::{Action, Program, Slot, Step};
 pub use self::run::RunError;
+use crate::{Options, Retype};
 
 /// A program, scheduled for one chip. Its costs are estimates for one run; work at load is left out.
 #[derive(Debug)]
@@ -25,14 +26,30 @@ pub struct Schedule {
     startup: Cost,
     unfused_kernels: Seconds,
     peak_memory_bytes: u64,
+    is_retyped: bool,
 }
 
 impl Schedule {
-    pub(crate) fn new(load: Graph, program: Program, unfused_kernels: Seconds, target: &dyn Target) -> Self {
+    pub(crate) fn new(
+        load: Graph,
+        program: Program,
+        unfused_kernels: Seconds,
+        target: &dyn Target,
+        options: &Options,
+    ) -> Self {
         let Listing { kernels, warnings, .. } = Listing::of(&program);
-        let warnings = warnings.into_iter().chain(target.caveats()).collect();
+        let warnings = options.retypes.iter().map(Retype::warning).chain(warnings).chain(target.caveats()).collect();
         let (startup, peak_memory_bytes) = (target.startup(), memory::peak_bytes(&program));
-        Self { load, program, kernels, warnings, startup, unfused_kernels, peak_memory_bytes }
+        Self {
+            load,
+            program,
+            kernels,
+            warnings,
+            startup,
+            unfused_kernels,
+            peak_memory_bytes,
+            is_retyped: !options.retypes.is_empty(),
+        }
     }
 
     /// Every kernel in order. One in a loop is listed once, with its trips in its count.
@@ -73,6 +90,9 @@ impl Schedule {
 
     /// Executes the schedule tile by tile, on an argument for each parameter of the written program.
     pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
+        if self.is_retyped {
+            return Err(RunError::Retyped);
+        }
         run::run(&self.load, &self.program, arguments)
     }
 }

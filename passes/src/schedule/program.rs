@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::{Graph, Id};
+use fusewright_graph::{Graph, Id, Op};
 use fusewright_kernel::Cost;
 use fusewright_kernel::units::Seconds;
 use rustc_hash::FxHashSet;
 
 use crate::fusion::{Order, Scheduled};
+use crate::storage::Storage;
 
 /// Parameters and constants are there from the start, and they and the outputs lie as written.
 #[derive(Debug)]
 pub(crate) struct Program {
     pub graph: Arc<Graph>,
+    pub storage: Storage,
     pub steps: Vec<Step>,
 }
 
@@ -73,6 +75,10 @@ impl Program {
         self.steps.iter().map(of_step).sum()
     }
 
+    pub fn bytes(&self, value: Id) -> u64 {
+        self.storage.bytes(&self.graph, value)
+    }
+
     /// By step, the slots that nothing after it reads.
     pub fn deaths(&self) -> Vec<Vec<Slot>> {
         let mut needed: FxHashSet<Slot> = self.graph.outputs().iter().map(|it| Slot::written(it.value)).collect();
@@ -110,6 +116,11 @@ impl Action {
 }
 
 impl Slot {
+    /// Which of its op's results it is.
+    pub fn position(self, graph: &Graph) -> usize {
+        if let Op::Result(position) = graph[self.value].op { position } else { 0 }
+    }
+
     pub fn written(value: Id) -> Self {
         Self { value, order: Order::Written }
     }

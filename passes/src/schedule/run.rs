@@ -15,6 +15,9 @@ pub enum RunError {
     /// The arguments are wrong, or the program is past the interpreter's limits.
     #[error(transparent)]
     Interpreter(#[from] fusewright_graph::RunError),
+    /// The schedule was made with [`Options::retypes`](crate::Options::retypes).
+    #[error("a program that is costed in other types cannot be run")]
+    Retyped,
     /// A launch failed.
     #[error(transparent)]
     Kernel(#[from] ExecuteError),
@@ -57,8 +60,7 @@ impl Runner {
                 let operands = step.reads.iter().map(|&slot| frame.tensor(slot)).collect();
                 let results = self.other(step, frame.graph, operands)?;
                 for &slot in &step.writes {
-                    let position = if let Op::Result(position) = frame.graph[slot.value].op { position } else { 0 };
-                    frame.slots.insert(slot, Stored::Plain(results[position].clone()));
+                    frame.slots.insert(slot, Stored::Plain(results[slot.position(frame.graph)].clone()));
                 }
             }
             dying.iter().for_each(|slot| drop(frame.slots.remove(slot)));

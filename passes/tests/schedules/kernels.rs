@@ -5,7 +5,6 @@
 use std::fmt::Write;
 
 use fusewright_kernel::Numerics;
-use fusewright_lang::dsl;
 use fusewright_passes::{CompileError, Fusion, LayoutMode, Options, Schedule, compile};
 use fusewright_targets::Chip;
 
@@ -69,5 +68,5 @@ fn an_op_that_no_tile_fits_is_named() {
     let graph = lower("fn main(x: f64[64]) {\n return x * exp(x); }", &fusewright_lang::Options::default());
     let error = compile(&graph, &shrunken("tpu-v5e", 1024), &Options::default()).unwrap_err();
     assert!(matches!(&error, CompileError::Unschedulable { reason, .. } if reason.contains("1024")), "{error}");
-    assert_eq!(error.place().as_str(), "test.fw:2");
+    assert_eq!(error.place().unwrap().as_str(), "test.fw:2");
 }

@@ -3,6 +3,7 @@
 mod kernels;
 mod memory;
 mod random;
+mod retyped;
 
 use fusewright_graph::testing::{assert_close, random_arguments};
 use fusewright_graph::{Graph, interpret};

@@ -1,6 +1,5 @@
 //! Peak memory, in tensors of a million bytes.
 
-use fusewright_lang::dsl;
 use fusewright_passes::Fusion;
 use fusewright_targets::Chip;
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use fusewright_graph::Graph;
 use fusewright_kernel::{Body, BufferKind, Cost, Kernel, Launch, Layout, Request, Target, is_fusible};
-use fusewright_lang::dsl::{NoImports, Options, lower};
+use fusewright_lang::Options;
+use fusewright_lang::dsl::{NoImports, lower};
 use fusewright_targets::Chip;
 use itertools::Itertools;
 

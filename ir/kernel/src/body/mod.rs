@@ -8,6 +8,7 @@ mod mask;
 mod node;
 mod online;
 mod print;
+mod retype;
 mod split;
 
 use fusewright_graph::{DType, TensorType};

@@ -26,7 +26,7 @@ fn checked(graph: &Graph, context: &str) -> (Graph, Hoisted) {
     let canonical = canonicalise(graph).unwrap();
     assert!(canonicalise(&canonical).unwrap() == canonical, "{context}: a second run changes the graph");
     assert_eq!(signature(&canonical), signature(graph), "{context}");
-    let Hoisted { load, run } = hoist(&canonical);
+    let Hoisted { load, run, made_of } = hoist(&canonical);
     [&canonical, &load, &run].into_iter().for_each(|graph| assert_invariants(graph, context));
 
     let mut arguments = random_arguments(graph, 0);
@@ -38,7 +38,7 @@ fn checked(graph: &Graph, context: &str) -> (Graph, Hoisted) {
     });
     arguments.extend(interpret(&load, &weights_alone.collect_vec()).unwrap());
     assert_eq!(values(&run, &arguments), expected, "{context}: once hoisted");
-    (canonical, Hoisted { load, run })
+    (canonical, Hoisted { load, run, made_of })
 }
 
 /// The outputs, to be compared without tolerance but for the sign of zero.
