@@ -76,8 +76,8 @@ impl Planner<'_> {
     fn plan(&mut self, graph: &Arc<Graph>, stored: &[DType], fusion: Fusion) -> Result<Program, CompileError> {
         let (storage, assumed_trips) =
             (Storage::new(graph, stored, storage::for_all_floats(&self.options.retypes)), self.options.trips);
-        let mut steps = choose_steps(graph, &storage, fusion, &mut self.prices, self.options)?;
-        for step in steps.iter_mut().filter(|step| matches!(step.action, Action::Control)) {
+        let mut program = choose_steps(graph, &storage, fusion, &mut self.prices, self.options)?;
+        for step in program.steps.iter_mut().filter(|step| matches!(step.action, Action::Control)) {
             let node = &graph[step.op()];
             let stored = node.operands.iter().map(|&operand| storage.dtype(operand)).collect_vec();
             // A conditional's first operand is not passed on.
@@ -91,6 +91,6 @@ impl Planner<'_> {
                 op => Action::Branch(op.regions().into_iter().map(plan).try_collect()?),
             };
         }
-        Ok(Program { graph: graph.clone(), storage, steps })
+        Ok(program)
     }
 }

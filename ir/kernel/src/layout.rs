@@ -35,20 +35,33 @@ impl Layout {
         strides
     }
 
-    /// The number of cells that a tensor occupies, and the cell of each element in row-major order.
-    pub(crate) fn addresses(&self, shape: &[usize]) -> (usize, Vec<usize>) {
+    /// The number of elements that a tensor has room for, padding included.
+    pub fn cells(&self, shape: &[usize]) -> usize {
+        let padded = shape.iter().zip(self.blocks(shape)).map(|(extent, block)| extent.next_multiple_of(block));
+        padded.fold(1, usize::saturating_mul)
+    }
+
+    /// The extent of a block along each axis. Axes of extent 1 are no reason to pad, and one axis alone fills blocks.
+    fn blocks(&self, shape: &[usize]) -> Dims {
         let mut blocks = Dims::from_elem(1, shape.len());
-        for (&axis, &size) in self.order.iter().rev().zip(self.tile.iter().flatten().rev()) {
-            blocks[axis] = size;
+        let mut minor_first = self.order.iter().rev().filter(|&&axis| shape[axis] > 1);
+        if let (Some([rows, columns]), Some(&minor)) = (self.tile, minor_first.next()) {
+            blocks[minor] = columns;
+            blocks[*minor_first.next().unwrap_or(&minor)] *= rows;
         }
+        blocks
+    }
+
+    /// The cell of each element, in row-major order.
+    pub(crate) fn addresses(&self, shape: &[usize]) -> Vec<usize> {
+        let blocks = self.blocks(shape);
         let block: usize = blocks.iter().product();
         let grid: Dims = shape.iter().zip(&blocks).map(|(extent, &size)| extent.div_ceil(size)).collect();
         let (between, within) = (self.strides(&grid), self.strides(&blocks));
-        let addresses = (0..shape.len()).fold(vec![0], |outer, axis| {
+        (0..shape.len()).fold(vec![0], |outer, axis| {
             let offset = |i: usize| i / blocks[axis] * between[axis] * block + i % blocks[axis] * within[axis];
             outer.iter().cartesian_product(0..shape[axis]).map(|(base, i)| base + offset(i)).collect()
-        });
-        (block * grid.iter().product::<usize>(), addresses)
+        })
     }
 }
 
@@ -66,12 +79,13 @@ mod tests {
     #[test]
     fn an_order_permutes_addresses() {
         let layout = Layout { order: Dims::from_slice(&[1, 0]), tile: None };
-        assert_eq!(layout.addresses(&[2, 3]), (6, vec![0, 2, 4, 1, 3, 5]));
+        assert_eq!(layout.addresses(&[2, 3]), [0, 2, 4, 1, 3, 5]);
     }
 
     #[test]
     fn tiles_are_contiguous_and_padded() {
         let layout = Layout { tile: Some([2, 2]), ..Layout::row_major(2) };
-        assert_eq!(layout.addresses(&[3, 3]), (16, vec![0, 1, 4, 2, 3, 6, 8, 9, 12]));
+        assert_eq!(layout.addresses(&[3, 3]), [0, 1, 4, 2, 3, 6, 8, 9, 12]);
+        assert_eq!([[3, 3], [1, 5], [1, 1]].map(|shape| layout.cells(&shape)), [16, 8, 1]);
     }
 }

@@ -12,8 +12,8 @@
 //! - No `Concatenate` has more than 16 parts.
 //! - A constant of equal elements is a *splat*: a scalar `Constant`, or a `Broadcast` of one. Any other `Broadcast`
 //!   has more elements than its operand.
-//! - An `Update` or `Scatter` may overwrite its table. Nothing else uses the table, and it is a state parameter, a
-//!   parameter of a loop's body, or a buffer that each run computes anew. A loop owns the values that it carries.
+//! - An `Update` or `Scatter` may overwrite its table. Nothing else uses the table, and it is state that an output
+//!   replaces, a parameter of a loop's body, or a buffer that each run computes anew. A loop owns the values that it carries.
 
 mod broadcasts;
 mod chains;

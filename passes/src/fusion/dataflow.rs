@@ -1,6 +1,6 @@
 //! The graph as fusion sees it: which nodes are worth a decision, and what each of those reads.
 
-use fusewright_graph::{Graph, Id, Op, ScalarOp};
+use fusewright_graph::{Graph, Id, Op, Role, ScalarOp};
 use fusewright_kernel::is_fusible;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -98,6 +98,11 @@ impl<'a> Dataflow<'a> {
 
     pub fn bytes(&self, value: Id) -> f64 {
         self.storage.bytes(self.graph, value) as f64
+    }
+
+    /// Whether a value is known at load.
+    pub fn is_weight(&self, value: Id) -> bool {
+        self.graph.role(value) == Some(Role::Weight) || matches!(self.graph[value].op, Op::Constant(_))
     }
 
     pub fn is_inlined(&self, value: Id) -> bool {

@@ -1,6 +1,6 @@
 //! The layouts on offer: each tensor as written, and at most one other that the target prefers.
 
-use fusewright_graph::{Dims, Id, Op, Role};
+use fusewright_graph::{Dims, Id, Op};
 use fusewright_kernel::{Layout, Target};
 use petgraph::unionfind::UnionFind;
 use smallvec::SmallVec;
@@ -44,10 +44,9 @@ impl<'a> Layouts<'a> {
         let mut preferred = vec![None; graph.len()];
         if mode == LayoutMode::Auto {
             for (id, channels) in graph.ids().zip(channel_axes(flow)) {
-                let (node, ty) = (&graph[id], &graph[id].ty);
-                let is_weight = graph.role(id) == Some(Role::Weight) || matches!(node.op, Op::Constant(_));
+                let ty = &graph[id].ty;
                 let moves = |order: &Dims| !order.iter().filter(|&&axis| ty.shape[axis] > 1).is_sorted();
-                if !is_weight && !flow.is_inlined(id) && ty.elements() > 0 {
+                if !flow.is_weight(id) && !flow.is_inlined(id) && ty.elements() > 0 {
                     preferred[id.index()] = target.preferred_order(ty, channels).filter(moves);
                 }
             }
@@ -70,6 +69,13 @@ impl<'a> Layouts<'a> {
             order: preferred.unwrap_or_else(|| (0..ty.rank()).collect()),
             tile: self.target.native_tile(self.flow.storage.dtype(value)),
         }
+    }
+
+    /// The memory that a value takes. A weight is packed at load, and the rest is padded to the chip's tiles.
+    pub fn bytes(&self, value: Id, order: Order) -> u64 {
+        let ty = &self.flow.graph[value].ty;
+        let cells = if self.flow.is_weight(value) { ty.elements() } else { self.layout(value, order).cells(&ty.shape) };
+        self.flow.storage.dtype(value).bytes(cells as u64)
     }
 
     /// The layout in which a kernel with this policy reads a value.

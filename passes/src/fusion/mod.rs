@@ -13,6 +13,8 @@ mod prices;
 mod rules;
 mod select;
 
+use std::sync::Arc;
+
 use fusewright_graph::Graph;
 
 use self::dataflow::Dataflow;
@@ -22,27 +24,33 @@ pub(crate) use self::layouts::Order;
 use self::prices::Pricer;
 pub(crate) use self::prices::{PriceList, Scheduled};
 use self::select::select;
-use crate::schedule::Step;
+use crate::schedule::{Program, Step};
 use crate::storage::Storage;
 use crate::{CompileError, Fusion, Options};
 
 /// The steps that compute a canonical graph, in order. Loops and conditionals are left for the caller to plan.
 pub(crate) fn choose_steps(
-    graph: &Graph,
+    graph: &Arc<Graph>,
     storage: &Storage,
     fusion: Fusion,
     prices: &mut PriceList,
     options: &Options,
-) -> Result<Vec<Step>, CompileError> {
+) -> Result<Program, CompileError> {
     let flow = Dataflow::new(graph, storage, fusion != Fusion::None);
     let layouts = Layouts::new(&flow, prices.target(), options.layout);
-    let mut pricer = Pricer::new(&flow, &layouts, prices);
-    let seeds = if fusion == Fusion::None { greedy::unfused(&flow) } else { greedy::fuse(&mut pricer) };
-    let baseline = select(build(&mut pricer, &seeds, &[rules::change_layout()]), &seeds);
+    let steps = select_steps(&mut Pricer::new(&flow, &layouts, prices), fusion)?;
+    let sizes =
+        graph.ids().map(|id| [Order::Written, Order::Preferred].map(|order| layouts.bytes(id, order))).collect();
+    Ok(Program { graph: graph.clone(), storage: storage.clone(), sizes, steps })
+}
+
+fn select_steps(pricer: &mut Pricer, fusion: Fusion) -> Result<Vec<Step>, CompileError> {
+    let seeds = if fusion == Fusion::None { greedy::unfused(pricer.flow) } else { greedy::fuse(pricer) };
+    let baseline = select(build(pricer, &seeds, &[rules::change_layout()]), &seeds);
     if fusion != Fusion::Saturate {
         return baseline.map(|selection| selection.steps);
     }
     pricer.allow_online();
-    let saturated = select(build(&mut pricer, &seeds, &[rules::absorb_producer(), rules::change_layout()]), &seeds)?;
+    let saturated = select(build(pricer, &seeds, &[rules::absorb_producer(), rules::change_layout()]), &seeds)?;
     Ok(baseline.ok().filter(|baseline| baseline.score < saturated.score).unwrap_or(saturated).steps)
 }

@@ -112,10 +112,9 @@ impl<'a, 't> Pricer<'a, 't> {
             if flow.is_inlined(id) || flow.origin(id) == Origin::Kernel {
                 ops[id.index()] = list.ops.insert_full((node.op.clone(), node.ty.clone())).0 as u32;
             }
-            let is_weight = graph.role(id) == Some(Role::Weight) || matches!(node.op, Op::Constant(_));
             for order in [Order::Written, Order::Preferred].into_iter().take(1 + usize::from(layouts.has_preferred(id)))
             {
-                let buffer = (node.ty.clone(), layouts.layout(id, order), flow.storage.dtype(id), is_weight);
+                let buffer = (node.ty.clone(), layouts.layout(id, order), flow.storage.dtype(id), flow.is_weight(id));
                 buffers[id.index()][order as usize] = list.buffers.insert_full(buffer).0 as u32;
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op, Source};
-use fusewright_kernel::{Buffer, BufferKind, Cost, Counter, Launch};
+use fusewright_kernel::{Bound, Buffer, BufferKind, Cost, Counter, Launch};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
@@ -81,7 +81,7 @@ impl Listing {
                         Names::of(graph, step, Some(&[step.op()]), None),
                         count,
                     );
-                    self.warnings.insert(roughness(op, graph.source(step.op())));
+                    self.warnings.insert(roughness(op, graph.source(step.op()), cost.bound));
                 }
                 action => {
                     self.warnings.extend(assumption(action, graph.source(step.op())));
@@ -123,9 +123,10 @@ fn of_launch(Launch { body, plan, cost, mapping, .. }: &Launch) -> KernelRun {
     }
 }
 
-fn roughness(op: &Op, place: &Source) -> String {
+fn roughness(op: &Op, place: &Source, bound: Bound) -> String {
     match op {
         Op::Opaque(opaque) => format!("`{}`{} is opaque: it is costed by its bytes alone", opaque.name, at(place)),
+        _ if bound == Bound::Host => format!("`{}` runs on the host, and is costed by its roofline", op.name()),
         _ => format!(
             "`{}` is not tiled: it is costed by a roofline, as one pass over its operands and results",
             op.name()

@@ -1,7 +1,7 @@
 //! The most off-chip memory that a program holds at once.
 //!
 //! A buffer lives from the step that writes it to the last that reads it under any name. Buffers are taken to pack
-//! without gaps or padding.
+//! without gaps.
 
 use fusewright_graph::{Op, Role};
 use fusewright_kernel::BufferKind;
@@ -14,13 +14,15 @@ pub(super) fn peak_bytes(program: &Program) -> u64 {
     let graph = &program.graph;
     let uses = graph.use_counts();
     let resident = graph.parameters().iter().filter(|it| it.role != Role::Weight || uses[it.id.index()] > 0);
-    resident.map(|parameter| program.bytes(parameter.id)).fold(beyond_parameters(program), u64::saturating_add)
+    resident
+        .map(|parameter| program.bytes(Slot::written(parameter.id)))
+        .fold(beyond_parameters(program), u64::saturating_add)
 }
 
 fn beyond_parameters(program: &Program) -> u64 {
     let graph = &program.graph;
     let tables = graph.ids().filter(|&id| matches!(&graph[id].op, Op::Constant(tensor) if tensor.ty().rank() > 0));
-    let mut heap = Heap { live: tables.map(|id| program.bytes(id)).sum(), ..Heap::default() };
+    let mut heap = Heap { live: tables.map(|id| program.bytes(Slot::written(id))).sum(), ..Heap::default() };
     let mut peak = heap.live;
     for (step, dying) in program.steps.iter().zip(program.deaths()) {
         match step.action {
@@ -33,10 +35,10 @@ fn beyond_parameters(program: &Program) -> u64 {
                 if dying.contains(&initial) && graph.role(initial.value) != Some(Role::Input) {
                     heap.share(slot, initial);
                 } else {
-                    heap.allot(slot, program.bytes(slot.value));
+                    heap.allot(slot, program.bytes(slot));
                 }
             }),
-            _ => step.writes.iter().for_each(|&slot| heap.allot(slot, program.bytes(slot.value))),
+            _ => step.writes.iter().for_each(|&slot| heap.allot(slot, program.bytes(slot))),
         }
         peak = peak.max(heap.live.saturating_add(scratch_bytes(&step.action)));
         dying.into_iter().for_each(|slot| heap.release(slot));

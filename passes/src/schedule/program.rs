@@ -15,6 +15,8 @@ use crate::storage::Storage;
 pub(crate) struct Program {
     pub graph: Arc<Graph>,
     pub storage: Storage,
+    /// By value and order, the memory that it takes.
+    pub sizes: Vec<[u64; 2]>,
     pub steps: Vec<Step>,
 }
 
@@ -75,8 +77,8 @@ impl Program {
         self.steps.iter().map(of_step).sum()
     }
 
-    pub fn bytes(&self, value: Id) -> u64 {
-        self.storage.bytes(&self.graph, value)
+    pub fn bytes(&self, slot: Slot) -> u64 {
+        self.sizes[slot.value.index()][slot.order as usize]
     }
 
     /// By step, the slots that nothing after it reads.

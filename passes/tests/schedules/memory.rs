@@ -32,3 +32,10 @@ fn state_is_updated_in_place_and_an_input_is_copied_first() {
 fn weights_that_are_combined_at_load_count_once() {
     assert_eq!(peak("weight a: f32[500, 500]; weight b: f32[500, 500]; return x * (a + b);", Fusion::Saturate), 3);
 }
+
+#[test]
+fn a_chip_that_pads_its_tensors_needs_room_for_the_padding() {
+    let graph = lower("fn main(x: f32[1000, 3]) { return x * 2; }", &Default::default());
+    let peak = |name| scheduled(&graph, &Chip::builtin(name).unwrap(), Fusion::Saturate).peak_memory_bytes();
+    assert_eq!([peak("h100"), peak("tpu-v5e")], [2 * 4 * 1000 * 3, 2 * 4 * 1000 * 128]);
+}

@@ -79,10 +79,10 @@ impl Gpu {
         let axis = longest_fold(body)?;
         let filling = ((self.platform.cores / blocks) as usize).max(2);
         let most = filling.min(body.extent(axis) / SHORTEST_PART).min(MOST_PARTS);
-        // Failing a divisor that nearly fills the SMs, one that overfills them will do.
-        let above = most + 1..=(4 * most).min(body.extent(axis) / SHORTEST_PART);
-        let mut choices = ((most / 2).max(2)..=most).rev().chain(above).chain((2..most / 2).rev());
-        let parts = choices.find(|&parts| body.extent(axis).is_multiple_of(parts))?;
+        // Equal parts waste nothing, but not at the price of half the SMs.
+        let (extent, mut choices) = (body.extent(axis), ((most / 2).max(2)..=most).rev());
+        let uneven = || extent.div_ceil(extent.div_ceil(most.max(1)));
+        let parts = choices.find(|&parts| extent.is_multiple_of(parts)).unwrap_or_else(uneven);
         let [first, second] = body.split(axis, parts)?.map(Arc::new);
         let (mut first, _) = self.launch(first, request).ok()?;
         if request.score(&first.cost) >= request.score(cost) {

@@ -72,6 +72,11 @@ impl Draft {
         Value(self.slots.len() - 1)
     }
 
+    /// The node that a value was pushed as.
+    pub fn node(&self, value: Value) -> Option<&Node> {
+        if let Slot::Node(node) = &self.slots[value.0] { Some(node) } else { None }
+    }
+
     pub fn replace(&mut self, value: Value, node: Node) {
         self.slots[value.0] = Slot::Node(node);
     }

@@ -72,8 +72,7 @@ impl Body {
         let fill = match fill {
             0.0 => Hidden::Zero,
             f64::NEG_INFINITY => Hidden::NegativeInfinity,
-            // In a row that a second mask hides wholly, a finite fill has weight.
-            ..=HIDING_FILL if exact && !self.may_hold_a_mask(shown, DEPTH) => Hidden::VeryNegative,
+            ..=HIDING_FILL if exact && self.is_scaled_product(shown, DEPTH) => Hidden::VeryNegative,
             _ => return None,
         };
         (!visible.is_empty()).then_some(Mask { select, fill, visible })
@@ -89,12 +88,17 @@ impl Body {
                 Node::Map(op, operands) => match (*op, &operands.iter().map(|x| hidden[x.0]).collect_vec()[..]) {
                     (ScalarOp::Convert(_), &[x]) if x == H::Zero || dtype.is_float() && dtype.bits() >= 16 => x,
                     (ScalarOp::Unary(UnaryOp::Exp), &[x]) if x.is_negative() => H::Zero,
-                    (ScalarOp::Binary(B::Sub), &[x, H::Unknown]) if x.is_negative() => x,
+                    (ScalarOp::Binary(B::Sub), &[x @ H::NegativeInfinity, H::Unknown]) => x,
+                    (ScalarOp::Binary(B::Sub), &[x @ H::VeryNegative, _])
+                        if self.is_maximum_of(operands[1], operands[0]) =>
+                    {
+                        x
+                    }
                     (ScalarOp::Binary(B::Add), &[H::NegativeInfinity, _] | &[_, H::NegativeInfinity]) => {
                         H::NegativeInfinity
                     }
                     (ScalarOp::Binary(B::Mul), &[H::Zero, _] | &[_, H::Zero]) => H::Zero,
-                    (ScalarOp::Binary(B::Div), &[H::Zero, H::Unknown]) if dtype.is_float() => H::Zero,
+                    (ScalarOp::Binary(B::Div), &[H::Zero, H::Unknown]) if self.holds_a_fold(operands[1]) => H::Zero,
                     _ => H::Unknown,
                 },
                 _ => H::Unknown,
@@ -103,12 +107,31 @@ impl Body {
         hidden
     }
 
-    fn may_hold_a_mask(&self, value: Value, depth: usize) -> bool {
+    /// A finite fill has weight in a row whose other elements are as low. Anything loaded or added may hold a second
+    /// mask that makes them so, and only a product's results are trusted not to.
+    fn is_scaled_product(&self, value: Value, depth: usize) -> bool {
+        use {BinaryOp as B, ScalarOp as S};
         match self.node(value) {
-            Node::Map(ScalarOp::Select | ScalarOp::Binary(BinaryOp::Add | BinaryOp::Sub), _) => true,
-            Node::Map(_, operands) => depth == 0 || operands.iter().any(|&x| self.may_hold_a_mask(x, depth - 1)),
+            Node::Constant(dtype, scale) => scale.to_f64(*dtype) > HIDING_FILL / 2.0,
+            Node::Fold(Fold { term: Term::Product { .. }, .. }) => true,
+            Node::Map(S::Convert(_) | S::Unary(UnaryOp::Tanh) | S::Binary(B::Mul | B::Div), operands) => {
+                depth > 0 && operands.iter().all(|&x| self.is_scaled_product(x, depth - 1))
+            }
             _ => false,
         }
+    }
+
+    fn is_maximum_of(&self, maximum: Value, value: Value) -> bool {
+        let is_maximum = matches!(
+            self.node(maximum),
+            Node::RunningMax(..) | Node::Fold(Fold { term: Term::Reduce(Reducer::Max, _), .. })
+        );
+        is_maximum && self.facts(maximum).operands[0] == value
+    }
+
+    /// As a softmax's divisor does. A divisor that is read element by element may be 0 just where the mask hides.
+    fn holds_a_fold(&self, value: Value) -> bool {
+        self.facts(value).wave > 0 && self.facts(value).dtype.is_float()
     }
 
     /// Collects inequalities `index >= 0` that hold wherever `condition` is `truth`.

@@ -7,7 +7,7 @@
 //! products of an attention come to share one. Roundings move, so this needs relaxed numerics; where the row is one
 //! tile anyway it only adds arithmetic.
 
-use fusewright_graph::{BinaryOp, Reducer, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, DType, Reducer, ScalarOp, UnaryOp};
 
 use super::{Body, Draft, Fold, Node, Term, Value};
 use crate::AxisSet;
@@ -19,7 +19,7 @@ impl Body {
         for (value, fold) in self.folds().filter(|(_, fold)| fold.reducer() == Reducer::Sum && fold.dtype.is_float()) {
             if self.folds().any(|(_, other)| other.axes == fold.axes && other.reducer() == Reducer::Max) {
                 let draft = draft.get_or_insert_with(|| Draft::of(self));
-                if let Some(online) = Factoriser::new(self, fold.axes, draft).rewrite(fold) {
+                if let Some(online) = Factoriser::new(self, fold, draft).rewrite(fold) {
                     draft.define(value, online);
                 }
             }
@@ -35,21 +35,34 @@ struct Factoriser<'a> {
     axes: AxisSet,
     /// By value, whether it waits for a fold over `axes`.
     waits: Vec<bool>,
+    /// The accumulator's type. What stays in the loop is no longer normalised, so it is computed in this.
+    wide: DType,
     running: Option<Value>,
+    /// Whether the exponential, which is at most 1, is multiplied by anything in the loop.
+    is_scaled: bool,
     after: Vec<(BinaryOp, Value)>,
 }
 
 impl<'a> Factoriser<'a> {
-    fn new(body: &'a Body, axes: AxisSet, draft: &'a mut Draft) -> Self {
-        let waits = body.downstream_of(|node| matches!(node, Node::Fold(fold) if fold.axes.meets(axes)));
-        Self { body, draft, axes, waits, running: None, after: Vec::new() }
+    fn new(body: &'a Body, fold: &Fold, draft: &'a mut Draft) -> Self {
+        let waits = body.downstream_of(|node| matches!(node, Node::Fold(other) if other.axes.meets(fold.axes)));
+        Self {
+            body,
+            draft,
+            axes: fold.axes,
+            waits,
+            wide: fold.dtype,
+            running: None,
+            is_scaled: false,
+            after: Vec::new(),
+        }
     }
 
     fn rewrite(mut self, fold: &Fold) -> Option<Value> {
         let mut term = fold.term.clone();
         match &mut term {
             Term::Reduce(_, value) => *value = self.inside(*value)?,
-            Term::Product { operands, .. } => *operands = [self.inside(operands[0])?, self.inside(operands[1])?],
+            Term::Product { operands, .. } => *operands = [self.operand(operands[0])?, self.operand(operands[1])?],
         }
         let sum = self.draft.push(Node::Fold(Fold { term, rescaled_by: Some(self.running?), ..fold.clone() }));
         Some(self.after.iter().fold(sum, |sum, &(op, factor)| {
@@ -58,14 +71,25 @@ impl<'a> Factoriser<'a> {
         }))
     }
 
-    /// The part of `value` that stays in the loop.
-    fn inside(&mut self, value: Value) -> Option<Value> {
+    /// The part of a product's operand that stays in the loop, in its own type, unless that might now overflow.
+    fn operand(&mut self, value: Value) -> Option<Value> {
         if !self.waits[value.0] {
             return Some(value);
         }
+        let (kept, dtype) = (self.inside(value)?, self.body.facts(value).dtype);
+        (!self.is_scaled || dtype == DType::BF16 || dtype.bits() >= 32).then(|| self.draft.convert(kept, dtype))
+    }
+
+    /// The part of `value` that stays in the loop, in the wide type.
+    fn inside(&mut self, value: Value) -> Option<Value> {
+        if !self.waits[value.0] {
+            return Some(self.draft.convert(value, self.wide));
+        }
         let Node::Map(op, operands) = self.body.node(value) else { return None };
-        let is_float = self.body.facts(operands[0]).dtype.is_float();
+        let dtype = self.body.facts(operands[0]).dtype;
         match (*op, &operands[..]) {
+            // A detour through 8 bits is no mere rounding.
+            _ if !dtype.is_float() || dtype.bits() < 16 || dtype.bits() > self.wide.bits() => None,
             (ScalarOp::Binary(op @ (BinaryOp::Mul | BinaryOp::Div)), &[kept, factor]) if self.moves(factor) => {
                 self.after.push((op, factor));
                 self.inside(kept)
@@ -76,17 +100,16 @@ impl<'a> Factoriser<'a> {
             }
             (ScalarOp::Binary(op), &[lhs, rhs]) if op == BinaryOp::Mul || op == BinaryOp::Div && !self.waits[rhs.0] => {
                 let (lhs, rhs) = (self.inside(lhs)?, self.inside(rhs)?);
+                self.is_scaled = true;
                 Some(self.draft.binary(op, lhs, rhs))
             }
-            (ScalarOp::Convert(dtype), &[operand]) if is_float && dtype.is_float() => {
-                let operand = self.inside(operand)?;
-                Some(self.draft.convert(operand, dtype))
-            }
+            (ScalarOp::Convert(_), &[operand]) => self.inside(operand),
             (ScalarOp::Unary(UnaryOp::Exp), &[exponent]) if self.running.is_none() => {
                 let logit = self.shifted_by_own_maximum(exponent)?;
                 let running = *self.running.insert(self.draft.push(Node::RunningMax(self.axes, logit)));
                 let shifted = self.draft.binary(BinaryOp::Sub, logit, running);
-                Some(self.draft.map(*op, &[shifted]))
+                let weight = self.draft.map(*op, &[shifted]);
+                Some(self.draft.convert(weight, self.wide))
             }
             _ => None,
         }
@@ -101,7 +124,6 @@ impl<'a> Factoriser<'a> {
         let Node::Map(ScalarOp::Binary(BinaryOp::Sub), operands) = self.body.node(exponent) else { return None };
         let (logit, Node::Fold(maximum)) = (operands[0], self.body.node(operands[1])) else { return None };
         let own = maximum.axes == self.axes && maximum.term == Term::Reduce(Reducer::Max, logit);
-        // The guard against `-inf - -inf` needs a type that has infinities.
-        (own && !self.waits[logit.0] && self.body.facts(logit).dtype.bits() >= 16).then_some(logit)
+        (own && !self.waits[logit.0]).then_some(logit)
     }
 }

@@ -4,18 +4,19 @@
 
 use fusewright_graph::{BinaryOp, CompareOp, DType, Dims, Reducer, Scalar, ScalarOp, TensorType, UnaryOp};
 use itertools::Itertools;
+use smallvec::smallvec;
 
-use super::{Access, Body, Buffer, BufferKind, Draft, Fold, Node, Store, Term, Value, Write};
+use super::{Access, Binding, Body, Buffer, BufferKind, Draft, Facts, Fold, Node, Store, Term, Value, Write};
 use crate::affine::Affine;
-use crate::axis::AxisDef;
+use crate::axis::Hull;
 use crate::{Axis, AxisSet};
 
 impl Body {
     /// Two bodies: the first stores a partial result for each of `parts` stretches of `axis`, at the accumulator's
     /// width; the second combines them and does the rest.
     ///
-    /// Both keep this body's axes and buffers, and add theirs after. There is no split unless `parts` divides the
-    /// extent, the folds over `axis` are independent, and their results are plain tensors.
+    /// Both keep this body's axes and buffers, and add theirs after. The last stretch may be short, but not empty.
+    /// There is no split unless the folds over `axis` are independent, and their results are plain tensors.
     pub fn split(&self, axis: Axis, parts: usize) -> Option<[Self; 2]> {
         let over_axis = |node: &Node| matches!(node, Node::Fold(fold) if fold.axes.contains(axis));
         let waits = self.downstream_of(over_axis);
@@ -25,20 +26,18 @@ impl Body {
             let plain = facts.loops == facts.axes && !facts.axes.iter().any(|axis| self.is_derived(axis));
             plain && !facts.operands.iter().any(|operand| waits[operand.0])
         };
-        let divides = parts > 1 && self.extent(axis).is_multiple_of(parts);
-        if !divides || folds.is_empty() || !folds.iter().all(separable) {
+        let fills_each = parts > 1 && self.extent(axis).div_ceil(parts) * (parts - 1) < self.extent(axis);
+        if !fills_each || folds.is_empty() || !folds.iter().all(separable) {
             return None;
         }
         let mut second = Draft::of(self);
         let part = second.axis(parts)?;
-        let stretched = self.stretched(axis, part, parts);
-        let mut first = Draft::of(&stretched);
-        first.stores.clear();
+        let first = self.stretched(axis, parts)?;
         let mut halves = Halves { first, second, part, maxima: Vec::new() };
         for (value, fold) in folds {
             let mut partial = halves.hand_over(value, self.facts(value).axes, self.facts(value).dtype);
             if let Some(running) = fold.rescaled_by {
-                partial = halves.rescaled(partial, &stretched, value, running)?;
+                partial = halves.rescaled(partial, value, self.facts(running))?;
             }
             let combined = Fold::new(part.into(), Term::Reduce(fold.reducer(), partial), fold.dtype);
             halves.second.replace(value, Node::Fold(combined));
@@ -47,30 +46,52 @@ impl Body {
         Some([halves.first.finish(), halves.second.finish()])
     }
 
-    /// The body with `axis` ranging over stretch number `part` of what it did. Only its nodes are meaningful.
-    fn stretched(&self, axis: Axis, part: Axis, parts: usize) -> Self {
-        let mut body = self.clone();
-        let length = self.extent(axis) / parts;
-        let shift = |index: &mut Affine| {
-            *index = Affine::from(part) * (index.coefficient(axis) * length as i64) + &*index;
-        };
-        for def in &mut body.axes {
+    /// A draft with no stores, in which `axis` ranges over one stretch of what it did, and a new axis numbers them.
+    fn stretched(&self, axis: Axis, parts: usize) -> Option<Draft> {
+        let (mut draft, extent) = (Draft::of(self), self.extent(axis));
+        let (part, length) = (draft.axis(parts)?, extent.div_ceil(parts));
+        let position = Affine::from(part) * length as i64 + &axis.into();
+        draft.stores.clear();
+        draft.axes[axis.index()].extent = length;
+        // Where the last stretch overhangs, a window clips it.
+        let hull = Hull { indices: vec![position.clone()], divisor: 1 };
+        let clipped = if extent.is_multiple_of(parts) { None } else { Some(draft.derived_axis(extent, hull)?) };
+        let substitute =
+            |index: &mut Affine, by: &Affine| *index = (by.clone() - &axis.into()) * index.coefficient(axis) + &*index;
+        let inside = clipped.map_or(position.clone(), Affine::from);
+
+        for def in &mut draft.axes[..self.axes.len()] {
             if let Some(hull) = &mut def.hull {
-                hull.indices.iter_mut().for_each(shift);
+                hull.indices.iter_mut().for_each(|index| substitute(index, &inside));
                 def.bases |= def.bases.contains(axis).then_some(part).into_iter().collect();
             }
         }
-        body.axes[axis.index()].extent = length;
-        body.axes.push(AxisDef { extent: parts, hull: None, bases: part.into() });
-        for node in &mut body.nodes {
-            match node {
-                Node::Load(Access { offset: index, .. }) | Node::Index(_, index) => shift(index),
-                Node::Fold(fold) => fold.visible.iter_mut().for_each(shift),
-                Node::Window { bindings, .. } => bindings.iter_mut().for_each(|binding| shift(&mut binding.index)),
+        for value in self.values() {
+            let mut node = self.node(value).clone();
+            match &mut node {
+                Node::Load(Access { offset: index, .. }) | Node::Index(_, index) => substitute(index, &inside),
+                Node::Window { bindings, .. } => bindings.iter_mut().for_each(|it| substitute(&mut it.index, &inside)),
+                Node::Fold(fold) => fold.visible.iter_mut().for_each(|index| substitute(index, &position)),
                 Node::Constant(..) | Node::Map(..) | Node::RunningMax(..) => {}
             }
+            let (over, reducer) = match &node {
+                Node::Fold(fold) => (fold.axes, fold.reducer()),
+                Node::RunningMax(over, _) => (*over, Reducer::Max),
+                _ => (AxisSet::EMPTY, Reducer::Sum),
+            };
+            if let Some(clipped) = clipped.filter(|_| over.contains(axis)) {
+                node.for_operands(|term| {
+                    let (dtype, binding) =
+                        (self.facts(*term).dtype, Binding { axes: smallvec![clipped], index: position.clone() });
+                    if !matches!(self.node(*term), Node::RunningMax(..)) {
+                        let fill = Some(draft.push(Node::Constant(dtype, reducer.identity(dtype))));
+                        *term = draft.push(Node::Window { source: *term, bindings: vec![binding], fill });
+                    }
+                });
+            }
+            draft.replace(value, node);
         }
-        body
+        Some(draft)
     }
 }
 
@@ -96,13 +117,11 @@ impl Halves {
     }
 
     /// An online sum's partial result, moved from its own part's maximum to the maximum of all parts.
-    fn rescaled(&mut self, partial: Value, stretched: &Body, sum: Value, running: Value) -> Option<Value> {
-        let (Node::Fold(fold), &Node::RunningMax(over, logit)) = (stretched.node(sum), stretched.node(running)) else {
-            return None;
-        };
-        let (axes, dtype) = (stretched.facts(running).axes, stretched.facts(running).dtype);
-        let maximum =
-            Fold { visible: fold.visible.clone(), ..Fold::new(over, Term::Reduce(Reducer::Max, logit), dtype) };
+    fn rescaled(&mut self, partial: Value, sum: Value, running: &Facts) -> Option<Value> {
+        let Node::Fold(fold) = self.first.node(sum)?.clone() else { return None };
+        let &Node::RunningMax(over, logit) = self.first.node(fold.rescaled_by?)? else { return None };
+        let Facts { axes, dtype, .. } = *running;
+        let maximum = Fold { visible: fold.visible, ..Fold::new(over, Term::Reduce(Reducer::Max, logit), dtype) };
         let own = match self.maxima.iter().find(|(known, _)| *known == maximum) {
             Some(&(_, own)) => own,
             None => {

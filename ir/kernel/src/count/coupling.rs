@@ -72,6 +72,13 @@ impl Summer<'_> {
         if end > start + SHORT_LOOP && self.is_innermost(level) {
             return add(self.runs(level, start, end - 2), inside(self, end - 1));
         }
+        if let Some(period) = self.period(level).filter(|period| end > start + SHORT_LOOP * period) {
+            let mut sum = inside(self, end - 1);
+            for first in start..start + period {
+                sum = add(sum, self.ramp(level, first, period, (end - 1 - first).div_ceil(period)));
+            }
+            return sum;
+        }
         (start..end).map_while(|trip| (*self.fuel > 0).then(|| inside(self, trip))).fold(Amount::default(), add)
     }
 
@@ -79,6 +86,34 @@ impl Summer<'_> {
     fn is_innermost(&self, level: usize) -> bool {
         let inner = &self.coupling.loops[level + 1..];
         inner.iter().all(|(axis, visible)| visible.is_empty() && self.plan.trips(self.body, *axis) == 1)
+    }
+
+    /// If this loop only moves the edges of a mask along the one loop inside it: after how many trips the edges have
+    /// moved by whole tiles.
+    fn period(&self, level: usize) -> Option<usize> {
+        let [(outer, _), (inner, visible)] = &self.coupling.loops[level..] else { return None };
+        let is_plain = visible.iter().all(|index| index.coefficient(*inner).abs() == 1)
+            && !self.coupling.measured.iter().any(|axis| self.body.is_derived(axis));
+        is_plain.then(|| self.plan.tile(*inner) / self.plan.tile(*inner).gcd(&self.plan.tile(*outer)))
+    }
+
+    /// The sum over `count` whole tiles that lie a [period](Self::period) apart. Where anything is visible, what each
+    /// holds is a concave function of its position, so three in a line put all between them on it.
+    fn ramp(&mut self, level: usize, first: usize, period: usize, count: usize) -> Amount {
+        let (half, last) = (count / 2, count - 1);
+        let [a, b, c] = [0, half, last].map(|i| self.at(level, first + i * period, |summer| summer.from(level + 1)));
+        let in_line = |[a, b, c]: [u64; 3]| {
+            (i128::from(b) - i128::from(a)) * last as i128 == (i128::from(c) - i128::from(a)) * half as i128
+        };
+        let is_straight = a.visits.min(c.visits) > 0
+            && in_line([a, b, c].map(|it| it.total))
+            && in_line([a, b, c].map(|it| it.visits));
+        if count <= 2 || is_straight || *self.fuel == 0 {
+            let sum =
+                |a: u64, c: u64| ((u128::from(a) + u128::from(c)) * count as u128 / 2).try_into().unwrap_or(u64::MAX);
+            return Amount { total: sum(a.total, c.total), tile: a.tile.max(c.tile), visits: sum(a.visits, c.visits) };
+        }
+        add(self.ramp(level, first, period, half), self.ramp(level, first + half * period, period, count - half))
     }
 
     /// The trips that no condition skips. Each is affine, so it bounds the looped axis from one side.

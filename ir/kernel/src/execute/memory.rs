@@ -17,9 +17,8 @@ pub struct Memory {
 impl Memory {
     /// A tensor of zeros.
     pub fn zeroed(ty: &TensorType, layout: &Layout) -> Self {
-        let moved = (*layout != Layout::row_major(ty.rank())).then(|| layout.addresses(&ty.shape));
-        let (cells, addresses) = moved.map_or((ty.elements(), None), |(cells, addresses)| (cells, Some(addresses)));
-        Self { ty: ty.clone(), layout: layout.clone(), cells: vec![Scalar::ZERO; cells], addresses }
+        let addresses = (*layout != Layout::row_major(ty.rank())).then(|| layout.addresses(&ty.shape));
+        Self { ty: ty.clone(), layout: layout.clone(), cells: vec![Scalar::ZERO; layout.cells(&ty.shape)], addresses }
     }
 
     /// Lays a tensor out.

@@ -69,6 +69,8 @@ fn only_a_term_that_factors_goes_online() {
         "(exp(x - max(x, axis=1, keepdims=true)) + 1) @ v",
         "square(exp(x - max(x, axis=1, keepdims=true))) @ v",
         "exp(x - max(x, axis=0, keepdims=true)) @ v",
+        "(exp(x - max(x, axis=1, keepdims=true)) * x) as f16 @ v as f16",
+        "exp(x - max(x, axis=1, keepdims=true)) as f8 as f32 @ v",
     ] {
         assert!(!shortcuts(refused).0, "{refused}");
     }
@@ -76,13 +78,25 @@ fn only_a_term_that_factors_goes_online() {
 
 #[test]
 fn only_a_static_mask_that_leaves_each_row_a_key_skips_tiles() {
-    for skipped in
-        ["q >= k, x, -inf", "k > q, -1e30, x", "(q >= k) & (q - k < 3), x, -inf", "(q >= k) & (k < at), x, -inf"]
-    {
+    for skipped in [
+        "q >= k, x, -inf",
+        "k > q, -1e30, x @ x / 2",
+        "(q >= k) & (q - k < 3), x, -inf",
+        "(q >= k) & (k < at), x, -inf",
+    ] {
         assert!(shortcuts(&format!("softmax(where({skipped})) @ v")).1, "{skipped}");
     }
-    for kept in ["q > k, x, -inf", "k <= at, x, -inf", "q >= k, x, -5", "q >= k, x, 0", "(q >= k) & (k < at), x, -1e30"]
-    {
+    for kept in [
+        "q > k, x, -inf",
+        "k <= at, x, -inf",
+        "q >= k, x @ x, -5",
+        "q >= k, x, -1e30",
+        "q >= k, x @ x + x, -1e30",
+        "q >= k, x, 0",
+        "(q >= k) & (k < at), x @ x, -1e30",
+    ] {
         assert!(!shortcuts(&format!("softmax(where({kept})) @ v")).1, "{kept}");
     }
+    assert!(!shortcuts("softmax(where(q >= k, x @ x, -1e9) - x) @ v").1);
+    assert!(!shortcuts("sum(tril(x) / x, axis=1)").1);
 }

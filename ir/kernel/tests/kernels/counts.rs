@@ -50,8 +50,22 @@ fn halos_are_read_again_and_padding_is_not_read() {
 
 #[test]
 fn a_causal_mask_skips_the_tiles_above_the_diagonal() {
-    let body = body("fn main(x: f32[6400, 6400]) { return sum(tril(x), axis=1); }");
-    assert_eq!(moved(&count(&body, &[64, 64], 1)), [100 * 101 / 2 * 64 * 64, 6400]);
+    let body = body("fn main(x: f32[1 << 22, 1 << 22]) { return sum(tril(x), axis=1); }");
+    assert_eq!(moved(&count(&body, &[64, 64], 1)), [65536 * 65537 / 2 * 64 * 64, 1 << 22]);
+}
+
+#[test]
+fn a_long_band_is_counted_as_it_is_run() {
+    let body = body(
+        "fn main(x: f32[301, 301]) { let d = iota(301)[:, None] - iota(301); return sum(where((d >= 0) & (d < 70), x, 0), 1); }",
+    );
+    let mut memories: Vec<_> = body.buffers().iter().map(|buffer| Memory::zeroed(&buffer.ty, &buffer.layout)).collect();
+    for tiles in [[1, 8], [4, 6], [7, 3], [16, 4], [3, 1]] {
+        let (counted, count) =
+            (execute(&body, &plan(&body, &tiles, 1), u64::MAX, &mut memories).unwrap(), count(&body, &tiles, 1));
+        assert_eq!((counted.tile_bytes, counted.tiles), (count.tile_bytes(), count.tiles), "{tiles:?}");
+        assert!(count.transfers[0].elements.total < 301 * 100);
+    }
 }
 
 #[test]

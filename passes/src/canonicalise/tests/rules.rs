@@ -2,9 +2,9 @@
 
 use fusewright_graph::BinaryOp::{Add, Div, Max, Mul, Sub};
 use fusewright_graph::DType::{BF16, Bool, F32, F64, I8, I32};
-use fusewright_graph::{Op, Reducer, Role, ScalarOp, TensorType, Window};
+use fusewright_graph::{Op, Opaque, Reducer, Role, ScalarOp, TensorType, Window};
 
-use super::{Sketch, becomes, checked};
+use super::{Sketch, becomes, canonicalise, checked, formula, hoist};
 
 const SELECT: Op = Op::Map(ScalarOp::Select);
 
@@ -30,6 +30,18 @@ fn only_a_wide_concatenation_is_nested() {
     let sixteen = format!("concatenate({})", ["x"; 16].join(", "));
     becomes(&sixteen, joining(16));
     becomes(&format!("concatenate({sixteen}, x)"), joining(17));
+}
+
+#[test]
+fn opaque_ops_are_neither_shared_nor_hoisted() {
+    let graph = Sketch::of(|s| {
+        let (w, results) = (s.weight("w", &[3]), vec![TensorType::new(F32, &[0]), TensorType::new(F32, &[3])]);
+        let op = Op::Opaque(Box::new(Opaque { name: "noise".into(), results }));
+        let draw = || s.push(Op::Result(1), &[s.push(op.clone(), &[w])]);
+        s.binary(Add, draw(), draw())
+    });
+    let run = hoist(&canonicalise(&graph).unwrap()).run;
+    assert_eq!((formula(&run).as_str(), run.len()), ("add(opaque(w), opaque(w))", 4));
 }
 
 #[test]
@@ -189,17 +201,22 @@ fn nothing_reads_an_empty_tensor() {
 #[test]
 fn a_table_is_copied_unless_it_may_be_overwritten() {
     let state = |s: &Sketch| s.parameter("cache", Role::State, F32, &[4]);
-    becomes("update(cache, new, i)", |s| s.update(state(s)));
+    let replacing = |s: &Sketch, next| {
+        s.0.borrow_mut().output_replacing(next, 0).unwrap();
+        s.input("x", &[4])
+    };
+    becomes("update(cache, new, i); x", |s| replacing(s, s.update(state(s))));
+    becomes("update(copy(cache), new, i)", |s| s.update(state(s)));
     becomes("update(update(neg(x), new, i), new, i)", |s| s.update(s.update(s.neg(s.input("x", &[4])))));
-    becomes("update(cache, new, i)", |s| {
+    becomes("update(cache, new, i); x", |s| {
         let cache = state(s);
         s.neg(cache);
-        s.update(cache)
+        replacing(s, s.update(cache))
     });
-    becomes("cache; update(copy(cache), new, i)", |s| s.update(s.output(state(s))));
-    becomes("add(cache, update(copy(cache), new, i))", |s| {
+    becomes("cache; update(copy(cache), new, i); x", |s| replacing(s, s.update(s.output(state(s)))));
+    becomes("add(cache, update(copy(cache), new, i)); x", |s| {
         let cache = state(s);
-        s.binary(Add, cache, s.update(cache))
+        replacing(s, s.binary(Add, cache, s.update(cache)))
     });
     becomes("update(copy(x), new, i)", |s| s.update(s.input("x", &[4])));
     becomes("update(copy(neg(w)), new, i)", |s| s.update(s.neg(s.weight("w", &[4]))));
