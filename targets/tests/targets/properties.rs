@@ -89,10 +89,8 @@ fn extreme_bodies_get_schedules() {
 }
 
 #[test]
-fn a_mask_over_too_many_tiles_is_refused() {
-    let causal =
-        "dim n = 4194304; fn main(x: f16[n, n]) { return sum(where(iota(n)[:, None] >= iota(n), x, 0), axis=1); }";
-    let body = body(causal, &[]);
-    let refusal = chip("h100", &["onchip_bytes=16"]).schedule(&body, &Request::default()).unwrap_err();
+fn a_window_over_too_many_irregular_tiles_is_refused() {
+    let body = body("dim n = 1000000007; fn main(x: f16[n, 3]) { return reshape(exp(x), [3, n]); }", &[]);
+    let refusal = chip("h100", &["onchip_bytes=64"]).schedule(&body, &Request::default()).unwrap_err();
     assert_eq!(refusal, Refusal::TooIntricate);
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use fusewright_graph::{
-    BinaryOp, CompareOp, DType, Graph, Id, Op, Region, Role, ScalarOp, Source, Tensor, TensorType, UnaryOp,
-    check_memory, evaluate, interpret,
+    BinaryOp, CompareOp, DType, Graph, Id, Op, Padding, Region, Role, ScalarOp, Source, Tensor, TensorType, UnaryOp,
+    Window, check_memory, evaluate, interpret,
 };
 use itertools::Itertools;
 
@@ -40,6 +40,18 @@ fn fibonacci(trips: Option<u64>) -> Region {
 
 fn refusal(graph: &Graph, arguments: &[Tensor]) -> String {
     interpret(graph, arguments).unwrap_err().to_string()
+}
+
+#[test]
+fn a_general_reduction_takes_its_taps_in_order_and_pads_with_its_initial_value() {
+    let digits = region(&[DType::I32; 2], |graph, x| {
+        let ten = push(graph, Op::Constant(ints(&[], &[10])), &[]);
+        let shifted = push(graph, Op::Map(ScalarOp::Binary(BinaryOp::Mul)), &[x[0], ten]);
+        vec![push(graph, ADD, &[shifted, x[1]])]
+    });
+    let padding = Padding { low: 1, ..Padding::default() };
+    let op = Op::ReduceWith { windows: vec![Window { size: 2, padding, ..Window::UNIT }], combine: digits };
+    assert_eq!(evaluate(&op, &[&ints(&[3], &[1, 2, 3]), &ints(&[], &[9])]).unwrap(), [ints(&[3], &[991, 912, 923])]);
 }
 
 #[test]
