@@ -5,7 +5,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use itertools::Itertools;
 use lalrpop_util::ParseError;
 
@@ -17,6 +17,8 @@ pub struct Diagnostic {
     pub message: String,
     /// The place of the fault, then places that explain it.
     pub labels: Vec<Label>,
+    /// The file, where it has no lines to point at.
+    pub file: Option<Box<str>>,
     /// Further facts.
     pub notes: Vec<String>,
     /// What the user might do.
@@ -68,12 +70,18 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 impl Diagnostic {
     /// An error that has no place yet.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), labels: Vec::new(), notes: Vec::new(), help: None }
+        Self { message: message.into(), labels: Vec::new(), file: None, notes: Vec::new(), help: None }
     }
 
     /// Points at a range of bytes, or at its first line. The first label is the place of the fault.
     pub fn label(mut self, file: SourceFile<'_>, span: Range<usize>, message: impl Into<String>) -> Self {
         self.labels.push(Label::new(file, span, message.into()));
+        self
+    }
+
+    /// Names the file of a fault that is on no line.
+    pub fn in_file(mut self, name: &str) -> Self {
+        self.file = Some(name.into());
         self
     }
 
@@ -114,8 +122,9 @@ impl Diagnostic {
             let snippet = Snippet::source(" ".repeat(cut) + &first.excerpt).line_start(first.line);
             group = group.element(snippet.path(printable(&first.file, NOTE_CHARS)).annotations(annotations));
         }
+        let group = group.elements(self.file.iter().map(|file| Origin::path(printable(file, NOTE_CHARS))));
         let notes = self.notes.iter().take(NOTES).map(|note| Level::NOTE.message(printable(note, NOTE_CHARS)));
-        let help = self.help.iter().map(|help| Level::HELP.message(printable(help, NOTE_CHARS)));
+        let help = self.help.iter().map(|help| Level::HELP.message(printable(help, HELP_CHARS)));
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         renderer.render(&[group.elements(notes).elements(help)])
     }
@@ -185,10 +194,12 @@ pub(crate) use {bail, ensure};
 
 const MESSAGE_CHARS: usize = 400;
 const NOTE_CHARS: usize = 240;
+/// Help may hold options to paste, which are no use cut short.
+const HELP_CHARS: usize = 1000;
 const EXCERPT_CHARS: usize = 124;
 const TOKEN_CHARS: usize = 40;
 const LABELS: usize = 6;
-const NOTES: usize = 3;
+const NOTES: usize = 8;
 const CHOICES_IN_TITLE: usize = 4;
 
 impl Label {

@@ -6,6 +6,7 @@ mod build;
 mod diagnostic;
 pub mod dsl;
 pub mod ir;
+pub mod onnx;
 mod options;
 
 use fusewright_graph::Graph;
@@ -24,6 +25,8 @@ pub struct Program {
     pub dims: IndexMap<String, i64>,
     /// What was assumed or approximated on the way.
     pub warnings: Vec<String>,
+    /// Where the data of each weight is, if the file says.
+    pub weights: IndexMap<String, onnx::WeightData>,
 }
 
 impl From<Graph> for Program {

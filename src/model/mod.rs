@@ -37,14 +37,14 @@ impl Model {
         let unreadable = |cause| Fault::Read(cause).at(path);
         let mut files = Files::starting_at(path).map_err(unreadable)?;
         let reader = formats::reader(path)?;
-        let program = reader(path, &file::read(path).map_err(unreadable)?, options, &mut files)?;
+        let program = reader(path, file::read(path).map_err(unreadable)?, options, &mut files)?;
         Ok(Self { program, path: path.to_owned(), files: files.into_paths() })
     }
 
     /// Reads what would be the content of a file of this name. It touches no file, so it refuses any `import`.
     pub fn parse(name: &str, content: impl AsRef<[u8]>, options: &LoadOptions) -> Result<Self> {
         let path = PathBuf::from(name);
-        let program = formats::reader(&path)?(&path, content.as_ref(), options, &mut NoImports)?;
+        let program = formats::reader(&path)?(&path, content.as_ref().to_vec(), options, &mut NoImports)?;
         Ok(Self { program, path, files: Vec::new() })
     }
 

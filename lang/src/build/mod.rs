@@ -13,6 +13,7 @@ use fusewright_graph::{DType, Dims, Graph, Id, Op, Reducer, Region, Scalar, Sour
 use indexmap::{IndexMap, IndexSet};
 
 pub(crate) use product::ProductOptions;
+pub(crate) use shape::broadcast_shapes;
 pub(crate) use window::ConvOptions;
 
 use crate::diagnostic::ensure;
@@ -32,7 +33,7 @@ pub(crate) struct Builder {
 
 impl Builder {
     pub fn finish(self, dims: IndexMap<String, i64>) -> Program {
-        Program { graph: self.graph, dims, warnings: self.warnings.into_iter().collect() }
+        Program { graph: self.graph, dims, warnings: self.warnings.into_iter().collect(), ..Program::default() }
     }
 
     /// Records a warning about the current source, once.

@@ -77,7 +77,7 @@ impl Builder {
 }
 
 /// The shape that both stretch to, or else two extents that conflict.
-pub(super) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Dims, (usize, usize)> {
+pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Dims, (usize, usize)> {
     let rank = a.len().max(b.len());
     let extent = |shape: &[usize], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |axis| shape[axis]);
     let common = |axis| match (extent(a, axis), extent(b, axis)) {

@@ -23,7 +23,6 @@ mod primitive;
 mod syntax;
 mod value;
 
-#[cfg_attr(not(test), expect(unused_imports, reason = "for importers"))]
 pub(crate) use {eval::call_builtin, value::Value};
 
 use crate::{Diagnostic, Options, Program};

@@ -49,7 +49,6 @@ pub fn lower(modules: &[Arc<Module>], options: &Options) -> Result<Program> {
 }
 
 /// Calls a built-in function on values of a graph. Its nodes take the builder's source, and its errors have no place.
-#[cfg_attr(not(test), expect(dead_code, reason = "for importers"))]
 pub fn call_builtin(
     builder: &mut Builder,
     name: &str,

@@ -1,0 +1,58 @@
+//! The tables from an op's name to its lowering. A new op is a row of its file's `OPS`.
+
+mod elementwise;
+mod movement;
+mod quantised;
+mod values;
+
+use fusewright_graph::Id;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+pub(super) use self::quantised::Dequantised;
+use super::context::Context;
+use super::proto::{Function, Node};
+use crate::Result;
+
+/// Adds the current node to the graph, and returns its first output.
+pub type Lowering = fn(&mut Context<'_>) -> Result<Id>;
+
+/// An op outside ONNX's own domain is named with its domain, as `com.microsoft.QGemm`.
+type Table = &'static [(&'static str, Lowering)];
+
+const TABLES: &[Table] = &[elementwise::OPS, movement::OPS, values::OPS];
+
+/// The name of each op that is read, in order. One outside ONNX's own domain starts with its domain.
+pub fn supported_ops() -> impl Iterator<Item = &'static str> {
+    TABLES.iter().copied().flatten().map(|&(name, _)| name).sorted()
+}
+
+/// The ops of one model.
+pub struct Ops<'m> {
+    lowerings: FxHashMap<&'static str, Lowering>,
+    /// By domain, name and overload.
+    functions: FxHashMap<[&'m str; 3], &'m Function>,
+}
+
+/// What a node's op means.
+pub enum Callee<'m> {
+    Lowering(Lowering),
+    Function(&'m Function),
+}
+
+impl<'m> Ops<'m> {
+    pub fn new(functions: &'m [Function]) -> Self {
+        Self {
+            lowerings: TABLES.iter().copied().flatten().copied().collect(),
+            functions: functions.iter().map(|it| ([&*it.domain, &it.name, &it.overload], it)).collect(),
+        }
+    }
+
+    /// A model's own function hides an op of its name.
+    pub fn find(&self, node: &'m Node) -> Option<Callee<'m>> {
+        match self.functions.get(&[&*node.domain, &node.op_type, &node.overload]) {
+            Some(function) => Some(Callee::Function(function)),
+            None => self.lowerings.get(node.op().as_str()).copied().map(Callee::Lowering),
+        }
+    }
+}
