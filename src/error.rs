@@ -48,6 +48,10 @@ pub enum Fault {
     ElementType { name: String, found: String },
     #[error("no array is given for the {role} `{name}`, {ty}{}", nor(*others))]
     MissingArray { role: Role, name: String, ty: TensorType, others: usize, unused: Vec<String> },
+    #[error("the weight `{name}` is in `{location}`, which is not beside the model")]
+    MissingData { name: String, location: String },
+    #[error("the model's external data `{location}` is outside its folder")]
+    OutsideFolder { location: String },
     #[error("the array `{name}` has the shape {found:?}, but the program needs {expected:?}")]
     Shape { name: String, found: Vec<usize>, expected: Vec<usize> },
     #[error("the array `{name}` holds {value}, which {dtype} cannot")]
@@ -105,6 +109,8 @@ impl Fault {
             Self::Malformed { .. } | Self::DamagedArray { .. } => "check that it was saved or fetched whole".to_owned(),
             Self::ElementType { .. } => "save it as plain numbers, such as float32".to_owned(),
             Self::MissingArray { role, name, unused, .. } => how_to_supply(*role, name, unused),
+            Self::MissingData { .. } => "put that file there, or use `--weights FILE` or `--random SEED`".to_owned(),
+            Self::OutsideFolder { .. } => "copy the data itself into that folder, not a link to it".to_owned(),
             Self::Shape { found, expected, .. } if found.iter().rev().eq(expected) => "transpose the array".to_owned(),
             Self::Shape { .. } => "save it in that shape, or change the program's with `--dim`".to_owned(),
             Self::OutOfRange { .. } => "change the value, or declare a type that holds it".to_owned(),

@@ -4,9 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use fusewright_lang::onnx::limits::FILE_BYTES;
+
 use crate::{Fault, Result};
 
-/// The most bytes of a program or a chip file. Each format's reader may allow less.
+/// The most bytes of a text, be it a program or a chip file. Each format's reader may allow less.
 const LIMIT_BYTES: u64 = 256 << 20;
 
 pub fn open(path: &Path) -> io::Result<File> {
@@ -18,11 +20,14 @@ pub fn open(path: &Path) -> io::Result<File> {
 
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let file = open(path)?;
-    if file.metadata()?.len() > LIMIT_BYTES {
-        return Err(io::Error::other(format!("it exceeds the limit of {} MiB", LIMIT_BYTES >> 20)));
+    let (length, limit) = (file.metadata()?.len(), if has_extension(path, "onnx") { FILE_BYTES } else { LIMIT_BYTES });
+    if length > limit {
+        return Err(io::Error::other(format!("it exceeds the limit of {} MiB", limit >> 20)));
     }
     let mut bytes = Vec::new();
-    file.take(LIMIT_BYTES).read_to_end(&mut bytes)?;
+    // Growing by doubling could take twice the file's size.
+    bytes.try_reserve_exact(length as usize)?;
+    file.take(length).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

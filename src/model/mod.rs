@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use fusewright_graph::{Graph, Tensor, interpret};
 use fusewright_lang::Program;
 use fusewright_lang::dsl::NoImports;
+use fusewright_lang::onnx::WeightData;
 use fusewright_passes::{CompileError, Schedule};
 use indexmap::IndexMap;
 
 use self::imports::Files;
 use crate::{Counted, Error, Fault, LoadOptions, Options, Report, Result, Target, file};
 
-/// A well-typed program. It holds no data for its weights.
+/// A well-typed program. Its weights are not read until it is run.
 #[derive(Clone, Debug)]
 pub struct Model {
     program: Program,
@@ -94,6 +95,15 @@ impl Model {
     pub fn compile<'a>(&'a self, target: &'a dyn Target, options: &Options) -> Result<Compiled<'a>> {
         let schedule = fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
         Ok(Compiled { model: self, target, options: options.clone(), schedule })
+    }
+
+    pub(crate) fn weight_data(&self, name: &str) -> Option<&WeightData> {
+        self.program.weights.get(name)
+    }
+
+    /// The folder that it was loaded from, unless it was parsed.
+    pub(crate) fn folder(&self) -> Option<PathBuf> {
+        self.files.first().map(|file| file.with_file_name("."))
     }
 
     pub(crate) fn error(&self, fault: impl Into<Fault>) -> Error {

@@ -2,17 +2,20 @@
 
 use std::collections::HashSet;
 
-use fusewright_graph::{DType, Role, Tensor, check_memory};
-use itertools::Itertools;
+use fusewright_graph::{DType, Parameter, Role, Tensor, check_memory};
+use fusewright_lang::onnx::WeightData;
+use fusewright_lang::printable;
+use itertools::{Itertools, izip};
 
 use super::TensorFile;
 use super::random::Random;
+use super::stored::Stored;
 use crate::{Error, Fault, Model, Result};
 
 /// Where a model's arguments come from.
 ///
 /// A parameter takes the array of its name, or else `argN`, where `N` is its position. It looks in the file meant for
-/// its role, then in the other.
+/// its role, then in the other. A weight that neither has takes the data that the model itself holds or points at.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Arguments {
@@ -43,18 +46,32 @@ impl Arguments {
         let places = locate(model, &files);
         let unused = unused(&files, &places);
         let random = self.seed.map(|seed| Random::new(graph, seed));
-        if random.is_none() && places.contains(&None) {
-            return Err(missing(model, &files, &places, unused));
+        let find = |(parameter, place): (_, &Option<_>)| {
+            if place.is_none() { Stored::find(model, parameter) } else { Ok(None) }
+        };
+        let stored: Vec<_> = graph.parameters().iter().zip(&places).map(find).try_collect()?;
+        let lacking =
+            izip!(graph.parameters(), &places, &stored).filter(|(_, place, own)| place.is_none() && own.is_none());
+        let lacking = lacking.map(|(parameter, ..)| parameter).collect_vec();
+        if random.is_none() && !lacking.is_empty() {
+            return Err(missing(model, &files, &lacking, unused));
         }
 
-        let mut bound = Bound { tensors: Vec::new(), warnings: ignored(&unused).into_iter().collect() };
+        let absent = lacking.iter().filter_map(|parameter| external_location(model, parameter)).unique();
+        let absent = absent.map(|location| {
+            format!("`{}` is not beside the model, so its weights are random", printable(location, 200))
+        });
+        let mut bound = Bound { tensors: Vec::new(), warnings: absent.chain(ignored(&unused)).collect() };
         for (position, (parameter, place)) in graph.parameters().iter().zip(&places).enumerate() {
             let ty = &graph[parameter.id].ty;
             match place.as_ref().and_then(|(file, key)| files[*file].as_mut().zip(Some(key))) {
                 Some((file, key)) => {
                     bound.push(key, &file.read(key, &ty.shape)?, ty.dtype).map_err(|fault| fault.at(&file.path))?;
                 }
-                None => bound.tensors.extend(random.iter().map(|random| random.argument(position))),
+                None => match &stored[position] {
+                    Some(stored) => bound.tensors.push(stored.read(model, parameter)?),
+                    None => bound.tensors.extend(random.iter().map(|random| random.argument(position))),
+                },
             }
         }
         Ok(bound)
@@ -120,10 +137,18 @@ fn ignored(unused: &[String]) -> Option<String> {
     }
 }
 
-fn missing(model: &Model, files: &Files, places: &[Option<Place>], unused: Vec<String>) -> Error {
-    let graph = model.graph();
-    let lacking = graph.parameters().iter().zip(places).filter(|(_, place)| place.is_none()).collect_vec();
-    let (first, _) = lacking[0];
+fn external_location<'m>(model: &'m Model, parameter: &Parameter) -> Option<&'m str> {
+    match model.weight_data(&parameter.name)? {
+        WeightData::External { location, .. } => Some(location),
+        WeightData::Inline(_) => None,
+    }
+}
+
+fn missing(model: &Model, files: &Files, lacking: &[&Parameter], unused: Vec<String>) -> Error {
+    let (graph, first) = (model.graph(), lacking[0]);
+    if let Some(location) = external_location(model, first) {
+        return model.error(Fault::MissingData { name: first.name.clone(), location: location.to_owned() });
+    }
     let fault = Fault::MissingArray {
         role: first.role,
         name: first.name.clone(),

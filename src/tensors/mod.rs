@@ -7,6 +7,7 @@ mod arguments;
 mod npz;
 mod random;
 mod safetensors;
+mod stored;
 
 use std::fs::File;
 use std::io::{self, Read};

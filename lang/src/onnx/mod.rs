@@ -73,7 +73,7 @@ fn lower_model(model: &proto::Model, options: &Options) -> Result<Program> {
 fn finish(mut cx: Context<'_>, inputs: impl Iterator<Item = Id>, results: &[Id]) -> Result<Program> {
     let flat = &cx.builder.graph;
     let parameters = inputs.chain(outline::captures(flat, 0, results)).unique().collect_vec();
-    cx.builder.graph = outline::outline(flat, &parameters, results)?;
+    cx.builder.graph = outline::program(flat, &parameters, results)?;
     let mut program = cx.builder.finish(cx.walk.dims.used);
     let weights = program.graph.parameters().iter().filter(|parameter| parameter.role == Role::Weight);
     program.weights = weights.filter_map(|weight| cx.known.weights.swap_remove_entry(&weight.name)).collect();

@@ -1,6 +1,6 @@
 //! Copies a part of the flat graph into a graph of its own: the whole program, or a region of an op.
 
-use fusewright_graph::{Graph, Id, Op, Role};
+use fusewright_graph::{Graph, Id, Op, Region, Role};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Result;
@@ -15,14 +15,28 @@ pub fn captures(flat: &Graph, start: usize, outputs: &[Id]) -> Vec<Id> {
     reached(flat, outputs, is_outside).into_iter().filter(|&id| is_outside(id)).collect()
 }
 
-/// The graph that computes `outputs` from `parameters`, among which are their [`captures`]. It has no unused node.
-pub fn outline(flat: &Graph, parameters: &[Id], outputs: &[Id]) -> Result<Graph> {
+/// The program that computes `outputs` from some of the flat graph's parameters. It has no unused node.
+pub fn program(flat: &Graph, parameters: &[Id], outputs: &[Id]) -> Result<Graph> {
+    outline(flat, parameters, outputs, |_, id| {
+        let Op::Parameter(own) = flat[id].op else { unreachable!("a program captures only parameters") };
+        (flat.parameters()[own].name.clone(), flat.parameters()[own].role)
+    })
+}
+
+/// The region that computes `outputs` from `parameters`, among which are their [`captures`].
+pub fn region(flat: &Graph, parameters: &[Id], outputs: &[Id]) -> Result<Region> {
+    outline(flat, parameters, outputs, |position, _| (format!("arg{position}"), Role::Input)).map(Region::new)
+}
+
+fn outline(
+    flat: &Graph,
+    parameters: &[Id],
+    outputs: &[Id],
+    declare: impl Fn(usize, Id) -> (String, Role),
+) -> Result<Graph> {
     let (mut graph, mut copies) = (Graph::default(), FxHashMap::default());
     for (position, &id) in parameters.iter().enumerate() {
-        let (name, role) = match flat[id].op {
-            Op::Parameter(own) => (flat.parameters()[own].name.clone(), flat.parameters()[own].role),
-            _ => (format!("captured{position}"), Role::Input),
-        };
+        let (name, role) = declare(position, id);
         copies.insert(id, graph.parameter(&name, role, flat[id].ty.clone(), flat.source(id).clone())?);
     }
     for id in reached(flat, outputs, |id| copies.contains_key(&id)) {

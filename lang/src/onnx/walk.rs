@@ -45,6 +45,7 @@ struct Scope<'m> {
     /// A function's input that the call leaves out has no value.
     values: FxHashMap<&'m str, Option<Id>>,
     declared: FxHashMap<&'m str, &'m ValueInfo>,
+    read: FxHashSet<&'m str>,
 }
 
 impl<'m> Walk<'m> {
@@ -99,7 +100,7 @@ impl<'m> Context<'m> {
         }
         self.builder.source = source;
         let declared = graph.outputs.iter().chain(&graph.value_info).map(|info| (info.name.as_str(), info)).collect();
-        self.body(Scope { values, declared }, &nodes, outputs)
+        self.body(Scope { values, declared, read }, &nodes, outputs)
     }
 
     /// Lowers a subgraph of the current node.
@@ -156,7 +157,10 @@ impl<'m> Context<'m> {
         };
         let mut results: FxHashMap<_, _> = self.node.further.drain(..).collect();
         results.insert(0, first);
-        for (position, name) in node.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+        for (position, name) in node.outputs.iter().enumerate() {
+            if !self.walk.scope().read.contains(name.as_str()) {
+                continue;
+            }
             let Some(&value) = results.get(&position) else { bail!("output {position}, `{name}`, is not supported") };
             let value = self.folded(value)?;
             let earlier = self.walk.scope().values.insert(name, Some(value));
@@ -202,7 +206,8 @@ impl<'m> Context<'m> {
         };
         let outputs = function.outputs.iter().take(self.node.outputs.len()).map(String::as_str).collect_vec();
         let caller = mem::replace(&mut self.walk.frame, frame);
-        let results = self.body(Scope { values, declared }, &live(&function.nodes, &outputs).0, &outputs)?;
+        let (nodes, read) = live(&function.nodes, &outputs);
+        let results = self.body(Scope { values, declared, read }, &nodes, &outputs)?;
         self.walk.frame = caller;
         self.set_outputs(results)
     }

@@ -1,9 +1,17 @@
 //! The tables from an op's name to its lowering. A new op is a row of its file's `OPS`.
 
+mod control;
 mod elementwise;
+mod integer;
 mod movement;
+mod product;
+mod qlinear;
 mod quantised;
+mod reduce;
 mod values;
+mod window;
+
+use std::mem;
 
 use fusewright_graph::Id;
 use itertools::Itertools;
@@ -13,6 +21,7 @@ pub(super) use self::quantised::Dequantised;
 use super::context::Context;
 use super::proto::{Function, Node};
 use crate::Result;
+use crate::diagnostic::bail;
 
 /// Adds the current node to the graph, and returns its first output.
 pub type Lowering = fn(&mut Context<'_>) -> Result<Id>;
@@ -20,11 +29,32 @@ pub type Lowering = fn(&mut Context<'_>) -> Result<Id>;
 /// An op outside ONNX's own domain is named with its domain, as `com.microsoft.QGemm`.
 type Table = &'static [(&'static str, Lowering)];
 
-const TABLES: &[Table] = &[elementwise::OPS, movement::OPS, values::OPS];
+const TABLES: &[Table] = &[
+    control::OPS,
+    elementwise::OPS,
+    product::OPS,
+    qlinear::OPS,
+    quantised::OPS,
+    reduce::OPS,
+    window::OPS,
+    movement::OPS,
+    values::OPS,
+];
 
 /// The name of each op that is read, in order. One outside ONNX's own domain starts with its domain.
 pub fn supported_ops() -> impl Iterator<Item = &'static str> {
     TABLES.iter().copied().flatten().map(|&(name, _)| name).sorted()
+}
+
+/// Lowers another op on these inputs, with the current node's attributes.
+fn lower_as(cx: &mut Context<'_>, op: &str, inputs: &[Id]) -> Result<Id> {
+    let Some((_, lowering)) = TABLES.iter().copied().flatten().find(|&&(name, _)| name == op) else {
+        bail!("the op `{op}` is not supported");
+    };
+    let own = mem::replace(&mut cx.node.inputs, inputs.iter().copied().map(Some).collect());
+    let result = lowering(cx);
+    cx.node.inputs = own;
+    result
 }
 
 /// The ops of one model.
