@@ -16,6 +16,7 @@
 
 mod eval;
 mod index;
+mod library;
 pub mod limits;
 mod module;
 mod operator;
@@ -23,7 +24,7 @@ mod primitive;
 mod syntax;
 mod value;
 
-pub(crate) use {eval::call_builtin, value::Value};
+pub(crate) use {eval::call_builtin, library::Library, value::Value};
 
 use crate::{Diagnostic, Options, Program};
 

@@ -16,6 +16,8 @@ pub struct Module {
     pub name: String,
     pub globals: Vec<Global>,
     pub functions: IndexMap<Box<str>, Function>,
+    /// Such a file sees the prelude's private functions, and its lines appear in no error and no node's source.
+    pub is_builtin: bool,
     text: String,
     line_starts: Vec<usize>,
     imports: Vec<Arc<Self>>,
@@ -29,20 +31,19 @@ pub fn load(name: &str, text: &str, imports: &mut dyn Imports) -> Result<Vec<Arc
 }
 
 pub fn prelude() -> &'static Module {
-    static PRELUDE: LazyLock<Module> = LazyLock::new(|| {
-        let file = Imported { name: "prelude.fw".to_owned(), text: include_str!("prelude.fw").to_owned() };
-        Module::parse(file).unwrap_or_else(|error| panic!("the prelude does not parse: {error}")).0
-    });
+    static PRELUDE: LazyLock<Module> = LazyLock::new(|| Module::builtin("prelude.fw", include_str!("prelude.fw")));
     &PRELUDE
 }
 
 impl Module {
-    pub fn file(&self) -> SourceFile<'_> {
-        SourceFile { name: &self.name, text: &self.text }
+    /// Parses a file that is part of the compiler.
+    pub fn builtin(name: &str, text: &str) -> Self {
+        let parsed = Self::parse(Imported { name: name.to_owned(), text: text.to_owned() });
+        Self { is_builtin: true, ..parsed.unwrap_or_else(|error| panic!("{name} does not parse: {error}")).0 }
     }
 
-    pub fn is_prelude(&self) -> bool {
-        std::ptr::eq(self, prelude())
+    pub fn file(&self) -> SourceFile<'_> {
+        SourceFile { name: &self.name, text: &self.text }
     }
 
     /// The line, from 1, that holds a byte.
@@ -65,8 +66,8 @@ impl Module {
             return Ok((self, function));
         }
         let mut found = self.sees().filter_map(|module| Some((module, module.functions.get(name)?)));
-        match (found.next().filter(|_| is_exported(name)), found.next()) {
-            (Some((first, _)), Some((second, _))) if !second.is_prelude() => {
+        match (found.next().filter(|_| self.is_builtin || is_exported(name)), found.next()) {
+            (Some((first, _)), Some((second, _))) if !second.is_builtin => {
                 Err(Diagnostic::new(format!("`{name}` is defined in both {} and {}", first.name, second.name))
                     .help("rename one of them"))
             }
@@ -107,7 +108,7 @@ impl Module {
             }
         }
         let line_starts = text.match_indices('\n').map(|(offset, _)| offset + 1).collect();
-        Ok((Self { name, globals, functions, text, line_starts, imports: Vec::new() }, paths))
+        Ok((Self { name, globals, functions, is_builtin: false, text, line_starts, imports: Vec::new() }, paths))
     }
 }
 

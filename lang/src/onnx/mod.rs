@@ -8,6 +8,7 @@
 mod context;
 mod dims;
 mod known;
+mod library;
 pub mod limits;
 mod ops;
 mod outline;

@@ -125,6 +125,8 @@ pub struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "9")]
+    pub strings: Vec<Bytes>,
     #[prost(enumeration = "Kind", tag = "20")]
     pub kind: i32,
     /// Inside a function, the attribute of the call whose value this one takes.
@@ -145,6 +147,7 @@ pub enum Kind {
     Graph = 5,
     Floats = 6,
     Ints = 7,
+    Strings = 8,
     SparseTensor = 11,
 }
 

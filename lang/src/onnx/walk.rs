@@ -15,7 +15,7 @@ use super::known::SMALL;
 use super::ops::{Callee, Ops};
 use super::proto::{self, Attribute, Function, ValueInfo};
 use super::tensor::Stored;
-use super::{WeightData, limits};
+use super::{WeightData, library, limits};
 use crate::diagnostic::{bail, ensure};
 use crate::{Diagnostic, Result};
 
@@ -152,6 +152,7 @@ impl<'m> Context<'m> {
         self.node = self.resolve(node)?;
         let first = match self.walk.ops.find(node) {
             Some(Callee::Lowering(lowering)) => lowering(self)?,
+            Some(Callee::Library(op)) => library::lower(self, op)?,
             Some(Callee::Function(function)) => self.call_function(function)?,
             None => self.opaque(node)?,
         };

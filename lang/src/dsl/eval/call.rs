@@ -44,7 +44,7 @@ impl<'p> Evaluator<'p> {
         self.used.steps += 4 + function.parameters.len() * (1 + arguments.len() / 8);
         let given = match_arguments(module, function, arguments)
             .map_err(|error| error.note(format!("the signature is `{}`", module.signature(function))))?;
-        let outer = (!module.is_prelude()).then(|| self.path.enter_call(name));
+        let outer = (!module.is_builtin).then(|| self.path.enter_call(name));
         let caller = std::mem::replace(&mut self.frame, Frame::new(module, Some(function)));
         self.used.calls += 1;
         let result = self.run_function(function, given);
@@ -66,7 +66,11 @@ impl<'p> Evaluator<'p> {
         if function.body.is_some() {
             return Ok(self.run_body(function)?.0);
         }
-        primitive::call(&function.name.text, self.builder, &|name| &self.frame.variables[name].value)
+        match &*function.name.text {
+            "_call" => self.call_by_name(self.argument("name"), self.argument("arguments").spread()),
+            "_loop" => self.run_time_loop(),
+            name => primitive::call(name, self.builder, &|name| &self.frame.variables[name].value),
+        }
     }
 
     fn check_type(&mut self, name: &str, value: &Value, declared: &'p Expr) -> Result<()> {
@@ -94,7 +98,7 @@ fn match_arguments(module: &Module, function: &Function, arguments: Arguments<'_
     ensure!(arguments.peek().is_none_or(|(keyword, _)| keyword.is_some()), "`{name}` is given too many arguments");
     for (keyword, value) in arguments {
         let Some(keyword) = keyword else { bail!("an argument without a keyword follows one with a keyword") };
-        let Some(position) = find_parameter(parameters, keyword, module.is_prelude()) else {
+        let Some(position) = find_parameter(parameters, keyword, module.is_builtin) else {
             return Err(Diagnostic::new(format!("`{name}` has no parameter `{keyword}`"))
                 .suggest(keyword, parameters.iter().map(|parameter| &*parameter.name.text)));
         };

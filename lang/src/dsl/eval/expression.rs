@@ -32,7 +32,7 @@ impl<'p> Evaluator<'p> {
 
     pub(super) fn lookup(&self, name: &str) -> Option<Value> {
         let local = self.frame.variables.get(name).map(|variable| &variable.value);
-        let global = || self.globals.get(name).filter(|_| !self.frame.module.is_prelude()).map(|(_, _, value)| value);
+        let global = || self.globals.get(name).filter(|_| !self.frame.module.is_builtin).map(|(_, _, value)| value);
         local.or_else(global).cloned().or_else(|| Value::predefined(name))
     }
 
@@ -42,7 +42,7 @@ impl<'p> Evaluator<'p> {
 
     /// Labels an operand with its type.
     pub(super) fn annotate(&self, error: Diagnostic, operand: &Value, span: &Span) -> Diagnostic {
-        if operand.tensor().is_none() || self.frame.module.is_prelude() {
+        if operand.tensor().is_none() || self.frame.module.is_builtin {
             return error;
         }
         error.label(self.frame.module.file(), span.clone(), self.builder.describe(operand))

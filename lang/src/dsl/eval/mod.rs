@@ -5,6 +5,7 @@
 
 mod call;
 mod expression;
+mod higher_order;
 mod scope;
 mod statement;
 
@@ -55,9 +56,20 @@ pub fn call_builtin(
     positional: &[Value],
     keywords: &[(&str, Value)],
 ) -> Result<Value> {
+    call_in(prelude(), builder, name, positional, keywords)
+}
+
+/// As [`call_builtin`], for a function that this file of the compiler sees.
+pub fn call_in(
+    module: &Module,
+    builder: &mut Builder,
+    name: &str,
+    positional: &[Value],
+    keywords: &[(&str, Value)],
+) -> Result<Value> {
     let positional = positional.iter().map(|value| (None, value.clone()));
     let keywords = keywords.iter().map(|(keyword, value)| (Some(*keyword), value.clone()));
-    let (module, function) = prelude().function(name)?;
+    let (module, function) = module.function(name)?;
     Evaluator::new(builder).invoke(module, function, positional.chain(keywords).collect())
 }
 
@@ -167,7 +179,7 @@ impl<'p> Evaluator<'p> {
     /// Does something whose nodes and errors belong to this place.
     fn at<T>(&mut self, span: &Span, act: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let module = self.frame.module;
-        if !module.is_prelude() {
+        if !module.is_builtin {
             let line = module.line(span.start);
             let base_name = || module.name.rsplit(['/', '\\']).next().unwrap_or_default();
             let source = self.sources.entry((&module.name, line));
@@ -179,7 +191,7 @@ impl<'p> Evaluator<'p> {
     /// Gives an error its place, or if it has one, this call on the way there.
     fn locate(&self, error: Diagnostic, span: &Span) -> Diagnostic {
         let module = self.frame.module;
-        if module.is_prelude() {
+        if module.is_builtin {
             return error;
         }
         if error.labels.is_empty() {

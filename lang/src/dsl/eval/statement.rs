@@ -69,8 +69,7 @@ impl<'p> Evaluator<'p> {
         for index in indices {
             let item = list.as_ref().map_or(Value::Integer(index), |list| list.spread()[index as usize].clone());
             let start = self.frame.open();
-            let outer =
-                (!self.frame.module.is_prelude()).then(|| self.path.enter_iteration(&over.names[0].text, index));
+            let outer = (!self.frame.module.is_builtin).then(|| self.path.enter_iteration(&over.names[0].text, index));
             // An iteration costs several times what an expression does.
             self.used.steps += 3;
             self.bind_all(&over.names, &item, &over.items.span)?;

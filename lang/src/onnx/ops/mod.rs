@@ -1,4 +1,5 @@
-//! The tables from an op's name to its lowering. A new op is a row of its file's `OPS`.
+//! The tables from an op's name to its lowering. A new op is a row of its file's `OPS`, or a function of the
+//! [`library`] if the language can express it.
 
 mod control;
 mod elementwise;
@@ -19,6 +20,7 @@ use rustc_hash::FxHashMap;
 
 pub(super) use self::quantised::Dequantised;
 use super::context::Context;
+use super::library;
 use super::proto::{Function, Node};
 use crate::Result;
 use crate::diagnostic::bail;
@@ -43,7 +45,7 @@ const TABLES: &[Table] = &[
 
 /// The name of each op that is read, in order. One outside ONNX's own domain starts with its domain.
 pub fn supported_ops() -> impl Iterator<Item = &'static str> {
-    TABLES.iter().copied().flatten().map(|&(name, _)| name).sorted()
+    TABLES.iter().copied().flatten().map(|&(name, _)| name).chain(library::ops()).sorted()
 }
 
 /// Lowers another op on these inputs, with the current node's attributes.
@@ -67,6 +69,7 @@ pub struct Ops<'m> {
 /// What a node's op means.
 pub enum Callee<'m> {
     Lowering(Lowering),
+    Library(&'static str),
     Function(&'m Function),
 }
 
@@ -80,9 +83,11 @@ impl<'m> Ops<'m> {
 
     /// A model's own function hides an op of its name.
     pub fn find(&self, node: &'m Node) -> Option<Callee<'m>> {
-        match self.functions.get(&[&*node.domain, &node.op_type, &node.overload]) {
-            Some(function) => Some(Callee::Function(function)),
-            None => self.lowerings.get(node.op().as_str()).copied().map(Callee::Lowering),
+        if let Some(function) = self.functions.get(&[&*node.domain, &node.op_type, &node.overload]) {
+            return Some(Callee::Function(function));
         }
+        let op = node.op();
+        let written = || library::ops().find(|&name| name == op).map(Callee::Library);
+        self.lowerings.get(op.as_str()).copied().map(Callee::Lowering).or_else(written)
     }
 }
