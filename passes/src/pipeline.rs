@@ -60,7 +60,7 @@ pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<
     let program = match options.fusion {
         Fusion::None => unfused,
         // A search by estimates could lose to its own baseline, in which case the baseline stands.
-        Fusion::Saturate => Program::faster(planner.plan(&run, &stored, Fusion::Saturate)?, unfused),
+        Fusion::Saturate => planner.plan(&run, &stored, Fusion::Saturate).into_iter().fold(unfused, Program::faster),
         fusion => planner.plan(&run, &stored, fusion)?,
     };
     Ok(Schedule::new(load, program, unfused_latency, target, options))

@@ -22,6 +22,9 @@ pub(crate) type Score = i128;
 /// The score of a node that cannot run.
 pub(crate) const REFUSED: Score = 1 << 100;
 
+/// A bit for each restricted way to solve the whole problem that a node belongs to, such as greedy fusion.
+pub(crate) type Habits = u8;
+
 pub(crate) trait Prices {
     /// The exact score if it has been asked for, and otherwise an estimate.
     fn known(&self, node: usize) -> Score;
@@ -41,7 +44,7 @@ struct Choice {
     class: usize,
     /// The classes read, each with the fraction of its cost that this reader is expected to bear.
     children: SmallVec<[(usize, f64); 3]>,
-    is_seed: bool,
+    habits: Habits,
 }
 
 impl Choices {
@@ -51,10 +54,10 @@ impl Choices {
         self.classes.len() - 1
     }
 
-    /// Adds a node to the last class. The seeds alone must make a solution.
-    pub fn add_node(&mut self, children: impl Iterator<Item = (usize, f64)>, is_seed: bool) {
+    /// Adds a node to the last class. The nodes of each habit alone must make a solution.
+    pub fn add_node(&mut self, children: impl Iterator<Item = (usize, f64)>, habits: Habits) {
         let class = self.classes.len() - 1;
-        self.nodes.push(Choice { class, children: children.collect(), is_seed });
+        self.nodes.push(Choice { class, children: children.collect(), habits });
         self.classes[class].end += 1;
     }
 
@@ -65,10 +68,11 @@ impl Choices {
 
 /// The chosen node of each class that the roots need, in topological order.
 pub(crate) fn extract(choices: &Choices, prices: &mut impl Prices) -> Vec<usize> {
-    let mut solution = start::by_shared_cost(choices, prices, false);
-    if choices.nodes.iter().any(|node| !node.is_seed) {
-        let seeded = start::by_shared_cost(choices, prices, true);
-        descend::adopt_better_regions(&mut solution, &seeded, prices);
+    let mut solution = start::by_shared_cost(choices, prices, 0);
+    let (some, all) = choices.nodes.iter().fold((0, !0), |(some, all), node| (some | node.habits, all & node.habits));
+    for habit in (0..Habits::BITS).map(|bit| 1 << bit).filter(|habit| habit & some & !all != 0) {
+        let restricted = start::by_shared_cost(choices, prices, habit);
+        descend::adopt_better_regions(&mut solution, &restricted, prices);
     }
     descend::descend(&mut solution, prices);
     solution.live_nodes().collect()

@@ -1,13 +1,13 @@
 //! A first solution, by dynamic programming over costs that readers share.
 
 use super::solution::Solution;
-use super::{Choices, Prices, REFUSED, Score};
+use super::{Choices, Habits, Prices, REFUSED, Score};
 
 /// How often the choice is made again after exact prices have corrected its estimates.
 const ROUNDS: usize = 3;
 
-/// In each class, the node of least cost together with its share of its children's. All live nodes are priced exactly.
-pub(super) fn by_shared_cost<'c>(choices: &'c Choices, prices: &mut impl Prices, seeds_only: bool) -> Solution<'c> {
+/// In each class, the node with this habit of least cost together with its share of its children's. All live nodes are priced exactly.
+pub(super) fn by_shared_cost<'c>(choices: &'c Choices, prices: &mut impl Prices, habit: Habits) -> Solution<'c> {
     let mut round = 0;
     loop {
         round += 1;
@@ -15,10 +15,10 @@ pub(super) fn by_shared_cost<'c>(choices: &'c Choices, prices: &mut impl Prices,
         for class in &choices.classes {
             let with_children = |node: usize| {
                 let children = choices.nodes[node].children.iter().map(|&(child, share)| share * best[child].0);
-                let own = if seeds_only && !choices.nodes[node].is_seed { REFUSED } else { prices.known(node) };
+                let own = if choices.nodes[node].habits & habit != habit { REFUSED } else { prices.known(node) };
                 (own as f64 + children.sum::<f64>(), node)
             };
-            best.push(class.clone().map(with_children).min_by(|a, b| a.0.total_cmp(&b.0)).expect("a class has a node"));
+            best.push(class.clone().map(with_children).reduce(cheaper).expect("a class has a node"));
         }
         let solution = Solution::new(choices, best.into_iter().map(|(_, node)| node).collect());
         let surprise: Score = solution.live_nodes().map(|node| (-prices.known(node) + prices.exact(node)).abs()).sum();
@@ -27,4 +27,9 @@ pub(super) fn by_shared_cost<'c>(choices: &'c Choices, prices: &mut impl Prices,
             return solution;
         }
     }
+}
+
+/// The first, unless the second is cheaper by more than rounding explains, so that equal layers choose alike.
+fn cheaper(first: (f64, usize), second: (f64, usize)) -> (f64, usize) {
+    if second.0 < first.0 * (1.0 - 1e-12) { second } else { first }
 }

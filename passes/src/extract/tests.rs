@@ -28,7 +28,8 @@ fn problem(classes: &[Vec<(Score, Vec<usize>)>]) -> (Choices, Table) {
     for nodes in classes {
         choices.roots = vec![choices.open_class()];
         for (position, (_, children)) in nodes.iter().enumerate() {
-            choices.add_node(children.iter().map(|&child| (child, 1.0 / readers(child) as f64)), position == 0);
+            choices
+                .add_node(children.iter().map(|&child| (child, 1.0 / readers(child) as f64)), u8::from(position == 0));
         }
     }
     let exact = classes.iter().flatten().map(|node| node.0).collect_vec();

@@ -1,22 +1,19 @@
 //! The graph as fusion sees it: which nodes are worth a decision, and what each of those reads.
 
-use fusewright_graph::{Graph, Id, Op, Role, ScalarOp};
+use fusewright_graph::{Graph, Id, Op, Role};
 use fusewright_kernel::is_fusible;
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::glue::{Bond, is_indexed};
 use crate::storage::Storage;
-
-/// The most nodes that are recomputed for one value without asking the cost model.
-const MAX_INLINED: usize = 24;
 
 /// How a value comes to be in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     /// It is there from the start: a parameter or a table of constants.
     Given,
-    /// It never is. Each reader computes it for nothing, as it does a broadcast.
+    /// It never is: its readers compute it.
     Nowhere,
     /// It is its operand's buffer under another name: a barrier, or a reshape that something needs in memory.
     Alias,
@@ -32,19 +29,18 @@ pub(super) struct Dataflow<'a> {
     pub graph: &'a Graph,
     pub storage: &'a Storage,
     origins: Vec<Origin>,
-    /// By value, whether its readers compute it themselves, even if it is also in memory.
-    inlined: Vec<bool>,
+    bonds: Vec<Bond>,
     /// By value, the values in memory that computing it alone would need.
     reads: Vec<SmallVec<[Id; 3]>>,
     /// By value, how many others read it, with one more if it is an output.
     readers: Vec<u32>,
+    feeds_a_product: Vec<bool>,
     further_results: FxHashMap<Id, Vec<Id>>,
 }
 
 impl<'a> Dataflow<'a> {
-    /// With `inline_masks`, cheap functions of indices alone are free as well.
-    pub fn new(graph: &'a Graph, storage: &'a Storage, inline_masks: bool) -> Self {
-        let inlined = inlined(graph, inline_masks);
+    pub fn new(graph: &'a Graph, storage: &'a Storage, bonds: Vec<Bond>) -> Self {
+        let inlined = |id: Id| bonds[id.index()] != Bond::Loose;
         let mut wanted = vec![false; graph.len()];
         let mut readers = vec![0; graph.len()];
         for output in graph.outputs() {
@@ -54,9 +50,9 @@ impl<'a> Dataflow<'a> {
         for id in graph.ids().rev() {
             let node = &graph[id];
             origins[id.index()] = match node.op {
-                _ if inlined[id.index()] && !wanted[id.index()] => Origin::Nowhere,
+                _ if inlined(id) && !wanted[id.index()] => Origin::Nowhere,
                 Op::Parameter(_) | Op::Constant(_) => Origin::Given,
-                Op::Reshape(_) if !inlined[node.operands[0].index()] => Origin::Alias,
+                Op::Reshape(_) if !inlined(node.operands[0]) => Origin::Alias,
                 Op::Barrier => Origin::Alias,
                 Op::Result(_) => Origin::Result,
                 _ if is_fusible(&node.op) => Origin::Kernel,
@@ -68,7 +64,16 @@ impl<'a> Dataflow<'a> {
         }
 
         let (reads, further_results) = (Vec::with_capacity(graph.len()), FxHashMap::default());
-        let mut flow = Self { graph, storage, origins, inlined, reads, readers, further_results };
+        let mut flow = Self {
+            graph,
+            storage,
+            origins,
+            bonds,
+            reads,
+            readers,
+            feeds_a_product: vec![false; graph.len()],
+            further_results,
+        };
         for id in graph.ids() {
             let sees_through = matches!(flow.origin(id), Origin::Kernel | Origin::Nowhere);
             let mut reads = SmallVec::<[Id; 3]>::new();
@@ -83,6 +88,9 @@ impl<'a> Dataflow<'a> {
             reads.dedup();
             if flow.origin(id) != Origin::Nowhere {
                 reads.iter().for_each(|read| flow.readers[read.index()] += 1);
+            }
+            if is_product(&graph[id].op) {
+                reads.iter().for_each(|read| flow.feeds_a_product[read.index()] = true);
             }
             if flow.origin(id) == Origin::Result {
                 flow.further_results.entry(reads[0]).or_default().push(id);
@@ -105,8 +113,13 @@ impl<'a> Dataflow<'a> {
         self.graph.role(value) == Some(Role::Weight) || matches!(self.graph[value].op, Op::Constant(_))
     }
 
+    /// Whether a value's readers compute it themselves, even if it is also in memory.
     pub fn is_inlined(&self, value: Id) -> bool {
-        self.inlined[value.index()]
+        self.bonds[value.index()] != Bond::Loose
+    }
+
+    pub fn is_free(&self, value: Id) -> bool {
+        self.bonds[value.index()] == Bond::Free
     }
 
     /// In order of id.
@@ -116,6 +129,10 @@ impl<'a> Dataflow<'a> {
 
     pub fn readers(&self, value: Id) -> u32 {
         self.readers[value.index()]
+    }
+
+    pub fn feeds_a_product(&self, value: Id) -> bool {
+        self.feeds_a_product[value.index()]
     }
 
     /// The nodes that name a step's results after its first.
@@ -140,10 +157,15 @@ impl<'a> Dataflow<'a> {
         let mut cone = vec![op];
         let mut next = 0;
         while let Some(&id) = cone.get(next) {
-            cone.extend(self.graph[id].operands.iter().filter(|&&operand| self.is_inlined(operand)));
+            for &operand in &self.graph[id].operands {
+                if self.is_inlined(operand) && !cone.contains(&operand) {
+                    cone.push(operand);
+                }
+            }
             next += 1;
         }
-        cone.into_iter().sorted_unstable().dedup().collect()
+        cone.sort_unstable();
+        cone
     }
 }
 
@@ -154,34 +176,4 @@ pub(super) fn is_fold(op: &Op) -> bool {
 
 pub(super) fn is_product(op: &Op) -> bool {
     matches!(op, Op::Dot(_) | Op::Conv(_))
-}
-
-fn is_indexed(op: &Op) -> bool {
-    matches!(op, Op::Gather { .. }) || op.writes_in_place()
-}
-
-fn inlined(graph: &Graph, inline_masks: bool) -> Vec<bool> {
-    let mut is_table = vec![false; graph.len()];
-    for node in graph.ids().map(|id| &graph[id]).filter(|node| is_indexed(&node.op)) {
-        is_table[node.operands[0].index()] = true;
-    }
-    // By value: the nodes inlined with it (none if it is not), and whether they read no memory.
-    let mut cones: Vec<(usize, bool)> = Vec::with_capacity(graph.len());
-    for id in graph.ids() {
-        let node = &graph[id];
-        let below = || node.operands.iter().map(|operand| cones[operand.index()]);
-        let (size, symbolic) = (1 + below().map(|cone| cone.0).sum::<usize>(), below().all(|cone| cone.1));
-        let is_free = match node.op {
-            Op::Reshape(_) if size == 1 => true,
-            _ if is_table[id.index()] => false,
-            Op::Constant(_) | Op::Iota { .. } | Op::Broadcast { .. } | Op::Reshape(_) => is_fusible(&node.op),
-            Op::Map(ScalarOp::Select | ScalarOp::Convert(_)) | Op::Transpose(_) | Op::Slice(_) => {
-                inline_masks && symbolic
-            }
-            Op::Map(_) => inline_masks && symbolic && !node.ty.dtype.is_float(),
-            _ => false,
-        };
-        cones.push(if is_free && size <= MAX_INLINED { (size, symbolic) } else { (0, false) });
-    }
-    cones.into_iter().map(|(size, _)| size > 0).collect()
 }

@@ -11,8 +11,9 @@ pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
     let (graph, mut demand) = (flow.graph, Demand::default());
     let bytes = |id: Id| flow.bytes(id);
     for &input in group.inputs() {
-        let readers = group.ops().iter().filter(|&&op| !flow.is_inlined(op) || op == group.root());
-        let touched = readers.filter(|&&op| flow.reads(op).contains(&input)).map(|&op| match graph[op].op {
+        let is_view = |x: &Id| *x == input || matches!(graph[*x].op, Op::Reshape(_)) && graph[*x].operands[0] == input;
+        let readers = group.ops().iter().filter(|&op| !is_view(op) && graph[*op].operands.iter().any(is_view));
+        let touched = readers.map(|&op| match graph[op].op {
             Op::Slice(_) | Op::Gather { .. } => bytes(op),
             _ => bytes(input),
         });
@@ -31,7 +32,7 @@ pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
         demand.vector_ops += match &node.op {
             Op::Dot(dot) => product(dot.precision),
             Op::Conv(conv) => product(conv.precision),
-            Op::Map(_) if !flow.is_inlined(op) => elements(op),
+            Op::Map(_) if !flow.is_free(op) => elements(op),
             Op::Reduce { .. } => elements(node.operands[0]),
             Op::ReduceWindow { windows, .. } => elements(op) * windows.iter().map(|it| it.size as f64).product::<f64>(),
             _ => 0.0,

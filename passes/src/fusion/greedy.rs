@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use fusewright_graph::Id;
 
-use super::dataflow::{Dataflow, Origin, is_product};
+use super::dataflow::{Dataflow, Origin};
 use super::group::Group;
 use super::prices::Pricer;
 use crate::extract::{REFUSED, Score};
@@ -44,7 +44,7 @@ pub(super) fn fuse(pricer: &mut Pricer) -> Seeds {
     graph.ids().for_each(|id| fuser.enqueue(id));
     while let Some((expected, producer)) = fuser.queue.pop() {
         match fuser.judge(producer) {
-            Some((saving, merged)) if saving >= expected => fuser.commit(producer, merged),
+            Some((saving, merged)) if saving >= expected && !fuser.refine(&merged) => fuser.commit(producer, merged),
             Some((saving, _)) => fuser.queue.push((saving, producer)),
             None => {}
         }
@@ -72,6 +72,14 @@ impl Fuser<'_, '_, '_> {
         self.pricer.known(&quote)
     }
 
+    /// Whether any of these groups needed a search before its score could be trusted.
+    fn refine(&mut self, groups: &[Rc<Group>]) -> bool {
+        groups.iter().any(|group| {
+            let quote = self.pricer.quote_natural(group.clone());
+            self.pricer.refine(&quote, true)
+        })
+    }
+
     fn enqueue(&mut self, producer: Id) {
         if let Some((saving, _)) = self.judge(producer) {
             self.queue.push((saving, producer));
@@ -87,7 +95,7 @@ impl Fuser<'_, '_, '_> {
         let own = self.group(producer);
         let absorb = |&reader: &Id| {
             let merged = self.group(reader).absorbing(&own, flow)?;
-            (merged.count(flow.graph, is_product) <= 1).then(|| Rc::new(merged))
+            (merged.products <= 1).then(|| Rc::new(merged))
         };
         let merged: Vec<_> = self.readers[producer.index()].iter().map(absorb).collect::<Option<_>>()?;
         let mut saving = if self.stays[producer.index()] { 0 } else { self.score(own) };

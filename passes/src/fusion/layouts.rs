@@ -117,8 +117,7 @@ fn channel_axes(flow: &Dataflow) -> Vec<Option<usize>> {
         if let Op::Map(_) | Op::Pad(_) | Op::Slice(_) | Op::Concatenate(_) | Op::Reverse(_) | Op::ReduceWindow { .. } =
             node.op
         {
-            let operands =
-                node.operands.iter().filter(|&&x| !flow.is_inlined(x) && graph[x].ty.rank() == node.ty.rank());
+            let operands = node.operands.iter().filter(|&&x| !flow.is_free(x) && graph[x].ty.rank() == node.ty.rank());
             for operand in operands {
                 alike.union(id.index(), operand.index());
             }

@@ -6,6 +6,7 @@
 mod dataflow;
 mod demand;
 mod egraph;
+mod glue;
 mod greedy;
 mod group;
 mod layouts;
@@ -36,7 +37,11 @@ pub(crate) fn choose_steps(
     prices: &mut PriceList,
     options: &Options,
 ) -> Result<Program, CompileError> {
-    let flow = Dataflow::new(graph, storage, fusion != Fusion::None);
+    let mut bonds = glue::free_nodes(graph, fusion != Fusion::None);
+    if fusion != Fusion::None {
+        glue::glue_chains(graph, &mut bonds, |op| prices.runs_on_host(op));
+    }
+    let flow = Dataflow::new(graph, storage, bonds);
     let layouts = Layouts::new(&flow, prices.target(), options.layout);
     let steps = select_steps(&mut Pricer::new(&flow, &layouts, prices), fusion)?;
     let sizes =

@@ -7,11 +7,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fusewright_graph::{DType, Graph, Id, Op, Reducer, Role, Source, TensorType};
-use fusewright_kernel::{Body, Cost, Demand, Kernel, Launch, Layout, Numerics, Request, Target};
+use fusewright_kernel::{Body, Bound, Cost, Demand, Kernel, Launch, Layout, Numerics, Request, Target};
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
-use super::dataflow::{Dataflow, Origin};
+use super::dataflow::{Dataflow, Origin, is_product};
 use super::demand;
 use super::group::Group;
 use super::layouts::{Layouts, Order, Reading, Variant};
@@ -26,13 +27,19 @@ pub(crate) struct PriceList<'t> {
     /// Each with the type that it is stored in, and whether it is a weight.
     buffers: IndexSet<(TensorType, Layout, DType, bool), FxBuildHasher>,
     prices: IndexMap<Vec<u32>, Price, FxBuildHasher>,
+    /// Different sets of ops often have one body.
+    searched: FxHashMap<Arc<Body>, Searched>,
 }
 
 /// The target's schedule for a kernel. Kernels that do the same work share one.
 #[derive(Debug)]
 pub(crate) struct Scheduled {
     pub launches: Vec<Launch>,
+    score: Score,
 }
+
+/// A schedule, or why there is none.
+type Searched = Result<Arc<Scheduled>, String>;
 
 /// A kernel to be priced.
 #[derive(Clone, Debug)]
@@ -49,11 +56,14 @@ pub(super) struct Quote {
     entry: usize,
 }
 
+/// Until the target has searched, a kernel is estimated at its roofline plus what its parts lose to theirs.
+///
+/// The parts of a kernel are its [cores](Group::cores), and those of a core are its product alone and the cores before
+/// that. So an epilogue needs no search of its own, and what one search finds corrects every estimate that builds on it.
 struct Price {
-    /// An estimate until `schedule` is known.
-    score: Score,
     roofline: Score,
-    schedule: Option<Result<Arc<Scheduled>, String>>,
+    parts: SmallVec<[usize; 2]>,
+    searched: Option<Searched>,
 }
 
 /// Prices the kernels of one graph.
@@ -80,7 +90,14 @@ impl<'t> PriceList<'t> {
     pub fn new(target: &'t dyn Target, options: &Options) -> Self {
         let mut request = Request::default();
         request.numerics = options.numerics;
-        Self { target, request, ops: IndexSet::default(), buffers: IndexSet::default(), prices: IndexMap::default() }
+        Self {
+            target,
+            request,
+            ops: IndexSet::default(),
+            buffers: IndexSet::default(),
+            prices: IndexMap::default(),
+            searched: FxHashMap::default(),
+        }
     }
 
     pub fn target(&self) -> &'t dyn Target {
@@ -92,15 +109,33 @@ impl<'t> PriceList<'t> {
         ((self.request.score(cost).0 * 1e15) as Score).min(REFUSED >> 24)
     }
 
-    /// The cheapest of the target's schedules for these forms of a kernel.
-    fn search(&self, forms: Vec<Body>) -> Result<(Score, Vec<Launch>), String> {
-        let schedules = forms.into_iter().map(|body| {
-            let launches =
-                self.target.schedule(&Arc::new(body), &self.request).map_err(|refusal| refusal.to_string())?;
-            Ok((launches.iter().map(|launch| self.score(&launch.cost)).sum(), launches))
-        });
-        schedules.min_by_key(|schedule| schedule.as_ref().map_or(REFUSED, |found| found.0)).expect("there is a form")
+    pub fn runs_on_host(&self, op: &Op) -> bool {
+        let mut demand = Demand::default();
+        demand.op = Some(op.name());
+        matches!(op, Op::Map(_)) && self.target.roofline(&demand, &self.request).bound == Bound::Host
     }
+
+    fn known(&self, entry: usize) -> Score {
+        let price = &self.prices[entry];
+        let excess = price.parts.iter().map(|&part| self.known(part) - self.prices[part].roofline);
+        price.searched.as_ref().map_or_else(|| (price.roofline + excess.sum::<Score>()).clamp(1, REFUSED), score_of)
+    }
+
+    fn search(&mut self, body: Body) -> Searched {
+        if let Some(known) = self.searched.get(&body) {
+            return known.clone();
+        }
+        let body = Arc::new(body);
+        let searched =
+            self.target.schedule(&body, &self.request).map_err(|refusal| refusal.to_string()).map(|launches| {
+                Arc::new(Scheduled { score: launches.iter().map(|launch| self.score(&launch.cost)).sum(), launches })
+            });
+        self.searched.entry(body).or_insert(searched).clone()
+    }
+}
+
+fn score_of(searched: &Searched) -> Score {
+    searched.as_ref().map_or(REFUSED, |scheduled| scheduled.score)
 }
 
 impl<'a, 't> Pricer<'a, 't> {
@@ -126,26 +161,39 @@ impl<'a, 't> Pricer<'a, 't> {
         self.online = self.list.request.numerics == Numerics::Relaxed;
     }
 
-    /// Enters a job in the list, with an estimate.
-    ///
-    /// That is its roofline, plus what the target's real schedule loses to the roofline on each of its
-    /// [cores](Group::cores). An epilogue is thus never the reason for a search, and a prologue always is.
+    /// Enters a job in the list, with an estimate. Only a product alone is searched at once.
     pub fn quote(&mut self, job: Job) -> Quote {
-        let (quote, is_new) = self.enter(job);
-        if let (true, Job::Fused(group, variant)) = (is_new, &quote.job) {
-            let mut estimate = self.list.prices[quote.entry].roofline;
-            for core in group.cores(self.flow.graph) {
-                let stores =
-                    if variant.reads == Reading::Written { Order::Written } else { self.layouts.natural(&core).stores };
-                let (core, _) = self.enter(Job::Fused(Rc::new(core), Variant { stores, ..*variant }));
-                estimate += self.exact(&core) - self.list.prices[core.entry].roofline;
-            }
-            let price = &mut self.list.prices[quote.entry];
-            if price.schedule.is_none() {
-                price.score = estimate.clamp(1, REFUSED);
-            }
+        let signature = self.signature(&job);
+        if let Some(entry) = self.list.prices.get_index_of(&signature) {
+            return Quote { job, entry };
+        }
+        let mut demand = Demand::default();
+        match &job {
+            Job::Fused(group, _) => demand = demand::of_group(self.flow, group),
+            Job::Relayout(value, _) => demand.bytes = 2.0 * self.flow.bytes(*value),
+        }
+        let (roofline, parts) = (self.list.score(&self.roofline(&demand)), self.parts(&job));
+        let price = Price { roofline, parts: parts.iter().map(|part| part.entry).collect(), searched: None };
+        let quote = Quote { job, entry: self.list.prices.insert_full(signature, price).0 };
+        if parts.is_empty() && self.is_core(&quote.job) {
+            self.exact(&quote);
         }
         quote
+    }
+
+    /// Makes one estimate good enough to choose by, and says whether that took a search.
+    ///
+    /// Tiles that must suit several folds defeat estimates, so a kernel that is `whole` and has several is searched.
+    /// For any other it is enough that its cores have been.
+    pub fn refine(&mut self, quote: &Quote, whole: bool) -> bool {
+        let is_searched = |entry: &usize| self.list.prices[*entry].searched.is_some();
+        let is_intricate = self.is_core(&quote.job) || whole && quote.job.group().is_some_and(|group| group.folds > 1);
+        if is_searched(&quote.entry) || !is_intricate && self.list.prices[quote.entry].parts.iter().all(is_searched) {
+            return false;
+        }
+        let unknown = if is_intricate { vec![quote.clone()] } else { self.parts(&quote.job) };
+        unknown.iter().for_each(|quote| _ = self.exact(quote));
+        true
     }
 
     /// The quote for a group in its natural layouts.
@@ -156,24 +204,22 @@ impl<'a, 't> Pricer<'a, 't> {
 
     /// The exact score if it has been asked for, and otherwise the estimate.
     pub fn known(&self, quote: &Quote) -> Score {
-        self.list.prices[quote.entry].score
+        self.list.known(quote.entry)
     }
 
     pub fn exact(&mut self, quote: &Quote) -> Score {
-        // The outcome is read from the list.
-        _ = self.schedule(quote);
-        self.known(quote)
+        score_of(self.schedule(quote))
     }
 
-    /// The target's schedule, or why there is none.
-    pub fn schedule(&mut self, quote: &Quote) -> &Result<Arc<Scheduled>, String> {
-        if self.list.prices[quote.entry].schedule.is_none() {
-            let found = self.forms(&quote.job).and_then(|forms| self.list.search(forms));
-            let price = &mut self.list.prices[quote.entry];
-            price.score = found.as_ref().map_or(REFUSED, |found| found.0);
-            price.schedule = Some(found.map(|(_, launches)| Arc::new(Scheduled { launches })));
+    /// The cheapest of the target's schedules for the job's forms.
+    pub fn schedule(&mut self, quote: &Quote) -> &Searched {
+        if self.list.prices[quote.entry].searched.is_none() {
+            let searched = self.forms(&quote.job).and_then(|forms| {
+                forms.into_iter().map(|body| self.list.search(body)).min_by_key(score_of).expect("there is a form")
+            });
+            self.list.prices[quote.entry].searched = Some(searched);
         }
-        self.list.prices[quote.entry].schedule.as_ref().expect("just found")
+        self.list.prices[quote.entry].searched.as_ref().expect("just searched")
     }
 
     pub fn roofline(&self, demand: &Demand) -> Cost {
@@ -196,20 +242,22 @@ impl<'a, 't> Pricer<'a, 't> {
         }
     }
 
-    /// Finds or adds a job's entry, and says whether it is new.
-    fn enter(&mut self, job: Job) -> (Quote, bool) {
-        let signature = self.signature(&job);
-        if let Some(entry) = self.list.prices.get_index_of(&signature) {
-            return (Quote { job, entry }, false);
-        }
-        let mut demand = Demand::default();
-        match &job {
-            Job::Fused(group, _) => demand = demand::of_group(self.flow, group),
-            Job::Relayout(value, _) => demand.bytes = 2.0 * self.flow.bytes(*value),
-        }
-        let roofline = self.list.score(&self.roofline(&demand));
-        let (entry, _) = self.list.prices.insert_full(signature, Price { score: roofline, roofline, schedule: None });
-        (Quote { job, entry }, true)
+    fn is_core(&self, job: &Job) -> bool {
+        job.group().is_some_and(|group| is_product(&self.flow.graph[group.root()].op))
+    }
+
+    /// See [`Price`].
+    fn parts(&mut self, job: &Job) -> Vec<Quote> {
+        let Job::Fused(group, variant) = job else { return Vec::new() };
+        let is_core = self.is_core(job);
+        let mut parts = group.cores(group.ops().len() - usize::from(is_core), self.flow);
+        parts.extend(is_core.then(|| Group::single(self.flow, group.root())).filter(|single| *single != **group));
+        let quote = |part: Group| {
+            let stores =
+                if variant.reads == Reading::Written { Order::Written } else { self.layouts.natural(&part).stores };
+            self.quote(Job::Fused(Rc::new(part), Variant { stores, ..*variant }))
+        };
+        parts.into_iter().map(quote).collect()
     }
 
     /// Everything that a job's bodies depend on: its buffers, then each op with the places of its operands.
@@ -233,10 +281,11 @@ impl<'a, 't> Pricer<'a, 't> {
     }
 
     fn may_go_online(&self, group: &Group) -> bool {
-        self.online && group.count(self.flow.graph, |op| matches!(op, Op::Reduce { reducer: Reducer::Max, .. })) > 0
+        let is_maximum = |&op: &Id| matches!(self.flow.graph[op].op, Op::Reduce { reducer: Reducer::Max, .. });
+        self.online && group.folds > 1 && group.ops().iter().any(is_maximum)
     }
 
-    /// The bodies that compute a job: the plain one, and an online one if there is such.
+    /// The bodies that compute a job: an online one if there is such, and the plain one unless that needs more passes.
     fn forms(&self, job: &Job) -> Result<Vec<Body>, String> {
         let (kernel, online) = match job {
             Job::Fused(group, _) => {
@@ -258,7 +307,8 @@ impl<'a, 't> Pricer<'a, 't> {
                 if self.list.request.numerics == Numerics::Relaxed { body.skipping_masked_tiles() } else { body };
             if is_retyped { body.retyped(stored.clone(), storage.floats) } else { body }
         };
-        Ok([body].into_iter().chain(online).map(finish).collect())
+        let plain = online.as_ref().is_none_or(|online| online.has_maximum()).then_some(body);
+        Ok(plain.into_iter().chain(online).map(finish).collect())
     }
 }
 

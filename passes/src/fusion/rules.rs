@@ -7,7 +7,6 @@ use egg::{Applier, Id as Class, PatternAst, Rewrite, SearchMatches, Searcher, Su
 use fusewright_graph::Id;
 use itertools::Itertools;
 
-use super::dataflow::{is_fold, is_product};
 use super::egraph::{EGraph, Kernels, Rule, Term, add_kernel, kernels_in};
 use super::group::Group;
 use super::layouts::Order;
@@ -36,15 +35,15 @@ pub(super) fn absorb_producer<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
             let readers = beam.iter().filter(|kept| kept.absorbable_below(bound, egraph).contains(&input));
             let pairs = readers.cartesian_product(&producers);
             let merged = pairs.filter_map(|(reader, producer)| reader.group.absorbing(producer, flow)).collect_vec();
-            for group in merged.into_iter().filter(|group| group.count(flow.graph, is_product) <= MAX_PRODUCTS) {
+            for group in merged.into_iter().filter(|group| group.products <= MAX_PRODUCTS) {
                 if !beam.iter().any(|kept| *kept.group == group) {
                     beam.push(Candidate::new(egraph, Rc::new(group)));
                 }
             }
-            prune(&mut beam);
+            prune(&mut beam, egraph);
             bound = input;
         }
-        egraph.analysis.upstream[seed.root().index()] = beam.iter().map(|kept| kept.score).fold(f64::MAX, f64::min);
+        egraph.analysis.upstream[seed.root().index()] = settle(&beam, egraph);
         beam.into_iter().filter(|kept| kept.group != *seed).map(|kept| kept.quote).collect()
     })
 }
@@ -66,22 +65,24 @@ pub(super) fn change_layout<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
 struct Candidate {
     group: Rc<Group>,
     quote: Quote,
-    /// Its own cost, and its share of what its inputs cost.
-    score: f64,
-    /// Its number of products, and whether it has another fold.
-    kind: (usize, bool),
-    is_refused: bool,
+    /// Its share of what its inputs cost.
+    inputs: f64,
 }
 
 impl Candidate {
     fn new(egraph: &mut EGraph, group: Rc<Group>) -> Self {
         let Kernels { pricer, upstream, .. } = &mut egraph.analysis;
-        let (flow, quote) = (pricer.flow, pricer.quote_natural(group.clone()));
-        let computed = group.inputs().iter().filter(|input| upstream[input.index()] > 0.0);
-        let inputs: f64 = computed.map(|&input| upstream[input.index()] * group.share_of(input, flow)).sum();
-        let (own, products) = (pricer.known(&quote), group.count(flow.graph, is_product));
-        let kind = (products, group.count(flow.graph, is_fold) > products);
-        Self { score: own as f64 + inputs, kind, is_refused: own == REFUSED, group, quote }
+        let inputs = group.inputs().iter().map(|&it| upstream[it.index()] * group.share_of(it, pricer.flow)).sum();
+        Self { inputs, quote: pricer.quote_natural(group.clone()), group }
+    }
+
+    fn score(&self, egraph: &EGraph) -> f64 {
+        egraph.analysis.pricer.known(&self.quote) as f64 + self.inputs
+    }
+
+    /// Its number of products, and whether it has another fold.
+    fn kind(&self) -> (usize, bool) {
+        (self.group.products, self.group.folds > self.group.products)
     }
 
     /// The inputs worth computing here: the root's own, and shared values that have no reader left outside.
@@ -97,12 +98,22 @@ impl Candidate {
 
 /// Keeps the op alone (which comes first), the best few, and the best of each kind. A half-built attention scores
 /// badly until its last op arrives, and survives by its kind.
-fn prune(beam: &mut Vec<Candidate>) {
-    let mut others = beam.split_off(1);
-    others.sort_by(|a, b| a.score.total_cmp(&b.score));
-    for candidate in others.into_iter().filter(|candidate| !candidate.is_refused) {
-        if beam.len() <= BEAM || !beam[1..].iter().any(|kept| kept.kind == candidate.kind) {
-            beam.push(candidate);
+fn prune(beam: &mut Vec<Candidate>, egraph: &EGraph) {
+    let others = beam.split_off(1).into_iter().map(|candidate| (candidate.score(egraph), candidate));
+    for (score, candidate) in others.sorted_by(|a, b| a.0.total_cmp(&b.0)) {
+        let is_wanted = beam.len() <= BEAM || !beam[1..].iter().any(|kept| kept.kind() == candidate.kind());
+        beam.extend((is_wanted && score < (REFUSED / 2) as f64).then_some(candidate));
+    }
+}
+
+/// Refines the best estimate until it stays the best, and returns it. Estimates are low, so no other can then win.
+fn settle(beam: &[Candidate], egraph: &mut EGraph) -> f64 {
+    loop {
+        let scored = beam.iter().map(|candidate| (candidate.score(egraph), candidate));
+        let (score, best) = scored.min_by(|a, b| a.0.total_cmp(&b.0)).expect("the op alone is always kept");
+        let pricer = &mut egraph.analysis.pricer;
+        if !pricer.refine(&best.quote, pricer.flow.feeds_a_product(best.group.root())) {
+            return score;
         }
     }
 }

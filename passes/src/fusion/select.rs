@@ -11,7 +11,7 @@ use super::greedy::Seeds;
 use super::layouts::Order;
 use super::prices::{Job, Quote};
 use crate::CompileError;
-use crate::extract::{Choices, Prices, Score, extract};
+use crate::extract::{Choices, Habits, Prices, Score, extract};
 use crate::schedule::{Action, Slot, Step};
 
 pub(super) struct Selection {
@@ -47,7 +47,11 @@ fn flatten(egraph: &EGraph, seeds: &Seeds) -> (Choices, Vec<Term>) {
                 };
                 let children = term.children().iter().map(|child| places[child]);
                 let is_seed = group.is_none() || group == seeds[value.index()].as_ref();
-                choices.add_node(children.map(|(place, read)| (place, share(read))), is_seed);
+                let stays_as_written = kernels.quote_of(term).is_none_or(|quote| {
+                    kernels.pricer.buffers(&quote.job).iter().all(|&(_, order)| order == Order::Written)
+                });
+                let habits = Habits::from(is_seed) | Habits::from(stays_as_written) << 1;
+                choices.add_node(children.map(|(place, read)| (place, share(read))), habits);
                 terms.push(term.clone());
             }
         }
@@ -88,7 +92,7 @@ fn kernel_step(quote: &Quote, kernels: &mut Kernels) -> Result<Step, CompileErro
     })?;
     let (ops, table) = match &quote.job {
         Job::Fused(group, _) => {
-            let own = group.ops().iter().copied().filter(|&op| op == group.root() || !pricer.flow.is_inlined(op));
+            let own = group.ops().iter().copied().filter(|&op| op == group.root() || !pricer.flow.is_free(op));
             (own.collect(), group.overwrites(graph))
         }
         Job::Relayout(..) => (Vec::new(), None),

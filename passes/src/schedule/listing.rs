@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op, Source};
 use fusewright_kernel::{Bound, Buffer, BufferKind, Cost, Counter, Launch};
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::{Action, Program, Step};
 
@@ -41,15 +42,9 @@ pub struct KernelRun {
 pub(super) struct Listing {
     pub kernels: Vec<KernelRun>,
     pub warnings: IndexSet<String>,
-    /// What the kernels of each class have in common.
-    classes: IndexMap<Class, KernelRun>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Class {
-    /// The address of a launch that the price list shares.
-    Launch(usize),
-    Routine(Op, u64),
+    /// The figures of each launch seen so far, by its address: the price list shares them.
+    launches: FxHashMap<usize, KernelRun>,
+    classes: IndexSet<(String, String, String, [u64; 2])>,
 }
 
 impl Listing {
@@ -66,21 +61,20 @@ impl Listing {
                 Action::Kernel { scheduled, ops, .. } => {
                     let ops = if ops.is_empty() { None } else { Some(&ops[..]) };
                     for (position, launch) in scheduled.launches.iter().enumerate() {
-                        let class = Class::Launch(Arc::as_ptr(&launch.body).addr());
+                        let figures = self
+                            .launches
+                            .entry(Arc::as_ptr(&launch.body).addr())
+                            .or_insert_with(|| of_launch(launch))
+                            .clone();
                         let part = (scheduled.launches.len() > 1).then(|| ["partial", "combine"][position.min(1)]);
                         self.warnings.extend(launch.warnings.iter().cloned());
-                        self.push(class, || of_launch(launch), Names::of(graph, step, ops, part), count);
+                        self.push(figures, Names::of(graph, step, ops, part), count);
                     }
                 }
                 Action::Routine(cost) => {
                     let (op, bytes) = (&graph[step.op()].op, program.storage.bytes_around(graph, step.op()));
-                    let figures = || KernelRun { cost: *cost, io_bytes: bytes, tile_bytes: bytes, ..untiled() };
-                    self.push(
-                        Class::Routine(op.clone(), bytes),
-                        figures,
-                        Names::of(graph, step, Some(&[step.op()]), None),
-                        count,
-                    );
+                    let figures = KernelRun { cost: *cost, io_bytes: bytes, tile_bytes: bytes, ..untiled() };
+                    self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), count);
                     self.warnings.insert(roughness(op, graph.source(step.op()), cost.bound));
                 }
                 action => {
@@ -93,11 +87,11 @@ impl Listing {
         }
     }
 
-    fn push(&mut self, class: Class, figures: impl FnOnce() -> KernelRun, names: Names, count: u64) {
-        let entry = self.classes.entry(class);
-        let (class, Names { stem, ops, sources }) = (entry.index(), names);
+    fn push(&mut self, figures: KernelRun, Names { stem, ops, sources }: Names, count: u64) {
+        let amounts = [figures.cost.latency.0.to_bits(), figures.tile_bytes];
+        let (class, _) = self.classes.insert_full((ops.clone(), figures.tile.clone(), figures.layout.clone(), amounts));
         let name = format!("{stem}_{}", self.kernels.len());
-        self.kernels.push(KernelRun { name, ops, sources, count, class, ..entry.or_insert_with(figures).clone() });
+        self.kernels.push(KernelRun { name, ops, sources, count, class, ..figures });
     }
 }
 

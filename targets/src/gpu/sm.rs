@@ -87,7 +87,8 @@ impl Sm {
     pub fn computing(&self, matrix: f64, vector: f64, operands: &Operands, count: &Count) -> f64 {
         let fed = matrix.max(operands.read.0 / self.shared_bytes_per_cycle);
         let stalls = operands.gathered / self.gather_per_cycle + count.tiles as f64 * self.step_cycles;
-        overlapped(fed, vector, self.overlap) + stalls
+        // A prologue's tile cannot be copied straight to shared memory: it is read out again and written back.
+        overlapped(fed, vector, self.overlap) + stalls + 2.0 * count.prologue_bytes as f64 / self.shared_bytes_per_cycle
     }
 
     /// What a block holds, if one fits.

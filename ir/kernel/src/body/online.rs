@@ -26,6 +26,11 @@ impl Body {
         }
         draft.map(Draft::finish).filter(|body| body != self)
     }
+
+    /// Whether any fold is a maximum. In an online body none is left if only sums needed it.
+    pub fn has_maximum(&self) -> bool {
+        self.folds().any(|(_, fold)| fold.reducer() == Reducer::Max)
+    }
 }
 
 /// Splits a term into what stays in the loop and what is applied after it.

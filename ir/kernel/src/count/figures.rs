@@ -20,6 +20,8 @@ pub struct Count {
     pub products: Vec<Product>,
     /// The work of the vector units.
     pub work: Vec<Work>,
+    /// The bytes of product operands that are computed from loads, and so are written on chip a second time.
+    pub prologue_bytes: u64,
     /// What one block holds on chip.
     pub footprint: Footprint,
 }

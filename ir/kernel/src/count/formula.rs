@@ -26,6 +26,7 @@ pub(super) struct Formula {
     /// By product: the domains of its terms and of its result.
     products: Vec<[usize; 2]>,
     work: Vec<usize>,
+    prologues: Vec<(usize, DType)>,
     /// The sets of buffers that are live together, one at each local peak.
     peaks: Vec<SmallVec<[Held; 8]>>,
 }
@@ -75,6 +76,8 @@ impl Formula {
             product.tile = product.axes.extents(&sizes.tile);
         }
         count.work.iter_mut().zip(&self.work).for_each(|(work, &domain)| work.elements = amounts[domain]);
+        let prologues = self.prologues.iter().map(|&(domain, dtype)| dtype.bytes(amounts[domain].total));
+        count.prologue_bytes = prologues.fold(0, u64::saturating_add);
         count.footprint = self.peaks.iter().map(|live| footprint(live, amounts)).fold(Footprint::default(), larger);
         count
     }
@@ -155,6 +158,7 @@ impl Builder<'_> {
             Term::Reduce(reducer, _) => self.add_work(Operation::Reduce(reducer), fold.dtype, terms),
             Term::Product { operands, taps, precision } => {
                 let result = self.domain(tile.owner, axes);
+                tile.at.operands.iter().for_each(|&operand| self.add_prologue(operand));
                 let axes = body.product_axes(fold.axes, operands, taps);
                 self.formula.products.push([terms, result]);
                 self.formula.count.products.push(Product {
@@ -168,6 +172,19 @@ impl Builder<'_> {
                     results: Amount::default(),
                 });
             }
+        }
+    }
+
+    fn add_prologue(&mut self, operand: usize) {
+        let tile = &self.nest.tiles[operand];
+        let facts = self.body.facts(tile.value);
+        match self.body.node(tile.value) {
+            Node::Window { .. } => self.add_prologue(tile.at.operands[0]),
+            Node::Map(..) if facts.wave == 0 => {
+                let domain = self.domain(tile.at.scope, facts.axes);
+                self.formula.prologues.push((domain, facts.dtype));
+            }
+            _ => {}
         }
     }
 
