@@ -11,3 +11,6 @@ pub const NESTING: usize = 48;
 
 /// The most elements that are computed while reading, over all the values that shapes depend on.
 pub const FOLDED_ELEMENTS: usize = 1 << 25;
+
+/// The most nodes that are run to count the trips of loops. Past it a loop's count is unknown.
+pub const REHEARSED_NODES: usize = 1 << 20;

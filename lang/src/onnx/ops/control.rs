@@ -3,7 +3,7 @@
 //! A subgraph is lowered into the flat graph, on stand-ins for its inputs, and then outlined as a region. What it
 //! reads from outside becomes further operands.
 
-use fusewright_graph::{BinaryOp, CompareOp, DType, Dims, Id, Op, Role, TensorType};
+use fusewright_graph::{BinaryOp, CompareOp, DType, Dims, Id, Op, Role, TensorType, interpret};
 use itertools::{Itertools, chain};
 
 use super::Table;
@@ -68,6 +68,7 @@ fn repeat(cx: &mut Context<'_>) -> Result<Id> {
     let mut holds = |value: Id| value == flag.current || cx.peek_number(value) == Some(1.0);
     let always = holds(flag.first) && holds(flag.next);
     let trips = limit.filter(|_| always).and_then(|limit| cx.peek_number(limit)).map(|limit| limit as u64);
+    let trips = trips.or_else(|| repeated.rehearse(cx, condition));
     for value in scanned {
         let Some(trips) = trips else {
             bail!("a loop that stacks a value from each trip needs a number of trips that is known before it runs");
@@ -137,6 +138,36 @@ impl Loop {
         ensure!(given >= carried, "its body gives {given} outputs for {carried} carried values");
         self.carried.iter_mut().zip(results.drain(..carried)).for_each(|(value, next)| value.next = next);
         Ok(results)
+    }
+
+    /// Counts the trips by running the counters alone, where they decide the condition. tf2onnx writes loops so.
+    fn rehearse(&self, cx: &mut Context<'_>, condition: Id) -> Option<u64> {
+        let role = |id| {
+            let carried = chain([&self.count], &self.carried).find(|value| value.current == id);
+            carried.copied().unwrap_or(Carried { first: id, current: id, next: id })
+        };
+        let (mut counters, mut outputs) = (Vec::new(), vec![condition]);
+        loop {
+            let needed = captures(&cx.builder.graph, self.start, &outputs);
+            if needed.len() == counters.len() {
+                break;
+            }
+            counters = needed.into_iter().map(role).collect();
+            outputs = chain([condition], counters.iter().map(|value| value.next)).collect();
+            cx.known.rehearses(cx.builder.graph.len() - self.start)?;
+        }
+        let step =
+            region(&cx.builder.graph, &counters.iter().map(|value| value.current).collect_vec(), &outputs).ok()?;
+        step.ids().all(|id| step[id].ty.elements() == 1 && step[id].op.regions().is_empty()).then_some(())?;
+        let mut values: Vec<_> = counters.iter().map(|value| cx.peek(value.first)).collect::<Option<_>>()?;
+        for trips in 0.. {
+            cx.known.rehearses(step.len())?;
+            values = interpret(&step, &values).ok()?;
+            if values.remove(0).to_f64() == [0.0] {
+                return Some(trips);
+            }
+        }
+        None
     }
 
     /// Carries a buffer into which each trip writes its `value`.

@@ -69,15 +69,20 @@ fn matmul(cx: &mut Context<'_>) -> Result<Id> {
 fn gemm(cx: &mut Context<'_>) -> Result<Id> {
     let [a, b] = cx.inputs()?;
     let (left, right) = (cx.builder.ty(a), cx.builder.ty(b));
-    ensure!(left.rank() == 2 && right.rank() == 2, "cannot multiply {left} by {right}: each must have 2 axes");
-    let left = if cx.flag_or("transA", false)? { "km" } else { "mk" };
+    let (rank, takes_any_rank) = (left.rank(), cx.node.opset >= 29);
+    let fits = right.rank() == 2 && (rank == 2 || rank > 0 && takes_any_rank);
+    ensure!(fits, "cannot multiply {left} by {right}: each must have 2 axes");
+    let (left, result) = if cx.flag_or("transA", false)? && rank > 1 { ("...km", "...mn") } else { ("...k", "...n") };
     let right = if cx.flag_or("transB", false)? { "nk" } else { "kn" };
     let narrow = narrow_product(cx, |cx, operands| {
+        if rank != 2 {
+            return Ok(None);
+        }
         let [a, b] = oriented(cx, operands)?;
         integer::scaled_matmul(cx, a, b, None)
     })?;
-    let product =
-        narrow.map_or_else(|| cx.builder.einsum(&format!("{left},{right}->mn"), &[a, b], keeping_type(cx)?), Ok)?;
+    let equation = format!("{left},{right}->{result}");
+    let product = narrow.map_or_else(|| cx.builder.einsum(&equation, &[a, b], keeping_type(cx)?), Ok)?;
     let product = scaled(cx, product, "alpha")?;
     let Some(bias) = cx.optional(2).filter(|_| cx.float("beta") != Ok(Some(0.0))) else { return Ok(product) };
     let bias = scaled(cx, bias, "beta")?;

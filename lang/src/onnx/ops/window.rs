@@ -70,6 +70,12 @@ fn counted_taps(cx: &mut Context<'_>, x: Id, total: Id) -> Result<Id> {
         for (window, extent, counted) in izip!(&mut windows, &mut pixels, pool_windows(cx, x)?) {
             *extent = counted.padding.apply(*extent).max(0) as usize;
             window.padding = Padding { high: window.padding.high - counted.padding.high, ..Padding::default() };
+            // Without a dilation PyTorch settles the question, and ONNX Runtime follows it.
+            ensure!(
+                window.padding.high == 0 || window.dilation == 1,
+                "runtimes disagree on the divisor of a dilated window that overhangs its padding";
+                help: "clear `ceil_mode` or `count_include_pad`"
+            );
         }
     }
     let dtype = cx.builder.dtype(x);
