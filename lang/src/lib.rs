@@ -8,6 +8,7 @@ pub mod dsl;
 pub mod ir;
 pub mod onnx;
 mod options;
+pub mod stablehlo;
 
 use fusewright_graph::Graph;
 use indexmap::IndexMap;

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use fusewright_lang::dsl::Imports;
-use fusewright_lang::{Program, dsl, ir, onnx};
+use fusewright_lang::{Program, dsl, ir, onnx, stablehlo};
 
 use crate::{Fault, LoadOptions, Result, file};
 
 pub type Reader = fn(&Path, Vec<u8>, &LoadOptions, &mut dyn Imports) -> Result<Program>;
 
-const FORMATS: &[(&str, Reader)] = &[("fw", language), ("fwir", printed_ir), ("onnx", onnx_model)];
+const FORMATS: &[(&str, Reader)] =
+    &[("fw", language), ("fwir", printed_ir), ("mlir", stablehlo_text), ("onnx", onnx_model)];
 
 /// The reader for a file's extension.
 pub fn reader(path: &Path) -> Result<Reader> {
@@ -21,12 +22,19 @@ fn language(path: &Path, content: Vec<u8>, options: &LoadOptions, imports: &mut 
 }
 
 fn printed_ir(path: &Path, content: Vec<u8>, options: &LoadOptions, _: &mut dyn Imports) -> Result<Program> {
-    if let Some(name) = options.dims.keys().next() {
-        return Err(Fault::FixedShapes { name: name.clone() }.at(path));
-    }
+    refuse_dims(path, options)?;
     Ok(ir::parse(&path.to_string_lossy(), &file::decode(&content))?.into())
+}
+
+fn stablehlo_text(path: &Path, content: Vec<u8>, options: &LoadOptions, _: &mut dyn Imports) -> Result<Program> {
+    refuse_dims(path, options)?;
+    Ok(stablehlo::lower(&path.to_string_lossy(), &file::decode(&content), options)?)
 }
 
 fn onnx_model(path: &Path, content: Vec<u8>, options: &LoadOptions, _: &mut dyn Imports) -> Result<Program> {
     Ok(onnx::lower(&path.to_string_lossy(), content, options)?)
+}
+
+fn refuse_dims(path: &Path, options: &LoadOptions) -> Result<()> {
+    options.dims.keys().next().map_or(Ok(()), |name| Err(Fault::FixedShapes { name: name.clone() }.at(path)))
 }

@@ -39,7 +39,8 @@ fn write_element(element: Scalar, dtype: DType) -> String {
     }
 }
 
-fn read_element(word: &str, dtype: DType) -> Option<Scalar> {
+/// A number, a `bool`, or the bits of either in hexadecimal.
+pub fn read_element(word: &str, dtype: DType) -> Option<Scalar> {
     if let Some(digits) = word.strip_prefix("0x") {
         let bits = u64::from_str_radix(digits, 16).ok()?;
         return Some(Scalar::from_bits(bits, dtype)).filter(|element| element.to_bits(dtype) == bits);

@@ -22,6 +22,8 @@ mod syntax;
 
 use fusewright_graph::Graph;
 
+pub(crate) use constant::read_element;
+
 use crate::{Diagnostic, SourceFile};
 
 /// The version of the format that [`print()`] writes, and the newest that [`parse`] reads.

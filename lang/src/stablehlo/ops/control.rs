@@ -1,0 +1,188 @@
+//! Calls, loops and branches, and the ops that only hand values on.
+
+use std::sync::Arc;
+
+use fusewright_graph::{BinaryOp, CompareOp, DType, Id, Op};
+use itertools::{Itertools, izip};
+use smallvec::smallvec;
+
+use super::Lowering::Many;
+use super::{Site, Table, push_all};
+use crate::Result;
+use crate::diagnostic::{bail, ensure};
+use crate::stablehlo::fold::fold;
+use crate::stablehlo::importer::{Captured, Ids, Importer};
+use crate::stablehlo::syntax::{self, Block, Item, Operation, Parameter};
+use crate::stablehlo::{trips, types};
+
+pub const OPS: Table = &[
+    ("func.call", Many(call)),
+    ("stablehlo.composite", Many(call)),
+    ("stablehlo.while", Many(while_loop)),
+    ("stablehlo.case", Many(case)),
+    ("stablehlo.if", Many(if_else)),
+    ("stablehlo.optimization_barrier", Many(barrier)),
+    ("stablehlo.get_tuple_element", Many(tuple_element)),
+    ("stablehlo.tuple", Many(identity)),
+    ("stablehlo.after_all", Many(identity)),
+    ("stablehlo.create_token", Many(identity)),
+    ("sdy.sharding_constraint", Many(identity)),
+    ("sdy.reshard", Many(identity)),
+    ("sdy.propagation_barrier", Many(identity)),
+    ("sdy.data_flow_edge", Many(identity)),
+    ("sdy.sharding_group", Many(|_, _| Ok(Ids::new()))),
+    ("@Sharding", Many(identity)),
+    ("@LayoutConstraint", Many(identity)),
+    ("@xla.sdy.FuncResultSharding", Many(identity)),
+];
+
+/// Runs `step` for each position below `trips`. It gives the next values of the first of `carried`; the others stay.
+pub fn repeat<'a>(
+    cx: &mut Importer<'a>,
+    trips: usize,
+    carried: &[Id],
+    step: impl FnOnce(&mut Importer<'a>, Id, &[Id]) -> Result<Ids>,
+) -> Result<Ids> {
+    let dtype = crate::build::index_dtype(trips);
+    let initial = [&[cx.b.scalar(0, dtype)?], carried].concat();
+    let types = initial.iter().map(|&value| cx.b.ty(value).clone()).collect_vec();
+    let condition = cx.region(&types, &mut Captured::new(), |cx, values| {
+        let bound = cx.b.scalar(trips as i64, dtype)?;
+        Ok(smallvec![cx.b.compare(CompareOp::Lt, values[0], bound)?])
+    })?;
+    let body = cx.region(&types, &mut Captured::new(), |cx, values| {
+        let (mut next, one) = (step(cx, values[0], &values[1..])?, cx.b.scalar(1, dtype)?);
+        next.insert(0, cx.b.binary(BinaryOp::Add, values[0], one)?);
+        next.extend_from_slice(&values[next.len()..]);
+        Ok(next)
+    })?;
+    let op = Op::Loop { condition: Arc::new(condition), body: Arc::new(body), trips: Some(trips as u64) };
+    Ok(push_all(cx, op, &initial)?[1..].into())
+}
+
+fn identity(_: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
+    Ok(site.operands.clone())
+}
+
+fn barrier(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
+    site.operands.iter().map(|&operand| cx.b.push(Op::Barrier, &[operand])).collect()
+}
+
+fn call<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
+    let module = cx.module;
+    cx.call(module.callee(site.op)?, &site.operands).map_err(|error| {
+        let remark = if error.labels.is_empty() { "" } else { "called from here" };
+        module.label(error, site.op.name, remark)
+    })
+}
+
+fn tuple_element(_: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
+    let position = match (&site.op.items[..], site.attribute(&["index"])) {
+        ([Item::Value(_), Item::Group(_, items), ..], index) => super::Attribute { items, ..index }.index()?,
+        (_, index) => index.index()?,
+    };
+    let Some(&[tuple]) = site.op.signature.operands.as_deref() else { bail!("the tuple's type is missing") };
+    let counts = types::parts(tuple).map(types::count).collect_vec();
+    let start = counts.iter().take(position).sum();
+    match counts.get(position).and_then(|count| site.operands.get(start..start + count)) {
+        Some(tensors) => Ok(tensors.into()),
+        None => bail!("`{tuple}` has no element {position}"),
+    }
+}
+
+/// What the body returns as it came is captured rather than carried. So a constant bound stays a constant, and a
+/// weight is still the same weight after the loop.
+fn while_loop<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
+    let Some((condition, body)) = site.op.regions().collect_tuple() else { bail!("a loop needs two regions") };
+    let (tested, updated) = (loop_parameters(site.op, condition)?, loop_parameters(site.op, body)?);
+    let returned = body.operations.last().map(Operation::operands).unwrap_or_default();
+    let changes = updated.iter().enumerate().flat_map(|(position, parameter)| {
+        std::iter::repeat_n(returned.get(position) != Some(&parameter.name), types::count(parameter.ty))
+    });
+    let changes = changes.collect_vec();
+    ensure!(
+        changes.len() == site.operands.len(),
+        "the loop carries {} values, not {}",
+        site.operands.len(),
+        changes.len()
+    );
+    let changing =
+        |values: &[Id]| -> Ids { izip!(values, &changes).filter(|pair| *pair.1).map(|pair| *pair.0).collect() };
+    let mut initial = changing(&site.operands);
+    let types = initial.iter().map(|&value| cx.b.ty(value).clone()).collect_vec();
+
+    let depth = cx.depth();
+    let all_values = |cx: &mut Importer<'a>, carried: &[Id]| -> Result<Ids> {
+        let mut carried = carried.iter().copied();
+        let value = |(&operand, &changes): (&Id, &bool)| {
+            changes.then(|| carried.next()).flatten().map_or_else(|| cx.capture(depth, operand), Ok)
+        };
+        izip!(&site.operands, &changes).map(value).collect()
+    };
+    let mut captured = Captured::new();
+    let mut condition = cx.region(&types, &mut captured, |cx, carried| {
+        let values = all_values(cx, carried)?;
+        cx.block(condition, &tested, &values)
+    })?;
+    let mut body = cx.region(&types, &mut captured, |cx, carried| {
+        let values = all_values(cx, carried)?;
+        let next = cx.block(body, &updated, &values)?;
+        ensure!(next.len() == values.len(), "the loop's body returns {} values, not {}", next.len(), values.len());
+        Ok(changing(&next))
+    })?;
+    ensure!(!types.is_empty(), "the loop changes none of its values, so it runs never or for ever");
+    cx.close(&mut condition, types.len(), &captured)?;
+    for position in types.len()..body.parameters().len() {
+        body.output(body.parameters()[position].id);
+    }
+    initial.extend(captured);
+
+    let trips = trips::Loop { outer: &cx.b.graph, initial: &initial, condition: &condition, body: &body }.trips();
+    let last = push_all(cx, Op::Loop { condition: Arc::new(condition), body: Arc::new(body), trips }, &initial)?;
+    all_values(cx, &last)
+}
+
+/// The pretty form names them once for both regions: `while(%i = %start) : tensor<i32>`.
+fn loop_parameters<'a>(op: &'a Operation<'a>, region: &'a Block<'a>) -> Result<Vec<Parameter<'a>>> {
+    if op.is_generic {
+        return syntax::parameters(&region.parameters);
+    }
+    let names = op.lists().flatten().tuple_windows().filter_map(|pair| match pair {
+        (Item::Value(name), Item::Equals) => Some(*name),
+        _ => None,
+    });
+    Ok(names.zip(&op.signature.results).map(|(name, ty)| Parameter { name, ty, attributes: &[] }).collect())
+}
+
+fn case<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
+    let [choice] = site.operands()?;
+    branch(cx, choice, &site.op.regions().collect_vec())
+}
+
+fn if_else<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
+    let [condition] = site.operands()?;
+    ensure!(cx.b.dtype(condition) == DType::Bool, "a condition must be bool, not {}", cx.b.ty(condition));
+    let Some((then, otherwise)) = site.op.regions().collect_tuple() else { bail!("an `if` needs two regions") };
+    let choice = cx.b.convert(condition, DType::I32)?;
+    branch(cx, choice, &[otherwise, then])
+}
+
+/// A choice that is known leaves only its branch.
+fn branch<'a>(cx: &mut Importer<'a>, choice: Id, blocks: &[&'a Block<'a>]) -> Result<Ids> {
+    let ty = cx.b.ty(choice);
+    ensure!(ty.rank() == 0 && ty.dtype.is_integer(), "a scalar integer chooses a branch, not {ty}");
+    let Some(last) = blocks.last() else { bail!("a `case` needs a branch") };
+    if let Some(known) = fold(&cx.b.graph, choice) {
+        let chosen = usize::try_from(known.elements()[0].as_int()).ok().and_then(|position| blocks.get(position));
+        return cx.block(chosen.unwrap_or(last), &[], &[]);
+    }
+    let mut captured = Captured::new();
+    let build = |block: &&'a Block<'a>| cx.region(&[], &mut captured, |cx, _| cx.block(block, &[], &[]));
+    let mut branches: Vec<_> = blocks.iter().map(build).try_collect()?;
+    if branches.iter().all(|branch| branch.outputs().is_empty()) {
+        return Ok(Ids::new());
+    }
+    branches.iter_mut().try_for_each(|branch| cx.close(branch, 0, &captured))?;
+    let operands = [choice].into_iter().chain(captured).collect_vec();
+    push_all(cx, Op::Conditional(branches.into_iter().map(Arc::new).collect()), &operands)
+}

@@ -1,0 +1,200 @@
+//! Matrix products and convolutions.
+
+use fusewright_graph::{Conv, DType, Dims, Dot, Id, Op, Precision, TensorType};
+use itertools::Itertools;
+use smallvec::smallvec;
+
+use super::Lowering::One;
+use super::window::windows;
+use super::{Site, Table, check_axes, formula, integer, known_integers};
+use crate::Result;
+use crate::build::ProductOptions;
+use crate::diagnostic::{bail, ensure};
+use crate::stablehlo::importer::Importer;
+use crate::stablehlo::syntax::{Bracket, Item};
+
+pub const OPS: Table = &[
+    ("stablehlo.dot_general", One(dot_general)),
+    ("stablehlo.dot", One(dot)),
+    ("stablehlo.einsum", One(einsum)),
+    ("stablehlo.unary_einsum", One(einsum)),
+    ("chlo.ragged_dot", One(ragged_dot)),
+    ("stablehlo.convolution", One(convolution)),
+    ("stablehlo.dynamic_conv", One(dynamic_conv)),
+];
+
+fn dot_general(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
+    contract(cx, site, site.operands()?, paired_axes(site, BATCH)?, paired_axes(site, CONTRACTED)?)
+}
+
+fn dot(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
+    let [lhs, rhs] = site.operands()?;
+    contract(cx, site, [lhs, rhs], Default::default(), [smallvec![cx.b.axis(lhs, -1)?], smallvec![0]])
+}
+
+fn einsum(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
+    let equation = site.attribute(&["config", "einsum_config"]).word()?;
+    let options = ProductOptions { dtype: Some(site.result()?.dtype), precision: precision(cx, site) };
+    cx.b.einsum(equation, &site.operands, options)
+}
+
+/// The pretty form's name for a pair of lists, then the generic form's for each.
+type Names = [&'static str; 3];
+
+const BATCH: Names = ["batching_dims", "lhs_batching_dimensions", "rhs_batching_dimensions"];
+const CONTRACTED: Names = ["contracting_dims", "lhs_contracting_dimensions", "rhs_contracting_dimensions"];
+
+fn paired_axes(site: &Site<'_>, [both, left, right]: Names) -> Result<[Dims; 2]> {
+    let both = site.attribute(&[both]);
+    let [left, right] =
+        if both.is_present() { [both, both.skip(2)] } else { [left, right].map(|it| site.attribute(&[it])) };
+    Ok([left.dims()?, right.dims()?])
+}
+
+fn contract(
+    cx: &mut Importer<'_>,
+    site: &Site<'_>,
+    operands: [Id; 2],
+    batch: [Dims; 2],
+    contract: [Dims; 2],
+) -> Result<Id> {
+    multiply(cx, site, operands, |dtype, precision| Op::Dot(Box::new(Dot { batch, contract, dtype, precision })))
+}
+
+/// The IR multiplies floats into a float or integers into an integer, so other operands are converted first.
+fn multiply(
+    cx: &mut Importer<'_>,
+    site: &Site<'_>,
+    mut operands: [Id; 2],
+    op: impl FnOnce(DType, Precision) -> Op,
+) -> Result<Id> {
+    let result = site.result()?.dtype;
+    let dtype = if result == DType::Bool { DType::I32 } else { result };
+    for operand in &mut operands {
+        let own = cx.b.dtype(*operand);
+        if own == DType::Bool || own.is_float() != dtype.is_float() {
+            *operand = cx.b.convert(*operand, dtype)?;
+        }
+    }
+    let precision = precision(cx, site);
+    let product = cx.b.push(op(dtype, precision), &operands)?;
+    cx.b.convert(product, result)
+}
+
+fn precision(cx: &mut Importer<'_>, site: &Site<'_>) -> Precision {
+    let passes = site.attribute(&["num_primitive_operations"]).index().unwrap_or(1);
+    let is_full = matches!(site.attribute(&["lhs_precision_type"]).word(), Ok("f32" | "f64"));
+    if is_full || site.op.mentions("HIGHEST") {
+        Precision::Highest
+    } else if passes > 1 || site.op.mentions("HIGH") {
+        cx.warn("a product in several passes of a narrower type is costed as one of the highest precision");
+        Precision::Highest
+    } else {
+        Precision::Default
+    }
+}
+
+/// Gives each group a copy of the left operand in which the other groups' parts are zero.
+fn ragged_dot(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
+    let [lhs, rhs, sizes] = site.operands()?;
+    let (mut batch, mut contracted) = (paired_axes(site, BATCH)?, paired_axes(site, CONTRACTED)?);
+    let [ragged] = site.attribute(&["lhs_ragged_dimensions"]).dims()?[..] else { bail!("one axis must be ragged") };
+    let ty = cx.b.ty(lhs).clone();
+    check_axes(&[ragged], &ty)?;
+    check_axes(batch[0].iter().chain(&contracted[0]), &ty)?;
+    if batch[0].contains(&ragged) {
+        return contract(cx, site, [lhs, rhs], batch, contracted);
+    }
+    cx.warn("`ragged_dot` is costed as a dense product over every group, which overstates its work");
+    let is_member = formula(cx, "group_members", &[sizes], &[integer(ty.shape[ragged])])?;
+    let leading = cx.b.rank(sizes) - 1;
+    ensure!(leading == 0 || leading == batch[0].len(), "group sizes may vary only along the batch axes");
+    let sums_groups = !contracted[0].contains(&ragged);
+    batch[0].iter_mut().chain(&mut contracted[0]).for_each(|axis| *axis += 1);
+    let shape = [&cx.b.shape(sizes)[leading..], &ty.shape].concat().into();
+    let axes = batch[0].iter().take(leading).copied().chain([0, ragged + 1]).collect();
+    let (is_member, zero) = (cx.b.push(Op::Broadcast { shape, axes }, &[is_member])?, cx.b.scalar(0, ty.dtype)?);
+    let copies = cx.b.select(is_member, lhs, zero)?;
+    if sums_groups {
+        contracted[0].push(0);
+        contracted[1].extend(site.attribute(&["rhs_group_dimensions"]).dims()?);
+        return contract(cx, site, [copies, rhs], batch, contracted);
+    }
+    let group = batch[0].len();
+    let product = contract(cx, site, [copies, rhs], batch, contracted)?;
+    let others = (0..cx.b.rank(product)).filter(|&axis| axis != group);
+    cx.b.transpose(product, &[group].into_iter().chain(others).collect::<Dims>())
+}
+
+fn convolution(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
+    let [x, filter] = site.operands()?;
+    let padding = site.attribute(&["pad", "padding"]).integers_or(0, 2 * cx.b.rank(x).saturating_sub(2))?;
+    convolve(cx, site, [x, filter], &padding)
+}
+
+fn dynamic_conv(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
+    let [x, filter, padding] = site.operands()?;
+    convolve(cx, site, [x, filter], &known_integers(cx, padding, "amounts of padding")?)
+}
+
+fn convolve(cx: &mut Importer<'_>, site: &Site<'_>, [mut x, w]: [Id; 2], padding: &[i64]) -> Result<Id> {
+    let [input, filter, output] = convolution_axes(site)?;
+    for (axes, operand) in [(&input, x), (&filter, w)] {
+        let ty = cx.b.ty(operand);
+        ensure!(axes.len() == ty.rank(), "the dimension numbers name {} axes of {ty}", axes.len());
+        check_axes(axes, ty)?;
+    }
+    let (taps, shape) = (&filter[2..], cx.b.shape(w));
+    let windows = windows(site, &taps.iter().map(|&axis| shape[axis]).collect::<Dims>(), padding)?;
+    let reversal = site.attribute(&["reverse", "window_reversal"]).integers_or(0, taps.len())?;
+    let w =
+        cx.b.reverse(w, &taps.iter().zip(reversal).filter(|pair| pair.1 != 0).map(|pair| *pair.0).collect::<Dims>())?;
+    let mut groups = site.attribute(&["feature_group_count"]).index_or(1)?;
+    let batch_groups = site.attribute(&["batch_group_count"]).index_or(1)?;
+    if batch_groups != 1 {
+        ensure!(groups == 1, "a convolution may group its batch or its features, but not both");
+        (x, groups) = (batch_groups_to_channels(cx, x, [input[0], input[1]], batch_groups)?, batch_groups);
+    }
+    multiply(cx, site, [x, w], |dtype, precision| {
+        Op::Conv(Box::new(Conv { input, filter, output, windows, groups, transposed: false, dtype, precision }))
+    })
+}
+
+/// Splits the groups off the batch axis, and makes them the outer part of the channel axis.
+fn batch_groups_to_channels(cx: &mut Importer<'_>, x: Id, [batch, channel]: [usize; 2], groups: usize) -> Result<Id> {
+    let TensorType { mut shape, .. } = cx.b.ty(x).clone();
+    let divides = (1..=shape[batch]).contains(&groups) && shape[batch].is_multiple_of(groups);
+    ensure!(divides, "a batch of {} does not form {groups} groups", shape[batch]);
+    shape[batch] /= groups;
+    let split = cx.b.reshape(x, &[&shape[..batch], &[groups], &shape[batch..]].concat())?;
+    let mut order: Dims = (0..=shape.len()).filter(|&axis| axis != batch).collect();
+    order.insert(channel, batch);
+    let moved = cx.b.transpose(split, &order)?;
+    shape[channel] *= groups;
+    cx.b.reshape(moved, &shape)
+}
+
+/// Reads `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`.
+fn convolution_axes(site: &Site<'_>) -> Result<[Dims; 3]> {
+    let numbers = site.attribute(&["dim_numbers", "dimension_numbers"]);
+    let items =
+        if let [Item::Word(_), Item::Group(Bracket::Angle, inner), ..] = numbers.items { inner } else { numbers.items };
+    let read = |labels: &[Item<'_>], letters: [&str; 2]| -> Option<Dims> {
+        let labels = labels.iter().filter_map(|item| if let Item::Word(label) = item { Some(*label) } else { None });
+        let role = |label: &str| {
+            letters.iter().position(|it| *it == label).or_else(|| Some(usize::from(label.parse::<u8>().ok()?) + 2))
+        };
+        let roles: Dims = labels.map(role).collect::<Option<_>>()?;
+        (0..roles.len().max(2)).map(|role| roles.iter().position(|&own| own == role)).collect()
+    };
+    let axes = match items {
+        [Item::Group(_, input), Item::Word("x"), Item::Group(_, filter), Item::Arrow, Item::Group(_, output), ..] => {
+            [read(input, ["b", "f"]), read(filter, ["o", "i"]), read(output, ["b", "f"])]
+                .into_iter()
+                .flatten()
+                .collect_array()
+        }
+        _ => None,
+    };
+    axes.ok_or_else(|| numbers.expected("three layouts, as in `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`"))
+}

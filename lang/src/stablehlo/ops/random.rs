@@ -1,0 +1,32 @@
+//! Random numbers, all from the ThreeFry generator.
+
+use fusewright_graph::{Id, TensorType};
+
+use super::Lowering::{Many, One};
+use super::{Site, Table, formula, formulas, integer};
+use crate::Result;
+use crate::diagnostic::bail;
+use crate::dsl::Value;
+use crate::stablehlo::importer::{Ids, Importer};
+
+pub const OPS: Table = &[("stablehlo.rng", One(rng)), ("stablehlo.rng_bit_generator", Many(bit_generator))];
+
+fn rng(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
+    cx.warn("`rng` has no state here, so it draws the same numbers on every run and every trip of a loop");
+    let [a, b, _] = site.operands()?;
+    let name = if site.op.mentions("NORMAL") { "random_normal" } else { "random_uniform" };
+    let seed = cx.module.offset(site.op.text) + cx.b.graph.len();
+    formula(cx, name, &[a, b], &[integer(seed), shape(site.result()?)?])
+}
+
+fn bit_generator(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
+    let [_, ty] = &site.results[..] else { bail!("`rng_bit_generator` gives a state and the bits") };
+    if !site.op.mentions("THREE_FRY") || ty.dtype.bits() < 32 {
+        cx.warn("random bits come from ThreeFry, a word for each element, so they differ from those that XLA draws");
+    }
+    formulas(cx, "random_bits", &site.operands::<1>()?, &[shape(ty)?, Value::DType(ty.dtype)])
+}
+
+fn shape(ty: &TensorType) -> Result<Value> {
+    Value::list(ty.shape.iter().copied().map(integer).collect())
+}

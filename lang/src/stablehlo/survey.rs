@@ -1,0 +1,138 @@
+//! Looks over the ops that a program reaches before any is lowered, so that one error lists all that are unknown,
+//! and a program that is too large once inlined is refused at once.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::attribute::any_word;
+use super::module::{Function, Module};
+use super::syntax::{Operation, value_name};
+use super::{limits, ops};
+use crate::diagnostic::{bail, ensure};
+use crate::{Diagnostic, Result};
+
+/// Checks these operations of the entry function, and says whether any that they reach is sharded.
+///
+/// If they pass, inlining them ends, within the [`limits`].
+pub fn survey<'a>(module: &'a Module<'a>, operations: &[&'a Operation<'a>], opaque: bool) -> Result<bool> {
+    let mut survey = Survey { module, sizes: FxHashMap::default(), unknown: IndexMap::new(), is_sharded: false };
+    let (mut total, mut first_unknown) = (Size::default(), None);
+    for (position, op) in operations.iter().enumerate() {
+        total.add(survey.operation(op, 1)?).map_err(|error| module.locate(error, op.name))?;
+        first_unknown = first_unknown.or((!survey.unknown.is_empty()).then_some(position));
+    }
+    match first_unknown {
+        Some(position) if !opaque => Err(survey.refusal(&operations[..position], operations[position])),
+        _ => Ok(survey.is_sharded),
+    }
+}
+
+/// Whether an op divides a tensor among devices. JAX also constrains its random keys to a mesh that has none.
+pub fn is_sharded(op: &Operation<'_>) -> bool {
+    let is_annotation = |word: &str| matches!(word, "mhlo.sharding" | "@Sharding") || word.starts_with("#sdy.sharding");
+    (op.name.starts_with("sdy.") || any_word(&op.items, &is_annotation)) && !op.mentions("@empty_mesh")
+}
+
+struct Survey<'a> {
+    module: &'a Module<'a>,
+    /// The size of each function seen, which one that is under way has not got yet.
+    sizes: FxHashMap<&'a str, Option<Size>>,
+    /// The ops of each unknown kind.
+    unknown: IndexMap<String, Vec<&'a Operation<'a>>>,
+    is_sharded: bool,
+}
+
+/// What some operations come to once inlined.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    operations: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+impl<'a> Survey<'a> {
+    fn operation(&mut self, op: &'a Operation<'a>, depth: usize) -> Result<Size> {
+        self.measure(op, depth).map_err(|error| self.module.locate(error, op.name))
+    }
+
+    fn measure(&mut self, op: &'a Operation<'a>, depth: usize) -> Result<Size> {
+        check_depth(depth)?;
+        self.is_sharded |= is_sharded(op);
+        let mut size = Size { operations: 1, bytes: if is_constant(op) { 0 } else { op.text.len() }, depth: 0 };
+        if !op.is_return() && ops::find(op).is_none() {
+            self.unknown.entry(ops::title(op)).or_default().push(op);
+            return Ok(size);
+        }
+        for inner in op.regions().flat_map(|region| &region.operations) {
+            size.add(self.operation(inner, depth + 1)?)?;
+        }
+        if ops::is_call(op) {
+            size.add(self.function(self.module.callee(op)?, depth + 1)?)?;
+        }
+        check_depth(depth + size.depth)?;
+        Ok(Size { depth: size.depth + 1, ..size })
+    }
+
+    fn function(&mut self, function: &'a Function<'a>, depth: usize) -> Result<Size> {
+        match self.sizes.get(function.name) {
+            Some(Some(size)) => return Ok(*size),
+            Some(None) => bail!("`@{}` calls itself", function.name; help: "calls are inlined, so write a loop"),
+            None => self.sizes.insert(function.name, None),
+        };
+        let mut size = Size::default();
+        for op in &function.body.operations {
+            size.add(self.operation(op, depth)?)?;
+        }
+        self.sizes.insert(function.name, Some(size));
+        Ok(size)
+    }
+
+    /// `first` is the first operation of the entry function that reaches an unknown op, and `before` precede it.
+    fn refusal(&self, before: &[&Operation<'a>], first: &Operation<'a>) -> Diagnostic {
+        let kinds = self.unknown.iter().map(|(title, ops)| {
+            let lines = ops.iter().take(LINES_SHOWN).map(|op| self.module.line(op.text)).join(", ");
+            let more =
+                if ops.len() > LINES_SHOWN { format!(" and {} more", ops.len() - LINES_SHOWN) } else { "".into() };
+            format!("`{title}` (line{} {lines}{more})", if ops.len() > 1 { "s" } else { "" })
+        });
+        let count = self.unknown.len();
+        let title = if count == 1 { "an op is not supported".into() } else { format!("{count} ops are not supported") };
+        let mut error = Diagnostic::new(format!("{title}: {}", kinds.format(", ")));
+        for ops in self.unknown.values().take(PLACES_SHOWN) {
+            error = self.module.label(error, ops[0].name, "");
+        }
+        if self.unknown.values().any(|ops| ops::is_collective(ops[0])) {
+            error = error.note("programs over several devices are not supported; export one device's computation");
+        }
+        let computing = before.iter().filter(|op| !is_constant(op));
+        let computed: FxHashSet<_> = computing.flat_map(|op| &op.results).map(|result| result.name).collect();
+        let cut = first.operands().into_iter().filter(|name| computed.contains(value_name(name).0)).unique().join(",");
+        let opaque = "add `--opaque` to cost each by the bytes that it reads and writes";
+        error.help(if cut.is_empty() { opaque.into() } else { format!("{opaque}, or `--outputs {cut}` to stop short") })
+    }
+}
+
+const LINES_SHOWN: usize = 3;
+const PLACES_SHOWN: usize = 4;
+
+impl Size {
+    fn add(&mut self, other: Self) -> Result<()> {
+        self.operations += other.operations;
+        self.bytes += other.bytes;
+        self.depth = self.depth.max(other.depth);
+        let (operations, bytes) = (limits::OPERATIONS, limits::INLINED_BYTES);
+        ensure!(self.operations <= operations, "the inlined program exceeds the limit of {operations} operations");
+        ensure!(self.bytes <= bytes, "the inlined program exceeds the limit of {} MiB", bytes >> 20);
+        Ok(())
+    }
+}
+
+fn check_depth(depth: usize) -> Result<()> {
+    ensure!(depth <= limits::NESTING, "calls and regions nest deeper than the limit of {}", limits::NESTING);
+    Ok(())
+}
+
+fn is_constant(op: &Operation<'_>) -> bool {
+    op.name.ends_with(".constant")
+}
