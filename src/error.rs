@@ -40,6 +40,8 @@ pub enum Fault {
     UnknownFormat { known: Vec<&'static str> },
     #[error("the program has no dim `{name}`")]
     FixedShapes { name: String },
+    #[error("`{option}` does not apply to this format")]
+    NeedlessOption { option: &'static str, formats: &'static str },
     #[error("the file is not a valid {format} file: {cause}")]
     Malformed { format: &'static str, cause: String },
     #[error("cannot read the array `{name}`: {cause}")]
@@ -106,6 +108,7 @@ impl Fault {
         Some(match self {
             Self::UnknownFormat { known } => format!("its name must end in .{}", known.join(" or .")),
             Self::FixedShapes { .. } => "in this format every shape is fixed, so leave out `--dim`".to_owned(),
+            Self::NeedlessOption { formats, .. } => format!("it is for {formats} files, so leave it out"),
             Self::Malformed { .. } | Self::DamagedArray { .. } => "check that it was saved or fetched whole".to_owned(),
             Self::ElementType { .. } => "save it as plain numbers, such as float32".to_owned(),
             Self::MissingArray { role, name, unused, .. } => how_to_supply(*role, name, unused),

@@ -19,6 +19,24 @@ pub(super) fn peak_bytes(program: &Program) -> u64 {
         .fold(beyond_parameters(program), u64::saturating_add)
 }
 
+/// Names the input or result that the chip's tiles pad most, if that is by much. Its axis order is the caller's to
+/// choose, so two files of one network can differ by it.
+pub(super) fn padding_warning(program: &Program) -> Option<String> {
+    const NOTABLE_BYTES: u64 = 1 << 20;
+    let graph = &program.graph;
+    let inputs = graph.parameters().iter().map(|parameter| (parameter.id, format!("`{}`", parameter.name)));
+    let results = graph.outputs().iter().enumerate().map(|(position, it)| (it.value, format!("result {position}")));
+    let sized = inputs
+        .chain(results)
+        .map(|(id, name)| (program.bytes(Slot::written(id)), program.storage.bytes(graph, id), id, name));
+    let notable = sized.filter(|&(padded, own, ..)| padded > NOTABLE_BYTES && padded / 2 > own);
+    let (padded, own, id, name) = notable.max_by_key(|sized| sized.0)?;
+    let (ty, times) = (&graph[id].ty, padded / own);
+    Some(format!(
+        "{name}, {ty}, keeps its written axis order, in which the chip's tiles pad it to {times} times its size"
+    ))
+}
+
 fn beyond_parameters(program: &Program) -> u64 {
     let graph = &program.graph;
     let tables = graph.ids().filter(|&id| matches!(&graph[id].op, Op::Constant(tensor) if tensor.ty().rank() > 0));

@@ -38,6 +38,7 @@ impl Schedule {
         options: &Options,
     ) -> Self {
         let Listing { kernels, warnings, .. } = Listing::of(&program);
+        let warnings = warnings.into_iter().chain(memory::padding_warning(&program));
         let warnings = options.retypes.iter().map(Retype::warning).chain(warnings).chain(target.caveats()).collect();
         let (startup, peak_memory_bytes) = (target.startup(), memory::peak_bytes(&program));
         Self {

@@ -35,7 +35,10 @@ fn weights_that_are_combined_at_load_count_once() {
 
 #[test]
 fn a_chip_that_pads_its_tensors_needs_room_for_the_padding() {
-    let graph = lower("fn main(x: f32[1000, 3]) { return x * 2; }", &Default::default());
-    let peak = |name| scheduled(&graph, &Chip::builtin(name).unwrap(), Fusion::Saturate).peak_memory_bytes();
-    assert_eq!([peak("h100"), peak("tpu-v5e")], [2 * 4 * 1000 * 3, 2 * 4 * 1000 * 128]);
+    let graph = lower("fn main(x: f32[8000, 3]) { return x * 2; }", &Default::default());
+    let outcome = |name| {
+        let schedule = scheduled(&graph, &Chip::builtin(name).unwrap(), Fusion::Saturate);
+        (schedule.peak_memory_bytes(), schedule.warnings().iter().any(|warning| warning.contains("42 times its size")))
+    };
+    assert_eq!([outcome("h100"), outcome("tpu-v5e")], [(2 * 4 * 8000 * 3, false), (2 * 4 * 8000 * 128, true)]);
 }
