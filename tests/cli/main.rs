@@ -3,6 +3,7 @@
 mod errors;
 mod examples;
 mod fixtures;
+mod onnx;
 mod programs;
 mod report;
 mod run;

@@ -14,6 +14,8 @@ mod ops;
 mod outline;
 mod proto;
 mod tensor;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod unknown;
 mod walk;
 

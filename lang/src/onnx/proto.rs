@@ -19,12 +19,11 @@ pub fn decode(content: Vec<u8>) -> Result<Model> {
     match Model::decode(Bytes::from(content)) {
         Ok(model) if model.graph.is_some() => Ok(model),
         Ok(_) => bail!("the file holds no ONNX graph"; help: "check that it was saved or fetched whole"),
-        Err(error) if error.to_string().contains("recursion limit") => {
-            bail!("the file's graphs or types nest deeper than the limit of 100 messages")
-        }
         Err(error) => {
+            // The decoder tells its faults apart only in words.
             let error = error.to_string();
-            let cause = error.rsplit(": ").next().unwrap_or_default().replace("buffer underflow", "it ends too soon");
+            ensure!(!error.contains("recursion limit"), "the file's graphs nest deeper than the limit of 100 messages");
+            let cause = if error.contains("underflow") { "it ends too soon" } else { "it is in another format" };
             bail!("the file is not a valid ONNX model: {cause}"; help: "check that it was saved or fetched whole")
         }
     }
@@ -32,8 +31,6 @@ pub fn decode(content: Vec<u8>) -> Result<Model> {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
-    #[prost(int64, tag = "1")]
-    pub ir_version: i64,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]

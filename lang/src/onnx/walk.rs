@@ -106,7 +106,7 @@ impl<'m> Context<'m> {
     /// Lowers a subgraph of the current node.
     pub fn inline(&mut self, graph: &'m proto::Graph, arguments: &[Id]) -> Result<Vec<Id>> {
         let (expected, given) = (graph.inputs.len(), arguments.len());
-        ensure!(expected == given, "its subgraph takes {expected} inputs, not {given}");
+        ensure!(expected == given, "the number of inputs is {given}, but its subgraph takes {expected}");
         let inputs = names(&graph.inputs).into_iter().zip(arguments.iter().copied()).collect_vec();
         self.graph(graph, &inputs, &names(&graph.outputs))
     }
@@ -135,7 +135,7 @@ impl<'m> Context<'m> {
         self.walk.frame.scopes.push(scope);
         let outer = (mem::take(&mut self.node), self.builder.source.clone());
         for node in nodes {
-            self.lower(node).map_err(|error| error.note(format!("in the {} node `{}`", node.op(), node.label())))?;
+            self.lower(node).map_err(|error| placed(error, node))?;
         }
         (self.node, self.builder.source) = outer;
         let lacking = |name| Diagnostic::new(format!("the output `{name}` has no value"));
@@ -195,7 +195,7 @@ impl<'m> Context<'m> {
 
     fn call_function(&mut self, function: &'m Function) -> Result<Id> {
         let (most, given) = (function.inputs.len(), self.node.inputs.len());
-        ensure!(given <= most, "the function takes {most} inputs, not {given}");
+        ensure!(given <= most, "the number of inputs is {given}, but the function takes at most {most}");
         let values = function.inputs.iter().enumerate().map(|(at, name)| (name.as_str(), self.optional(at))).collect();
         let declared = function.value_info.iter().map(|info| (info.name.as_str(), info)).collect();
         let defaults = function.defaults.iter().map(|default| (default.name.as_str(), default));
@@ -233,4 +233,10 @@ impl<'m> Context<'m> {
         self.node.further.extend(named.iter().map(|&(position, _)| position).zip(values.iter().copied()));
         Ok(values[0])
     }
+}
+
+/// Names the node at fault, and drops advice that is in terms of the language.
+fn placed(mut error: Diagnostic, node: &proto::Node) -> Diagnostic {
+    error.help.take_if(|help| help.contains("`as "));
+    error.note(format!("in the {} node `{}`", node.op(), node.label()))
 }
