@@ -11,6 +11,7 @@ use fusewright_lang::dsl::NoImports;
 use fusewright_lang::onnx::WeightData;
 use fusewright_passes::{CompileError, Schedule};
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use self::imports::Files;
 use crate::{Counted, Error, Fault, LoadOptions, Options, Report, Result, Target, file};
@@ -39,7 +40,9 @@ impl Model {
         let mut files = Files::starting_at(path).map_err(unreadable)?;
         let reader = formats::reader(path)?;
         let program = reader(path, file::read(path).map_err(unreadable)?, options, &mut files)?;
-        Ok(Self { program, path: path.to_owned(), files: files.into_paths() })
+        let external = program.weights.values().filter_map(WeightData::location).unique();
+        let files = files.into_paths().into_iter().chain(external.map(|name| path.with_file_name(name))).collect();
+        Ok(Self { program, path: path.to_owned(), files })
     }
 
     /// Reads what would be the content of a file of this name. It touches no file, so it refuses any `import`.
@@ -69,7 +72,7 @@ impl Model {
         &self.path
     }
 
-    /// Every file that it was read from.
+    /// Every file that it was read from, then those that it says its weights are in.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
     }

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use fusewright_graph::{DType, Parameter, Role, Tensor, check_memory};
-use fusewright_lang::onnx::WeightData;
 use fusewright_lang::printable;
 use itertools::{Itertools, izip};
 
@@ -138,10 +137,7 @@ fn ignored(unused: &[String]) -> Option<String> {
 }
 
 fn external_location<'m>(model: &'m Model, parameter: &Parameter) -> Option<&'m str> {
-    match model.weight_data(&parameter.name)? {
-        WeightData::External { location, .. } => Some(location),
-        WeightData::Inline(_) => None,
-    }
+    model.weight_data(&parameter.name)?.location()
 }
 
 fn missing(model: &Model, files: &Files, lacking: &[&Parameter], unused: Vec<String>) -> Error {

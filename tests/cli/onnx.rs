@@ -51,3 +51,11 @@ fn external_data_stays_inside_the_folder() {
         sandbox.stdout("compile model/m.onnx");
     }
 }
+
+#[test]
+fn an_output_does_not_overwrite_external_data() {
+    let sandbox = with_data_at("b.safetensors");
+    sandbox.write("model/b.safetensors", data());
+    assert_eq!(sandbox.run("run model/m.onnx -o model/b.safetensors").status, 1);
+    assert_eq!(std::fs::read(sandbox.path("model/b.safetensors")).unwrap(), data());
+}

@@ -94,6 +94,13 @@ pub(super) fn shape(extents: &[i64]) -> Result<Dims> {
     extents.iter().map(|&extent| usize::try_from(extent).map_err(negative)).collect()
 }
 
+impl WeightData {
+    /// The other file that holds the elements, if one does.
+    pub fn location(&self) -> Option<&str> {
+        if let Self::External { location, .. } = self { Some(location) } else { None }
+    }
+}
+
 impl Inline {
     /// Decodes the elements, which then take 8 bytes each.
     pub fn read(&self) -> Result<Tensor, Diagnostic> {
