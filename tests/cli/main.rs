@@ -1,5 +1,6 @@
 //! The `fusewright` command, from end to end. Each test runs it in a directory of its own.
 
+mod docs;
 mod errors;
 mod examples;
 mod fixtures;
