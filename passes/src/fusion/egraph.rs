@@ -63,7 +63,7 @@ pub(super) fn build<'p, 'a, 't>(
             Origin::Nowhere => continue,
             Origin::Given => Term::Input(value),
             Origin::Alias | Origin::Step => Term::Step(value, operands.collect()),
-            Origin::Result => Term::Proj(value, operands.exactly_one().ok().expect("a result has one operand")),
+            Origin::Result => Term::Proj(value, operands.collect_vec()[0]),
             Origin::Kernel => {
                 let seed = egraph.analysis.pricer.quote_natural(seeds[value.index()].clone().expect("it has a seed"));
                 let class = add_kernel(&mut egraph, seed);

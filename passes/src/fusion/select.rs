@@ -98,7 +98,7 @@ fn kernel_step(quote: &Quote, kernels: &mut Kernels) -> Result<Step, CompileErro
         Job::Relayout(..) => (Vec::new(), None),
     };
     reads.extend(table.map(Slot::written));
-    Ok(Step { action: Action::Kernel { scheduled, ops, in_place: table.is_some() }, reads, writes })
+    Ok(Step { action: Action::Kernel { scheduled, ops, tables: vec![table.map(Slot::written)] }, reads, writes })
 }
 
 struct Costs<'k, 'p, 'a, 't> {

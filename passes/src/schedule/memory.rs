@@ -44,8 +44,12 @@ fn beyond_parameters(program: &Program) -> u64 {
     let mut peak = heap.live;
     for (step, dying) in program.steps.iter().zip(program.deaths()) {
         match step.action {
-            Action::Alias | Action::Kernel { in_place: true, .. } => {
-                heap.share(step.writes[0], step.reads[step.reads.len() - 1])
+            Action::Alias => heap.share(step.writes[0], step.reads[0]),
+            Action::Kernel { ref tables, .. } => {
+                step.writes.iter().zip(tables).for_each(|(&slot, table)| match table {
+                    Some(table) => heap.share(slot, *table),
+                    None => heap.allot(slot, program.bytes(slot)),
+                })
             }
             // A loop takes over the buffers that nothing else needs, but may not overwrite an input.
             Action::Repeat { .. } | Action::While { .. } => step.writes.iter().for_each(|&slot| {

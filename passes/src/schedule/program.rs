@@ -31,17 +31,19 @@ pub(crate) struct Slot {
 pub(crate) struct Step {
     pub action: Action,
     pub reads: Vec<Slot>,
-    /// The op's own value, then those of its further results that are used.
+    /// A kernel's roots. For any other step, the op's own value, then those of its further results that are used.
     pub writes: Vec<Slot>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Action {
-    /// With no `ops` it changes a layout. If `in_place`, it takes over the buffer of its last read.
+    /// Its buffers are the step's reads, less the tables at their end, and then its writes.
+    /// With no `ops` it changes a layout.
     Kernel {
         scheduled: Arc<Scheduled>,
         ops: Vec<Id>,
-        in_place: bool,
+        /// By write, the table whose buffer it takes over.
+        tables: Vec<Option<Slot>>,
     },
     /// An op that has no body, such as a sort.
     Routine(Cost),

@@ -54,8 +54,8 @@ impl Runner {
     fn program(&mut self, program: &Program, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
         let mut frame = Frame { graph: &program.graph, arguments, slots: FxHashMap::default() };
         for (step, dying) in program.steps.iter().zip(program.deaths()) {
-            if let Action::Kernel { scheduled, in_place, .. } = &step.action {
-                self.kernel(scheduled, *in_place, step, &mut frame)?;
+            if let Action::Kernel { scheduled, tables, .. } = &step.action {
+                self.kernel(scheduled, tables, step, &mut frame)?;
             } else {
                 let operands = step.reads.iter().map(|&slot| frame.tensor(slot)).collect();
                 let results = self.other(step, frame.graph, operands)?;
@@ -71,14 +71,14 @@ impl Runner {
     fn kernel(
         &mut self,
         scheduled: &Scheduled,
-        in_place: bool,
+        tables: &[Option<Slot>],
         step: &Step,
         frame: &mut Frame,
     ) -> Result<(), RunError> {
-        // A table is read last, so it lands where the kernel's output goes.
-        let mut reads = step.reads.iter();
-        let memories = scheduled.launches[0].body.buffers().iter().map(|buffer| match reads.next() {
-            Some(&slot) => frame.take(slot, &buffer.layout),
+        let inputs = &step.reads[..step.reads.len() - tables.iter().flatten().count()];
+        let mut contents = inputs.iter().copied().map(Some).chain(tables.iter().copied());
+        let memories = scheduled.launches[0].body.buffers().iter().map(|buffer| match contents.next().flatten() {
+            Some(slot) => frame.take(slot, &buffer.layout),
             None => Memory::zeroed(&buffer.ty, &buffer.layout),
         });
         let mut memories = memories.collect_vec();
@@ -87,7 +87,6 @@ impl Runner {
             let capacity = if launch.cost.bound == Bound::Host { u64::MAX } else { launch.cost.onchip_bytes };
             self.counted += execute(&launch.body, &launch.plan, capacity, &mut memories)?;
         }
-        let inputs = &step.reads[..step.reads.len() - usize::from(in_place)];
         frame.slots.extend(inputs.iter().chain(&step.writes).copied().zip(memories.into_iter().map(Stored::Laid)));
         Ok(())
     }
