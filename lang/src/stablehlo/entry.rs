@@ -1,5 +1,7 @@
 //! The entry function: its arguments' roles, and the results that are wanted of it.
 
+use std::mem;
+
 use fusewright_graph::{Id, Role, TensorType};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -36,7 +38,9 @@ fn lower_function<'a>(module: &'a Module<'a>, main: &'a Function<'a>, options: &
     } else {
         importer.bind_parameters(&main.parameters, &arguments)?;
         operations.iter().try_for_each(|op| importer.operation(op))?;
-        let values: Vec<_> = cut.iter().map(|name| importer.value(name)).try_collect()?;
+        let values: Vec<_> = cut.iter().map(|name| importer.value(name)).try_collect().map_err(|error| {
+            error.help(format!("`--outputs` takes values of `@{}`, as in `%12` or `%3#1`", main.name))
+        })?;
         values.concat().into()
     };
     ensure!(!results.is_empty(), "`@{}` returns no tensor", main.name; help: "choose some with `--outputs`");
@@ -54,18 +58,17 @@ type Donors = IndexMap<usize, usize>;
 
 fn donors(main: &Function<'_>) -> Result<Donors> {
     let results = types::flatten(main.results.iter().copied())?;
+    // An alias counts tokens too, which hold no tensor.
+    let starts = main.results.iter().scan(0, |end, ty| Some(mem::replace(end, *end + types::count(ty)))).collect_vec();
     let (mut donors, mut unassigned) = (Donors::new(), Vec::new());
     let tensors = main.parameters.iter().flat_map(|it| std::iter::repeat_n(it, types::count(it.ty)));
     for (position, parameter) in tensors.enumerate().filter(|(_, it)| it.ty.starts_with("tensor<")) {
         let alias = Attribute::find(parameter.attributes, &["tf.aliasing_output"]);
         if alias.is_present() {
             let (result, ty) = (alias.index()?, types::tensor(parameter.ty)?);
-            let (name, count) = (parameter.name, results.len());
-            // The alias counts tokens too, which are no results here.
-            let Some(declared) = main.results.get(..=result) else {
-                bail!("`{name}` aliases result {result} of {count}")
+            let Some(&result) = starts.get(result) else {
+                bail!("`{}` aliases result {result}, which `@{}` lacks", parameter.name, main.name);
             };
-            let result = declared.iter().map(|ty| types::count(ty)).sum::<usize>().saturating_sub(1);
             if results.get(result) == Some(&ty) {
                 donors.insert(result, position);
             }

@@ -8,7 +8,7 @@ use std::mem;
 use fusewright_graph::{Graph, Id, Op, Role, Source, Tensor, TensorType};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::fold::fold;
@@ -29,12 +29,12 @@ pub struct Importer<'a> {
     pub module: &'a Module<'a>,
     /// The graph of the innermost region.
     pub b: Builder,
-    /// The elements of each constant that has been read, by its offset in the file.
-    pub literals: FxHashMap<usize, Tensor>,
+    /// The elements of each constant that has been read, by their offset in the file.
+    pub literals: FxHashMap<(usize, TensorType), Tensor>,
     /// The graphs around `b`, outermost first.
     enclosing: Vec<Enclosing>,
     /// The values that the current function can see, in order of definition.
-    scope: IndexMap<(&'a str, usize), Binding, rustc_hash::FxBuildHasher>,
+    scope: IndexMap<(&'a str, usize), Binding, FxBuildHasher>,
     /// The parameter of the outermost graph that stands for each elided constant, by its offset in the file.
     weights: FxHashMap<usize, Id>,
     /// Each warning, and the first place that it is about.
@@ -170,8 +170,8 @@ impl<'a> Importer<'a> {
 
     /// Gives a region a parameter for each value that later ones captured.
     pub fn close(&self, region: &mut Graph, own: usize, captured: &Captured) -> Result<()> {
-        let missing = captured.iter().skip(region.parameters().len() - own);
-        missing.into_iter().try_for_each(|&x| declare(region, self.b.ty(x), &self.b.source).map(drop))
+        let mut missing = captured.iter().skip(region.parameters().len() - own);
+        missing.try_for_each(|&x| declare(region, self.b.ty(x), &self.b.source).map(drop))
     }
 
     fn lower(&mut self, op: &'a Operation<'a>) -> Result<()> {

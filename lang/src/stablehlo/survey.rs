@@ -90,18 +90,14 @@ impl<'a> Survey<'a> {
 
     /// `first` is the first operation of the entry function that reaches an unknown op, and `before` precede it.
     fn refusal(&self, before: &[&Operation<'a>], first: &Operation<'a>) -> Diagnostic {
-        let kinds = self.unknown.iter().map(|(title, ops)| {
-            let lines = ops.iter().take(LINES_SHOWN).map(|op| self.module.line(op.text)).join(", ");
-            let more =
-                if ops.len() > LINES_SHOWN { format!(" and {} more", ops.len() - LINES_SHOWN) } else { "".into() };
-            format!("`{title}` (line{} {lines}{more})", if ops.len() > 1 { "s" } else { "" })
-        });
-        let count = self.unknown.len();
-        let title = if count == 1 { "an op is not supported".into() } else { format!("{count} ops are not supported") };
-        let mut error = Diagnostic::new(format!("{title}: {}", kinds.format(", ")));
-        for ops in self.unknown.values().take(PLACES_SHOWN) {
+        let kinds = self.unknown.iter().map(|(title, ops)| format!("`{title}` ({})", self.lines(ops))).collect_vec();
+        let mut rows = kinds.chunks(KINDS_IN_A_ROW).map(|row| row.join(", "));
+        let subject = if kinds.len() == 1 { "an op is".to_owned() } else { format!("{} ops are", kinds.len()) };
+        let mut error = Diagnostic::new(format!("{subject} not supported: {}", rows.next().unwrap_or_default()));
+        for ops in self.unknown.values().take(KINDS_IN_A_ROW) {
             error = self.module.label(error, ops[0].name, "");
         }
+        error.notes.extend(rows.map(|row| format!("also {row}")));
         if self.unknown.values().any(|ops| ops::is_collective(ops[0])) {
             error = error.note("programs over several devices are not supported; export one device's computation");
         }
@@ -111,10 +107,21 @@ impl<'a> Survey<'a> {
         let opaque = "add `--opaque` to cost each by the bytes that it reads and writes";
         error.help(if cut.is_empty() { opaque.into() } else { format!("{opaque}, or `--outputs {cut}` to stop short") })
     }
+
+    fn lines(&self, ops: &[&Operation<'a>]) -> String {
+        let lines = ops.iter().take(LINES_SHOWN).map(|op| self.module.line(op.text)).join(", ");
+        match ops.len() {
+            1 => format!("line {lines}"),
+            count if count <= LINES_SHOWN => format!("lines {lines}"),
+            count => format!("lines {lines} and {} more", count - LINES_SHOWN),
+        }
+    }
 }
 
 const LINES_SHOWN: usize = 3;
-const PLACES_SHOWN: usize = 4;
+
+/// As many as fit in one line of a message.
+const KINDS_IN_A_ROW: usize = 3;
 
 impl Size {
     fn add(&mut self, other: Self) -> Result<()> {

@@ -9,7 +9,9 @@ use smallvec::smallvec;
 use super::Lowering::Many;
 use super::{Site, Table, push_all};
 use crate::Result;
+use crate::build::index_dtype;
 use crate::diagnostic::{bail, ensure};
+use crate::stablehlo::attribute::Attribute;
 use crate::stablehlo::fold::fold;
 use crate::stablehlo::importer::{Captured, Ids, Importer};
 use crate::stablehlo::syntax::{self, Block, Item, Operation, Parameter};
@@ -43,7 +45,7 @@ pub fn repeat<'a>(
     carried: &[Id],
     step: impl FnOnce(&mut Importer<'a>, Id, &[Id]) -> Result<Ids>,
 ) -> Result<Ids> {
-    let dtype = crate::build::index_dtype(trips);
+    let dtype = index_dtype(trips);
     let initial = [&[cx.b.scalar(0, dtype)?], carried].concat();
     let types = initial.iter().map(|&value| cx.b.ty(value).clone()).collect_vec();
     let condition = cx.region(&types, &mut Captured::new(), |cx, values| {
@@ -78,7 +80,7 @@ fn call<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
 
 fn tuple_element(_: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
     let position = match (&site.op.items[..], site.attribute(&["index"])) {
-        ([Item::Value(_), Item::Group(_, items), ..], index) => super::Attribute { items, ..index }.index()?,
+        ([Item::Value(_), Item::Group(_, items), ..], index) => Attribute { items, ..index }.index()?,
         (_, index) => index.index()?,
     };
     let Some(&[tuple]) = site.op.signature.operands.as_deref() else { bail!("the tuple's type is missing") };
@@ -90,47 +92,23 @@ fn tuple_element(_: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
     }
 }
 
-/// What the body returns as it came is captured rather than carried. So a constant bound stays a constant, and a
-/// weight is still the same weight after the loop.
 fn while_loop<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
     let Some((condition, body)) = site.op.regions().collect_tuple() else { bail!("a loop needs two regions") };
     let (tested, updated) = (loop_parameters(site.op, condition)?, loop_parameters(site.op, body)?);
-    let returned = body.operations.last().map(Operation::operands).unwrap_or_default();
-    let changes = updated.iter().enumerate().flat_map(|(position, parameter)| {
-        std::iter::repeat_n(returned.get(position) != Some(&parameter.name), types::count(parameter.ty))
-    });
-    let changes = changes.collect_vec();
-    ensure!(
-        changes.len() == site.operands.len(),
-        "the loop carries {} values, not {}",
-        site.operands.len(),
-        changes.len()
-    );
-    let changing =
-        |values: &[Id]| -> Ids { izip!(values, &changes).filter(|pair| *pair.1).map(|pair| *pair.0).collect() };
-    let mut initial = changing(&site.operands);
+    let values = LoopValues { depth: cx.depth(), initial: &site.operands, changes: changes(&updated, body) };
+    let mut initial = values.carried(&site.operands)?;
     let types = initial.iter().map(|&value| cx.b.ty(value).clone()).collect_vec();
+    ensure!(!types.is_empty(), "the loop changes none of its values, so it runs never or for ever");
 
-    let depth = cx.depth();
-    let all_values = |cx: &mut Importer<'a>, carried: &[Id]| -> Result<Ids> {
-        let mut carried = carried.iter().copied();
-        let value = |(&operand, &changes): (&Id, &bool)| {
-            changes.then(|| carried.next()).flatten().map_or_else(|| cx.capture(depth, operand), Ok)
-        };
-        izip!(&site.operands, &changes).map(value).collect()
-    };
     let mut captured = Captured::new();
     let mut condition = cx.region(&types, &mut captured, |cx, carried| {
-        let values = all_values(cx, carried)?;
-        cx.block(condition, &tested, &values)
+        let arguments = values.all(cx, carried)?;
+        cx.block(condition, &tested, &arguments)
     })?;
     let mut body = cx.region(&types, &mut captured, |cx, carried| {
-        let values = all_values(cx, carried)?;
-        let next = cx.block(body, &updated, &values)?;
-        ensure!(next.len() == values.len(), "the loop's body returns {} values, not {}", next.len(), values.len());
-        Ok(changing(&next))
+        let arguments = values.all(cx, carried)?;
+        values.carried(&cx.block(body, &updated, &arguments)?)
     })?;
-    ensure!(!types.is_empty(), "the loop changes none of its values, so it runs never or for ever");
     cx.close(&mut condition, types.len(), &captured)?;
     for position in types.len()..body.parameters().len() {
         body.output(body.parameters()[position].id);
@@ -139,7 +117,43 @@ fn while_loop<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
 
     let trips = trips::Loop { outer: &cx.b.graph, initial: &initial, condition: &condition, body: &body }.trips();
     let last = push_all(cx, Op::Loop { condition: Arc::new(condition), body: Arc::new(body), trips }, &initial)?;
-    all_values(cx, &last)
+    values.all(cx, &last)
+}
+
+/// What the body returns as it came is captured rather than carried. So a constant bound stays a constant, and a
+/// weight is still the same weight after the loop.
+struct LoopValues<'s> {
+    /// That of the graph that holds the loop.
+    depth: usize,
+    initial: &'s [Id],
+    changes: Vec<bool>,
+}
+
+impl LoopValues<'_> {
+    /// Picks out the values that change.
+    fn carried(&self, all: &[Id]) -> Result<Ids> {
+        ensure!(all.len() == self.changes.len(), "the loop has {} values, not {}", self.changes.len(), all.len());
+        Ok(izip!(all, &self.changes).filter_map(|(&value, changes)| changes.then_some(value)).collect())
+    }
+
+    /// Puts the others back among them.
+    fn all(&self, cx: &mut Importer<'_>, carried: &[Id]) -> Result<Ids> {
+        let mut carried = carried.iter().copied();
+        let value = |(&initial, &changes): (&Id, &bool)| match changes {
+            true => Ok(carried.next().expect("each value that changes is carried")),
+            false => cx.capture(self.depth, initial),
+        };
+        izip!(self.initial, &self.changes).map(value).collect()
+    }
+}
+
+/// For each tensor of a loop, whether its body returns another in its place.
+fn changes(parameters: &[Parameter<'_>], body: &Block<'_>) -> Vec<bool> {
+    let returned = body.operations.last().map(Operation::operands).unwrap_or_default();
+    let of_parameter = |(position, parameter): (usize, &Parameter<'_>)| {
+        std::iter::repeat_n(returned.get(position) != Some(&parameter.name), types::count(parameter.ty))
+    };
+    parameters.iter().enumerate().flat_map(of_parameter).collect()
 }
 
 /// The pretty form names them once for both regions: `while(%i = %start) : tensor<i32>`.

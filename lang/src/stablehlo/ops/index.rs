@@ -135,7 +135,8 @@ impl Layout {
         check_axes(index_batch.iter().chain(&[vector]), index_ty)?;
         check_axes(dropped.iter().chain(&batch), &ty)?;
         check_axes(indexed.iter().chain(&batch), &ty)?;
-        ensure!(shape[vector] == indexed.len(), "each index has {} entries, not {}", indexed.len(), shape[vector]);
+        let entries = shape[vector];
+        ensure!(entries == indexed.len(), "an index of length {entries} cannot give starts for the axes {indexed:?}");
         let are_paired = batch.iter().map(|&axis| ty.shape[axis]).eq(index_batch.iter().map(|&axis| shape[axis]));
         ensure!(are_paired, "the batch axes of {ty} and {index_ty} differ");
         let mut positions = shape.clone();

@@ -187,7 +187,10 @@ fn integer(value: usize) -> Value {
 /// The elements of an operand that gives a shape or a position.
 fn known_integers(cx: &Importer<'_>, operand: Id, what: &str) -> Result<Integers> {
     let Some(tensor) = fold(&cx.b.graph, operand).filter(|tensor| tensor.ty().dtype.is_integer()) else {
-        bail!("the {what} must be integers that are known before running"; help: "export the program for concrete shapes");
+        bail!(
+            "the {what} must be integers that are known before running";
+            help: "export the program for concrete shapes"
+        );
     };
     Ok(tensor.elements().iter().map(|element| element.to_position(tensor.ty().dtype)).collect())
 }

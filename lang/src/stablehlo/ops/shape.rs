@@ -2,6 +2,8 @@
 //!
 //! A `dynamic_` op is its static twin: its result's type, or an operand that folds, gives the shape.
 
+use std::collections::hash_map::Entry;
+
 use fusewright_graph::{DType, Dims, Id, Op, Padding, SliceRange, Tensor, TensorType};
 use itertools::{Itertools, izip};
 
@@ -37,30 +39,24 @@ pub const OPS: Table = &[
 ];
 
 fn constant(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
-    let (ty, offset) = (site.result()?, cx.module.offset(site.op.text));
-    let tensor = match cx.literals.get(&offset) {
-        Some(tensor) => tensor.clone(),
-        None => match read_literal(cx, site, ty)? {
-            Some(tensor) => cx.literals.entry(offset).or_insert(tensor).clone(),
-            None => return cx.weight(site.op, ty),
-        },
+    let ty = site.result()?;
+    let items = if site.op.is_generic { site.attribute(&["value"]).items } else { &site.op.items };
+    let attributes = items.iter().take_while(|item| matches!(item, Item::Group(Bracket::Curly, _))).count();
+    let (text, read): (_, fn(&str, &TensorType) -> Result<Tensor>) = match &items[attributes..] {
+        [Item::Dense(text), ..] => (*text, literal::dense),
+        [Item::Word("dense_resource"), Item::Group(_, key), ..] => {
+            let [Item::Word(key) | Item::String(key)] = key[..] else { bail!("a resource needs a name") };
+            let Some(digits) = cx.module.resources.get(key.trim_matches('"')) else { return cx.weight(site.op, ty) };
+            (*digits, literal::hexadecimal)
+        }
+        _ => bail!("a constant's value must be `dense<...>` or `dense_resource<...>`"),
+    };
+    let tensor = match cx.literals.entry((cx.module.offset(text), ty.clone())) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(new) => new.insert(read(text, ty)?).clone(),
     };
     let value = cx.b.push(Op::Constant(tensor), &[])?;
     cx.b.broadcast_to(value, &ty.shape)
-}
-
-/// A constant's elements, unless they are elided.
-fn read_literal(cx: &Importer<'_>, site: &Site<'_>, ty: &TensorType) -> Result<Option<Tensor>> {
-    let items = if site.op.is_generic { site.attribute(&["value"]).items } else { &site.op.items };
-    let start = items.iter().take_while(|item| matches!(item, Item::Group(Bracket::Curly, _))).count();
-    match &items[start..] {
-        [Item::Dense(text), ..] => literal::dense(text, ty).map(Some),
-        [Item::Word("dense_resource"), Item::Group(_, key), ..] => {
-            let [Item::Word(key) | Item::String(key)] = key[..] else { bail!("a resource needs a name") };
-            cx.module.resources.get(key.trim_matches('"')).map(|digits| literal::hexadecimal(digits, ty)).transpose()
-        }
-        _ => bail!("a constant's value must be `dense<...>` or `dense_resource<...>`"),
-    }
 }
 
 /// The operands of an op, less the shape that its dynamic twin takes last, which must be the result's.

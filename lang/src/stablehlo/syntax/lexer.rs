@@ -2,6 +2,7 @@
 
 use logos::{Lexer, Logos};
 
+use crate::diagnostic::ensure;
 use crate::stablehlo::limits;
 use crate::{Diagnostic, Result, SourceFile};
 
@@ -99,7 +100,6 @@ impl<'a> Tokens<'a> {
     }
 
     fn check_limits(&self) -> Result<()> {
-        use crate::diagnostic::ensure;
         ensure!(self.open.len() <= limits::NESTING, "brackets nest deeper than the limit of {}", limits::NESTING);
         ensure!(self.count <= limits::TOKENS, "the file exceeds the limit of {} tokens", limits::TOKENS);
         Ok(())

@@ -87,7 +87,7 @@ pub struct Parameter<'a> {
 }
 
 pub fn parse(file: SourceFile<'_>) -> Result<Block<'_>> {
-    check_format(file.text).map_err(|error| error.note(format!("the file is {}", file.name)))?;
+    check_format(file.text).map_err(|error| error.in_file(file.name))?;
     grammar::BlockParser::new().parse(file.text, Tokens::new(file)).map_err(|error| match error {
         // Nearly any token may come next, so listing them would not help.
         ParseError::UnrecognizedEof { location, .. } => Diagnostic::new("the file ends too soon")
@@ -182,7 +182,7 @@ impl<'a> Operation<'a> {
 /// Recognises what is often taken for StableHLO text.
 fn check_format(text: &str) -> Result<()> {
     ensure!(
-        !(text.starts_with("ML\u{fffd}R")),
+        !text.starts_with("ML\u{fffd}R"),
         "the file is MLIR bytecode, and only text is read";
         help: "print it as text: in JAX, with `lowered.as_text()` or `exported.mlir_module()`; \
             from a file, with `stablehlo-translate --deserialize`"
