@@ -23,6 +23,8 @@ pub struct Report {
     pub schema: u32,
     /// The chip's name.
     pub target: String,
+    /// What the search minimised.
+    pub objective: String,
     /// The value of each named dimension.
     pub dims: IndexMap<String, i64>,
     /// The kernels' latencies, plus `startup_s`, less `overlap_s`.
@@ -168,6 +170,7 @@ impl Report {
         Self {
             schema: SCHEMA,
             target: target.name().to_owned(),
+            objective: options.objective.to_string(),
             dims: model.dims().clone(),
             latency_s: schedule.latency().0,
             energy_j: schedule.energy().0,

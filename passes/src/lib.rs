@@ -10,12 +10,14 @@
 mod canonicalise;
 mod extract;
 mod fusion;
+mod objective;
 mod options;
 mod pipeline;
 mod schedule;
 mod storage;
 
 pub use canonicalise::{TooLarge, canonicalise};
-pub use options::{Fusion, LayoutMode, Options, Retype, Retyped};
-pub use pipeline::{CompileError, compile};
+pub use objective::compile;
+pub use options::{Fusion, LayoutMode, Objective, Options, Retype, Retyped};
+pub use pipeline::CompileError;
 pub use schedule::{KernelRun, RunError, Schedule};

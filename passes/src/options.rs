@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use fusewright_graph::DType;
+use fusewright_graph::{DType, Observer};
 use fusewright_kernel::Numerics;
 use itertools::Itertools;
 use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
@@ -12,6 +12,8 @@ use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Options {
+    /// What every choice minimises.
+    pub objective: Objective,
     /// How kernels are chosen.
     pub fusion: Fusion,
     /// Whether layouts are chosen.
@@ -22,6 +24,22 @@ pub struct Options {
     pub trips: Option<u64>,
     /// Other types in which to cost the program. With any, the schedule cannot be run.
     pub retypes: Vec<Retype>,
+    /// Hears how far the compilation is, and each run of its schedule.
+    pub observer: Observer,
+}
+
+/// The measure by which kernels, layouts and tiles are chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Objective {
+    /// The time of one run.
+    #[default]
+    Latency,
+    /// The energy of one run. It is never more than under `Latency`.
+    Energy,
+    /// The product of the two. It is never more than under `Latency`.
+    Edp,
 }
 
 /// Costs floating-point tensors as if they had another type. It reads and prints as `f8`, `weights=i4` or `cache*=f8`.

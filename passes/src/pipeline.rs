@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewright_graph::{DType, Graph, Op, Source};
-use fusewright_kernel::Target;
+use fusewright_kernel::{Request, Target};
 use itertools::Itertools;
 
 use crate::canonicalise::{Hoisted, hoist};
@@ -46,21 +46,30 @@ impl CompileError {
     }
 }
 
-/// Optimises a graph for a target, and schedules it.
-pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
+/// The schedule of the least score under a request.
+pub(crate) fn solve(
+    graph: &Graph,
+    target: &dyn Target,
+    options: &Options,
+    request: &Request,
+) -> Result<Schedule, CompileError> {
+    options.observer.begin("simplifying");
     let mut stored = storage::of_parameters(graph, &options.retypes)?;
     let Hoisted { load, run, made_of } = hoist(&canonicalise(graph)?);
     for (weight, hoisted) in made_of.into_iter().zip(load.outputs()) {
         let (written, own) = (graph[graph.parameters()[weight].id].ty.dtype, load[hoisted.value].ty.dtype);
         stored.push(if own.is_float() && stored[weight] != written { stored[weight] } else { own });
     }
-    let (run, mut planner) = (Arc::new(run), Planner { prices: PriceList::new(target, options), options });
+    let (run, mut planner) = (Arc::new(run), Planner { prices: PriceList::new(target, options, request), options });
     let unfused = planner.plan(&run, &stored, Fusion::None)?;
     let unfused_latency = unfused.latency();
     let program = match options.fusion {
         Fusion::None => unfused,
         // A search by estimates could lose to its own baseline, in which case the baseline stands.
-        Fusion::Saturate => planner.plan(&run, &stored, Fusion::Saturate).into_iter().fold(unfused, Program::faster),
+        Fusion::Saturate => {
+            let saturated = planner.plan(&run, &stored, Fusion::Saturate).ok();
+            saturated.filter(|saturated| saturated.score(request) < unfused.score(request)).unwrap_or(unfused)
+        }
         fusion => planner.plan(&run, &stored, fusion)?,
     };
     Ok(Schedule::new(load, program, unfused_latency, target, options))

@@ -1,10 +1,10 @@
 //! `fusewright compile`
 
 use clap::Args;
-use fusewright::Retype;
+use fusewright::{Observer, Retype};
 
 use crate::options::{Source, Tuning};
-use crate::{Result, screen, text};
+use crate::{Result, progress, screen, text};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
 #[derive(Args)]
@@ -29,7 +29,11 @@ pub struct Compile {
 
 impl Compile {
     pub fn execute(self) -> Result<String> {
-        let mut options = self.tuning.options();
+        progress::shown(self.json, |observer| self.report(observer))
+    }
+
+    fn report(self, observer: &Observer) -> Result<String> {
+        let mut options = self.tuning.options(observer);
         options.retypes = self.retypes;
         let chip = self.tuning.chip(&self.target)?;
         let model = self.source.load()?;

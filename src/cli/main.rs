@@ -7,6 +7,7 @@ mod compile;
 mod opt;
 mod options;
 mod output;
+mod progress;
 mod run;
 mod screen;
 mod targets;

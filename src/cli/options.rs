@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use fusewright::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Options, load_chip};
+use fusewright::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Observer, Options, load_chip};
 use strum::VariantNames;
 
 use crate::Result;
@@ -36,6 +36,9 @@ pub struct Tuning {
     /// Overrides one field of the chip; repeatable
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     overrides: Vec<(String, String)>,
+    /// What fusion, layouts and tiles minimise: time, energy, or their product
+    #[arg(long, value_name = "MEASURE", default_value_t, value_parser = variant::<Objective>())]
+    objective: Objective,
     /// How kernels are chosen: one an operation, by priority fusion, or by equality saturation
     #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<Fusion>())]
     fusion: Fusion,
@@ -66,8 +69,10 @@ impl Tuning {
         load_chip(target, &self.overrides)
     }
 
-    pub fn options(&self) -> Options {
+    pub fn options(&self, observer: &Observer) -> Options {
         let mut options = Options::default();
+        options.observer = observer.clone();
+        options.objective = self.objective;
         options.fusion = self.fusion;
         options.layout = self.layout;
         options.numerics = self.numerics;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use fusewright::graph::{DType, Scalar, Tensor};
 use fusewright::tensors::{Arguments, Bound, Format, TensorFile};
-use fusewright::{Counted, Fault, Model};
+use fusewright::{Counted, Fault, Model, Observer};
 use fusewright_passes::RunError;
 use itertools::Itertools;
 use serde::Serialize;
@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::check::{self, Entry};
 use crate::options::{Source, Tuning};
 use crate::output::{self, OutputFile};
-use crate::{Result, text};
+use crate::{Result, progress, text};
 
 /// Computes a program's outputs, as written or by executing a chip's schedule
 #[derive(Args)]
@@ -63,29 +63,37 @@ struct Counts {
 
 impl Run {
     pub fn execute(self) -> Result<String> {
+        let (text, warnings) = progress::shown(self.json, |observer| self.run(observer))?;
+        output::warn(&warnings);
+        Ok(text)
+    }
+
+    /// What to print, and the warnings.
+    fn run(&self, observer: &Observer) -> Result<(String, Vec<String>)> {
         let chip = self.target.as_ref().map(|target| self.tuning.chip(target)).transpose()?;
         let model = self.source.load()?;
         if !self.dtype.is_empty() {
             return Err(Fault::Execute(RunError::Retyped).at(model.path()));
         }
         let destination = self.output.as_ref().map(|path| self.destination(path, &model)).transpose()?;
+        observer.begin("reading tensors");
         let Bound { tensors, warnings, .. } = self.arguments()?.bind(&model)?;
         let (results, counts) = match &chip {
             Some(chip) => {
-                let (results, counted) = model.compile(chip, &self.tuning.options())?.run(&tensors)?;
+                let (results, counted) = model.compile(chip, &self.tuning.options(observer))?.run(&tensors)?;
                 let Counted { kernels: kernel_count, tiles, tile_bytes, .. } = counted;
                 (results, Some(Counts { kernel_count, tiles, tile_bytes }))
             }
-            None => (model.run(&tensors)?, None),
+            None => (model.run_observed(&tensors, observer)?, None),
         };
         let summary =
             Summary { counts, outputs: check::outputs(&model), warnings: [model.warnings(), &warnings].concat() };
         let arrays = summary.outputs.iter().map(|entry| entry.name.clone()).zip(results).collect_vec();
         if let Some((file, format)) = destination {
+            observer.begin("writing");
             file.write(&format.encode(&arrays).map_err(|cause| Fault::Write(cause).at(file.path()))?)?;
         }
-        output::warn(&summary.warnings);
-        Ok(if self.json { text::json(&summary) } else { render(&arrays, summary.counts) })
+        Ok((if self.json { text::json(&summary) } else { render(&arrays, summary.counts) }, summary.warnings))
     }
 
     /// Refuses a bad output before the run, which may be long.

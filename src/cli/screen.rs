@@ -3,8 +3,8 @@
 //! The list of kernels gives way to fit. No warning is ever left out.
 
 use comfy_table::{CellAlignment, ContentArrangement};
-use fusewright::Report;
 use fusewright::report::Kernel;
+use fusewright::{Objective, Report};
 use fusewright_lang::printable;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -21,7 +21,9 @@ const LONGEST_OPS: usize = 32;
 
 /// With `in_full`, no kernel is left out or cut short.
 pub fn render(name: &str, report: &Report, in_full: bool) -> String {
-    let title = text::clean(&format!("{name} on {}: estimates, not measurements", report.target));
+    let is_usual = report.objective == Objective::default().to_string();
+    let aim = if is_usual { String::new() } else { format!(", for least {}", report.objective) };
+    let title = text::clean(&format!("{name} on {}{aim}: estimates, not measurements", report.target));
     let (totals, warnings) = (totals(report), warnings(report));
     // The title, three gaps, and the first and last lines of the list.
     let taken = totals.lines().count() + warnings.lines().count() + 6;

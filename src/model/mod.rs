@@ -5,7 +5,7 @@ mod imports;
 
 use std::path::{Path, PathBuf};
 
-use fusewright_graph::{Graph, Tensor, interpret};
+use fusewright_graph::{Graph, Tensor, interpret_observed};
 use fusewright_lang::Program;
 use fusewright_lang::dsl::NoImports;
 use fusewright_lang::onnx::WeightData;
@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use self::imports::Files;
-use crate::{Counted, Error, Fault, LoadOptions, Options, Report, Result, Target, file};
+use crate::{Counted, Error, Fault, LoadOptions, Observer, Options, Report, Result, Target, file};
 
 /// A well-typed program. Its weights are not read until it is run.
 #[derive(Clone, Debug)]
@@ -91,7 +91,12 @@ impl Model {
 
     /// Interprets the program as written, given an [argument](crate::tensors::Arguments) for each parameter.
     pub fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        interpret(self.graph(), arguments).map_err(|cause| self.error(cause))
+        self.run_observed(arguments, &Observer::default())
+    }
+
+    /// As [`Model::run`], telling an observer how far it is.
+    pub fn run_observed(&self, arguments: &[Tensor], observer: &Observer) -> Result<Vec<Tensor>> {
+        interpret_observed(self.graph(), arguments, observer).map_err(|cause| self.error(cause))
     }
 
     /// Chooses kernels, layouts and tiles for a chip.

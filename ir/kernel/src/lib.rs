@@ -32,4 +32,4 @@ pub use count::{
 pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use layout::Layout;
 pub use plan::Plan;
-pub use target::{Demand, Launch, Numerics, Refusal, Request, Target};
+pub use target::{Demand, Launch, Numerics, Refusal, Request, Target, Weights};

@@ -46,6 +46,17 @@ pub trait Target: Send + Sync {
 pub struct Request {
     /// Under `Strict`, every product of `f32` is costed at full precision.
     pub numerics: Numerics,
+    /// What the [score](Self::score) is made of. By default it is the latency.
+    pub weights: Weights,
+}
+
+/// What latency and energy count for. Energy is priced in time, so that scores keep one scale under every objective.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Weights {
+    /// The factor on the latency.
+    pub latency: f64,
+    /// The time that is worth one joule.
+    pub seconds_per_joule: f64,
 }
 
 /// How closely the optimised program follows the written one's roundings.
@@ -115,7 +126,13 @@ pub enum Refusal {
 impl Request {
     /// What a search minimises. Scores of launches add up.
     pub fn score(&self, cost: &Cost) -> Seconds {
-        cost.latency
+        cost.latency * self.weights.latency + Seconds(cost.energy.total().0 * self.weights.seconds_per_joule)
+    }
+}
+
+impl Default for Weights {
+    fn default() -> Self {
+        Self { latency: 1.0, seconds_per_joule: 0.0 }
     }
 }
 

@@ -58,6 +58,7 @@ pub(super) fn build<'p, 'a, 't>(
     let upstream = vec![0.0; graph.len()];
     let mut egraph = EGraph::new(Kernels { pricer, quotes: Vec::new(), native, available, upstream });
     for value in graph.ids() {
+        egraph.analysis.pricer.observer().reach("choosing kernels", value.index(), graph.len());
         let operands = graph[value].operands.iter().map(|&x| egraph.analysis.class_of(x, Order::Written));
         let term = match flow.origin(value) {
             Origin::Nowhere => continue,

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use fusewright_graph::{DType, Graph, Id, Op, Reducer, Role, Source, TensorType};
+use fusewright_graph::{DType, Graph, Id, Observer, Op, Reducer, Role, Source, TensorType};
 use fusewright_kernel::{Body, Bound, Cost, Demand, Kernel, Launch, Layout, Numerics, Request, Target};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -23,6 +23,7 @@ use crate::extract::{REFUSED, Score};
 pub(crate) struct PriceList<'t> {
     target: &'t dyn Target,
     request: Request,
+    observer: Observer,
     ops: IndexSet<(Op, TensorType), FxBuildHasher>,
     /// Each with the type that it is stored in, and whether it is a weight.
     buffers: IndexSet<(TensorType, Layout, DType, bool), FxBuildHasher>,
@@ -87,12 +88,11 @@ impl Job {
 }
 
 impl<'t> PriceList<'t> {
-    pub fn new(target: &'t dyn Target, options: &Options) -> Self {
-        let mut request = Request::default();
-        request.numerics = options.numerics;
+    pub fn new(target: &'t dyn Target, options: &Options, request: &Request) -> Self {
         Self {
             target,
-            request,
+            request: request.clone(),
+            observer: options.observer.clone(),
             ops: IndexSet::default(),
             buffers: IndexSet::default(),
             prices: IndexMap::default(),
@@ -105,7 +105,7 @@ impl<'t> PriceList<'t> {
     }
 
     fn score(&self, cost: &Cost) -> Score {
-        // Femtoseconds. The cast saturates, and the cap keeps any sum of real kernels below a refusal.
+        // Femtoseconds, under any objective. The cast saturates, and the cap keeps any sum of real kernels below a refusal.
         ((self.request.score(cost).0 * 1e15) as Score).min(REFUSED >> 24)
     }
 
@@ -224,6 +224,10 @@ impl<'a, 't> Pricer<'a, 't> {
 
     pub fn roofline(&self, demand: &Demand) -> Cost {
         self.list.target.roofline(demand, &self.list.request)
+    }
+
+    pub fn observer(&self) -> &Observer {
+        &self.list.observer
     }
 
     pub fn target_name(&self) -> &str {

@@ -20,6 +20,7 @@ pub(super) struct Selection {
 }
 
 pub(super) fn select(mut egraph: EGraph, seeds: &Seeds) -> Result<Selection, CompileError> {
+    egraph.analysis.pricer.observer().begin("extracting");
     let (choices, terms) = flatten(&egraph, seeds);
     let mut costs = Costs { terms: &terms, kernels: &mut egraph.analysis };
     let chosen = extract(&choices, &mut costs);

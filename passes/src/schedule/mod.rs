@@ -5,7 +5,7 @@ mod memory;
 mod program;
 mod run;
 
-use fusewright_graph::{Graph, Tensor};
+use fusewright_graph::{Graph, Observer, Tensor};
 use fusewright_kernel::units::{Joules, Seconds};
 use fusewright_kernel::{Cost, Counted, Target};
 
@@ -27,6 +27,7 @@ pub struct Schedule {
     unfused_kernels: Seconds,
     peak_memory_bytes: u64,
     is_retyped: bool,
+    observer: Observer,
 }
 
 impl Schedule {
@@ -50,6 +51,7 @@ impl Schedule {
             unfused_kernels,
             peak_memory_bytes,
             is_retyped: !options.retypes.is_empty(),
+            observer: options.observer.clone(),
         }
     }
 
@@ -94,6 +96,6 @@ impl Schedule {
         if self.is_retyped {
             return Err(RunError::Retyped);
         }
-        run::run(&self.load, &self.program, arguments)
+        run::run(&self.load, &self.program, arguments, &self.observer)
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op};
-use fusewright_kernel::Cost;
 use fusewright_kernel::units::Seconds;
+use fusewright_kernel::{Cost, Request};
 use rustc_hash::FxHashSet;
 
 use crate::fusion::{Order, Scheduled};
@@ -65,16 +65,17 @@ pub(crate) enum Action {
 }
 
 impl Program {
-    /// The first, unless the second is faster.
-    pub fn faster(first: Self, second: Self) -> Self {
-        if second.latency() < first.latency() { second } else { first }
+    pub fn latency(&self) -> Seconds {
+        self.score(&Request::default())
     }
 
-    pub fn latency(&self) -> Seconds {
+    pub fn score(&self, request: &Request) -> Seconds {
         let of_step = |step: &Step| match &step.action {
-            Action::Kernel { scheduled, .. } => scheduled.launches.iter().map(|launch| launch.cost.latency).sum(),
-            Action::Routine(cost) => cost.latency,
-            action => action.regions().into_iter().map(|(region, runs)| region.latency() * runs as f64).sum(),
+            Action::Kernel { scheduled, .. } => {
+                scheduled.launches.iter().map(|launch| request.score(&launch.cost)).sum()
+            }
+            Action::Routine(cost) => request.score(cost),
+            action => action.regions().into_iter().map(|(region, runs)| region.score(request) * runs as f64).sum(),
         };
         self.steps.iter().map(of_step).sum()
     }

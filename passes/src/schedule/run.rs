@@ -1,6 +1,6 @@
 //! Runs a program's steps: kernels through the tile executor, and the ops that have no body through the interpreter.
 
-use fusewright_graph::{Graph, Op, Scalar, Tensor, check_memory, evaluate, interpret, limits};
+use fusewright_graph::{Graph, Observer, Op, Scalar, Tensor, check_memory, evaluate, interpret, limits};
 use fusewright_kernel::{Bound, Counted, ExecuteError, Layout, Memory, execute};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -23,10 +23,16 @@ pub enum RunError {
     Kernel(#[from] ExecuteError),
 }
 
-pub(super) fn run(load: &Graph, program: &Program, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
+pub(super) fn run(
+    load: &Graph,
+    program: &Program,
+    arguments: &[Tensor],
+    observer: &Observer,
+) -> Result<(Vec<Tensor>, Counted), RunError> {
     check_memory(&program.graph)?;
+    observer.begin("preparing weights");
     let hoisted = interpret(load, arguments)?;
-    let mut runner = Runner::default();
+    let mut runner = Runner { observer: observer.clone(), ..Runner::default() };
     let outputs = runner.program(program, &[arguments, &hoisted].concat())?;
     Ok((outputs, runner.counted))
 }
@@ -35,6 +41,8 @@ pub(super) fn run(load: &Graph, program: &Program, arguments: &[Tensor]) -> Resu
 struct Runner {
     counted: Counted,
     trips: u64,
+    /// The outermost program takes it, so that regions report nothing.
+    observer: Observer,
 }
 
 /// The values that a program's steps have written and will still read.
@@ -53,7 +61,9 @@ enum Stored {
 impl Runner {
     fn program(&mut self, program: &Program, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
         let mut frame = Frame { graph: &program.graph, arguments, slots: FxHashMap::default() };
-        for (step, dying) in program.steps.iter().zip(program.deaths()) {
+        let observer = std::mem::take(&mut self.observer);
+        for (done, (step, dying)) in program.steps.iter().zip(program.deaths()).enumerate() {
+            observer.reach("running kernels", done, program.steps.len());
             if let Action::Kernel { scheduled, tables, .. } = &step.action {
                 self.kernel(scheduled, tables, step, &mut frame)?;
             } else {

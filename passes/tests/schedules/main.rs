@@ -2,6 +2,7 @@
 
 mod kernels;
 mod memory;
+mod objectives;
 mod random;
 mod retyped;
 

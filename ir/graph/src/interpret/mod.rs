@@ -16,7 +16,7 @@ mod view;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use crate::{Graph, Op, Scalar, Source, Tensor, TensorType, TypeError, infer, limits};
+use crate::{Graph, Observer, Op, Scalar, Source, Tensor, TensorType, TypeError, infer, limits};
 pub use memory::check_memory;
 
 /// Why a program could not be interpreted.
@@ -78,6 +78,11 @@ pub enum RunError {
 
 /// The outputs of `graph`, given an argument for each of its parameters, by position.
 pub fn interpret(graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
+    interpret_observed(graph, arguments, &Observer::default())
+}
+
+/// As [`interpret`], telling an observer of each op.
+pub fn interpret_observed(graph: &Graph, arguments: &[Tensor], observer: &Observer) -> Result<Vec<Tensor>, RunError> {
     let (expected, found) = (graph.parameters().len(), arguments.len());
     if expected != found {
         return Err(RunError::ArgumentCount { expected, found });
@@ -90,7 +95,7 @@ pub fn interpret(graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, Run
         }
     }
     check_memory(graph)?;
-    Run::default().graph(graph, arguments)
+    Run { observer: observer.clone(), ..Run::default() }.graph(graph, arguments)
 }
 
 /// All the results of one op, which is neither [`Op::Parameter`] nor [`Op::Result`].
@@ -108,13 +113,17 @@ pub fn evaluate(op: &Op, operands: &[&Tensor]) -> Result<Vec<Tensor>, RunError> 
 #[derive(Default)]
 struct Run {
     trips: u64,
+    /// The outermost graph takes it, so that regions report nothing.
+    observer: Observer,
 }
 
 impl Run {
     fn graph(&mut self, graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
         let mut uses = graph.use_counts();
         let mut values: Vec<Vec<Tensor>> = Vec::with_capacity(graph.len());
+        let observer = std::mem::take(&mut self.observer);
         for id in graph.ids() {
+            observer.reach("interpreting", id.index(), graph.len());
             let node = &graph[id];
             values.push(match node.op {
                 Op::Parameter(position) => vec![arguments[position].clone()],

@@ -1,0 +1,51 @@
+//! Minimises an objective by rounds of the pipeline, which can only minimise a sum over launches.
+//!
+//! The first round is always for latency, and a later one must beat it on the objective's own measure. So no objective
+//! loses to `latency` on that measure. Each later round prices a joule at what the best schedule so far takes to spend
+//! one, T0 / E0. For `edp` that minimises T / T0 + E / E0, the tangent of the product there.
+
+use fusewright_graph::Graph;
+use fusewright_kernel::{Request, Target, Weights};
+
+use crate::pipeline::solve;
+use crate::{CompileError, Objective, Options, Schedule};
+
+/// Under `energy`, latency only breaks ties.
+const TIE_BREAK: f64 = 1e-6;
+
+/// A tangent is taken again only where the mean power has moved by this share.
+const LEAST_MOVE: f64 = 0.02;
+
+/// Optimises a graph for a target, and schedules it.
+pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
+    let mut request = Request::default();
+    request.numerics = options.numerics;
+    let mut best = solve(graph, target, options, &request)?;
+    let (rounds, latency) = match options.objective {
+        Objective::Latency => return Ok(best),
+        Objective::Energy => (1, TIE_BREAK),
+        Objective::Edp => (2, 1.0),
+    };
+    for _ in 0..rounds {
+        let seconds_per_joule = best.latency().0 / best.energy().0;
+        let has_moved = (seconds_per_joule - request.weights.seconds_per_joule).abs() > LEAST_MOVE * seconds_per_joule;
+        if !seconds_per_joule.is_normal() || !has_moved {
+            break;
+        }
+        request.weights = Weights { latency, seconds_per_joule };
+        let next = solve(graph, target, options, &request).ok();
+        let Some(next) = next.filter(|next| options.objective.of(next) < options.objective.of(&best)) else { break };
+        best = next;
+    }
+    Ok(best)
+}
+
+impl Objective {
+    fn of(self, schedule: &Schedule) -> f64 {
+        match self {
+            Self::Latency => schedule.latency().0,
+            Self::Energy => schedule.energy().0,
+            Self::Edp => schedule.energy().0 * schedule.latency().0,
+        }
+    }
+}
