@@ -13,6 +13,8 @@ mod fusion;
 mod objective;
 mod options;
 mod pipeline;
+mod planner;
+mod repeat;
 mod schedule;
 mod storage;
 

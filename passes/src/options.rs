@@ -63,8 +63,8 @@ pub enum Retyped {
     Named(String),
 }
 
-/// How ops are grouped into kernels.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+/// How ops are grouped into kernels, in order of effort.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Fusion {
@@ -72,9 +72,13 @@ pub enum Fusion {
     None,
     /// Priority fusion, as in XLA: one output and at most one product a kernel, and no online reductions.
     Greedy,
-    /// Equality saturation. It is never slower than the other two.
+    /// Priority fusion with every kind of kernel.
+    GreedyAll,
+    /// Equality saturation. It is never slower than the modes above.
     #[default]
     Saturate,
+    /// The same with an exact extractor, which suits a single block. A warning says when it gave up.
+    Exact,
 }
 
 /// Whether tensors between kernels may leave their written axis order.

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::{DType, Graph, Op, Source};
+use fusewright_graph::{Graph, Source};
 use fusewright_kernel::{Request, Target};
-use itertools::Itertools;
 
 use crate::canonicalise::{Hoisted, hoist};
-use crate::fusion::{PriceList, choose_steps};
-use crate::schedule::{Action, Program};
-use crate::storage::{self, Storage};
+use crate::fusion::PriceList;
+use crate::planner::Planner;
+use crate::storage;
 use crate::{Fusion, Options, Retype, Schedule, TooLarge, canonicalise};
 
 /// Why a graph has no schedule.
@@ -60,46 +59,18 @@ pub(crate) fn solve(
         let (written, own) = (graph[graph.parameters()[weight].id].ty.dtype, load[hoisted.value].ty.dtype);
         stored.push(if own.is_float() && stored[weight] != written { stored[weight] } else { own });
     }
-    let (run, mut planner) = (Arc::new(run), Planner { prices: PriceList::new(target, options, request), options });
-    let unfused = planner.plan(&run, &stored, Fusion::None)?;
-    let unfused_latency = unfused.latency();
-    let program = match options.fusion {
-        Fusion::None => unfused,
-        // A search by estimates could lose to its own baseline, in which case the baseline stands.
-        Fusion::Saturate => {
-            let saturated = planner.plan(&run, &stored, Fusion::Saturate).ok();
-            saturated.filter(|saturated| saturated.score(request) < unfused.score(request)).unwrap_or(unfused)
+    let (run, mut planner) = (Arc::new(run), Planner::new(PriceList::new(target, options, request), options));
+    let subject = planner.subject(&run, &stored);
+    let mut program = planner.plan(&subject, Fusion::None)?;
+    let unfused_latency = program.latency();
+    // Each mode follows the same others, whose searches correct its estimates, so it gives the same result as a rival
+    // as on its own. A search by estimates could lose to a rival, the more so once memory is planned.
+    let modes = [Fusion::Greedy, Fusion::GreedyAll, Fusion::Saturate, Fusion::Exact];
+    for fusion in modes.into_iter().filter(|&fusion| fusion <= options.fusion) {
+        let Ok(next) = planner.plan(&subject, fusion) else { continue };
+        if options.fusion < Fusion::Saturate || next.score(request) <= program.score(request) {
+            program = next;
         }
-        fusion => planner.plan(&run, &stored, fusion)?,
-    };
-    Ok(Schedule::new(load, program, unfused_latency, target, options))
-}
-
-struct Planner<'a> {
-    prices: PriceList<'a>,
-    options: &'a Options,
-}
-
-impl Planner<'_> {
-    /// The steps of a graph whose parameters are `stored` in these types. A region is planned once, however often it runs.
-    fn plan(&mut self, graph: &Arc<Graph>, stored: &[DType], fusion: Fusion) -> Result<Program, CompileError> {
-        let (storage, assumed_trips) =
-            (Storage::new(graph, stored, storage::for_all_floats(&self.options.retypes)), self.options.trips);
-        let mut program = choose_steps(graph, &storage, fusion, &mut self.prices, self.options)?;
-        for step in program.steps.iter_mut().filter(|step| matches!(step.action, Action::Control)) {
-            let node = &graph[step.op()];
-            let stored = node.operands.iter().map(|&operand| storage.dtype(operand)).collect_vec();
-            // A conditional's first operand is not passed on.
-            let mut plan =
-                |region: &Arc<Graph>| self.plan(region, &stored[stored.len() - region.parameters().len()..], fusion);
-            step.action = match &node.op {
-                Op::Loop { body, trips: Some(trips), .. } => Action::Repeat { body: plan(body)?, trips: *trips },
-                Op::Loop { condition, body, trips: None } => {
-                    Action::While { condition: plan(condition)?, body: plan(body)?, assumed_trips }
-                }
-                op => Action::Branch(op.regions().into_iter().map(plan).try_collect()?),
-            };
-        }
-        Ok(program)
     }
+    Ok(Schedule::new(load, program, unfused_latency, target, options).warning_of(planner.warnings))
 }

@@ -7,6 +7,7 @@
 //! Prices start as estimates, and only nodes that are about to be chosen get exact ones.
 
 mod descend;
+mod exact;
 mod solution;
 mod start;
 #[cfg(test)]
@@ -15,6 +16,8 @@ mod tests;
 use std::ops::Range;
 
 use smallvec::SmallVec;
+
+pub(crate) use self::exact::{Unproven, exact};
 
 /// A cost in whole units, so that sums are exact and a descent ends.
 pub(crate) type Score = i128;

@@ -19,8 +19,9 @@ pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
         });
         demand.bytes += touched.sum::<f64>().min(bytes(input));
     }
-    let root = &graph[group.root()];
-    demand.bytes += bytes(if root.op.writes_in_place() { root.operands[1] } else { group.root() });
+    for &root in group.roots() {
+        demand.bytes += bytes(if graph[root].op.writes_in_place() { graph[root].operands[1] } else { root });
+    }
 
     for &op in group.ops() {
         let (node, elements) = (&graph[op], |id: Id| graph[id].ty.elements() as f64);

@@ -13,7 +13,9 @@ use itertools::Itertools;
 use super::dataflow::Origin;
 use super::greedy::Seeds;
 use super::layouts::Order;
+use super::pick::Pick;
 use super::prices::{Job, Pricer, Quote};
+use crate::schedule::Slot;
 
 pub(super) type EGraph<'p, 'a, 't> = egg::EGraph<Term, Kernels<'p, 'a, 't>>;
 
@@ -86,12 +88,9 @@ pub(super) fn build<'p, 'a, 't>(
 /// Adds a fused kernel to the native class of what it stores, and returns that class.
 pub(super) fn add_kernel(egraph: &mut EGraph, quote: Quote) -> Class {
     let kernels = &mut egraph.analysis;
-    let mut reads = kernels.pricer.buffers(&quote.job);
-    let (value, order) = reads.pop().expect("a kernel stores something");
-    if let Job::Fused(group, _) = &quote.job {
-        reads.extend(group.overwrites(kernels.pricer.flow.graph).map(|table| (table, Order::Written)));
-    }
-    let children = reads.into_iter().map(|(value, order)| kernels.class_of(value, order)).collect();
+    let (reads, writes) = Pick::Kernel(quote.clone()).slots(kernels.pricer);
+    let Slot { value, order } = writes[0];
+    let children = reads.into_iter().map(|slot| kernels.class_of(slot.value, slot.order)).collect();
     let term = Term::Kernel(kernels.quotes.len(), children);
     kernels.quotes.push(quote);
     let added = egraph.add(term);

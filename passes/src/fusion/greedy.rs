@@ -1,6 +1,6 @@
 //! Priority fusion, after XLA's: repeatedly fuse the producer that saves the most time into all its readers.
 //!
-//! It is the `greedy` baseline, and it seeds saturation.
+//! It is the greedy baselines' first step, and it seeds saturation.
 
 use std::collections::{BTreeSet, BinaryHeap};
 use std::rc::Rc;
@@ -22,7 +22,8 @@ pub(super) fn unfused(flow: &Dataflow) -> Seeds {
     flow.graph.ids().map(|id| (flow.origin(id) == Origin::Kernel).then(|| Rc::new(Group::single(flow, id)))).collect()
 }
 
-pub(super) fn fuse(pricer: &mut Pricer) -> Seeds {
+/// With `one_product`, no kernel gets a second.
+pub(super) fn fuse(pricer: &mut Pricer, one_product: bool) -> Seeds {
     let (flow, graph) = (pricer.flow, pricer.flow.graph);
     let mut fuser = Fuser {
         groups: unfused(flow),
@@ -30,6 +31,7 @@ pub(super) fn fuse(pricer: &mut Pricer) -> Seeds {
         stays: vec![false; graph.len()],
         queue: BinaryHeap::new(),
         pricer,
+        one_product,
     };
     graph.outputs().iter().for_each(|output| fuser.stays[output.value.index()] = true);
     for id in graph.ids().filter(|&id| flow.origin(id) != Origin::Nowhere) {
@@ -54,6 +56,7 @@ pub(super) fn fuse(pricer: &mut Pricer) -> Seeds {
 
 struct Fuser<'p, 'a, 't> {
     pricer: &'p mut Pricer<'a, 't>,
+    one_product: bool,
     groups: Seeds,
     /// By value, the roots of the live groups that read it.
     readers: Vec<BTreeSet<Id>>,
@@ -95,7 +98,7 @@ impl Fuser<'_, '_, '_> {
         let own = self.group(producer);
         let absorb = |&reader: &Id| {
             let merged = self.group(reader).absorbing(&own, flow)?;
-            (merged.products <= 1).then(|| Rc::new(merged))
+            (merged.products <= 1 || !self.one_product).then(|| Rc::new(merged))
         };
         let merged: Vec<_> = self.readers[producer.index()].iter().map(absorb).collect::<Option<_>>()?;
         let mut saving = if self.stays[producer.index()] { 0 } else { self.score(own) };
@@ -139,7 +142,7 @@ impl Fuser<'_, '_, '_> {
                 self.groups[id.index()] = Some(Rc::new(Group::single(flow, id)));
             }
             let group = self.group(id);
-            let needed = group.inputs().iter().copied().chain(group.overwrites(flow.graph));
+            let needed = group.inputs().iter().copied().chain(group.tables(flow.graph).flatten());
             needed.for_each(|value| self.stays[value.index()] = true);
         }
         self.groups

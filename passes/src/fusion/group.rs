@@ -13,10 +13,17 @@ const MAX_OPS: usize = 192;
 /// The most buffers that a group made by merging reads.
 const MAX_INPUTS: usize = 32;
 
-/// Invariant: every op is needed by the last, which is the root.
+/// The most results of a group.
+const MAX_ROOTS: usize = 8;
+
+/// The most products of a group. Three make an inverted residual block, or the projections before an attention.
+const MAX_PRODUCTS: usize = 3;
+
+/// Invariant: every op is a root or is needed by one, so the last is a root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Group {
     ops: Vec<Id>,
+    roots: Roots,
     inputs: Vec<Id>,
     /// By input, how many of its readers are here.
     readers: SmallVec<[u32; 8]>,
@@ -25,10 +32,12 @@ pub(super) struct Group {
     pub folds: usize,
 }
 
+pub(super) type Roots = SmallVec<[Id; 2]>;
+
 impl Group {
     /// One op alone.
     pub fn single(flow: &Dataflow, op: Id) -> Self {
-        Self::new(flow, flow.cone(op))
+        Self::new(flow, flow.cone(op), smallvec![op])
     }
 
     /// In order of id.
@@ -41,22 +50,34 @@ impl Group {
         &self.inputs
     }
 
+    /// In order of id.
+    pub fn roots(&self) -> &[Id] {
+        &self.roots
+    }
+
+    /// The last root. In the e-graph there is no other.
     pub fn root(&self) -> Id {
         *self.ops.last().expect("a group has a root")
     }
 
-    /// The table that the root overwrites, if it does.
-    pub fn overwrites(&self, graph: &Graph) -> Option<Id> {
-        let root = &graph[self.root()];
-        root.op.writes_in_place().then(|| root.operands[0])
+    /// By root, the table that it overwrites.
+    pub fn tables(&self, graph: &Graph) -> impl Iterator<Item = Option<Id>> {
+        self.roots.iter().map(|&root| graph[root].op.writes_in_place().then(|| graph[root].operands[0]))
     }
 
     /// The group that also computes one of this one's inputs, as `producer` does.
     pub fn absorbing(&self, producer: &Self, flow: &Dataflow) -> Option<Self> {
-        let ops = self.ops.iter().merge(&producer.ops).dedup().copied().collect_vec();
+        self.beside(producer, self.roots.clone(), flow)
+    }
+
+    /// The group that does the work of both and stores `roots`, if that is within the limits.
+    pub fn beside(&self, other: &Self, roots: Roots, flow: &Dataflow) -> Option<Self> {
+        let mut ops = Vec::with_capacity(self.ops.len() + other.ops.len());
+        ops.extend(self.ops.iter().merge(&other.ops).dedup());
         let computes_a_table = ops.iter().any(|&op| flow.table(op).is_some_and(|table| ops.contains(&table)));
-        let merged = (ops.len() <= MAX_OPS && !computes_a_table).then(|| Self::new(flow, ops));
-        merged.filter(|merged| merged.inputs.len() <= MAX_INPUTS)
+        let is_allowed = ops.len() <= MAX_OPS && roots.len() <= MAX_ROOTS && !computes_a_table;
+        let merged = is_allowed.then(|| Self::new(flow, ops, roots));
+        merged.filter(|merged| merged.inputs.len() <= MAX_INPUTS && merged.products <= MAX_PRODUCTS)
     }
 
     /// The fraction of a value's readers that are in the group. A table that it overwrites has no other.
@@ -84,14 +105,14 @@ impl Group {
                 self.ops.binary_search(operand).into_iter().for_each(|operand| is_needed[operand] = true);
             }
         }
-        Self::new(flow, self.ops.iter().zip(is_needed).filter_map(|(&op, needed)| needed.then_some(op)).collect())
+        let ops = self.ops.iter().zip(is_needed).filter_map(|(&op, needed)| needed.then_some(op));
+        Self::new(flow, ops.collect(), smallvec![root])
     }
 
-    fn new(flow: &Dataflow, ops: Vec<Id>) -> Self {
+    fn new(flow: &Dataflow, ops: Vec<Id>, roots: Roots) -> Self {
         let inputs = Kernel::inputs(flow.graph, &ops);
-        let mut group = Self { readers: smallvec![0; inputs.len()], inputs, ops, products: 0, folds: 0 };
-        let root = group.root();
-        for &op in group.ops.iter().filter(|&&op| op == root || !flow.is_inlined(op)) {
+        let mut group = Self { readers: smallvec![0; inputs.len()], inputs, ops, roots, products: 0, folds: 0 };
+        for &op in group.ops.iter().filter(|&&op| !flow.is_inlined(op) || group.roots.contains(&op)) {
             group.products += usize::from(is_product(&flow.graph[op].op));
             group.folds += usize::from(is_fold(&flow.graph[op].op));
             for read in flow.reads(op) {

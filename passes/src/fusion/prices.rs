@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use fusewright_graph::{DType, Graph, Id, Observer, Op, Reducer, Role, Source, TensorType};
+use fusewright_graph::{DType, Graph, Id, Observer, Op, Role, Source, TensorType};
 use fusewright_kernel::{Body, Bound, Cost, Demand, Kernel, Launch, Layout, Numerics, Request, Target};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -18,6 +18,7 @@ use super::group::Group;
 use super::layouts::{Layouts, Order, Reading, Variant};
 use crate::Options;
 use crate::extract::{REFUSED, Score};
+use crate::schedule::Slot;
 
 /// The prices found so far in one compilation.
 pub(crate) struct PriceList<'t> {
@@ -46,6 +47,8 @@ type Searched = Result<Arc<Scheduled>, String>;
 #[derive(Clone, Debug)]
 pub(super) enum Job {
     Fused(Rc<Group>, Variant),
+    /// A group of several roots, with the layout of each buffer.
+    Merged(Rc<Group>, Vec<Order>),
     /// A copy of a value into this layout from its other one.
     Relayout(Id, Order),
 }
@@ -81,7 +84,7 @@ pub(super) struct Pricer<'a, 't> {
 impl Job {
     pub fn group(&self) -> Option<&Rc<Group>> {
         match self {
-            Self::Fused(group, _) => Some(group),
+            Self::Fused(group, _) | Self::Merged(group, _) => Some(group),
             Self::Relayout(..) => None,
         }
     }
@@ -139,7 +142,8 @@ fn score_of(searched: &Searched) -> Score {
 }
 
 impl<'a, 't> Pricer<'a, 't> {
-    pub fn new(flow: &'a Dataflow, layouts: &'a Layouts, list: &'a mut PriceList<'t>) -> Self {
+    /// With `online`, a kernel may use online reductions where the numerics allow.
+    pub fn new(flow: &'a Dataflow, layouts: &'a Layouts, list: &'a mut PriceList<'t>, online: bool) -> Self {
         let graph = flow.graph;
         let (mut ops, mut buffers) = (vec![0; graph.len()], vec![[0; 2]; graph.len()]);
         for id in graph.ids() {
@@ -153,12 +157,7 @@ impl<'a, 't> Pricer<'a, 't> {
                 buffers[id.index()][order as usize] = list.buffers.insert_full(buffer).0 as u32;
             }
         }
-        Self { flow, layouts, list, ops, buffers, online: false }
-    }
-
-    /// From now on, a kernel may use online reductions where the numerics allow.
-    pub fn allow_online(&mut self) {
-        self.online = self.list.request.numerics == Numerics::Relaxed;
+        Self { online: online && list.request.numerics == Numerics::Relaxed, flow, layouts, list, ops, buffers }
     }
 
     /// Enters a job in the list, with an estimate. Only a product alone is searched at once.
@@ -169,7 +168,7 @@ impl<'a, 't> Pricer<'a, 't> {
         }
         let mut demand = Demand::default();
         match &job {
-            Job::Fused(group, _) => demand = demand::of_group(self.flow, group),
+            Job::Fused(group, _) | Job::Merged(group, _) => demand = demand::of_group(self.flow, group),
             Job::Relayout(value, _) => demand.bytes = 2.0 * self.flow.bytes(*value),
         }
         let (roofline, parts) = (self.list.score(&self.roofline(&demand)), self.parts(&job));
@@ -207,6 +206,11 @@ impl<'a, 't> Pricer<'a, 't> {
         self.list.known(quote.entry)
     }
 
+    /// The roofline's score, which no schedule beats.
+    pub fn least(&self, quote: &Quote) -> Score {
+        self.list.prices[quote.entry].roofline
+    }
+
     pub fn exact(&mut self, quote: &Quote) -> Score {
         score_of(self.schedule(quote))
     }
@@ -234,20 +238,26 @@ impl<'a, 't> Pricer<'a, 't> {
         self.list.target.name()
     }
 
-    /// The values that a job reads, then the one that it stores, each with its layout.
-    pub fn buffers(&self, job: &Job) -> Vec<(Id, Order)> {
-        match *job {
-            Job::Fused(ref group, Variant { reads, stores }) => {
-                let inputs = group.inputs().iter().map(|&input| (input, self.layouts.read_order(input, reads)));
-                inputs.chain([(group.root(), stores)]).collect()
+    /// The values that a job reads, then those that it stores, each in its layout.
+    pub fn buffers(&self, job: &Job) -> Vec<Slot> {
+        let slot = |(&value, order)| Slot { value, order };
+        match job {
+            Job::Fused(group, Variant { reads, stores }) => {
+                let inputs = group.inputs().iter().map(|input| (input, self.layouts.read_order(*input, *reads)));
+                inputs.chain([(&group.roots()[0], *stores)]).map(slot).collect()
             }
-            Job::Relayout(value, Order::Written) => vec![(value, Order::Preferred), (value, Order::Written)],
-            Job::Relayout(value, Order::Preferred) => vec![(value, Order::Written), (value, Order::Preferred)],
+            Job::Merged(group, orders) => {
+                group.inputs().iter().chain(group.roots()).zip(orders.iter().copied()).map(slot).collect()
+            }
+            Job::Relayout(value, order) => {
+                let other = if *order == Order::Written { Order::Preferred } else { Order::Written };
+                [(value, other), (value, *order)].map(slot).into()
+            }
         }
     }
 
     fn is_core(&self, job: &Job) -> bool {
-        job.group().is_some_and(|group| is_product(&self.flow.graph[group.root()].op))
+        matches!(job, Job::Fused(group, _) if is_product(&self.flow.graph[group.root()].op))
     }
 
     /// See [`Price`].
@@ -269,9 +279,10 @@ impl<'a, 't> Pricer<'a, 't> {
         let buffers = self.buffers(job);
         let mut signature = Vec::with_capacity(64);
         signature.push(buffers.len() as u32);
-        signature.extend(buffers.iter().map(|&(value, order)| self.buffers[value.index()][order as usize]));
-        if let Job::Fused(group, _) = job {
-            signature.push(self.may_go_online(group).into());
+        signature.extend(buffers.iter().map(|slot| self.buffers[slot.value.index()][slot.order as usize]));
+        if let Some(group) = job.group() {
+            signature.extend([self.may_go_online(group).into(), group.roots().len() as u32]);
+            signature.extend(group.roots().iter().map(|root| group.ops().partition_point(|op| op < root) as u32));
             for &op in group.ops() {
                 let operands = &self.flow.graph[op].operands;
                 signature.extend([self.ops[op.index()], operands.len() as u32]);
@@ -285,15 +296,14 @@ impl<'a, 't> Pricer<'a, 't> {
     }
 
     fn may_go_online(&self, group: &Group) -> bool {
-        let is_maximum = |&op: &Id| matches!(self.flow.graph[op].op, Op::Reduce { reducer: Reducer::Max, .. });
-        self.online && group.folds > 1 && group.ops().iter().any(is_maximum)
+        self.online && group.folds > group.products.max(1)
     }
 
     /// The bodies that compute a job: an online one if there is such, and the plain one unless that needs more passes.
     fn forms(&self, job: &Job) -> Result<Vec<Body>, String> {
         let (kernel, online) = match job {
-            Job::Fused(group, _) => {
-                (Kernel::build(self.flow.graph, group.ops(), &[group.root()]), self.may_go_online(group))
+            Job::Fused(group, _) | Job::Merged(group, _) => {
+                (Kernel::build(self.flow.graph, group.ops(), group.roots()), self.may_go_online(group))
             }
             Job::Relayout(value, _) => {
                 let (graph, copy) = copy_of(&self.flow.graph[*value].ty);
@@ -301,8 +311,8 @@ impl<'a, 't> Pricer<'a, 't> {
             }
         };
         let (buffers, storage) = (self.buffers(job), self.flow.storage);
-        let layouts = buffers.iter().map(|&(value, order)| self.layouts.layout(value, order));
-        let stored = buffers.iter().map(|&(value, _)| storage.dtype(value));
+        let layouts = buffers.iter().map(|slot| self.layouts.layout(slot.value, slot.order));
+        let stored = buffers.iter().map(|slot| storage.dtype(slot.value));
         let body = kernel.map_err(|error| error.to_string())?.body.with_layouts(layouts);
         let is_retyped = storage.floats.is_some() || !stored.clone().eq(body.buffers().iter().map(|it| it.ty.dtype));
         let online = online.then(|| body.online()).flatten();

@@ -16,9 +16,6 @@ use crate::extract::REFUSED;
 /// The kernels kept for a value on their score alone.
 const BEAM: usize = 3;
 
-/// The most products in a kernel. Two make a gated MLP or an attention.
-const MAX_PRODUCTS: usize = 2;
-
 /// `kernel(ops, .., x, ..)` where `x = kernel(more, ..)` becomes `kernel(ops + more, ..)`.
 ///
 /// It saves a launch and a round trip through memory. It hurts when the producer is then computed again, for each of
@@ -35,7 +32,7 @@ pub(super) fn absorb_producer<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
             let readers = beam.iter().filter(|kept| kept.absorbable_below(bound, egraph).contains(&input));
             let pairs = readers.cartesian_product(&producers);
             let merged = pairs.filter_map(|(reader, producer)| reader.group.absorbing(producer, flow)).collect_vec();
-            for group in merged.into_iter().filter(|group| group.products <= MAX_PRODUCTS) {
+            for group in merged {
                 if !beam.iter().any(|kept| *kept.group == group) {
                     beam.push(Candidate::new(egraph, Rc::new(group)));
                 }

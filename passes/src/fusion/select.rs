@@ -1,32 +1,41 @@
-//! Hands the e-graph to the extractor, and turns its choice into steps.
+//! Hands the e-graph to an extractor.
+
+use std::collections::BTreeMap;
 
 use egg::{Id as Class, Language};
-use fusewright_graph::{Id, Op};
+use fusewright_graph::Id;
 use rustc_hash::FxHashMap;
 
-use super::dataflow::Origin;
-use super::demand;
 use super::egraph::{EGraph, Kernels, Term};
 use super::greedy::Seeds;
 use super::layouts::Order;
-use super::prices::{Job, Quote};
-use crate::CompileError;
-use crate::extract::{Choices, Habits, Prices, Score, extract};
-use crate::schedule::{Action, Slot, Step};
+use super::pick::Pick;
+use super::prices::Quote;
+use crate::extract::{Choices, Habits, Prices, Score, Unproven, exact, extract};
 
-pub(super) struct Selection {
-    pub steps: Vec<Step>,
-    pub score: Score,
-}
-
-pub(super) fn select(mut egraph: EGraph, seeds: &Seeds) -> Result<Selection, CompileError> {
+/// The steps that the e-graph's outputs need, in order. If the choice was to be exact and may not be, also why.
+pub(super) fn select(mut egraph: EGraph, seeds: &Seeds, is_exact: bool) -> (Vec<Pick>, Option<Unproven>) {
     egraph.analysis.pricer.observer().begin("extracting");
     let (choices, terms) = flatten(&egraph, seeds);
+    let covers = is_exact.then(|| covers(&terms, &egraph.analysis));
     let mut costs = Costs { terms: &terms, kernels: &mut egraph.analysis };
-    let chosen = extract(&choices, &mut costs);
-    let score = chosen.iter().map(|&node| costs.exact(node)).sum();
-    let steps = chosen.into_iter().filter_map(|node| step(&terms[node], costs.kernels).transpose());
-    Ok(Selection { steps: steps.collect::<Result<_, _>>()?, score })
+    let mut chosen = extract(&choices, &mut costs);
+    let unproven = covers.and_then(|covers| exact(&choices, &covers, &mut chosen, &mut costs).err());
+    let pick = |node: usize| match terms[node] {
+        Term::Step(op, _) => Some(Pick::Other(op)),
+        ref term => egraph.analysis.quote_of(term).cloned().map(Pick::Kernel),
+    };
+    (chosen.into_iter().filter_map(pick).collect(), unproven)
+}
+
+/// For each op that a kernel must compute, the nodes that do.
+fn covers(terms: &[Term], kernels: &Kernels) -> Vec<Vec<usize>> {
+    let mut covers: BTreeMap<Id, Vec<usize>> = BTreeMap::new();
+    for (node, term) in terms.iter().enumerate() {
+        let ops = kernels.quote_of(term).and_then(|quote| quote.job.group()).into_iter().flat_map(|group| group.ops());
+        ops.filter(|&&op| !kernels.pricer.flow.is_inlined(op)).for_each(|&op| covers.entry(op).or_default().push(node));
+    }
+    covers.into_values().collect()
 }
 
 /// The e-graph's classes in topological order, and the term behind each of their nodes.
@@ -49,7 +58,7 @@ fn flatten(egraph: &EGraph, seeds: &Seeds) -> (Choices, Vec<Term>) {
                 let children = term.children().iter().map(|child| places[child]);
                 let is_seed = group.is_none() || group == seeds[value.index()].as_ref();
                 let stays_as_written = kernels.quote_of(term).is_none_or(|quote| {
-                    kernels.pricer.buffers(&quote.job).iter().all(|&(_, order)| order == Order::Written)
+                    kernels.pricer.buffers(&quote.job).iter().all(|slot| slot.order == Order::Written)
                 });
                 let habits = Habits::from(is_seed) | Habits::from(stays_as_written) << 1;
                 choices.add_node(children.map(|(place, read)| (place, share(read))), habits);
@@ -60,46 +69,6 @@ fn flatten(egraph: &EGraph, seeds: &Seeds) -> (Choices, Vec<Term>) {
     let outputs = flow.graph.outputs().iter().map(|output| kernels.class_of(output.value, Order::Written));
     choices.roots = outputs.map(|class| places[&egraph.find(class)].0).collect();
     (choices, terms)
-}
-
-fn step(term: &Term, kernels: &mut Kernels) -> Result<Option<Step>, CompileError> {
-    let flow = kernels.pricer.flow;
-    let graph = flow.graph;
-    if let Some(quote) = kernels.quote_of(term).cloned() {
-        return kernel_step(&quote, kernels).map(Some);
-    }
-    let &Term::Step(op, _) = term else { return Ok(None) };
-    let action = match graph[op].op {
-        _ if flow.origin(op) == Origin::Alias => Action::Alias,
-        Op::Loop { .. } | Op::Conditional(_) => Action::Control,
-        _ => Action::Routine(kernels.pricer.roofline(&demand::of_routine(flow, op))),
-    };
-    let reads = graph[op].operands.iter().map(|&operand| Slot::written(operand)).collect();
-    let writes = [op].iter().chain(flow.further_results(op)).copied().map(Slot::written).collect();
-    Ok(Some(Step { action, reads, writes }))
-}
-
-fn kernel_step(quote: &Quote, kernels: &mut Kernels) -> Result<Step, CompileError> {
-    let pricer = &mut *kernels.pricer;
-    let graph = pricer.flow.graph;
-    let mut reads: Vec<_> =
-        pricer.buffers(&quote.job).into_iter().map(|(value, order)| Slot { value, order }).collect();
-    let writes = reads.split_off(reads.len() - 1);
-    let scheduled = pricer.schedule(quote).clone().map_err(|reason| CompileError::Unschedulable {
-        target: pricer.target_name().to_owned(),
-        op: graph[writes[0].value].op.name().to_owned(),
-        reason,
-        place: graph.source(writes[0].value).clone(),
-    })?;
-    let (ops, table) = match &quote.job {
-        Job::Fused(group, _) => {
-            let own = group.ops().iter().copied().filter(|&op| op == group.root() || !pricer.flow.is_free(op));
-            (own.collect(), group.overwrites(graph))
-        }
-        Job::Relayout(..) => (Vec::new(), None),
-    };
-    reads.extend(table.map(Slot::written));
-    Ok(Step { action: Action::Kernel { scheduled, ops, tables: vec![table.map(Slot::written)] }, reads, writes })
 }
 
 struct Costs<'k, 'p, 'a, 't> {

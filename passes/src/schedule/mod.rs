@@ -55,6 +55,11 @@ impl Schedule {
         }
     }
 
+    pub(crate) fn warning_of(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
+        self.warnings.splice(..0, warnings);
+        self
+    }
+
     /// Every kernel in order. One in a loop is listed once, with its trips in its count.
     pub fn kernels(&self) -> &[KernelRun] {
         &self.kernels

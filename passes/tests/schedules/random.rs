@@ -15,14 +15,18 @@ fn schedules_compute_and_move_what_they_report_and_saturation_never_loses() {
         let graph = random_program(seed, 50);
         let family = seed as usize % FAMILIES.len();
         let chip = shrunken(FAMILIES[family], ONCHIP_BYTES[family]);
-        let [none, greedy, saturate] = [Fusion::None, Fusion::Greedy, Fusion::Saturate].map(|fusion| {
+        let modes = [Fusion::None, Fusion::Greedy, Fusion::GreedyAll, Fusion::Saturate];
+        let [none, greedy, greedy_all, saturate] = modes.map(|fusion| {
             let (schedule, context) = (scheduled(&graph, &chip, fusion), format!("seed {seed}, {fusion}"));
             tiles += assert_runs_as_reported(&graph, &schedule, &context);
             kernels += schedule.kernels().len() as u64;
             assert!(schedule.kernels().iter().all(|it| it.cost.onchip_bytes <= ONCHIP_BYTES[family]), "{context}");
             schedule.latency().0
         });
-        assert!(saturate <= greedy.min(none) * (1.0 + 1e-9), "seed {seed}: {saturate} s against {greedy} and {none}");
+        assert!(
+            saturate <= greedy_all.min(greedy).min(none) * (1.0 + 1e-9),
+            "seed {seed}: {saturate} s against {greedy} and {none}"
+        );
         wins += usize::from(saturate < greedy);
     }
     assert!(2 * tiles > 3 * kernels && wins > 10, "too easy: {tiles} tiles in {kernels} kernels, and {wins} wins");

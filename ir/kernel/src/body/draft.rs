@@ -89,7 +89,7 @@ impl Draft {
         self.map(ScalarOp::Binary(op), &[lhs, rhs])
     }
 
-    /// A conversion, which vanishes if the value turns out to have the type.
+    /// A conversion, which vanishes if the value turns out to have the type, or to have been widened from it.
     pub fn convert(&mut self, value: Value, dtype: DType) -> Value {
         self.map(ScalarOp::Convert(dtype), &[value])
     }
@@ -139,6 +139,12 @@ impl Interner {
     fn add(&mut self, node: Node, operands: SmallVec<[Value; 3]>) -> Value {
         if matches!(node, Node::Map(ScalarOp::Convert(to), _) if to == self.body.facts(operands[0]).dtype) {
             return operands[0];
+        }
+        if let Node::Map(ScalarOp::Convert(to), _) = node
+            && let Node::Map(ScalarOp::Convert(DType::F32 | DType::F64), origin) = self.body.node(operands[0])
+            && (self.body.facts(origin[0]).dtype, to.is_float() && to.bits() < 32) == (to, true)
+        {
+            return origin[0];
         }
         *self.known.entry(node).or_insert_with_key(|node| {
             self.body.facts.push(facts(&self.body, node, operands));

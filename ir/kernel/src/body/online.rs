@@ -1,35 +1,50 @@
-//! Lets a sum share the loop of the maximum that it subtracts.
+//! Lets a sum share the loop of an earlier fold that its term waits for.
 //!
-//! Before: `m = max_k x`, then `sum_k exp(x - m) * g(k) * h`, in a second pass over `k`.
-//! After: `h * sum_k exp(x - r) * g(k)`, where `r` is the maximum so far and the sum is rescaled as it grows.
+//! Before: `m = fold_k ...`, then in a second pass `sum_k g(k) * h(m)`.
+//! After: `h(m) * sum_k g(k)`, in one pass with the fold. So a norm's scale moves past the product that follows it.
 //!
-//! A factor `h` that waits for another fold over `k`, as a softmax's divisor does, moves after the loop. So the two
-//! products of an attention come to share one. Roundings move, so this needs relaxed numerics; where the row is one
-//! tile anyway it only adds arithmetic.
+//! An exponential factors too, as `exp(a(k) + b(m)) = exp(a(k) - r) * exp(r + b(m))`. For `r` the sum takes the maximum
+//! of `a` so far, and is rescaled as that grows, so no term overflows. If `b` is minus that same maximum, the second
+//! factor is 1. Flash attention is what these two steps make of a softmax between two products.
+//!
+//! A term that is no product of such factors, as `relu(x - m)` is not, stays as it is. Roundings move, so this needs
+//! relaxed numerics.
 
-use fusewright_graph::{BinaryOp, DType, Reducer, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, CompareOp, DType, Reducer, Scalar, ScalarOp, UnaryOp};
 
 use super::{Body, Draft, Fold, Node, Term, Value};
 use crate::AxisSet;
 
+/// Bounds the steps taken for one term, which follow a DAG as a tree.
+const STEPS: usize = 64;
+
 impl Body {
     /// The body with every sum that can be made online so, if there is one.
     pub fn online(&self) -> Option<Self> {
-        let mut draft = None;
+        let (mut draft, mut is_changed) = (None, false);
         for (value, fold) in self.folds().filter(|(_, fold)| fold.reducer() == Reducer::Sum && fold.dtype.is_float()) {
-            if self.folds().any(|(_, other)| other.axes == fold.axes && other.reducer() == Reducer::Max) {
+            if self.folds().any(|(other, earlier)| other.0 < value.0 && earlier.axes == fold.axes) {
                 let draft = draft.get_or_insert_with(|| Draft::of(self));
                 if let Some(online) = Factoriser::new(self, fold, draft).rewrite(fold) {
                     draft.define(value, online);
+                    is_changed = true;
                 }
             }
         }
-        draft.map(Draft::finish).filter(|body| body != self)
+        draft.filter(|_| is_changed).map(Draft::finish)
     }
 
     /// Whether any fold is a maximum. In an online body none is left if only sums needed it.
     pub fn has_maximum(&self) -> bool {
         self.folds().any(|(_, fold)| fold.reducer() == Reducer::Max)
+    }
+
+    /// What a value is a conversion of, between floats.
+    fn unconverted(&self, value: Value) -> Value {
+        match self.node(value) {
+            Node::Map(ScalarOp::Convert(_), x) if self.facts(x[0]).dtype.is_float() => self.unconverted(x[0]),
+            _ => value,
+        }
     }
 }
 
@@ -43,24 +58,25 @@ struct Factoriser<'a> {
     /// The accumulator's type. What stays in the loop is no longer normalised, so it is computed in this.
     wide: DType,
     running: Option<Value>,
-    /// Whether the exponential, which is at most 1, is multiplied by anything in the loop.
-    is_scaled: bool,
-    after: Vec<(BinaryOp, Value)>,
+    /// The factors that stay: the type of each, or none for an exponential, which is at most 1.
+    kept: Vec<Option<DType>>,
+    after: Vec<After>,
+    steps: usize,
+}
+
+/// A step from the finished sum towards the result.
+#[derive(Clone, Copy)]
+enum After {
+    Apply(BinaryOp, Value),
+    /// Zero where the condition has this truth, even in place of a NaN.
+    Clear(Value, bool),
 }
 
 impl<'a> Factoriser<'a> {
     fn new(body: &'a Body, fold: &Fold, draft: &'a mut Draft) -> Self {
         let waits = body.downstream_of(|node| matches!(node, Node::Fold(other) if other.axes.meets(fold.axes)));
-        Self {
-            body,
-            draft,
-            axes: fold.axes,
-            waits,
-            wide: fold.dtype,
-            running: None,
-            is_scaled: false,
-            after: Vec::new(),
-        }
+        let (kept, after) = Default::default();
+        Self { body, draft, axes: fold.axes, waits, wide: fold.dtype, running: None, kept, after, steps: STEPS }
     }
 
     fn rewrite(mut self, fold: &Fold) -> Option<Value> {
@@ -69,10 +85,18 @@ impl<'a> Factoriser<'a> {
             Term::Reduce(_, value) => *value = self.inside(*value)?,
             Term::Product { operands, .. } => *operands = [self.operand(operands[0])?, self.operand(operands[1])?],
         }
-        let sum = self.draft.push(Node::Fold(Fold { term, rescaled_by: Some(self.running?), ..fold.clone() }));
-        Some(self.after.iter().fold(sum, |sum, &(op, factor)| {
-            let factor = self.draft.convert(factor, fold.dtype);
-            self.draft.binary(op, sum, factor)
+        if self.running.is_none() && self.after.is_empty() {
+            return None;
+        }
+        let sum = self.draft.push(Node::Fold(Fold { term, rescaled_by: self.running, ..fold.clone() }));
+        let zero = self.draft.push(Node::Constant(self.wide, Scalar::ZERO));
+        Some(self.after.iter().fold(sum, |sum, &step| match step {
+            After::Apply(op, factor) => {
+                let factor = self.draft.convert(factor, self.wide);
+                self.draft.binary(op, sum, factor)
+            }
+            After::Clear(condition, true) => self.draft.map(ScalarOp::Select, &[condition, zero, sum]),
+            After::Clear(condition, false) => self.draft.map(ScalarOp::Select, &[condition, sum, zero]),
         }))
     }
 
@@ -81,47 +105,127 @@ impl<'a> Factoriser<'a> {
         if !self.waits[value.0] {
             return Some(value);
         }
+        self.kept.clear();
         let (kept, dtype) = (self.inside(value)?, self.body.facts(value).dtype);
-        (!self.is_scaled || dtype == DType::BF16 || dtype.bits() >= 32).then(|| self.draft.convert(kept, dtype))
+        let is_in_range = matches!(self.kept[..], [only] if only.is_none_or(|own| own == dtype));
+        (is_in_range || dtype == DType::BF16 || dtype.bits() >= 32).then(|| self.draft.convert(kept, dtype))
     }
 
     /// The part of `value` that stays in the loop, in the wide type.
     fn inside(&mut self, value: Value) -> Option<Value> {
+        use {BinaryOp as B, ScalarOp as S};
         if !self.waits[value.0] {
+            self.kept.push(Some(self.body.facts(self.body.unconverted(value)).dtype));
             return Some(self.draft.convert(value, self.wide));
         }
-        let Node::Map(op, operands) = self.body.node(value) else { return None };
-        let dtype = self.body.facts(operands[0]).dtype;
-        match (*op, &operands[..]) {
-            // A detour through 8 bits is no mere rounding.
-            _ if !dtype.is_float() || dtype.bits() < 16 || dtype.bits() > self.wide.bits() => None,
-            (ScalarOp::Binary(op @ (BinaryOp::Mul | BinaryOp::Div)), &[kept, factor]) if self.moves(factor) => {
-                self.after.push((op, factor));
-                self.inside(kept)
+        match self.arithmetic(value)? {
+            (S::Binary(op @ (B::Mul | B::Div)), &[kept, factor]) if self.moves(factor) => {
+                self.then(kept, After::Apply(op, factor))
             }
-            (ScalarOp::Binary(BinaryOp::Mul), &[factor, kept]) if self.moves(factor) => {
-                self.after.push((BinaryOp::Mul, factor));
-                self.inside(kept)
-            }
-            (ScalarOp::Binary(op), &[lhs, rhs]) if op == BinaryOp::Mul || op == BinaryOp::Div && !self.waits[rhs.0] => {
+            (S::Binary(B::Mul), &[factor, kept]) if self.moves(factor) => self.then(kept, After::Apply(B::Mul, factor)),
+            (S::Binary(op), &[lhs, rhs]) if op == B::Mul || op == B::Div && !self.waits[rhs.0] => {
                 let (lhs, rhs) = (self.inside(lhs)?, self.inside(rhs)?);
-                self.is_scaled = true;
                 Some(self.draft.binary(op, lhs, rhs))
             }
-            (ScalarOp::Convert(_), &[operand]) => self.inside(operand),
-            (ScalarOp::Unary(UnaryOp::Exp), &[exponent]) if self.running.is_none() => {
-                let logit = self.shifted_by_own_maximum(exponent)?;
-                let running = *self.running.insert(self.draft.push(Node::RunningMax(self.axes, logit)));
-                let shifted = self.draft.binary(BinaryOp::Sub, logit, running);
-                let weight = self.draft.map(*op, &[shifted]);
-                Some(self.draft.convert(weight, self.wide))
+            (S::Convert(_), &[operand]) => self.inside(operand),
+            (S::Select, &[condition, zero, kept]) if self.is_zero(zero) => {
+                let condition = self.for_whole_rows(condition)?;
+                self.then(kept, After::Clear(condition, true))
             }
+            (S::Select, &[condition, kept, zero]) if self.is_zero(zero) => {
+                let condition = self.for_whole_rows(condition)?;
+                self.then(kept, After::Clear(condition, false))
+            }
+            (S::Unary(UnaryOp::Exp), &[exponent]) if self.running.is_none() => self.exponential(exponent),
             _ => None,
         }
     }
 
+    fn then(&mut self, kept: Value, step: After) -> Option<Value> {
+        let kept = self.inside(kept)?;
+        self.after.push(step);
+        Some(kept)
+    }
+
+    fn exponential(&mut self, exponent: Value) -> Option<Value> {
+        let logit = self.shifted_by_own_maximum(exponent).or_else(|| {
+            let [logit, shift] = self.summands(exponent)?;
+            let maximum = Fold::new(self.axes, Term::Reduce(Reducer::Max, logit?), self.wide);
+            let maximum = self.draft.push(Node::Fold(maximum));
+            let lowest = self.draft.push(Node::Constant(self.wide, Scalar::float(f64::NEG_INFINITY)));
+            let is_masked = self.draft.map(ScalarOp::Compare(CompareOp::Eq), &[maximum, lowest]);
+            let rest = self.draft.binary(BinaryOp::Add, maximum, shift?);
+            let scale = self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[rest]);
+            self.after.extend([After::Clear(is_masked, true), After::Apply(BinaryOp::Mul, scale)]);
+            logit
+        })?;
+        let running = *self.running.insert(self.draft.push(Node::RunningMax(self.axes, logit)));
+        let shifted = self.draft.binary(BinaryOp::Sub, logit, running);
+        let weight = self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[shifted]);
+        self.kept.push(None);
+        Some(self.draft.convert(weight, self.wide))
+    }
+
+    /// `value` as a sum of what stays in the loop and what waits, in the wide type.
+    fn summands(&mut self, value: Value) -> Option<[Option<Value>; 2]> {
+        use {BinaryOp as B, ScalarOp as S};
+        if !self.waits[value.0] || self.moves(value) {
+            let whole = Some(self.draft.convert(value, self.wide));
+            return Some(if self.waits[value.0] { [None, whole] } else { [whole, None] });
+        }
+        let is_constant = |value| matches!(self.body.node(value), Node::Constant(..));
+        let (op, terms, scale) = match self.arithmetic(value)? {
+            (S::Convert(_), &[operand]) => return self.summands(operand),
+            (S::Binary(op @ (B::Add | B::Sub)), &[lhs, rhs]) => {
+                let (lhs, rhs) = (self.summands(lhs)?, self.summands(rhs)?);
+                return Some([0, 1].map(|part| match (lhs[part], rhs[part]) {
+                    (Some(lhs), Some(rhs)) => Some(self.draft.binary(op, lhs, rhs)),
+                    (None, Some(rhs)) if op == B::Sub => Some(self.draft.map(S::Unary(UnaryOp::Neg), &[rhs])),
+                    (lhs, rhs) => lhs.or(rhs),
+                }));
+            }
+            (S::Binary(op @ (B::Mul | B::Div)), &[terms, scale]) if is_constant(scale) => (op, terms, scale),
+            (S::Binary(B::Mul), &[scale, terms]) if is_constant(scale) => (B::Mul, terms, scale),
+            _ => return None,
+        };
+        let (terms, scale) = (self.summands(terms)?, self.draft.convert(scale, self.wide));
+        Some(terms.map(|term| Some(self.draft.binary(op, term?, scale))))
+    }
+
+    /// The operation and operands of a value that may be rearranged. A detour through 8 bits is no mere rounding.
+    fn arithmetic(&mut self, value: Value) -> Option<(ScalarOp, &'a [Value])> {
+        self.steps = self.steps.checked_sub(1)?;
+        let Node::Map(op, operands) = self.body.node(value) else { return None };
+        let dtype = self.body.facts(operands[operands.len() - 1]).dtype;
+        (dtype.is_float() && (16..=self.wide.bits()).contains(&dtype.bits())).then_some((*op, operands))
+    }
+
     fn moves(&self, factor: Value) -> bool {
         self.waits[factor.0] && !self.body.facts(factor).loops.meets(self.axes)
+    }
+
+    fn is_zero(&self, value: Value) -> bool {
+        matches!(self.body.node(value), Node::Constant(_, zero) if zero.as_float() == 0.0)
+    }
+
+    /// The same condition without the folded axes. An exponential's share of its sum is NaN just where the sum is.
+    fn for_whole_rows(&mut self, condition: Value) -> Option<Value> {
+        if self.moves(condition) {
+            return Some(condition);
+        }
+        let body = self.body;
+        let Node::Map(test @ ScalarOp::Compare(CompareOp::Ne | CompareOp::Eq), x) = body.node(condition) else {
+            return None;
+        };
+        let Node::Map(ScalarOp::Binary(BinaryOp::Div), share) = body.node(body.unconverted(x[0])) else { return None };
+        let (weight, total) = (body.unconverted(share[0]), body.unconverted(share[1]));
+        let Node::Map(ScalarOp::Unary(UnaryOp::Exp), exponent) = body.node(weight) else { return None };
+        let Node::Fold(Fold { axes, term: Term::Reduce(Reducer::Sum, term), .. }) = body.node(total) else {
+            return None;
+        };
+        let is_share = *axes == self.axes && body.unconverted(*term) == weight;
+        (x[0] == x[1] && is_share && self.shifted_by_own_maximum(exponent[0]).is_some())
+            .then(|| self.draft.map(*test, &[total, total]))
     }
 
     /// `x`, if `exponent` is `x - max_k x`.

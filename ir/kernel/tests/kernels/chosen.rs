@@ -62,17 +62,29 @@ fn shortcuts(expression: &str) -> (bool, bool) {
 
 #[test]
 fn only_a_term_that_factors_goes_online() {
-    assert!(shortcuts("exp(x - max(x, axis=1, keepdims=true)) @ v").0);
-    for refused in [
-        "relu(x - max(x, axis=1, keepdims=true)) @ v",
-        "exp(x - max(2 * x, axis=1, keepdims=true)) @ v",
-        "(exp(x - max(x, axis=1, keepdims=true)) + 1) @ v",
-        "square(exp(x - max(x, axis=1, keepdims=true))) @ v",
-        "exp(x - max(x, axis=0, keepdims=true)) @ v",
-        "(exp(x - max(x, axis=1, keepdims=true)) * x) as f16 @ v as f16",
-        "exp(x - max(x, axis=1, keepdims=true)) as f8 as f32 @ v",
+    let rowwise = |expression: &str| expression.replace("MAX", "max(x, axis=1, keepdims=true)");
+    for accepted in [
+        "exp(x - MAX) @ v",
+        "exp(2 * x - MAX) @ v",
+        "x / MAX @ v",
+        "where(MAX > 0, x, 0) @ v",
+        "(x * MAX) as bf16 @ v as bf16",
     ] {
-        assert!(!shortcuts(refused).0, "{refused}");
+        assert!(shortcuts(&rowwise(accepted)).0, "{accepted}");
+    }
+    for refused in [
+        "relu(x - MAX) @ v",
+        "exp(x * MAX) @ v",
+        "(exp(x - MAX) + 1) @ v",
+        "square(exp(x - MAX)) @ v",
+        "where(x > MAX / 2, x, 0) @ v",
+        "where(isnan(x / MAX), 0, x / MAX) @ v",
+        "exp(x - max(x, axis=0, keepdims=true)) @ v",
+        "(exp(x - MAX) * x) as f16 @ v as f16",
+        "(x / MAX) as f16 @ v as f16",
+        "exp(x - MAX) as f8 as f32 @ v",
+    ] {
+        assert!(!shortcuts(&rowwise(refused)).0, "{refused}");
     }
 }
 

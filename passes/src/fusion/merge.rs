@@ -1,0 +1,153 @@
+//! Merges chosen kernels into ones with several outputs.
+//!
+//! Two kernels merge if one reads what the other stores and something else needs that too, or if they read the same
+//! tensor. That saves a launch and a read, and hurts when the two want different tiles. The pair that promises most
+//! goes first, and merges only if the target's own schedule for it is better than the two apart.
+
+use std::collections::{BTreeSet, BinaryHeap};
+use std::rc::Rc;
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::pick::Pick;
+use super::prices::{Job, Pricer, Quote};
+use crate::extract::Score;
+use crate::schedule::Slot;
+
+/// A pair is searched only if, at best, it saves one part in this many of its cost.
+const WORTHWHILE: Score = 500;
+
+/// The readers of its results that a kernel is paired with.
+const NEAREST_READERS: usize = 3;
+
+/// The steps, still in an order in which they can run.
+pub(super) fn merge(picks: Vec<Pick>, pricer: &mut Pricer) -> Vec<Pick> {
+    let outputs = pricer.flow.graph.outputs().iter().map(|output| Slot::written(output.value)).collect();
+    let (writer, readers, queue) = Default::default();
+    let mut merger = Merger { pricer, steps: vec![None; picks.len()], writer, readers, outputs, queue };
+    picks.into_iter().enumerate().for_each(|(position, pick)| merger.insert(position, pick));
+    (0..merger.steps.len()).for_each(|position| merger.propose_around(position));
+    while let Some((_, pair)) = merger.queue.pop() {
+        let Some(Merged { quote, position, apart }) = merger.merged(pair) else { continue };
+        if merger.pricer.exact(&quote) < apart {
+            let replaced = pair.map(|position| merger.remove(position));
+            merger.insert(position, Pick::Kernel(quote));
+            replaced.into_iter().for_each(|step| merger.sweep(step.reads));
+            merger.propose_around(position);
+        }
+    }
+    merger.steps.into_iter().flatten().map(|step| step.pick).collect()
+}
+
+struct Merger<'p, 'a, 't> {
+    pricer: &'p mut Pricer<'a, 't>,
+    /// Invariant: a step comes after those whose results it reads.
+    steps: Vec<Option<Placed>>,
+    writer: FxHashMap<Slot, usize>,
+    readers: FxHashMap<Slot, BTreeSet<usize>>,
+    outputs: FxHashSet<Slot>,
+    /// Pairs of positions, in order, by the most that they could save.
+    queue: BinaryHeap<(Score, [usize; 2])>,
+}
+
+#[derive(Clone)]
+struct Placed {
+    pick: Pick,
+    reads: Vec<Slot>,
+    writes: Vec<Slot>,
+}
+
+struct Merged {
+    quote: Quote,
+    position: usize,
+    /// What the two cost as they are.
+    apart: Score,
+}
+
+impl Merger<'_, '_, '_> {
+    fn insert(&mut self, position: usize, pick: Pick) {
+        let (reads, writes) = pick.slots(self.pricer);
+        reads.iter().for_each(|&slot| _ = self.readers.entry(slot).or_default().insert(position));
+        self.writer.extend(writes.iter().map(|&slot| (slot, position)));
+        self.steps[position] = Some(Placed { pick, reads, writes });
+    }
+
+    fn remove(&mut self, position: usize) -> Placed {
+        let step = self.steps[position].take().expect("a step is removed once");
+        step.reads.iter().for_each(|&slot| _ = self.readers.entry(slot).or_default().remove(&position));
+        step.writes.iter().for_each(|slot| _ = self.writer.remove(slot));
+        step
+    }
+
+    /// Removes the steps that wrote these slots, if nothing reads their results any more.
+    fn sweep(&mut self, mut slots: Vec<Slot>) {
+        while let Some(slot) = slots.pop() {
+            let Some(&writer) = self.writer.get(&slot) else { continue };
+            if !self.steps[writer].iter().flat_map(|step| &step.writes).any(|&slot| self.is_needed(slot, &[])) {
+                slots.extend(self.remove(writer).reads);
+            }
+        }
+    }
+
+    fn readers_of(&self, slot: Slot) -> impl Iterator<Item = usize> {
+        self.readers.get(&slot).into_iter().flatten().copied()
+    }
+
+    fn is_needed(&self, slot: Slot, except_by: &[usize]) -> bool {
+        self.outputs.contains(&slot) || self.readers_of(slot).any(|reader| !except_by.contains(&reader))
+    }
+
+    /// Pairs a step with its producers, its first readers, and its neighbours among the readers of each input.
+    fn propose_around(&mut self, position: usize) {
+        let Some(step) = &self.steps[position] else { return };
+        let readers = step.writes.iter().flat_map(|&slot| self.readers_of(slot).take(NEAREST_READERS));
+        let neighbours = step.reads.iter().flat_map(|slot| {
+            let (before, after) = (self.readers[slot].range(..position), self.readers[slot].range(position + 1..));
+            before.rev().take(1).chain(after.take(1)).chain(self.writer.get(slot)).copied()
+        });
+        for other in readers.chain(neighbours).sorted_unstable().dedup().collect_vec() {
+            let pair = [position.min(other), position.max(other)];
+            let Some(Merged { quote, apart, .. }) = self.merged(pair) else { continue };
+            let rooflines = pair.iter().filter_map(|&it| self.quote_at(it)).map(|it| self.pricer.least(it));
+            let saving = rooflines.sum::<Score>() - self.pricer.least(&quote);
+            self.queue.extend((saving * WORTHWHILE > apart).then_some((saving, pair)));
+        }
+    }
+
+    fn quote_at(&self, position: usize) -> Option<&Quote> {
+        if let Pick::Kernel(quote) = &self.steps[position].as_ref()?.pick { Some(quote) } else { None }
+    }
+
+    /// The two kernels as one, if they can be.
+    fn merged(&mut self, pair: [usize; 2]) -> Option<Merged> {
+        let quotes = [self.quote_at(pair[0])?, self.quote_at(pair[1])?];
+        let steps = [self.steps[pair[0]].as_ref()?, self.steps[pair[1]].as_ref()?];
+        let position = self.meeting_place(pair, steps)?;
+        let writes = steps.iter().flat_map(|step| &step.writes).filter(|&&slot| self.is_needed(slot, &pair));
+        let writes = writes.copied().sorted_by_key(|slot| slot.value).collect_vec();
+        // The search before this one has weighed every pair that leaves one output.
+        let was_weighed = writes.len() == 1 && quotes.iter().all(|quote| matches!(quote.job, Job::Fused(..)));
+        if was_weighed || !writes.iter().map(|slot| slot.value).all_unique() {
+            return None;
+        }
+        let roots = writes.iter().map(|slot| slot.value).collect();
+        let group = quotes[0].job.group()?.beside(quotes[1].job.group()?, roots, self.pricer.flow)?;
+        let order_of = |&input| {
+            let reads = steps.iter().flat_map(|step| &step.reads).filter(|slot| slot.value == input);
+            reads.map(|slot| slot.order).all_equal_value().ok()
+        };
+        let orders = group.inputs().iter().map(order_of).chain(writes.iter().map(|slot| Some(slot.order)));
+        let orders = orders.collect::<Option<_>>()?;
+        let apart = quotes.iter().map(|quote| self.pricer.known(quote)).sum();
+        Some(Merged { quote: self.pricer.quote(Job::Merged(Rc::new(group), orders)), position, apart })
+    }
+
+    /// Where both can run: the second may move up to the first, or the first down to the second.
+    fn meeting_place(&self, [first, second]: [usize; 2], steps: [&Placed; 2]) -> Option<usize> {
+        let mut producers = steps[1].reads.iter().filter_map(|slot| self.writer.get(slot));
+        let mut first_readers = steps[0].writes.iter().filter_map(|&slot| self.readers_of(slot).next());
+        let moved_up = producers.all(|&producer| producer <= first).then_some(first);
+        moved_up.or_else(|| first_readers.all(|reader| reader >= second).then_some(second))
+    }
+}

@@ -1,0 +1,59 @@
+//! What fusion has chosen, and the steps that it becomes.
+
+use fusewright_graph::{Id, Op};
+
+use super::dataflow::Origin;
+use super::demand;
+use super::prices::{Pricer, Quote};
+use crate::CompileError;
+use crate::schedule::{Action, Slot, Step};
+
+#[derive(Clone)]
+pub(super) enum Pick {
+    Kernel(Quote),
+    /// An op that is no kernel of ours.
+    Other(Id),
+}
+
+impl Pick {
+    /// What it reads, with the tables that it overwrites last, and what it writes.
+    pub fn slots(&self, pricer: &Pricer) -> (Vec<Slot>, Vec<Slot>) {
+        let flow = pricer.flow;
+        match self {
+            Self::Kernel(quote) => {
+                let (mut reads, group) = (pricer.buffers(&quote.job), quote.job.group());
+                let writes = reads.split_off(group.map_or(1, |group| group.inputs().len()));
+                reads.extend(group.into_iter().flat_map(|group| group.tables(flow.graph)).flatten().map(Slot::written));
+                (reads, writes)
+            }
+            Self::Other(op) => {
+                let written = |values: &[Id]| values.iter().copied().map(Slot::written).collect::<Vec<_>>();
+                (written(&flow.graph[*op].operands), [written(&[*op]), written(flow.further_results(*op))].concat())
+            }
+        }
+    }
+
+    pub fn into_step(self, pricer: &mut Pricer) -> Result<Step, CompileError> {
+        let ((reads, writes), flow) = (self.slots(pricer), pricer.flow);
+        let (graph, first) = (flow.graph, writes[0].value);
+        let action = match self {
+            Self::Other(op) if flow.origin(op) == Origin::Alias => Action::Alias,
+            Self::Other(op) if matches!(graph[op].op, Op::Loop { .. } | Op::Conditional(_)) => Action::Control,
+            Self::Other(op) => Action::Routine(pricer.roofline(&demand::of_routine(flow, op))),
+            Self::Kernel(quote) => {
+                let scheduled = pricer.schedule(&quote).clone().map_err(|reason| CompileError::Unschedulable {
+                    target: pricer.target_name().to_owned(),
+                    op: graph[first].op.name().to_owned(),
+                    reason,
+                    place: graph.source(first).clone(),
+                })?;
+                let (ops, tables) = quote.job.group().map_or((Vec::new(), vec![None]), |group| {
+                    let own = group.ops().iter().filter(|&op| group.roots().contains(op) || !flow.is_free(*op));
+                    (own.copied().collect(), group.tables(graph).map(|table| table.map(Slot::written)).collect())
+                });
+                Action::Kernel { scheduled, ops, tables }
+            }
+        };
+        Ok(Step { action, reads, writes })
+    }
+}
