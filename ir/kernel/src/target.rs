@@ -85,6 +85,8 @@ pub struct Launch {
     pub mapping: String,
     /// What this launch's estimate approximates, such as an emulated type.
     pub warnings: Vec<String>,
+    /// The launch that computes the values, if this one's body is only a stand-in for costing.
+    pub(crate) stands_for: Option<Box<Self>>,
 }
 
 /// The least work of a kernel, however it is tiled.
@@ -139,6 +141,11 @@ impl Default for Weights {
 impl Launch {
     /// A launch with no mapping and no warning.
     pub fn new(body: Arc<Body>, plan: Plan, cost: Cost) -> Self {
-        Self { body, plan, cost, mapping: String::new(), warnings: Vec::new() }
+        Self { body, plan, cost, mapping: String::new(), warnings: Vec::new(), stands_for: None }
+    }
+
+    /// The launch to execute: this one, unless it is priced on a [stand-in](Body::schedule).
+    pub fn executed(&self) -> &Self {
+        self.stands_for.as_deref().unwrap_or(self)
     }
 }

@@ -9,7 +9,7 @@
 //!   opaque or lie beyond the chosen outputs.
 //! - An elided constant is a weight: `elided0`, `elided1`...
 //! - A loop has a trip count when a counter runs from a constant, by a constant step, to a constant bound.
-//! - A warning names what is approximated: sharding is ignored, `ragged_dot` is a dense product, random bits are
+//! - A warning names what is approximated: sharding is ignored, a ragged contraction is dense, random bits are
 //!   always ThreeFry's, `cholesky` and `triangular_solve` go a row at a time, and quantised arithmetic is in floats.
 //!
 //! Whatever the input, reading ends soon and in little stack: see [`limits`].

@@ -130,7 +130,7 @@ impl<'t> PriceList<'t> {
         }
         let body = Arc::new(body);
         let searched =
-            self.target.schedule(&body, &self.request).map_err(|refusal| refusal.to_string()).map(|launches| {
+            body.schedule(self.target, &self.request).map_err(|refusal| refusal.to_string()).map(|launches| {
                 Arc::new(Scheduled { score: launches.iter().map(|launch| self.score(&launch.cost)).sum(), launches })
             });
         self.searched.entry(body).or_insert(searched).clone()

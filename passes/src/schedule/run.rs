@@ -1,7 +1,7 @@
 //! Runs a program's steps: kernels through the tile executor, and the ops that have no body through the interpreter.
 
 use fusewright_graph::{Graph, Observer, Op, Scalar, Tensor, check_memory, evaluate, interpret, limits};
-use fusewright_kernel::{Bound, Counted, ExecuteError, Layout, Memory, execute};
+use fusewright_kernel::{Bound, Counted, ExecuteError, Launch, Layout, Memory, execute};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -87,12 +87,12 @@ impl Runner {
     ) -> Result<(), RunError> {
         let inputs = &step.reads[..step.reads.len() - tables.iter().flatten().count()];
         let mut contents = inputs.iter().copied().map(Some).chain(tables.iter().copied());
-        let memories = scheduled.launches[0].body.buffers().iter().map(|buffer| match contents.next().flatten() {
+        let memories = scheduled.launches[0].executed().body.buffers().iter().map(|buffer| match contents.next().flatten() {
             Some(slot) => frame.take(slot, &buffer.layout),
             None => Memory::zeroed(&buffer.ty, &buffer.layout),
         });
         let mut memories = memories.collect_vec();
-        for launch in &scheduled.launches {
+        for launch in scheduled.launches.iter().map(Launch::executed) {
             // What the host runs holds nothing on the chip.
             let capacity = if launch.cost.bound == Bound::Host { u64::MAX } else { launch.cost.onchip_bytes };
             self.counted += execute(&launch.body, &launch.plan, capacity, &mut memories)?;

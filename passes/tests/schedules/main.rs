@@ -1,5 +1,6 @@
 //! Whole compilations on the built-in chips: which kernels are chosen, and that they compute and move what is claimed.
 
+mod grouped;
 mod kernels;
 mod memory;
 mod objectives;
@@ -40,7 +41,9 @@ fn assert_runs_as_reported(graph: &Graph, schedule: &Schedule, context: &str) ->
     if !schedule.warnings().iter().any(|warning| warning.contains("dearest branch") || warning.contains("trip count")) {
         let launches = schedule.kernels().iter().map(|kernel| kernel.count).sum();
         let bytes = schedule.kernels().iter().map(|kernel| kernel.count * kernel.tile_bytes).sum();
-        assert_eq!((counted.kernels, counted.tile_bytes), (launches, bytes), "{context}");
+        let is_expectation = schedule.warnings().iter().any(|warning| warning.contains("uniform routing"));
+        assert_eq!(counted.kernels, launches, "{context}");
+        assert!(is_expectation || counted.tile_bytes == bytes, "{context}: {} for {bytes}", counted.tile_bytes);
     }
     counted.tiles
 }

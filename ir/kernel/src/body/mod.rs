@@ -4,6 +4,7 @@
 //! equal bodies. A [`Draft`] is the only way to make one.
 
 mod draft;
+mod grouped;
 mod mask;
 mod node;
 mod online;

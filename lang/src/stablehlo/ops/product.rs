@@ -1,6 +1,6 @@
 //! Matrix products and convolutions.
 
-use fusewright_graph::{Conv, DType, Dims, Dot, Id, Op, Precision, TensorType};
+use fusewright_graph::{CompareOp, Conv, DType, Dims, Dot, Id, Op, Precision, TensorType};
 use itertools::Itertools;
 use smallvec::smallvec;
 
@@ -94,32 +94,78 @@ fn precision(cx: &mut Importer<'_>, site: &Site<'_>) -> Precision {
     }
 }
 
-/// Gives each group a copy of the left operand in which the other groups' parts are zero.
 fn ragged_dot(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
     let [lhs, rhs, sizes] = site.operands()?;
-    let (mut batch, mut contracted) = (paired_axes(site, BATCH)?, paired_axes(site, CONTRACTED)?);
+    let (batch, contracted) = (paired_axes(site, BATCH)?, paired_axes(site, CONTRACTED)?);
     let [ragged] = site.attribute(&["lhs_ragged_dimensions"]).dims()?[..] else { bail!("one axis must be ragged") };
-    let ty = cx.b.ty(lhs).clone();
-    check_axes(&[ragged], &ty)?;
-    check_axes(batch[0].iter().chain(&contracted[0]), &ty)?;
+    check_axes(&[ragged], cx.b.ty(lhs))?;
+    check_axes(batch[0].iter().chain(&contracted[0]), cx.b.ty(lhs))?;
     if batch[0].contains(&ragged) {
         return contract(cx, site, [lhs, rhs], batch, contracted);
     }
-    cx.warn("`ragged_dot` is costed as a dense product over every group, which overstates its work");
+    let rank = cx.b.rank(sizes);
+    ensure!(rank == 1 || rank == batch[0].len() + 1, "group sizes may vary only along the batch axes");
+    let lower = if contracted[0].contains(&ragged) { ragged_depth } else { ragged_rows };
+    lower(cx, site, ragged, batch, contracted)
+}
+
+/// Each row gathers its group's matrix, which makes a grouped product. Rows past the last group are zero.
+fn ragged_rows(
+    cx: &mut Importer<'_>,
+    site: &Site<'_>,
+    ragged: usize,
+    [lhs_batch, rhs_batch]: [Dims; 2],
+    [lhs_depth, rhs_depth]: [Dims; 2],
+) -> Result<Id> {
+    let [lhs, rhs, sizes] = site.operands()?;
+    let [group] = site.attribute(&["rhs_group_dimensions"]).dims()?[..] else { bail!("one axis must hold the groups") };
+    let rhs_axes = || rhs_batch.iter().chain(&rhs_depth).chain([&group]);
+    check_axes(rhs_axes(), cx.b.ty(rhs))?;
+    ensure!(rhs_axes().all_unique() && lhs_batch.len() == rhs_batch.len(), "the axes of the operands do not pair up");
+    let (rows, leading) = (cx.b.shape(lhs)[ragged], cx.b.rank(sizes) - 1);
+    let ids = formula(cx, "group_of_each", &[sizes], &[integer(rows)])?;
+
+    // Where the sizes vary along batch axes, those are indexed too, and so come first.
+    let indexed: Dims = rhs_batch[..leading].iter().copied().chain([group]).collect();
+    let shape = cx.b.shape(ids);
+    let iota = |axis| cx.b.push(Op::Iota { ty: TensorType { dtype: DType::I32, shape: shape.clone() }, axis }, &[]);
+    let starts: Vec<Id> = (0..leading).map(iota).chain([Ok(ids)]).try_collect()?;
+    let matrices = cx.b.gather(rhs, &indexed, &starts)?;
+    let moved = |&axis: &usize| leading + 1 + axis - indexed.iter().filter(|&&other| other < axis).count();
+    let batch = [
+        lhs_batch.iter().copied().chain([ragged]).collect(),
+        (0..leading).chain(rhs_batch[leading..].iter().map(moved)).chain([leading]).collect(),
+    ];
+    let free_before = (0..ragged).filter(|axis| !lhs_batch.contains(axis) && !lhs_depth.contains(axis)).count();
+    let product = contract(cx, site, [lhs, matrices], batch, [lhs_depth, rhs_depth.iter().map(moved).collect()])?;
+
+    let groups = cx.b.scalar(cx.b.shape(rhs)[group] as i64, DType::I32)?;
+    let is_grouped = cx.b.compare(CompareOp::Lt, ids, groups)?;
+    let spread = Op::Broadcast { shape: cx.b.shape(product), axes: (0..leading).chain([lhs_batch.len()]).collect() };
+    let (is_grouped, zero) = (cx.b.push(spread, &[is_grouped])?, cx.b.scalar(0, cx.b.dtype(product))?);
+    let product = cx.b.select(is_grouped, product, zero)?;
+    let mut order: Dims = (0..cx.b.rank(product)).collect();
+    order[lhs_batch.len()..][..=free_before].rotate_left(1);
+    cx.b.transpose(product, &order)
+}
+
+/// Gives each group a copy of the left operand in which the other groups' parts are zero.
+fn ragged_depth(
+    cx: &mut Importer<'_>,
+    site: &Site<'_>,
+    ragged: usize,
+    mut batch: [Dims; 2],
+    mut contracted: [Dims; 2],
+) -> Result<Id> {
+    cx.warn("a `ragged_dot` that contracts its ragged axis is costed as dense in every group, which overstates it");
+    let [lhs, rhs, sizes] = site.operands()?;
+    let (ty, leading) = (cx.b.ty(lhs).clone(), cx.b.rank(sizes) - 1);
     let is_member = formula(cx, "group_members", &[sizes], &[integer(ty.shape[ragged])])?;
-    let leading = cx.b.rank(sizes) - 1;
-    ensure!(leading == 0 || leading == batch[0].len(), "group sizes may vary only along the batch axes");
-    let sums_groups = !contracted[0].contains(&ragged);
     batch[0].iter_mut().chain(&mut contracted[0]).for_each(|axis| *axis += 1);
     let shape = [&cx.b.shape(sizes)[leading..], &ty.shape].concat().into();
     let axes = batch[0].iter().take(leading).copied().chain([0, ragged + 1]).collect();
     let (is_member, zero) = (cx.b.push(Op::Broadcast { shape, axes }, &[is_member])?, cx.b.scalar(0, ty.dtype)?);
     let copies = cx.b.select(is_member, lhs, zero)?;
-    if sums_groups {
-        contracted[0].push(0);
-        contracted[1].extend(site.attribute(&["rhs_group_dimensions"]).dims()?);
-        return contract(cx, site, [copies, rhs], batch, contracted);
-    }
     let group = batch[0].len();
     let product = contract(cx, site, [copies, rhs], batch, contracted)?;
     let others = (0..cx.b.rank(product)).filter(|&axis| axis != group);
