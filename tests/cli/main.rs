@@ -3,6 +3,7 @@
 mod docs;
 mod errors;
 mod examples;
+mod experts;
 mod fixtures;
 mod onnx;
 mod programs;

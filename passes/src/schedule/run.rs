@@ -87,10 +87,11 @@ impl Runner {
     ) -> Result<(), RunError> {
         let inputs = &step.reads[..step.reads.len() - tables.iter().flatten().count()];
         let mut contents = inputs.iter().copied().map(Some).chain(tables.iter().copied());
-        let memories = scheduled.launches[0].executed().body.buffers().iter().map(|buffer| match contents.next().flatten() {
-            Some(slot) => frame.take(slot, &buffer.layout),
-            None => Memory::zeroed(&buffer.ty, &buffer.layout),
-        });
+        let memories =
+            scheduled.launches[0].executed().body.buffers().iter().map(|buffer| match contents.next().flatten() {
+                Some(slot) => frame.take(slot, &buffer.layout),
+                None => Memory::zeroed(&buffer.ty, &buffer.layout),
+            });
         let mut memories = memories.collect_vec();
         for launch in scheduled.launches.iter().map(Launch::executed) {
             // What the host runs holds nothing on the chip.

@@ -75,6 +75,14 @@ fn a_grouped_product_computes_what_is_written() {
 }
 
 #[test]
+fn the_written_body_is_split_as_its_stand_in_is() {
+    let graph = program(GROUPED[0].0, [1, 65536, 8]);
+    let schedule = scheduled(&graph, &shrunken("h100", 1 << 16), Fusion::Saturate);
+    assert!(is_grouped(&schedule) && schedule.kernels()[0].ops.starts_with("(partial)"));
+    assert_runs_as_reported(&graph, &schedule, "split");
+}
+
+#[test]
 fn other_gathers_before_a_product_are_counted_exactly() {
     for body in [
         "weight table: f32[8, d]; weight w: f32[d, n]; return table[ids] @ w;",

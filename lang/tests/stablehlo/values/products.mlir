@@ -27,6 +27,14 @@ func.func @main() {
     lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1], lhs_ragged_dimensions = [0],
     rhs_group_dimensions = [0]>}> : (tensor<2x2xf32>, tensor<2x2x2xf32>, tensor<2xi32>) -> tensor<2x2xf32>
   // %ragged => 1 4 7 14
+  %rows = stablehlo.constant dense<[[[[1.0], [2.0]], [[3.0], [4.0]]], [[[5.0], [6.0]], [[7.0], [8.0]]]]> : tensor<2x2x2x1xf32>
+  %experts = stablehlo.constant dense<[[[[10.0]], [[20.0]]], [[[30.0]], [[40.0]]]]> : tensor<2x2x1x1xf32>
+  %uneven = stablehlo.constant dense<[[1, 1], [0, 1]]> : tensor<2x2xi32>
+  %left_over = "chlo.ragged_dot"(%rows, %experts, %uneven) <{ragged_dot_dimension_numbers = #chlo.ragged_dot<
+    lhs_batching_dimensions = [0], rhs_batching_dimensions = [1], lhs_contracting_dimensions = [3],
+    rhs_contracting_dimensions = [2], lhs_ragged_dimensions = [2], rhs_group_dimensions = [0]>}>
+    : (tensor<2x2x2x1xf32>, tensor<2x2x1x1xf32>, tensor<2x2xi32>) -> tensor<2x2x2x1xf32>
+  // %left_over => 10 60 30 120 200 0 280 0
   %by_group = "chlo.ragged_dot"(%square, %spd, %groups) <{ragged_dot_dimension_numbers = #chlo.ragged_dot<
     lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0], lhs_ragged_dimensions = [1]>}>
     : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2xi32>) -> tensor<2x2x2xf32>
