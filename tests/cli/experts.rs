@@ -41,10 +41,13 @@ fn with_mixtral() -> Sandbox {
 }
 
 #[track_caller]
-fn assert_grouped(report: &Value, least_bytes: u64, slack: f64, context: &str) {
+fn assert_moves(report: &Value, least_bytes: u64, context: &str) {
     let bytes = report["io_bytes"].as_f64().unwrap();
-    assert!((1.0..1.0 + slack).contains(&(bytes / least_bytes as f64)), "{context}: {bytes} for {least_bytes}");
-    assert!(report["warnings"].to_string().contains("uniform routing"), "{context}");
+    assert!((1.0..1.04).contains(&(bytes / least_bytes as f64)), "{context}: {bytes} for {least_bytes}");
+}
+
+fn is_grouped(report: &Value) -> bool {
+    report["warnings"].to_string().contains("uniform routing")
 }
 
 #[test]
@@ -57,7 +60,9 @@ fn mixtral_reads_two_experts_for_one_token_and_all_eight_for_many() {
         for target in FAMILIES {
             let line = format!("compile mixtral.fw -t {target} --dim batch={batch}");
             let report = sandbox.json(&line);
-            assert_grouped(&report, bytes, 0.04, &line);
+            assert_moves(&report, bytes, &line);
+            // One token's two picks cost the same in a kernel that is counted as written, which needs no warning.
+            assert!(batch == 1 || is_grouped(&report), "{line}");
             assert_eq!(report["macs"], macs, "{line}");
             let held = 2 * (46_702_792_704 + 32 * batch * cache);
             assert!((held..held + held / 200).contains(&report["peak_memory_bytes"].as_u64().unwrap()), "{line}");
@@ -90,7 +95,8 @@ fn imported_products_are_grouped() {
         for target in FAMILIES {
             let line = format!("compile {file} -t {target}");
             let report = sandbox.json(&line);
-            assert_grouped(&report, 4 * (8 * 1024 * 2048 + 128 * (1024 + 2048)), 0.04, &line);
+            assert_moves(&report, 4 * (8 * 1024 * 2048 + 128 * (1024 + 2048)), &line);
+            assert!(is_grouped(&report), "{line}");
             assert_eq!(report["macs"], 128 * 1024 * 2048, "{line}");
         }
     }
