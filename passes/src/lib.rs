@@ -1,12 +1,13 @@
 //! Fusewright's optimiser: from a graph to a costed schedule of kernels.
 //!
 //! ```text
-//! graph --canonicalise--> --hoist--> --fuse and lay out--> e-graph --extract--> steps --> Schedule
+//! graph --canonicalise--> --algebra--> --hoist--> --fuse and lay out--> e-graph --extract--> steps --> Schedule
 //! ```
 //!
 //! No pass knows a chip: each asks a [`Target`](fusewright_kernel::Target). Every search is bounded by counts, so the
 //! result depends on nothing but the arguments. This crate does no I/O.
 
+mod algebra;
 mod canonicalise;
 mod extract;
 mod fusion;
@@ -18,6 +19,7 @@ mod repeat;
 mod schedule;
 mod storage;
 
+pub use algebra::simplify;
 pub use canonicalise::{TooLarge, canonicalise};
 pub use objective::compile;
 pub use options::{Fusion, LayoutMode, Objective, Options, Retype, Retyped};

@@ -9,7 +9,7 @@ use crate::canonicalise::{Hoisted, hoist};
 use crate::fusion::PriceList;
 use crate::planner::Planner;
 use crate::storage;
-use crate::{Fusion, Options, Retype, Schedule, TooLarge, canonicalise};
+use crate::{Fusion, Options, Retype, Schedule, TooLarge, simplify};
 
 /// Why a graph has no schedule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +54,7 @@ pub(crate) fn solve(
 ) -> Result<Schedule, CompileError> {
     options.observer.begin("simplifying");
     let mut stored = storage::of_parameters(graph, &options.retypes)?;
-    let Hoisted { load, run, made_of } = hoist(&canonicalise(graph)?);
+    let Hoisted { load, run, made_of } = hoist(&simplify(graph, options.numerics)?);
     for (weight, hoisted) in made_of.into_iter().zip(load.outputs()) {
         let (written, own) = (graph[graph.parameters()[weight].id].ty.dtype, load[hoisted.value].ty.dtype);
         stored.push(if own.is_float() && stored[weight] != written { stored[weight] } else { own });

@@ -1,8 +1,9 @@
 //! `fusewright opt`
 
 use clap::{Args, ValueEnum};
+use fusewright::Numerics;
 
-use crate::options::Source;
+use crate::options::{Source, variant};
 use crate::{Result, output};
 
 /// Runs passes over a program, and prints its IR
@@ -13,6 +14,9 @@ pub struct Opt {
     /// The passes to run, in order
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     passes: Vec<Pass>,
+    /// Whether the passes may move roundings
+    #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<Numerics>())]
+    numerics: Numerics,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -20,12 +24,15 @@ enum Pass {
     /// Folds constants, shares subexpressions and removes what does nothing
     #[value(alias = "canonicalize")]
     Canonicalise,
+    /// Canonicalises, then cancels transposes and converts, folds scales into weights and reorders products
+    Algebra,
 }
 
 impl Opt {
     pub fn execute(self) -> Result<String> {
         let model = self.passes.iter().try_fold(self.source.load()?, |model, pass| match pass {
             Pass::Canonicalise => model.canonicalise(),
+            Pass::Algebra => model.simplify(self.numerics),
         })?;
         output::warn(model.warnings());
         Ok(model.to_ir())

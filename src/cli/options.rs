@@ -92,7 +92,7 @@ fn dim(text: &str) -> Result<(String, i64), String> {
 }
 
 /// Parses one of the library's enums, whose variants the help then lists.
-fn variant<T>() -> impl TypedValueParser<Value = T>
+pub fn variant<T>() -> impl TypedValueParser<Value = T>
 where
     T: VariantNames + FromStr<Err: Debug> + Clone + Send + Sync + 'static,
 {

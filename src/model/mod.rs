@@ -89,6 +89,13 @@ impl Model {
         Ok(self)
     }
 
+    /// The same model, canonical, after every algebraic rewrite that pays and that `numerics` allows.
+    pub fn simplify(mut self, numerics: crate::Numerics) -> Result<Self> {
+        self.program.graph = fusewright_passes::simplify(self.graph(), numerics)
+            .map_err(|cause| self.error(CompileError::from(cause)))?;
+        Ok(self)
+    }
+
     /// Interprets the program as written, given an [argument](crate::tensors::Arguments) for each parameter.
     pub fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
         self.run_observed(arguments, &Observer::default())

@@ -55,6 +55,33 @@ pub(crate) fn hoist(graph: &Graph) -> Hoisted {
     }
 }
 
+/// When a value is first known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Known {
+    /// It is made of literals.
+    Always,
+    AtLoad,
+    AtRun,
+}
+
+/// What load time can do for a value.
+#[derive(Clone, Copy)]
+pub(crate) struct LoadTime {
+    pub known: Known,
+    /// Whether it is a weight, or would be hoisted as one.
+    pub compact: bool,
+}
+
+/// For each node, what [`hoist`] would make of it.
+pub(crate) fn load_times(graph: &Graph) -> Vec<LoadTime> {
+    let time = |origin| match origin {
+        None => LoadTime { known: Known::AtRun, compact: false },
+        Some(Origin { weight: None, .. }) => LoadTime { known: Known::Always, compact: false },
+        Some(Origin { compact, .. }) => LoadTime { known: Known::AtLoad, compact },
+    };
+    origins(graph).into_iter().map(time).collect()
+}
+
 /// What a value that is fixed at load is made of.
 #[derive(Clone)]
 struct Origin {

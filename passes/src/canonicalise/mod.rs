@@ -36,8 +36,9 @@ use fusewright_graph::{Graph, Id, Op, Opaque, Region, Source, TypeError};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
-pub(crate) use hoist::{Hoisted, hoist};
+pub(crate) use hoist::{Hoisted, Known, LoadTime, hoist, load_times};
 use rewriter::Rewriter;
+pub(crate) use transcript::Transcript;
 use transcript::{copy_output, needed, outputs};
 
 /// The canonical spelling of an op exceeds a [limit](fusewright_graph::limits) that the op itself is within.

@@ -1,9 +1,9 @@
 //! Copies chosen nodes of a graph into a new one that has the same parameters.
 
-use fusewright_graph::{Graph, Id, Parameter, TypeError};
+use fusewright_graph::{Graph, Id, Op, Parameter, TypeError};
 use smallvec::SmallVec;
 
-pub(super) struct Transcript<'a> {
+pub(crate) struct Transcript<'a> {
     original: &'a Graph,
     pub graph: Graph,
     counterparts: Vec<Option<Id>>,
@@ -29,12 +29,17 @@ impl<'a> Transcript<'a> {
 
     /// Copies a node, unless something already stands for it.
     pub fn copy(&mut self, id: Id) -> Result<(), TypeError> {
-        if self.counterparts[id.index()].is_none() {
-            let node = &self.original[id];
-            let operands: SmallVec<[_; 3]> = node.operands.iter().map(|&x| self.counterpart(x)).collect();
-            let counterpart = self.graph.push(node.op.clone(), &operands, self.original.source(id).clone())?;
-            self.bind(id, counterpart);
+        match self.counterparts[id.index()] {
+            Some(_) => Ok(()),
+            None => self.copy_as(id, self.original[id].op.clone()),
         }
+    }
+
+    /// Copies a node with another op.
+    pub fn copy_as(&mut self, id: Id, op: Op) -> Result<(), TypeError> {
+        let operands: SmallVec<[_; 3]> = self.original[id].operands.iter().map(|&x| self.counterpart(x)).collect();
+        let counterpart = self.graph.push(op, &operands, self.original.source(id).clone())?;
+        self.bind(id, counterpart);
         Ok(())
     }
 

@@ -1,0 +1,258 @@
+//! The e-graph of one island. Its nodes are the IR's ops, and its analysis knows types and what load time knows.
+//!
+//! Invariant: every node is well-typed, since [`EGraph::add`] is the only way in.
+
+use std::rc::Rc;
+
+use egg::{Analysis, DidMerge, Language, merge_max, merge_min};
+use fusewright_graph::{BinaryOp, DType, Dims, Op, ScalarOp, TensorType, infer};
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use super::islands::Expression;
+use super::rules::{Match, Rule};
+use crate::canonicalise::Known;
+
+pub(super) type Class = egg::Id;
+pub(super) type Operands = SmallVec<[Class; 3]>;
+
+/// Saturation stops at either limit, and the best form so far is still a right one.
+const NODE_LIMIT: usize = 600;
+const SWEEP_LIMIT: usize = 10;
+
+pub(super) struct EGraph(pub egg::EGraph<Term, Heads>);
+
+/// A node without its operands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Head {
+    /// The value outside the island that this step reads.
+    Leaf(usize, Facts),
+    /// A product also names the step that wrote its contraction, so that it keeps its source however it is rewritten.
+    Op(Op, Option<usize>),
+}
+
+/// What holds for every node of a class.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Facts {
+    pub ty: TensorType,
+    pub known: Known,
+    /// The bytes of weights that nothing but this value needs, and that it could therefore replace at load.
+    pub spare: u64,
+}
+
+/// An op and its operands, as a rule sees them.
+#[derive(Clone)]
+pub(super) struct Node {
+    pub class: Class,
+    pub operands: Operands,
+    head: Rc<Head>,
+}
+
+/// The interned head with this number, on these classes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Term(usize, Operands);
+
+#[derive(Default)]
+pub(super) struct Heads(IndexSet<Rc<Head>, FxBuildHasher>);
+
+pub(super) fn is_product(op: &Op) -> bool {
+    matches!(op, Op::Dot(_) | Op::Conv(_))
+}
+
+impl EGraph {
+    /// The e-graph of an expression, and the class of each step.
+    pub fn of(expression: &Expression) -> (Self, Vec<Class>) {
+        let (mut egraph, mut classes) = (Self(egg::EGraph::default()), Vec::with_capacity(expression.len()));
+        for step in expression {
+            let operands = step.operands.iter().map(|&operand| classes[operand]).collect();
+            classes.push(egraph.insert(step.head.clone(), operands));
+        }
+        (egraph, classes)
+    }
+
+    /// Applies the rules until they add nothing, and says whether any applied.
+    ///
+    /// A sweep visits operands first and merges at once, so a transpose sinks through a whole chain in one.
+    pub fn saturate<'r>(&mut self, rules: impl Iterator<Item = &'r Rule> + Clone) -> bool {
+        (0..SWEEP_LIMIT).take_while(|_| self.sweep(rules.clone())).count() > 0
+    }
+
+    /// Adds an op, unless it would exceed a limit of the IR. One that does nothing is its operand.
+    pub fn add(&mut self, op: Op, operands: &[Class]) -> Option<Class> {
+        self.add_checked(op, None, operands)
+    }
+
+    /// Adds an op that does the contraction of the product `like`.
+    pub fn add_product(&mut self, like: &Node, op: Op, operands: &[Class]) -> Option<Class> {
+        self.add_checked(op, like.head.written_at(), operands)
+    }
+
+    /// Adds the op of a node on other operands.
+    pub fn reapply(&mut self, node: &Node, operands: &[Class]) -> Option<Class> {
+        self.add_checked(node.op().clone(), node.head.written_at(), operands)
+    }
+
+    /// Adds a node again, with one operand replaced.
+    pub fn replace(&mut self, node: &Node, side: usize, operand: Class) -> Option<Class> {
+        let mut operands = node.operands.clone();
+        operands[side] = operand;
+        self.reapply(node, &operands)
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, x: Class, y: Class) -> Option<Class> {
+        self.add(Op::Map(ScalarOp::Binary(op)), &[x, y])
+    }
+
+    pub fn convert(&mut self, x: Class, to: DType) -> Option<Class> {
+        self.add(Op::Map(ScalarOp::Convert(to)), &[x])
+    }
+
+    pub fn transpose(&mut self, x: Class, order: Dims) -> Option<Class> {
+        self.add(Op::Transpose(order), &[x])
+    }
+
+    pub fn reshape(&mut self, x: Class, shape: &[usize]) -> Option<Class> {
+        self.add(Op::Reshape(shape.into()), &[x])
+    }
+
+    pub fn facts(&self, x: Class) -> &Facts {
+        &self.0[x].data
+    }
+
+    pub fn ty(&self, x: Class) -> &TensorType {
+        &self.facts(x).ty
+    }
+
+    pub fn dtype(&self, x: Class) -> DType {
+        self.ty(x).dtype
+    }
+
+    pub fn head(&self, term: &Term) -> &Head {
+        &self.0.analysis.0[term.0]
+    }
+
+    /// The ops that are known to compute a class.
+    pub fn nodes(&self, class: Class) -> SmallVec<[Node; 2]> {
+        self.0[class].iter().filter_map(|term| self.node(class, term)).collect()
+    }
+
+    fn node(&self, class: Class, term: &Term) -> Option<Node> {
+        let head = &self.0.analysis.0[term.0];
+        matches!(**head, Head::Op(..)).then(|| Node { class, operands: term.1.clone(), head: head.clone() })
+    }
+
+    fn sweep<'r>(&mut self, rules: impl Iterator<Item = &'r Rule> + Clone) -> bool {
+        let mut changed = false;
+        for index in 0..self.0.nodes().len() {
+            let Some(outer) = self.node(index.into(), &self.0.nodes()[index]) else { continue };
+            // Arithmetic at load is free however it is written.
+            if matches!(outer.op(), Op::Map(_)) && self.facts(outer.class).known != Known::AtRun {
+                continue;
+            }
+            for (side, &operand) in outer.operands.iter().enumerate() {
+                for inner in self.nodes(operand) {
+                    changed |= self.apply(rules.clone(), &Match { outer: &outer, side, inner: &inner });
+                }
+            }
+        }
+        self.0.rebuild();
+        changed
+    }
+
+    fn apply<'r>(&mut self, rules: impl Iterator<Item = &'r Rule>, found: &Match) -> bool {
+        let mut changed = false;
+        for rule in rules {
+            if self.0.nodes().len() < NODE_LIMIT
+                && let Some(equal) = (rule.rewrite)(self, found)
+            {
+                debug_assert_eq!(self.ty(equal), self.ty(found.outer.class), "`{}` changes a type", rule.name);
+                changed |= self.0.union(found.outer.class, equal);
+            }
+        }
+        changed
+    }
+
+    fn add_checked(&mut self, op: Op, written_at: Option<usize>, operands: &[Class]) -> Option<Class> {
+        let types: SmallVec<[_; 3]> = operands.iter().map(|&x| self.ty(x)).collect();
+        let keeps_type = infer(&op, &types).ok()?[0] == *types[0];
+        let does_nothing = match &op {
+            Op::Reshape(_) | Op::Map(ScalarOp::Convert(_)) => keeps_type,
+            Op::Transpose(axes) | Op::Broadcast { axes, .. } => keeps_type && axes.is_sorted(),
+            _ => false,
+        };
+        drop(types);
+        Some(if does_nothing { operands[0] } else { self.insert(Head::Op(op, written_at), operands.into()) })
+    }
+
+    fn insert(&mut self, head: Head, operands: Operands) -> Class {
+        let (number, _) = self.0.analysis.0.insert_full(Rc::new(head));
+        self.0.add(Term(number, operands))
+    }
+}
+
+impl Head {
+    pub fn written_at(&self) -> Option<usize> {
+        match *self {
+            Self::Leaf(step, _) => Some(step),
+            Self::Op(_, step) => step,
+        }
+    }
+}
+
+impl Facts {
+    /// Whether load time can compute the value and keep it in the place of the weights that it is made of.
+    pub fn replaces_weights(&self) -> bool {
+        self.known == Known::AtLoad && self.spare >= self.ty.bytes()
+    }
+}
+
+impl Node {
+    pub fn op(&self) -> &Op {
+        match &*self.head {
+            Head::Op(op, _) => op,
+            Head::Leaf(..) => unreachable!("a leaf is no node"),
+        }
+    }
+}
+
+impl Language for Term {
+    type Discriminant = usize;
+
+    fn discriminant(&self) -> usize {
+        self.0
+    }
+
+    fn matches(&self, other: &Self) -> bool {
+        self.0 == other.0 && self.1.len() == other.1.len()
+    }
+
+    fn children(&self) -> &[Class] {
+        &self.1
+    }
+
+    fn children_mut(&mut self) -> &mut [Class] {
+        &mut self.1
+    }
+}
+
+impl Analysis<Term> for Heads {
+    type Data = Facts;
+
+    fn make(egraph: &mut egg::EGraph<Term, Self>, term: &Term, _: Class) -> Facts {
+        let op = match &*egraph.analysis.0[term.0] {
+            Head::Leaf(_, facts) => return facts.clone(),
+            Head::Op(op, _) => op,
+        };
+        let operands = || term.1.iter().map(|&x| &egraph[x].data);
+        let types: SmallVec<[_; 3]> = operands().map(|it| &it.ty).collect();
+        let ty = infer(op, &types).expect("checked when the node was added").swap_remove(0);
+        let known = operands().map(|it| it.known).max().unwrap_or(Known::Always);
+        let spare = operands().map(|it| it.spare).fold(0, u64::saturating_add).min(ty.bytes());
+        Facts { ty, known, spare }
+    }
+
+    fn merge(&mut self, kept: &mut Facts, other: Facts) -> DidMerge {
+        merge_min(&mut kept.known, other.known) | merge_max(&mut kept.spare, other.spare)
+    }
+}
