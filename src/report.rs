@@ -33,7 +33,7 @@ pub struct Report {
     pub energy_j: f64,
     /// The fixed cost of starting a run.
     pub startup_s: f64,
-    /// Time hidden between kernels. No schedule hides any.
+    /// Time hidden between kernels, by prefetch.
     pub overlap_s: f64,
     /// The roofline bound for this schedule at datasheet rates.
     pub latency_floor_s: f64,
@@ -81,8 +81,10 @@ pub struct Kernel {
     pub class: usize,
     /// Launches in one run.
     pub count: u64,
-    /// From the end of the launch before to the end of this one.
+    /// From the end of the launch before to the end of this one, if none of it were hidden.
     pub latency_s: f64,
+    /// The part of that which is hidden behind the launch before.
+    pub overlap_s: f64,
     /// The sum of the terms of `energy`.
     pub energy_j: f64,
     /// The roofline bound for its schedule at datasheet rates.
@@ -101,6 +103,8 @@ pub struct Kernel {
     pub dram_bytes: u64,
     /// The most that one SM or core holds at once.
     pub onchip_bytes: u64,
+    /// The whole tensors that stay on chip while it runs, over all cores.
+    pub kept_bytes: u64,
     /// The size of its tiles.
     pub tile: String,
     /// The order of its tensors' axes in memory.
@@ -175,14 +179,16 @@ impl Report {
             latency_s: schedule.latency().0,
             energy_j: schedule.energy().0,
             startup_s: startup.latency.0,
-            overlap_s: 0.0,
-            latency_floor_s: kernels.iter().fold(0.0, |sum, kernel| sum + kernel.count as f64 * kernel.latency_floor_s),
+            overlap_s: schedule.overlap().0,
+            latency_floor_s: runs
+                .iter()
+                .fold(0.0, |sum, run| sum + run.count as f64 * (run.cost.floor - run.prefetch.floor).0),
             unfused_latency_s: schedule.unfused_latency().0,
             bound_s: latency_by_bound(&kernels, startup.latency.0),
             time: runs.iter().map(|run| Time::of(run.cost.time, run.count)).fold(Time::default(), Add::add),
             energy: runs
                 .iter()
-                .map(|run| Energy::of(run.cost.energy, run.count))
+                .map(|run| Energy::of(spent(run), run.count))
                 .fold(Energy::of(startup.energy, 1), Add::add),
             macs: model.graph().macs(options.trips.unwrap_or(1)),
             io_bytes: total(|kernel| kernel.io_bytes),
@@ -208,6 +214,7 @@ impl Kernel {
             class: run.class,
             count: run.count,
             latency_s: cost.latency.0,
+            overlap_s: run.prefetch.hidden.0,
             energy_j: cost.energy.total().0,
             latency_floor_s: cost.floor.0,
             bound: cost.bound.to_string(),
@@ -217,6 +224,7 @@ impl Kernel {
             tile_bytes: run.tile_bytes,
             dram_bytes: cost.dram_bytes.0.round() as u64,
             onchip_bytes: cost.onchip_bytes,
+            kept_bytes: run.kept_bytes,
             tile: run.tile.clone(),
             layout: run.layout.clone(),
             mapping: run.mapping.clone(),
@@ -224,10 +232,17 @@ impl Kernel {
     }
 }
 
+/// The energy of one launch, less what hiding part of it saves.
+fn spent(run: &KernelRun) -> EnergyTerms {
+    let mut energy = run.cost.energy;
+    energy.idle = energy.idle - run.prefetch.energy;
+    energy
+}
+
 fn latency_by_bound(kernels: &[Kernel], startup_s: f64) -> IndexMap<String, f64> {
     let mut bounds = IndexMap::from([(fusewright_kernel::Bound::Launch.to_string(), startup_s)]);
     for kernel in kernels {
-        *bounds.entry(kernel.bound.clone()).or_default() += kernel.count as f64 * kernel.latency_s;
+        *bounds.entry(kernel.bound.clone()).or_default() += kernel.count as f64 * (kernel.latency_s - kernel.overlap_s);
     }
     bounds.sort_by(|_, a, _, b| b.total_cmp(a));
     bounds

@@ -11,6 +11,7 @@ mod algebra;
 mod canonicalise;
 mod extract;
 mod fusion;
+mod memory;
 mod objective;
 mod options;
 mod pipeline;

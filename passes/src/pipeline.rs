@@ -7,6 +7,7 @@ use fusewright_kernel::{Request, Target};
 
 use crate::canonicalise::{Hoisted, hoist};
 use crate::fusion::PriceList;
+use crate::memory::MemoryPlanner;
 use crate::planner::Planner;
 use crate::storage;
 use crate::{Fusion, Options, Retype, Schedule, TooLarge, simplify};
@@ -61,13 +62,15 @@ pub(crate) fn solve(
     }
     let (run, mut planner) = (Arc::new(run), Planner::new(PriceList::new(target, options, request), options));
     let subject = planner.subject(&run, &stored);
-    let mut program = planner.plan(&subject, Fusion::None)?;
+    let mut memory = MemoryPlanner::new(target, request.clone());
+    let mut plan = |fusion| planner.plan(&subject, fusion).map(|program| memory.plan(program));
+    let mut program = plan(Fusion::None)?;
     let unfused_latency = program.latency();
     // Each mode follows the same others, whose searches correct its estimates, so it gives the same result as a rival
     // as on its own. A search by estimates could lose to a rival, the more so once memory is planned.
     let modes = [Fusion::Greedy, Fusion::GreedyAll, Fusion::Saturate, Fusion::Exact];
     for fusion in modes.into_iter().filter(|&fusion| fusion <= options.fusion) {
-        let Ok(next) = planner.plan(&subject, fusion) else { continue };
+        let Ok(next) = plan(fusion) else { continue };
         if options.fusion < Fusion::Saturate || next.score(request) <= program.score(request) {
             program = next;
         }

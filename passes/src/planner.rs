@@ -72,7 +72,7 @@ impl<'a> Planner<'a> {
         let short = self.choose(short, Storage::new(short, stored, storage.floats), fusion)?;
         Ok(repeat.pumped(&short.steps).map(|steps| {
             let sizes = graph.ids().map(|id| short.sizes[repeat.counterpart(id).index()]).collect();
-            Program { graph: Arc::clone(graph), storage: storage.clone(), sizes, steps }
+            Program { graph: Arc::clone(graph), storage: storage.clone(), sizes, steps, placements: Vec::new() }
         }))
     }
 

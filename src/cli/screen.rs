@@ -55,10 +55,17 @@ fn totals(report: &Report) -> String {
             format!("{gain:.2}x as fast as unfused ({})", si(report.unfused_latency_s, "s")),
         ),
         ("work", si(macs, "MAC"), rate(2.0 * macs, "OP/s")),
-        ("off chip", si(traffic, "B"), rate(traffic, "B/s")),
+        ("off chip", si(traffic, "B"), [rate(traffic, "B/s")].into_iter().chain(savings(report)).join("; ")),
         ("memory", si(report.peak_memory_bytes as f64, "B"), format!("{fit} {}", si(capacity, "B"))),
     ];
     wrapped(rows.map(|(label, figure, remark)| [label.to_owned(), figure, remark]))
+}
+
+/// What memory planning keeps on chip, and what it hides.
+fn savings(report: &Report) -> impl Iterator<Item = String> {
+    let kept = report.kernels.iter().map(|kernel| kernel.kept_bytes).max().filter(|&bytes| bytes > 0);
+    let kept = kept.map(|bytes| format!("up to {} stays on chip", si(bytes as f64, "B")));
+    kept.into_iter().chain((report.overlap_s > 0.0).then(|| format!("prefetch hides {}", si(report.overlap_s, "s"))))
 }
 
 /// The terms that are not zero, the greatest first.
@@ -114,7 +121,7 @@ fn groups(kernels: &[Kernel]) -> Vec<Group<'_>> {
         let group = classes.entry(kernel.class).or_insert(empty);
         group.sources.extend(kernel.sources.iter().map(String::as_str));
         group.count += u128::from(kernel.count);
-        group.latency_s += kernel.count as f64 * kernel.latency_s;
+        group.latency_s += kernel.count as f64 * (kernel.latency_s - kernel.overlap_s);
     }
     classes.into_values().sorted_by(|a, b| b.latency_s.total_cmp(&a.latency_s)).collect()
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use fusewright_graph::{DType, Dims, TensorType};
-use fusewright_kernel::{Body, Cost, Demand, Launch, Refusal, Request, Target};
+use fusewright_kernel::{
+    Body, BufferSet, Cost, Count, Demand, Keeper, Launch, Prefetch, Refusal, Request, Room, Target,
+};
 
 use crate::dataflow::Dataflow;
 use crate::file::{ChipError, Fault, Fields, Figure, Provenance, closest};
@@ -169,10 +171,38 @@ impl Target for Chip {
         self.platform().dram.capacity
     }
 
+    fn room(&self, running: Option<(&Launch, &Count)>) -> Room {
+        match &self.model {
+            Model::Gpu(gpu) => gpu.room(running),
+            Model::Systolic(systolic) => systolic.room(running.map(|(launch, _)| launch)),
+            Model::Dataflow(dataflow) => dataflow.room(running.map(|(_, count)| count)),
+        }
+    }
+
+    fn reprice(&self, launch: &Launch, count: &Count, resident: BufferSet, request: &Request) -> Cost {
+        let cost = match &self.model {
+            Model::Gpu(gpu) => gpu.reprice(&launch.body, count, resident, request),
+            Model::Systolic(systolic) => systolic.reprice(&launch.body, count, resident, request),
+            Model::Dataflow(dataflow) => dataflow.reprice(&launch.body, count, resident, request),
+        };
+        cost.unwrap_or(launch.cost)
+    }
+
+    fn prefetch(&self, during: &Cost, next: &Cost, at_best: &Cost, bytes: u64) -> Prefetch {
+        match self.model {
+            Model::Gpu(_) => Prefetch::default(),
+            _ => self.platform().prefetch(during, next, at_best, bytes),
+        }
+    }
+
     fn caveats(&self) -> Vec<String> {
         let assumed = self.figures.iter().filter(|figure| matches!(figure.provenance, Provenance::Assumed(_))).count();
         let basis =
             if self.calibrated() { "is fitted to measurements" } else { "is not calibrated against measurements" };
-        vec![format!("{} {basis}, and {assumed} of its {} figures are assumed", self.name, self.figures.len())]
+        let figures = format!("{} {basis}, and {assumed} of its {} figures are assumed", self.name, self.figures.len());
+        let is_spread = matches!(self.room(None).keeper, Keeper::Scratchpads(2..));
+        let spread =
+            is_spread.then_some("a tensor that stays on chip is taken to be as near to each core as its own tiles");
+        [figures].into_iter().chain(spread.map(str::to_owned)).collect()
     }
 }

@@ -18,6 +18,7 @@ mod execute;
 mod layout;
 mod nest;
 mod plan;
+mod residence;
 mod span;
 mod target;
 pub mod units;
@@ -32,4 +33,5 @@ pub use count::{
 pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use layout::Layout;
 pub use plan::Plan;
+pub use residence::{BufferSet, Keeper, Prefetch, Room};
 pub use target::{Demand, Launch, Numerics, Refusal, Request, Target, Weights};

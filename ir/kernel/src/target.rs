@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusewright_graph::{DType, Dims, Precision, TensorType};
 
 use crate::units::Seconds;
-use crate::{Body, Cost, Plan};
+use crate::{Body, BufferSet, Cost, Count, Plan, Prefetch, Room};
 
 /// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
 pub trait Target: Send + Sync {
@@ -35,6 +35,23 @@ pub trait Target: Send + Sync {
 
     /// The capacity of the memory that holds weights and activations between kernels.
     fn memory_bytes(&self) -> u64;
+
+    /// The room for tensors that stay on chip, beside a launch with its count, or while nothing runs.
+    fn room(&self, _running: Option<(&Launch, &Count)>) -> Room {
+        Room::default()
+    }
+
+    /// The cost of a launch under the plan that it has, if these buffers are read from or written to the chip's own
+    /// memory. The host's launches are never repriced.
+    fn reprice(&self, launch: &Launch, _count: &Count, _resident: BufferSet, _request: &Request) -> Cost {
+        launch.cost
+    }
+
+    /// What loading at most `bytes` early, `during` one launch, gains the `next`. That would cost `at_best` if all
+    /// that may come early were on chip.
+    fn prefetch(&self, _during: &Cost, _next: &Cost, _at_best: &Cost, _bytes: u64) -> Prefetch {
+        Prefetch::default()
+    }
 
     /// What every estimate for this chip assumes, one sentence each.
     fn caveats(&self) -> Vec<String>;

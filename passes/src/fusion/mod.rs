@@ -63,5 +63,5 @@ pub(crate) fn choose_steps(
     let steps = picks.into_iter().map(|pick| pick.into_step(pricer)).try_collect()?;
     let sizes =
         graph.ids().map(|id| [Order::Written, Order::Preferred].map(|order| layouts.bytes(id, order))).collect();
-    Ok((Program { graph: graph.clone(), storage, sizes, steps }, unproven))
+    Ok((Program { graph: graph.clone(), storage, sizes, steps, placements: Vec::new() }, unproven))
 }

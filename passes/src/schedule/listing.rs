@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op, Source};
-use fusewright_kernel::{Bound, Buffer, BufferKind, Cost, Counter, Launch};
+use fusewright_kernel::{Bound, Buffer, BufferKind, Cost, Counter, Launch, Prefetch};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Action, Program, Step};
+use crate::memory::Placement;
 
 /// A kernel of a schedule. Its figures are for one launch.
 #[derive(Clone, Debug, Default)]
@@ -22,8 +23,12 @@ pub struct KernelRun {
     pub sources: Vec<Source>,
     /// Its launches in one run.
     pub count: u64,
-    /// The estimate.
+    /// The estimate, with the tensors that it finds or leaves on chip.
     pub cost: Cost,
+    /// What of that is hidden behind the launch before.
+    pub prefetch: Prefetch,
+    /// The whole tensors that stay on chip while it runs.
+    pub kept_bytes: u64,
     /// Each operand and result once.
     pub io_bytes: u64,
     /// What all its tiles load and store.
@@ -56,16 +61,19 @@ impl Listing {
 
     fn add(&mut self, program: &Program, count: u64) {
         let graph = &*program.graph;
-        for step in &program.steps {
+        for (place, step) in program.steps.iter().enumerate() {
             match &step.action {
                 Action::Kernel { scheduled, ops, .. } => {
                     let ops = if ops.is_empty() { None } else { Some(&ops[..]) };
                     for (position, launch) in scheduled.launches.iter().enumerate() {
-                        let figures = self
+                        let mut figures = self
                             .launches
                             .entry(Arc::as_ptr(&launch.body).addr())
                             .or_insert_with(|| of_launch(launch))
                             .clone();
+                        if let Some(placement) = program.placement(place) {
+                            figures.place(placement, position);
+                        }
                         let part = (scheduled.launches.len() > 1).then(|| ["partial", "combine"][position.min(1)]);
                         self.warnings.extend(launch.warnings.iter().cloned());
                         self.push(figures, Names::of(graph, step, ops, part), count);
@@ -92,6 +100,16 @@ impl Listing {
         let (class, _) = self.classes.insert_full((ops.clone(), figures.tile.clone(), figures.layout.clone(), amounts));
         let name = format!("{stem}_{}", self.kernels.len());
         self.kernels.push(KernelRun { name, ops, sources, count, class, ..figures });
+    }
+}
+
+impl KernelRun {
+    fn place(&mut self, placement: &Placement, launch: usize) {
+        (self.cost, self.kept_bytes) = (placement.costs[launch], placement.kept_bytes);
+        self.cost.onchip_bytes += placement.core_bytes;
+        if launch == 0 {
+            self.prefetch = placement.prefetch;
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! A compiled program: its kernels in order, what they cost, and the means to run them.
 
 mod listing;
-mod memory;
 mod program;
 mod run;
 
@@ -13,14 +12,14 @@ pub use self::listing::KernelRun;
 use self::listing::Listing;
 pub(crate) use self::program::{Action, Program, Slot, Step};
 pub use self::run::RunError;
-use crate::{Options, Retype};
+use crate::{Options, Retype, memory};
 
 /// A program, scheduled for one chip. Its costs are estimates for one run; work at load is left out.
 #[derive(Debug)]
 pub struct Schedule {
     /// Computes the weights that `program` takes after the written program's parameters.
     load: Graph,
-    program: Program,
+    pub(crate) program: Program,
     kernels: Vec<KernelRun>,
     warnings: Vec<String>,
     startup: Cost,
@@ -70,14 +69,23 @@ impl Schedule {
         self.startup
     }
 
-    /// The start and every launch.
+    /// The start and every launch, less the overlap.
     pub fn latency(&self) -> Seconds {
-        self.startup.latency + self.kernels.iter().map(|kernel| kernel.cost.latency * kernel.count as f64).sum()
+        let kernels = self.kernels.iter().map(|kernel| kernel.cost.latency * kernel.count as f64);
+        self.startup.latency + kernels.sum() - self.overlap()
     }
 
-    /// The start and every launch.
+    /// The time that prefetching hides.
+    pub fn overlap(&self) -> Seconds {
+        self.kernels.iter().fold(Seconds(0.0), |sum, kernel| sum + kernel.prefetch.hidden * kernel.count as f64)
+    }
+
+    /// The start and every launch, less the static energy of the overlap.
     pub fn energy(&self) -> Joules {
-        let kernels = self.kernels.iter().map(|kernel| kernel.cost.energy.total() * kernel.count as f64);
+        let kernels = self
+            .kernels
+            .iter()
+            .map(|kernel| (kernel.cost.energy.total() - kernel.prefetch.energy) * kernel.count as f64);
         self.startup.energy.total() + kernels.sum()
     }
 

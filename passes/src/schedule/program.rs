@@ -8,6 +8,7 @@ use fusewright_kernel::{Cost, Request};
 use rustc_hash::FxHashSet;
 
 use crate::fusion::{Order, Scheduled};
+use crate::memory::Placement;
 use crate::storage::Storage;
 
 /// Parameters and constants are there from the start, and they and the outputs lie as written.
@@ -18,6 +19,8 @@ pub(crate) struct Program {
     /// By value and order, the memory that it takes.
     pub sizes: Vec<[u64; 2]>,
     pub steps: Vec<Step>,
+    /// By step, for the kernels that the chip runs. Empty until memory is planned.
+    pub placements: Vec<Option<Placement>>,
 }
 
 /// A value in one of its layouts.
@@ -69,15 +72,19 @@ impl Program {
         self.score(&Request::default())
     }
 
+    /// With what stays on chip and what is hidden, once memory is planned.
     pub fn score(&self, request: &Request) -> Seconds {
-        let of_step = |step: &Step| match &step.action {
-            Action::Kernel { scheduled, .. } => {
-                scheduled.launches.iter().map(|launch| request.score(&launch.cost)).sum()
-            }
-            Action::Routine(cost) => request.score(cost),
-            action => action.regions().into_iter().map(|(region, runs)| region.score(request) * runs as f64).sum(),
+        let of_step = |(position, step): (usize, &Step)| match (&step.action, self.placement(position)) {
+            (_, Some(placement)) => placement.score(request),
+            (Action::Kernel { scheduled, .. }, _) => scheduled.launches.iter().map(|it| request.score(&it.cost)).sum(),
+            (Action::Routine(cost), _) => request.score(cost),
+            (action, _) => action.regions().into_iter().map(|(region, runs)| region.score(request) * runs as f64).sum(),
         };
-        self.steps.iter().map(of_step).sum()
+        self.steps.iter().enumerate().map(of_step).sum()
+    }
+
+    pub fn placement(&self, step: usize) -> Option<&Placement> {
+        self.placements.get(step)?.as_ref()
     }
 
     pub fn bytes(&self, slot: Slot) -> u64 {
@@ -100,9 +107,28 @@ impl Step {
     pub fn op(&self) -> Id {
         self.writes[0].value
     }
+
+    /// Its reads, less the tables that it writes into.
+    pub fn inputs(&self) -> &[Slot] {
+        &self.reads[..self.reads.len() - (0..self.writes.len()).filter_map(|write| self.table(write)).count()]
+    }
+
+    /// The table whose buffer a write takes over.
+    pub fn table(&self, write: usize) -> Option<Slot> {
+        if let Action::Kernel { tables, .. } = &self.action { tables[write] } else { None }
+    }
 }
 
 impl Action {
+    pub fn regions_mut(&mut self) -> Vec<&mut Program> {
+        match self {
+            Self::Repeat { body, .. } => vec![body],
+            Self::While { condition, body, .. } => vec![condition, body],
+            Self::Branch(branches) => branches.iter_mut().collect(),
+            Self::Kernel { .. } | Self::Routine(_) | Self::Alias | Self::Control => Vec::new(),
+        }
+    }
+
     /// The regions that are costed, each with how often. A conditional costs its dearest branch.
     pub fn regions(&self) -> Vec<(&Program, u64)> {
         match self {

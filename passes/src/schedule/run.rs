@@ -85,7 +85,7 @@ impl Runner {
         step: &Step,
         frame: &mut Frame,
     ) -> Result<(), RunError> {
-        let inputs = &step.reads[..step.reads.len() - tables.iter().flatten().count()];
+        let inputs = step.inputs();
         let mut contents = inputs.iter().copied().map(Some).chain(tables.iter().copied());
         let memories =
             scheduled.launches[0].executed().body.buffers().iter().map(|buffer| match contents.next().flatten() {

@@ -5,6 +5,7 @@ mod kernels;
 mod memory;
 mod objectives;
 mod random;
+mod residence;
 mod retyped;
 
 use fusewright_graph::testing::{assert_close, random_arguments};

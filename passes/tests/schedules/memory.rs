@@ -13,8 +13,25 @@ fn peak(statements: &str, fusion: Fusion) -> u64 {
 
 #[test]
 fn a_buffer_is_freed_after_its_last_reader() {
-    let chain = "for i in 0..9 { x = tanh(x); } return x;";
-    assert_eq!([peak(chain, Fusion::None), peak(chain, Fusion::Saturate)], [3, 2]);
+    assert_eq!(peak("for i in 0..9 { x = x @ x; } return x;", Fusion::None), 3);
+}
+
+#[test]
+fn an_element_wise_result_takes_over_an_operand_that_dies() {
+    assert_eq!(peak("for i in 0..9 { x = tanh(x); } return x;", Fusion::None), 2);
+    assert_eq!(peak("return barrier(exp(x)) + x @ x;", Fusion::Saturate), 2);
+}
+
+#[test]
+fn no_result_overwrites_an_operand_that_is_needed_or_read_out_of_step() {
+    for rest in [
+        "return y, tanh(y);",
+        "return y + transpose(y, [1, 0]);",
+        "return y + transpose(barrier(y), [1, 0]);",
+        "return y + y @ x;",
+    ] {
+        assert_eq!(peak(&format!("let y = barrier(exp(x)); {rest}"), Fusion::Saturate), 3, "{rest}");
+    }
 }
 
 #[test]

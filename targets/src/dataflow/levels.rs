@@ -1,7 +1,7 @@
 //! The memories on the chip. Each operand lives in one buffer, and in at most one level inside the PEs.
 
 use fusewright_kernel::units::{Bytes, Joules, JoulesPerByte};
-use fusewright_kernel::{AxisSet, BufferKind, Count, Transfer};
+use fusewright_kernel::{AxisSet, BufferKind, Count, Keeper, Room, Transfer};
 use itertools::Itertools;
 
 use crate::file::{Fields, range};
@@ -90,12 +90,24 @@ impl Levels {
 
     /// The bytes that a plan holds in the buffers, and whether that is with a second buffer for each moving tile.
     pub fn fit(&self, count: &Count) -> Result<(f64, bool), TooLarge> {
-        let single = Held::single(count);
-        let double = single.doubled(count);
-        match (self.load(&double), self.load(&single)) {
-            (..=1.0, _) => Ok((double.total, true)),
-            (_, ..=1.0) => Ok((single.total, false)),
-            (_, load) => Err(TooLarge(load)),
+        self.held(count).map(|(held, double_buffered)| (held.total, double_buffered))
+    }
+
+    /// What a plan leaves free. Activations stay in the buffer that holds inputs.
+    pub fn room(&self, running: Option<&Count>, cores: u64) -> Room {
+        let Ok((held, _)) = running.map_or(Ok((Held::default(), false)), |count| self.held(count)) else {
+            return Room::default();
+        };
+        let free = |operands: &[Operand]| {
+            let holders = self.levels.iter().filter(|l| !l.per_pe && operands.iter().any(|it| l.holds.contains(it)));
+            let free: f64 = holders.map(|level| level.capacity - level.sum(held.by_operand).min(held.total)).sum();
+            (free.min(self.onchip_bytes - held.total) as u64).saturating_mul(cores)
+        };
+        Room {
+            activations: free(&[Operand::Inputs]),
+            weights: free(&[Operand::Weights]),
+            total: free(&[Operand::Inputs, Operand::Weights]),
+            keeper: Keeper::Scratchpads(cores),
         }
     }
 
@@ -107,6 +119,16 @@ impl Levels {
         })
     }
 
+    fn held(&self, count: &Count) -> Result<(Held, bool), TooLarge> {
+        let single = Held::single(count);
+        let double = single.doubled(count);
+        match (self.load(&double), self.load(&single)) {
+            (..=1.0, _) => Ok((double, true)),
+            (_, ..=1.0) => Ok((single, false)),
+            (_, load) => Err(TooLarge(load)),
+        }
+    }
+
     /// How full the fullest buffer is.
     fn load(&self, held: &Held) -> f64 {
         let buffers = self.levels.iter().filter(|level| !level.per_pe);
@@ -116,6 +138,7 @@ impl Levels {
 }
 
 /// Bytes in the buffers. The operands may peak at different times, so `total` may be less than their sum.
+#[derive(Default)]
 struct Held {
     by_operand: [f64; 3],
     total: f64,

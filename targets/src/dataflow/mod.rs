@@ -10,7 +10,7 @@ mod mapping;
 use std::sync::Arc;
 
 use fusewright_kernel::units::Bytes;
-use fusewright_kernel::{Body, Cost, Count, Demand, Launch, Refusal, Request};
+use fusewright_kernel::{Body, BufferSet, Cost, Count, Demand, Launch, Refusal, Request, Room};
 use itertools::Itertools;
 
 use self::host::Host;
@@ -62,7 +62,7 @@ impl Dataflow {
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Launch, Refusal> {
         let (blocks, capacity) = (Some(self.platform.cores), self.platform.onchip_bytes);
         let habits = Habits { seeds: &SEEDS, quantum: 16, blocks, capacity };
-        let mut found = search(body, request, &habits, |count| self.price(body, count, request))?;
+        let mut found = search(body, request, &habits, |count| self.price(body, count, BufferSet::EMPTY, request))?;
         let mut launch = Launch::new(Arc::clone(body), found.plan.clone(), found.cost);
         let Choices { mapping, double_buffered } = found.choices;
         let count = found.count();
@@ -84,14 +84,23 @@ impl Dataflow {
         Ok(launch)
     }
 
-    fn price(&self, body: &Body, count: &Count, request: &Request) -> Priced<Choices> {
+    pub fn room(&self, running: Option<&Count>) -> Room {
+        self.levels.room(running, self.platform.cores as u64)
+    }
+
+    pub fn reprice(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Option<Cost> {
+        self.price(body, count, resident, request).ok().map(|(cost, _)| cost)
+    }
+
+    fn price(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Priced<Choices> {
         let (onchip_bytes, double_buffered) = self.levels.fit(count)?;
         let cores = self.platform.cores.min(count.blocks.max(1) as f64);
-        let windows = Windows::of(count, cores, |transfer| self.platform.dram.waste(transfer));
-        // Every byte that DMA moves is written to a buffer once and read from it once.
+        let windows = Windows::of(count, resident, cores, |transfer| self.platform.dram.waste(transfer));
+        // Every byte that DMA moves is written to a buffer once and read from it once. One that stays is one or the other.
         let mut staged = Accesses::default();
         for transfer in &count.transfers {
-            staged.buffers[Operand::of(transfer) as usize] += 2.0 * transfer.bytes() as f64;
+            let accesses = if resident.contains(transfer.buffer) { 1.0 } else { 2.0 };
+            staged.buffers[Operand::of(transfer) as usize] += accesses * transfer.bytes() as f64;
         }
         let step = Step { body, count, request, windows, staged, onchip_bytes, double_buffered };
         let mappings = self.array.mappings();

@@ -1,7 +1,7 @@
 //! The L2 cache: which of the bytes that SMs ask for reach off-chip memory.
 
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
-use fusewright_kernel::{Body, BufferKind, Count};
+use fusewright_kernel::{Body, BufferKind, BufferSet, Count, Keeper, Room};
 use smallvec::{SmallVec, smallvec};
 
 use crate::file::{Fields, range};
@@ -22,6 +22,8 @@ pub(super) struct Traffic {
     pub loaded: Bytes,
     pub stored: Bytes,
     pub offchip: Bytes,
+    /// What would be off chip too, if no buffer stayed in the cache between kernels.
+    spared: Bytes,
 }
 
 /// The bytes of one buffer that would come from or go off chip.
@@ -45,7 +47,7 @@ impl Cache {
     }
 
     /// The traffic when `at_once` blocks run together.
-    pub fn traffic(&self, body: &Body, count: &Count, at_once: f64, dram: &Dram) -> Traffic {
+    pub fn traffic(&self, body: &Body, count: &Count, resident: BufferSet, at_once: f64, dram: &Dram) -> Traffic {
         let mut traffic = Traffic::default();
         let mut buffers: SmallVec<[Fetches; 8]> = smallvec![Fetches::default(); body.buffers().len()];
         let (side, covered) = (at_once.sqrt(), at_once / count.blocks.max(1) as f64);
@@ -64,19 +66,33 @@ impl Cache {
             fetches.by_wave +=
                 if transfer.is_indirect { moved / together } else { (once * sharers / together).min(moved) };
         }
-        for (buffer, fetches) in body.buffers().iter().zip(buffers).filter(|(_, fetches)| fetches.once > 0.0) {
+        for (position, fetches) in buffers.into_iter().enumerate().filter(|(_, fetches)| fetches.once > 0.0) {
+            let buffer = &body.buffers()[position];
             let touched = fetches.once.min(buffer.ty.bytes() as f64);
             let missed = (1.0 - self.usable_bytes / touched).max(0.0);
             // The second launch of a split follows at once, so partial results need not leave the cache.
             let first = if buffer.kind == BufferKind::Partial { touched * missed } else { touched };
-            traffic.offchip += Bytes(first + (fetches.by_wave - touched).max(0.0) * missed);
+            let total = if resident.contains(position) { &mut traffic.spared } else { &mut traffic.offchip };
+            *total += Bytes(first + (fetches.by_wave - touched).max(0.0) * missed);
         }
         traffic
     }
 
-    /// The mean wait for a load.
+    /// What a launch's own tensors leave. One that overflows the cache evicts everything, and no weight lasts a run.
+    pub fn room(&self, running: Option<(&Body, &Count)>) -> Room {
+        let own = running.map_or(0.0, |(body, count)| {
+            let activations = body.buffers().iter().filter(|buffer| buffer.kind != BufferKind::Weight);
+            let weights = count.transfers.iter().filter(|transfer| transfer.kind == BufferKind::Weight);
+            let touched = weights.map(|transfer| transfer.dtype.bytes(transfer.distinct));
+            activations.map(|buffer| buffer.ty.bytes()).chain(touched).map(|bytes| bytes as f64).sum()
+        });
+        let free = self.usable_bytes - own;
+        if free < 0.0 { Room::default() } else { Room { weights: 0, ..Room::shared(free as u64, Keeper::Cache) } }
+    }
+
+    /// The mean wait for a load. It ignores what stays between kernels, so that a kernel has one pipeline wherever it runs.
     pub fn latency(&self, traffic: &Traffic, dram: &Dram) -> Seconds {
-        let missed = (traffic.offchip / (traffic.loaded + traffic.stored)).min(1.0);
+        let missed = ((traffic.offchip + traffic.spared) / (traffic.loaded + traffic.stored)).min(1.0);
         self.latency * (1.0 - missed) + dram.latency * missed
     }
 }

@@ -9,7 +9,7 @@ mod tensor;
 
 use std::sync::Arc;
 
-use fusewright_kernel::{Axis, Body, Count, Launch, Refusal, Request};
+use fusewright_kernel::{Axis, Body, BufferSet, Cost, Count, Launch, Refusal, Request, Room};
 
 use self::cache::Cache;
 use self::sm::{Block, Pipeline, Sm};
@@ -59,10 +59,18 @@ impl Gpu {
         Ok(split.filter(pays).map_or_else(|| vec![whole], Vec::from))
     }
 
+    pub fn room(&self, running: Option<(&Launch, &Count)>) -> Room {
+        self.cache.room(running.map(|(launch, count)| (&*launch.body, count)))
+    }
+
+    pub fn reprice(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Option<Cost> {
+        self.price(body, count, resident, request).ok().map(|(cost, _)| cost)
+    }
+
     /// The best single launch, and the number of blocks that the usual tile would give.
     fn launch(&self, body: Arc<Body>, request: &Request) -> Result<(Launch, f64), Refusal> {
         let habits = Habits { seeds: &SEEDS, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
-        let mut found = search(&body, request, &habits, |count| self.price(&body, count, request))?;
+        let mut found = search(&body, request, &habits, |count| self.price(&body, count, BufferSet::EMPTY, request))?;
         let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
         launch.mapping = found.choices.to_string();
         launch.warnings = self.platform.types.warnings(found.count(), request);
@@ -92,7 +100,7 @@ impl Gpu {
         Some([first, self.launch(second, request).ok()?.0])
     }
 
-    fn price(&self, body: &Body, count: &Count, request: &Request) -> Priced<Pipeline> {
+    fn price(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Priced<Pipeline> {
         let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
         let needs = self.sm.needs(count)?;
         let work = platform.work(count, request, WARP, |product| self.tensor.cycles(product, count));
@@ -101,7 +109,7 @@ impl Gpu {
         let compute = self.sm.computing(work.matrix_cycles, vector, &operands, count);
 
         let at_once = (platform.cores * self.sm.resident(&needs, 2)).min(blocks);
-        let traffic = self.cache.traffic(body, count, at_once, &platform.dram);
+        let traffic = self.cache.traffic(body, count, resident, at_once, &platform.dram);
         let block = Block {
             compute: platform.seconds(compute / blocks),
             load: self.sm.feeding(traffic.loaded / blocks),

@@ -1,7 +1,7 @@
 //! Off-chip memory, and the DMA windows through which a chip without a cache reads and writes it.
 
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
-use fusewright_kernel::{Count, Transfer};
+use fusewright_kernel::{BufferSet, Count, Transfer};
 
 use super::{padding, width};
 use crate::file::{Fields, range};
@@ -51,10 +51,10 @@ impl Dram {
 }
 
 impl Windows {
-    /// `waste` gives the bytes that a transfer moves for each one wanted.
-    pub fn of(count: &Count, cores: f64, waste: impl Fn(&Transfer) -> f64) -> Self {
+    /// `waste` gives the bytes that a transfer moves for each one wanted. A `resident` buffer needs no DMA.
+    pub fn of(count: &Count, resident: BufferSet, cores: f64, waste: impl Fn(&Transfer) -> f64) -> Self {
         let mut windows = Self::default();
-        for transfer in &count.transfers {
+        for transfer in count.transfers.iter().filter(|transfer| !resident.contains(transfer.buffer)) {
             let waste = waste(transfer);
             let (all, tile) = (Bytes(transfer.bytes() as f64), Bytes(transfer.tile_bytes() as f64));
             windows.traffic += all * waste;

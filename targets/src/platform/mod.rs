@@ -9,7 +9,7 @@ mod vector;
 
 use fusewright_graph::DType;
 use fusewright_kernel::units::{Bytes, Cycles, Hertz, Joules, Seconds, Watts};
-use fusewright_kernel::{Bound, Cost, Count, Demand, EnergyTerms, Product, Request, TimeTerms};
+use fusewright_kernel::{Bound, Cost, Count, Demand, EnergyTerms, Prefetch, Product, Request, TimeTerms};
 
 pub(crate) use self::dram::{Dram, Windows, buffering};
 pub(crate) use self::types::{Arithmetic, Types, operand_type};
@@ -165,6 +165,23 @@ impl Platform {
         let mut cost = Cost::default();
         (cost.latency, cost.time.launch, cost.energy.idle) = (self.startup, self.startup, self.idle * self.startup);
         cost
+    }
+
+    /// See [`Target::prefetch`](fusewright_kernel::Target::prefetch). Each second of DMA that comes early hides one,
+    /// for as long as the bus is idle, loads still delay the launch, and what is left of it is within the power limit.
+    pub fn prefetch(&self, during: &Cost, next: &Cost, at_best: &Cost, bytes: u64) -> Prefetch {
+        let standing = self.idle + self.active;
+        let idle_bus = during.latency - during.time.offchip;
+        let shortest = at_best.latency.max((next.energy.total() - next.energy.idle) / (self.limit - standing));
+        let gain = idle_bus.min(next.latency - shortest) / self.dram.time(Bytes(1.0));
+
+        let mut prefetch = Prefetch::default();
+        prefetch.bytes = bytes.min(gain as u64);
+        let early = Bytes(prefetch.bytes as f64);
+        prefetch.hidden = self.dram.time(early);
+        prefetch.floor = (early / self.dram.bandwidth).min(next.floor - at_best.floor);
+        prefetch.energy = standing * prefetch.hidden;
+        prefetch
     }
 
     /// The static energy of waiting this long with nothing to run.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use fusewright_graph::{Dims, TensorType};
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
-use fusewright_kernel::{Body, Count, Launch, Product, Refusal, Request, Transfer};
+use fusewright_kernel::{Body, BufferSet, Cost, Count, Keeper, Launch, Product, Refusal, Request, Room, Transfer};
 use itertools::Itertools;
 
 use self::mxu::Mxus;
@@ -63,7 +63,8 @@ impl Systolic {
         let (quantum, blocks) = (self.tiling.shape()[1], Some(self.platform.cores));
         let habits = Habits { seeds: &SEEDS, quantum, blocks, capacity: self.platform.onchip_bytes };
         let minor_extents = body.buffers().iter().map(tiling::minor_extents).collect_vec();
-        let mut found = search(body, request, &habits, |count| self.price(count, &minor_extents, request))?;
+        let mut found =
+            search(body, request, &habits, |count| self.price(count, BufferSet::EMPTY, &minor_extents, request))?;
         let mut launch = Launch::new(Arc::clone(body), found.plan.clone(), found.cost);
         let double_buffered = found.choices;
         let count = found.count();
@@ -75,13 +76,24 @@ impl Systolic {
         Ok(launch)
     }
 
+    pub fn room(&self, running: Option<&Launch>) -> Room {
+        let own = running.map_or(0, |launch| launch.cost.onchip_bytes);
+        let (free, cores) = ((self.platform.onchip_bytes as u64).saturating_sub(own), self.platform.cores as u64);
+        Room::shared(free.saturating_mul(cores), Keeper::Scratchpads(cores))
+    }
+
+    pub fn reprice(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Option<Cost> {
+        let minor_extents = body.buffers().iter().map(tiling::minor_extents).collect_vec();
+        self.price(count, resident, &minor_extents, request).ok().map(|(cost, _)| cost)
+    }
+
     fn work(&self, count: &Count, request: &Request) -> Work {
         let on_matrix = |product: &_| self.mxus.best(Shape::of(product, count)).1;
         self.platform.work(count, request, self.tiling.elements(), on_matrix)
     }
 
     /// The cost, and whether windows are double-buffered.
-    fn price(&self, count: &Count, minor_extents: &[[u64; 2]], request: &Request) -> Priced<bool> {
+    fn price(&self, count: &Count, resident: BufferSet, minor_extents: &[[u64; 2]], request: &Request) -> Priced<bool> {
         let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
         let [single, double] = self.footprints(count, minor_extents);
         if single > platform.onchip_bytes {
@@ -89,14 +101,17 @@ impl Systolic {
         }
         let double_buffered = double <= platform.onchip_bytes;
         let waste = |t: &Transfer| self.tiling.waste(t, minor_extents[t.buffer], &platform.dram);
-        let windows = Windows::of(count, platform.cores.min(blocks), waste);
+        let windows = Windows::of(count, resident, platform.cores.min(blocks), waste);
 
         // The busiest core's share of all the work.
         let share = (blocks / platform.cores).ceil() / blocks;
         let work = self.work(count, request);
         let vector = platform.vector.cycles(work.slots) * self.tiling.lane_padding(count);
         let steps = self.step * (count.tiles as f64 * share - 1.0).max(0.0);
-        let scratchpad = windows.traffic * 2.0 + work.matrix_products(count).map(|p| self.streamed(p, count)).sum();
+        // What DMA moves is written to the scratchpad and read from it. What stays there is one or the other.
+        let kept = count.transfers.iter().filter(|t| resident.contains(t.buffer)).map(|t| Bytes(t.bytes() as f64));
+        let scratchpad =
+            windows.traffic * 2.0 + kept.sum() + work.matrix_products(count).map(|p| self.streamed(p, count)).sum();
 
         let mut activity = Activity { at_peak: work.at_peak, dram_bytes: windows.traffic, ..Activity::default() };
         activity.time.matrix = platform.seconds(work.matrix_cycles * share);

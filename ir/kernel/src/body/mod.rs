@@ -8,6 +8,7 @@ mod grouped;
 mod mask;
 mod node;
 mod online;
+mod overwrite;
 mod print;
 mod retype;
 mod split;

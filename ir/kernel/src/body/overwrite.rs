@@ -1,0 +1,28 @@
+//! Which operands a result may be written over.
+
+use super::{Body, Node, Write};
+
+impl Body {
+    /// Whether `output` can share the memory of `input` under any plan.
+    ///
+    /// It can if each element is read only to compute the one that replaces it. A fold, a window or another store
+    /// could read an element again after its tile has been stored.
+    pub fn may_overwrite(&self, input: usize, output: usize) -> bool {
+        let (old, new) = (&self.buffers[input], &self.buffers[output]);
+        let mut stores = self.stores.iter().filter(|store| store.access.buffer == output);
+        let (Some(store), None) = (stores.next(), stores.next()) else { return false };
+        let lies_alike =
+            old.ty.shape == new.ty.shape && old.layout == new.layout && old.ty.dtype.bits() == new.ty.dtype.bits();
+        if !lies_alike || store.write != Write::Plain || !store.access.lookups.is_empty() {
+            return false;
+        }
+        let reached = self.downstream_of(|node| matches!(node, Node::Load(access) if access.buffer == input));
+        let is_in_step = |node: &Node| match node {
+            Node::Load(access) => access.offset == store.access.offset && access.lookups.is_empty(),
+            node => matches!(node, Node::Map(..)),
+        };
+        let mut others = self.stores.iter().filter(|store| store.access.buffer != output);
+        self.nodes.iter().zip(&reached).all(|(node, &reached)| !reached || is_in_step(node))
+            && others.all(|other| !reached[other.value.0] && other.access.lookups.is_empty())
+    }
+}

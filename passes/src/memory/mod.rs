@@ -1,0 +1,86 @@
+//! Plans memory: what stays on chip between kernels, what is loaded early, and where the rest lies off chip.
+//!
+//! It places whole tensors, and changes no kernel, plan or order. So it alters no value and no count, and no launch
+//! becomes slower. Its time is linear in the steps, but for sorting.
+
+mod arena;
+mod kernels;
+mod liveness;
+mod peak;
+mod prefetch;
+mod residence;
+
+use std::sync::Arc;
+
+use fusewright_kernel::units::Seconds;
+use fusewright_kernel::{Cost, Keeper, Prefetch, Request, Target};
+
+use self::kernels::Kernels;
+use self::liveness::Liveness;
+pub(crate) use self::peak::{padding_warning, peak_bytes};
+use self::residence::Residence;
+use crate::schedule::Program;
+
+/// Plans the programs of one compilation, which have many kernels in common.
+pub(crate) struct MemoryPlanner<'t> {
+    kernels: Kernels<'t>,
+}
+
+/// How a kernel runs in its place in a program.
+#[derive(Clone, Debug)]
+pub(crate) struct Placement {
+    /// By launch, its cost with the tensors that it finds or leaves on chip.
+    pub costs: Arc<[Cost]>,
+    /// That of its first launch.
+    pub prefetch: Prefetch,
+    /// The whole tensors that are on chip while it runs.
+    pub kept_bytes: u64,
+    /// One core's share of those and of early loads, where they lie beside its tiles.
+    pub core_bytes: u64,
+}
+
+impl Placement {
+    /// That of its launches, less what is hidden.
+    pub fn score(&self, request: &Request) -> Seconds {
+        let mut first = self.costs[0];
+        first.latency = first.latency - self.prefetch.hidden;
+        first.energy.idle = first.energy.idle - self.prefetch.energy;
+        [&first].into_iter().chain(&self.costs[1..]).map(|cost| request.score(cost)).sum()
+    }
+}
+
+impl<'t> MemoryPlanner<'t> {
+    pub fn new(target: &'t dyn Target, request: Request) -> Self {
+        Self { kernels: Kernels::new(target, request) }
+    }
+
+    /// Places the kernels of a finished program, and of its regions.
+    pub fn plan(&mut self, mut program: Program) -> Program {
+        self.place(&mut program, true);
+        program
+    }
+
+    /// A region has the chip to itself, and so keeps nothing from one run to the next.
+    fn place(&mut self, program: &mut Program, is_outermost: bool) {
+        for region in program.steps.iter_mut().flat_map(|step| step.action.regions_mut()) {
+            self.place(region, false);
+        }
+        let liveness = Liveness::of(program);
+        let mut residence = Residence::new(program, &liveness, &mut self.kernels);
+        residence.keep_activations(&mut self.kernels);
+        if is_outermost {
+            residence.keep_weights();
+        }
+        let mut stages = residence.stages;
+        prefetch::plan(&mut stages, program, &liveness, &mut self.kernels);
+        let placements = stages.iter().map(|stage| {
+            let core_bytes = match stage.room.keeper {
+                Keeper::Scratchpads(cores) => stage.kept_bytes.saturating_add(stage.early_bytes).div_ceil(cores),
+                Keeper::Cache => 0,
+            };
+            let costs = self.kernels.costs(stage.kernel?, stage.resident).clone();
+            Some(Placement { costs, prefetch: stage.prefetch, kept_bytes: stage.kept_bytes, core_bytes })
+        });
+        program.placements = placements.collect();
+    }
+}

@@ -1,0 +1,144 @@
+//! The most off-chip memory that a program holds at once.
+//!
+//! Every tensor that a step writes has a place in one arena, from that step to its last reader. A result takes over the
+//! place of an operand that dies at its step, where the step cannot tell the difference.
+
+use fusewright_graph::{Op, Role};
+use fusewright_kernel::BufferKind;
+
+use super::arena::{Block, pack};
+use super::liveness::{Liveness, Origin, Use};
+use crate::schedule::{Action, Program, Slot};
+
+/// Inputs and state count throughout. So does each weight, unless it was only needed at load.
+pub(crate) fn peak_bytes(program: &Program) -> u64 {
+    let graph = &program.graph;
+    let uses = graph.use_counts();
+    let resident = graph.parameters().iter().filter(|it| it.role != Role::Weight || uses[it.id.index()] > 0);
+    resident
+        .map(|parameter| program.bytes(Slot::written(parameter.id)))
+        .fold(beyond_parameters(program), u64::saturating_add)
+}
+
+/// Names the input or result that the chip's tiles pad most, if that is by much. Its axis order is the caller's to
+/// choose, so two files of one network can differ by it.
+pub(crate) fn padding_warning(program: &Program) -> Option<String> {
+    const NOTABLE_BYTES: u64 = 1 << 20;
+    let graph = &program.graph;
+    let inputs = graph.parameters().iter().map(|parameter| (parameter.id, format!("`{}`", parameter.name)));
+    let results = graph.outputs().iter().enumerate().map(|(position, it)| (it.value, format!("result {position}")));
+    let sized = inputs
+        .chain(results)
+        .map(|(id, name)| (program.bytes(Slot::written(id)), program.storage.bytes(graph, id), id, name));
+    let notable = sized.filter(|&(padded, own, ..)| padded > NOTABLE_BYTES && padded / 2 > own);
+    let (padded, own, id, name) = notable.max_by_key(|sized| sized.0)?;
+    let (ty, times) = (&graph[id].ty, padded / own);
+    Some(format!(
+        "{name}, {ty}, keeps its written axis order, in which the chip's tiles pad it to {times} times its size"
+    ))
+}
+
+fn beyond_parameters(program: &Program) -> u64 {
+    let graph = &program.graph;
+    let tables = graph.ids().filter(|&id| matches!(&graph[id].op, Op::Constant(tensor) if tensor.ty().rank() > 0));
+    let (blocks, _) = blocks(program, &Liveness::of(program));
+    let ends = pack(&blocks).into_iter().zip(&blocks).map(|(offset, block)| offset.saturating_add(block.bytes));
+    tables.map(|id| program.bytes(Slot::written(id))).fold(ends.max().unwrap_or(0), u64::saturating_add)
+}
+
+/// What the arena must hold, and by tensor the block that it lies in, unless that is a parameter's memory.
+fn blocks(program: &Program, liveness: &Liveness) -> (Vec<Block>, Vec<Option<usize>>) {
+    let scratch = program.steps.iter().map(|step| scratch_bytes(&step.action)).enumerate();
+    let mut blocks: Vec<_> = scratch.map(|(step, bytes)| Block { bytes, first: step, last: step }).collect();
+    let (mut homes, mut is_taken) = (vec![None; liveness.tensors.len()], vec![false; liveness.tensors.len()]);
+    for (position, tensor) in liveness.tensors.iter().enumerate() {
+        let Origin::Written(write) = tensor.origin else { continue };
+        let last = if tensor.is_result { usize::MAX } else { tensor.death().unwrap_or(write.step) };
+        if let Some(donor) = donors(program, liveness, write).find(|&donor| !is_taken[donor]) {
+            (homes[position], is_taken[donor]) = (homes[donor], true);
+        } else {
+            homes[position] = Some(blocks.len());
+            blocks.push(Block { bytes: 0, first: write.step, last });
+        }
+        if let Some(block) = homes[position].map(|home| &mut blocks[home]) {
+            (block.bytes, block.last) = (block.bytes.max(tensor.bytes), last);
+        }
+    }
+    (blocks, homes)
+}
+
+/// The tensors whose memory a write may take over.
+fn donors(program: &Program, liveness: &Liveness, write: Use) -> impl Iterator<Item = usize> {
+    let step = &program.steps[write.step];
+    let operands = step.inputs().iter().map(|&slot| liveness.tensor(slot)).enumerate();
+    let may_give = move |&(operand, tensor): &(usize, usize)| {
+        let tensor = &liveness.tensors[tensor];
+        let mut reads = tensor.reads.iter().rev().take_while(|read| read.step == write.step);
+        let is_safe = || match &step.action {
+            Action::Kernel { scheduled, .. } => {
+                let [launch] = &scheduled.launches[..] else { return false };
+                matches!(tensor.origin, Origin::Written(_))
+                    && reads
+                        .all(|it| it.buffer < step.inputs().len() && launch.body.may_overwrite(it.buffer, write.buffer))
+            }
+            // A loop carries each value in the memory of its first, but may not overwrite an input.
+            Action::Repeat { .. } | Action::While { .. } => {
+                let carried = step.writes[write.buffer - step.inputs().len()].position(&program.graph);
+                operand == carried && tensor.origin != Origin::Input && reads.count() == 1
+            }
+            _ => false,
+        };
+        tensor.death() == Some(write.step) && is_safe()
+    };
+    operands.filter(may_give).map(|(_, tensor)| tensor)
+}
+
+/// What a step holds beside its operands and results.
+fn scratch_bytes(action: &Action) -> u64 {
+    match action {
+        Action::Kernel { scheduled, .. } => {
+            let buffers = scheduled.launches[0].body.buffers().iter();
+            buffers.filter(|buffer| buffer.kind == BufferKind::Partial).map(|buffer| buffer.ty.bytes()).sum()
+        }
+        Action::Branch(branches) => branches.iter().map(beyond_parameters).max().unwrap_or(0),
+        action => action.regions().into_iter().map(|(region, _)| beyond_parameters(region)).max().unwrap_or(0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fusewright_graph::testing::random_program;
+    use fusewright_targets::Chip;
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::{Fusion, Options, compile};
+
+    #[test]
+    fn live_tensors_never_overlap_unless_one_takes_over_from_the_other() {
+        let (chip, mut takeovers, mut arenas, mut least) = (Chip::builtin("h100").unwrap(), 0, 0, 0);
+        for seed in 0..40 {
+            let options = Options { fusion: [Fusion::None, Fusion::Saturate][seed as usize % 2], ..Options::default() };
+            let program = compile(&random_program(seed, 50), &chip, &options).unwrap().program;
+            let liveness = Liveness::of(&program);
+            let (blocks, homes) = blocks(&program, &liveness);
+            let offsets = pack(&blocks);
+            let placed = liveness.tensors.iter().enumerate().filter_map(|(position, tensor)| {
+                let (Origin::Written(write), Some(home)) = (tensor.origin, homes[position]) else { return None };
+                let last = if tensor.is_result { usize::MAX } else { tensor.death().unwrap_or(write.step) };
+                Some((position, write, last, offsets[home]..offsets[home] + tensor.bytes))
+            });
+            for ((earlier, _, last, a), (_, write, _, b)) in placed.tuple_combinations() {
+                if write.step <= last && a.start.max(b.start) < a.end.min(b.end) {
+                    assert!(a.start == b.start && donors(&program, &liveness, write).contains(&earlier), "seed {seed}");
+                    takeovers += 1;
+                }
+            }
+            let live = |step| blocks.iter().filter(move |it| (it.first..=it.last).contains(&step)).map(|it| it.bytes);
+            least += (0..program.steps.len()).map(|step| live(step).sum::<u64>()).max().unwrap_or(0);
+            arenas += offsets.iter().zip(&blocks).map(|(offset, block)| offset + block.bytes).max().unwrap_or(0);
+        }
+        assert!(takeovers > 20, "too easy: {takeovers} takeovers");
+        assert!(least <= arenas && 4 * arenas <= 5 * least, "{arenas} bytes of arena for {least} live");
+    }
+}
