@@ -72,8 +72,11 @@ impl<'t> Kernels<'t> {
 
     /// The bytes of a buffer that its first launch is sure to load, at addresses that are known beforehand.
     pub fn foreseeable_bytes(&self, kernel: KernelId, buffer: usize) -> Option<u64> {
-        let loads = self.known[kernel.0].counts[0].transfers.iter().filter(|it| it.buffer == buffer && !it.is_store);
+        let Known { scheduled, counts, .. } = &self.known[kernel.0];
+        // A stand-in's addresses only look regular.
+        let is_exact = std::ptr::eq(scheduled.launches[0].executed(), &scheduled.launches[0]);
+        let loads = counts[0].transfers.iter().filter(|it| it.buffer == buffer && !it.is_store);
         let bytes = loads.clone().map(|load| load.dtype.bytes(load.distinct.min(load.elements.total))).max();
-        bytes.filter(|_| loads.clone().all(|load| !load.is_indirect))
+        bytes.filter(|_| is_exact && loads.clone().all(|load| !load.is_indirect))
     }
 }

@@ -78,8 +78,9 @@ fn donors(program: &Program, liveness: &Liveness, write: Use) -> impl Iterator<I
             Action::Kernel { scheduled, .. } => {
                 let [launch] = &scheduled.launches[..] else { return false };
                 matches!(tensor.origin, Origin::Written(_))
-                    && reads
-                        .all(|it| it.buffer < step.inputs().len() && launch.body.may_overwrite(it.buffer, write.buffer))
+                    && reads.all(|it| {
+                        it.buffer < step.inputs().len() && launch.executed().body.may_overwrite(it.buffer, write.buffer)
+                    })
             }
             // A loop carries each value in the memory of its first, but may not overwrite an input.
             Action::Repeat { .. } | Action::While { .. } => {

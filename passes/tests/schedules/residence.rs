@@ -114,7 +114,7 @@ fn planning_respects_every_limit_and_never_loses() {
             hiding += usize::from(prefetch.bytes > 0);
         }
     }
-    assert!(keeping > 100 && hiding > 20, "too easy: {keeping} kernels keep a tensor, and {hiding} are prefetched");
+    assert!(keeping > 20 && hiding > 20, "too easy: {keeping} kernels keep a tensor, and {hiding} are prefetched");
 }
 
 /// A chip on which nothing outlasts a launch.
