@@ -50,7 +50,7 @@ fn what_the_host_touches_does_not_stay() {
 
 #[test]
 fn weights_stay_in_a_scratchpad_if_all_fit_and_never_in_a_cache() {
-    let layers = |count| format!("for i in 0..{count} {{ weight w: bf16[256, 256]; x = x @ w; }} return x;");
+    let layers = |count| format!("for i in 0..{count} {{ weight w: bf16[256, 256]; x = barrier(x @ w); }} return x;");
     let second = |name, count| traffic(&builtin(name), 256, &layers(count))[1];
     assert_eq!([second("tpu-v5e", 3), second("edge-npu", 3)], [0, 0]);
     assert_eq!([second("h100", 3), second("edge-npu", 20)], [1, 1]);
