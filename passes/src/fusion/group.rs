@@ -16,8 +16,9 @@ const MAX_INPUTS: usize = 32;
 /// The most results of a group.
 const MAX_ROOTS: usize = 8;
 
-/// The most products of a group. Three make an inverted residual block, or the projections before an attention.
-const MAX_PRODUCTS: usize = 3;
+/// The most folds of a group, a product counting as two. That allows three convolutions, or an attention with a guard
+/// on its rows. Larger kernels take long to schedule, and seldom find tiles that suit all their folds.
+const MAX_FOLDS: usize = 7;
 
 /// Invariant: every op is a root or is needed by one, so the last is a root.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,7 +78,7 @@ impl Group {
         let computes_a_table = ops.iter().any(|&op| flow.table(op).is_some_and(|table| ops.contains(&table)));
         let is_allowed = ops.len() <= MAX_OPS && roots.len() <= MAX_ROOTS && !computes_a_table;
         let merged = is_allowed.then(|| Self::new(flow, ops, roots));
-        merged.filter(|merged| merged.inputs.len() <= MAX_INPUTS && merged.products <= MAX_PRODUCTS)
+        merged.filter(|merged| merged.inputs.len() <= MAX_INPUTS && merged.folds + merged.products <= MAX_FOLDS)
     }
 
     /// The fraction of a value's readers that are in the group. A table that it overwrites has no other.

@@ -21,6 +21,8 @@ pub struct KernelRun {
     pub ops: String,
     /// Where its ops came from, in order.
     pub sources: Vec<Source>,
+    /// The number of results that it stores, or that its split does.
+    pub outputs: usize,
     /// Its launches in one run.
     pub count: u64,
     /// The estimate, with the tensors that it finds or leaves on chip.
@@ -76,13 +78,13 @@ impl Listing {
                         }
                         let part = (scheduled.launches.len() > 1).then(|| ["partial", "combine"][position.min(1)]);
                         self.warnings.extend(launch.warnings.iter().cloned());
-                        self.push(figures, Names::of(graph, step, ops, part), count);
+                        self.push(figures, Names::of(graph, step, ops, part), step, count);
                     }
                 }
                 Action::Routine(cost) => {
                     let (op, bytes) = (&graph[step.op()].op, program.storage.bytes_around(graph, step.op()));
                     let figures = KernelRun { cost: *cost, io_bytes: bytes, tile_bytes: bytes, ..untiled() };
-                    self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), count);
+                    self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), step, count);
                     self.warnings.insert(roughness(op, graph.source(step.op()), cost.bound));
                 }
                 action => {
@@ -95,11 +97,11 @@ impl Listing {
         }
     }
 
-    fn push(&mut self, figures: KernelRun, Names { stem, ops, sources }: Names, count: u64) {
+    fn push(&mut self, figures: KernelRun, Names { stem, ops, sources }: Names, step: &Step, count: u64) {
         let amounts = [figures.cost.latency.0.to_bits(), figures.tile_bytes];
         let (class, _) = self.classes.insert_full((ops.clone(), figures.tile.clone(), figures.layout.clone(), amounts));
         let name = format!("{stem}_{}", self.kernels.len());
-        self.kernels.push(KernelRun { name, ops, sources, count, class, ..figures });
+        self.kernels.push(KernelRun { name, ops, sources, outputs: step.writes.len(), count, class, ..figures });
     }
 }
 

@@ -58,6 +58,14 @@ fn greedy_fusion_keeps_products_apart() {
 }
 
 #[test]
+fn kernels_that_share_nothing_or_that_wait_for_a_third_are_not_merged() {
+    let kernels =
+        |results| on_h100(&format!("fn main(x: f32[64, 64], y: f32[64, 64]) {{ return {results}; }}"), |_| ());
+    let counts = ["exp(x), sin(x)", "exp(x), sin(y)", "x + sort(exp(x))"].map(|it| kernels(it).kernels().len());
+    assert_eq!(counts, [1, 2, 3]);
+}
+
+#[test]
 fn strict_numerics_forgo_the_online_softmax() {
     let [relaxed, strict] = [Numerics::Relaxed, Numerics::Strict].map(|it| on_h100(ATTENTION, |o| o.numerics = it));
     assert!(relaxed.latency() * 1.5 < strict.latency());

@@ -5,6 +5,7 @@ mod kernels;
 mod memory;
 mod objectives;
 mod random;
+mod repeats;
 mod residence;
 mod retyped;
 
