@@ -35,7 +35,9 @@ impl Plan {
 
     /// The number of tiles along an axis.
     pub fn trips(&self, body: &Body, axis: Axis) -> usize {
-        body.extent(axis).div_ceil(self.tile(axis))
+        // Most axes are whole, and a division is dear.
+        let (extent, tile) = (body.extent(axis), self.tile(axis));
+        if extent == tile { 1 } else { extent.div_ceil(tile) }
     }
 
     /// The tile sizes of the parallel axes, then after a slash those of the axes that are only folded.

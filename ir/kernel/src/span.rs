@@ -1,6 +1,7 @@
 //! The range that each axis covers at one point of a loop nest.
 
 use num_integer::Integer;
+use smallvec::SmallVec;
 
 use crate::affine::Affine;
 use crate::axis::{AxisDef, Hull};
@@ -18,7 +19,7 @@ pub(crate) struct Span {
 #[derive(Clone, Debug)]
 pub(crate) struct Cursor<'a> {
     axes: &'a [AxisDef],
-    tiles: Vec<Span>,
+    tiles: SmallVec<[Span; 16]>,
 }
 
 impl Span {
@@ -48,6 +49,7 @@ impl Span {
         match last - start {
             ..0 => Self::EMPTY,
             distance if distance < step.max(1) => Self { start, step: 0, len: 1 },
+            distance if step == 1 => Self { start, step, len: distance as usize + 1 },
             distance => Self { start, step, len: (distance / step) as usize + 1 },
         }
     }
@@ -120,7 +122,9 @@ impl<'a> Cursor<'a> {
             let ends = [coefficient * span.start, coefficient * span.last()];
             low += ends[0].min(ends[1]);
             high += ends[0].max(ends[1]);
-            step = step.gcd(&(coefficient * span.step));
+            if step != 1 {
+                step = step.gcd(&(coefficient * span.step));
+            }
         }
         Span::between(low, high, step)
     }

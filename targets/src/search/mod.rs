@@ -4,7 +4,7 @@
 
 mod space;
 
-use fusewright_kernel::{Body, Cost, Count, Counter, Plan, Refusal, Request};
+use fusewright_kernel::{Body, Cost, Count, Counter, Plan, Refusal, Request, Weights};
 use itertools::{Itertools, iproduct};
 use rustc_hash::FxHashSet;
 
@@ -18,6 +18,12 @@ const FUEL: [u64; 3] = [1 << 20, 1 << 23, 1 << 18];
 
 /// A step must gain this share, so that a climb ends where the differences stop mattering.
 const LEAST_GAIN: f64 = 1e-3;
+
+/// A climb ends within this share of the least latency that any plan could have.
+const AT_FLOOR: f64 = 0.01;
+
+/// Within this share of it, the longest and the finest steps find too little to pay for their time.
+const NEAR_FLOOR: f64 = 0.1;
 
 /// The weight of resources that are busy but do not bound a launch. It leads a climb across plateaus.
 const SLACK_WEIGHT: f64 = 0.01;
@@ -75,7 +81,17 @@ pub(crate) fn search<'a, Choices>(
 ) -> Result<Found<'a, Choices>, Refusal> {
     let space = Space::new(body, habits);
     let (counter, plan, seen) = (Counter::new(body), Plan::whole(body), FxHashSet::default());
-    let mut climber = Climber { space: &space, request, price, counter, plan, seen, fuel: FUEL[1], best: None };
+    let mut climber = Climber {
+        space: &space,
+        request,
+        price,
+        counter,
+        plan,
+        seen,
+        fuel: FUEL[1],
+        io_bytes: body.io_bytes() as f64,
+        best: None,
+    };
     let first = space.seed(&habits.seeds[0]);
     space.write(first, &mut climber.plan);
     let natural_blocks = body.parallel_axes().iter().map(|axis| climber.plan.trips(body, axis) as f64).product();
@@ -105,6 +121,7 @@ struct Climber<'a, 's, Choices, Price> {
     plan: Plan,
     seen: FxHashSet<Point>,
     fuel: u64,
+    io_bytes: f64,
     best: Option<Best<Choices>>,
 }
 
@@ -138,11 +155,23 @@ impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Pri
     fn climb(&mut self) {
         let budget = self.seen.len() + BUDGET;
         self.fuel = self.fuel.min(FUEL[2]);
-        while self.seen.len() < budget && (self.vary() | self.resize(OCTAVE) || self.trade(OCTAVE) || self.refine()) {}
+        while self.seen.len() < budget
+            && !self.is_within(AT_FLOOR)
+            && (self.vary() | self.resize(OCTAVE) || self.trade(OCTAVE) || self.refine())
+        {}
     }
 
     fn refine(&mut self) -> bool {
-        self.resize(1) || self.trade(1) || self.resize(2 * OCTAVE)
+        self.resize(1) || !self.is_within(NEAR_FLOOR) && (self.trade(1) || self.resize(2 * OCTAVE))
+    }
+
+    /// Whether the best plan moves each byte once, and takes little longer than that or its products must.
+    /// That says nothing of its energy.
+    fn is_within(&self, share: f64) -> bool {
+        self.best.as_ref().is_some_and(|Best { cost, .. }| {
+            let floor = cost.time.launch + cost.floor.max(cost.time.offchip);
+            cost.dram_bytes.0 <= self.io_bytes * (1.0 + AT_FLOOR) && cost.latency <= floor * (1.0 + share)
+        }) && self.request.weights == Weights::default()
     }
 
     fn vary(&mut self) -> bool {

@@ -265,8 +265,12 @@ fn role(body: &Body, products: &[ProductAxes], set: AxisSet) -> Role {
     let last = products.iter().rposition(|product| spans(product).meets(set));
     let is_among = |axes: AxisSet| set.meets(body.bases(axes));
     if set.meets(body.parallel_axes()) {
-        let repeats_a_fold = set.meets(body.folded_axes()) || !products.iter().all(|product| spans(product).meets(set));
-        return match products.last() {
+        // A product whose result has an axis of other stores lies in another nest, which this loop does not repeat.
+        let stores = body.scopes().filter(|axes| axes.meets(set) && axes.is_subset(body.parallel_axes()));
+        let nest = stores.collect::<AxisSet>() | body.folded_axes();
+        let nested = || products.iter().filter(|product| spans(product).is_subset(nest));
+        let repeats_a_fold = set.meets(body.folded_axes()) || !nested().all(|product| spans(product).meets(set));
+        return match nested().next_back() {
             _ if repeats_a_fold => Role::Whole,
             Some(product) if is_among(product.rows) => Role::Rows,
             Some(product) if is_among(product.columns) => Role::Columns,

@@ -3,5 +3,6 @@
 mod files;
 mod harness;
 mod mechanisms;
+mod nests;
 mod properties;
 mod schedules;

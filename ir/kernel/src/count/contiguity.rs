@@ -92,7 +92,8 @@ impl Strides {
         let mut tile = Contiguity { minor_axis, run: 1, step: 1, minor_tile: [1, 1] };
         let mut unbroken = true;
         for piece in &self.pieces {
-            let length = lengths[piece.axis.index()].div_ceil(piece.unit).min(piece.extent);
+            let length = lengths[piece.axis.index()];
+            let length = if piece.unit == 1 { length } else { length.div_ceil(piece.unit) }.min(piece.extent);
             if length < 2 {
                 continue;
             }

@@ -41,7 +41,13 @@ struct Held {
 
 impl Formula {
     pub fn new(body: &Body, nest: &Nest, whole: &[u64], couplings: &mut Couplings) -> Self {
-        let mut builder = Builder { body, nest, whole, couplings, known: Vec::new(), formula: Self::default() };
+        let (mut formula, known) = (Self::default(), Vec::with_capacity(nest.tiles.len()));
+        formula.domains.reserve(nest.tiles.len());
+        formula.work.reserve(nest.tiles.len());
+        formula.count.work.reserve(nest.tiles.len());
+        formula.transfers.reserve(body.buffers.len());
+        formula.count.transfers.reserve(body.buffers.len());
+        let mut builder = Builder { body, nest, whole, couplings, known, formula };
         nest.tiles.iter().for_each(|tile| builder.add_tile(tile));
         for (store, write) in body.stores.iter().zip(&nest.writes) {
             let domain = builder.formula.domains.len();

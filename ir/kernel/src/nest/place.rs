@@ -24,7 +24,8 @@ pub(super) struct Placement {
 }
 
 pub(super) fn place(body: &Body, loops: &Loops) -> Placement {
-    let placement = Placement { nest: Nest::default(), times: Vec::new() };
+    let nest = Nest { tiles: Vec::with_capacity(body.nodes.len()), ..Nest::default() };
+    let placement = Placement { nest, times: Vec::new() };
     let placed = vec![SmallVec::new(); body.nodes.len()];
     let mut placer = Placer { body, loops, placement, placed, fold_loops: Vec::new() };
 

@@ -20,7 +20,7 @@ enum Phase {
 
 pub(super) fn sequence(body: &Body, mut placement: Placement) -> Nest {
     let times = time_and_hold(body, &mut placement);
-    let mut agenda: Vec<(usize, Time, Phase, Step)> = Vec::new();
+    let mut agenda: Vec<(usize, Time, Phase, Step)> = Vec::with_capacity(2 * times.len());
     for (id, tile) in placement.nest.tiles.iter().enumerate().filter(|(_, tile)| tile.held) {
         let (owner, scope, time) = (tile.owner, tile.at.scope, times[id]);
         let start = placement.time_within(owner, scope, time);
