@@ -18,6 +18,11 @@ const LEAST_MOVE: f64 = 0.02;
 
 /// Optimises a graph for a target, and schedules it.
 pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
+    // egg times itself for its log, and first spins for milliseconds to calibrate a clock. A stopped one needs none.
+    quanta::with_clock(&quanta::Clock::mock().0, || best_of_rounds(graph, target, options))
+}
+
+fn best_of_rounds(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
     let mut request = Request::default();
     request.numerics = options.numerics;
     let mut best = solve(graph, target, options, &request)?;

@@ -19,6 +19,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use fusewright::{Error, Fault};
 
+/// A compilation makes many small allocations, which the system's allocator is slow at.
+#[global_allocator]
+static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Compiles tensor programs, and estimates their latency and energy on GPUs, TPUs and NPUs.
 #[derive(Parser)]
 #[command(name = "fusewright", version, after_help = "Try: fusewright compile examples/resnet50.fw -t tpu-v5e")]
