@@ -19,7 +19,7 @@ const FUEL: [u64; 3] = [1 << 20, 1 << 23, 1 << 18];
 /// A step must gain this share, so that a climb ends where the differences stop mattering.
 const LEAST_GAIN: f64 = 1e-3;
 
-/// A climb ends within this share of the least latency that any plan could have.
+/// A climb ends within this share of the least time that any plan could take.
 const AT_FLOOR: f64 = 0.01;
 
 /// Within this share of it, the longest and the finest steps find too little to pay for their time.
@@ -166,11 +166,11 @@ impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Pri
     }
 
     /// Whether the best plan moves each byte once, and takes little longer than that or its products must.
-    /// That says nothing of its energy.
+    /// That says nothing of its energy. The launch is left out, or its share would drown what tells small kernels apart.
     fn is_within(&self, share: f64) -> bool {
         self.best.as_ref().is_some_and(|Best { cost, .. }| {
-            let floor = cost.time.launch + cost.floor.max(cost.time.offchip);
-            cost.dram_bytes.0 <= self.io_bytes * (1.0 + AT_FLOOR) && cost.latency <= floor * (1.0 + share)
+            let (busy, floor) = (cost.latency - cost.time.launch, cost.floor.max(cost.time.offchip));
+            cost.dram_bytes.0 <= self.io_bytes * (1.0 + AT_FLOOR) && busy <= floor * (1.0 + share)
         }) && self.request.weights == Weights::default()
     }
 
