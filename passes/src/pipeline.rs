@@ -69,11 +69,18 @@ pub(crate) fn solve(
     // Each mode follows the same others, whose searches correct its estimates, so it gives the same result as a rival
     // as on its own. A search by estimates could lose to a rival, the more so once memory is planned.
     let modes = [Fusion::Greedy, Fusion::GreedyAll, Fusion::Saturate, Fusion::Exact];
+    let mut failure = None;
     for fusion in modes.into_iter().filter(|&fusion| fusion <= options.fusion) {
-        let Ok(next) = plan(fusion) else { continue };
-        if options.fusion < Fusion::Saturate || next.score(request) <= program.score(request) {
-            program = next;
+        match plan(fusion) {
+            Ok(next) if options.fusion < Fusion::Saturate || next.score(request) <= program.score(request) => {
+                program = next
+            }
+            Err(error) if fusion == options.fusion => {
+                failure = Some(format!("{fusion} fusion failed, so a simpler mode stands: {error}"))
+            }
+            _ => {}
         }
     }
-    Ok(Schedule::new(load, program, unfused_latency, target, options).warning_of(planner.warnings))
+    Ok(Schedule::new(load, program, unfused_latency, target, options)
+        .warning_of(planner.warnings.into_iter().chain(failure)))
 }
