@@ -20,6 +20,10 @@ use crate::Options;
 use crate::extract::{REFUSED, Score};
 use crate::schedule::Slot;
 
+/// A kernel of several products must win by one part in this many. A tile search resolves no less, and prefetch hides
+/// about as much between the same products run apart.
+const TIE: Score = 500;
+
 /// The prices found so far in one compilation.
 pub(crate) struct PriceList<'t> {
     target: &'t dyn Target,
@@ -131,7 +135,9 @@ impl<'t> PriceList<'t> {
         let body = Arc::new(body);
         let searched =
             body.schedule(self.target, &self.request).map_err(|refusal| refusal.to_string()).map(|launches| {
-                Arc::new(Scheduled { score: launches.iter().map(|launch| self.score(&launch.cost)).sum(), launches })
+                let score: Score = launches.iter().map(|launch| self.score(&launch.cost)).sum();
+                let handicap = if body.products().count() > 1 { score / TIE } else { 0 };
+                Arc::new(Scheduled { score: score + handicap, launches })
             });
         self.searched.entry(body).or_insert(searched).clone()
     }

@@ -7,7 +7,7 @@ use super::{Body, Draft, Fold, Node, Term, Value};
 
 impl Body {
     /// The body with its buffers stored in these types, and with its products of floats in `multiplied`.
-    /// All other arithmetic keeps its type, with conversions between.
+    /// Other arithmetic keeps the type of its operands.
     pub fn retyped(&self, stored: impl IntoIterator<Item = DType>, multiplied: Option<DType>) -> Self {
         let mut retyper = Retyper { body: self, draft: Draft::of(self) };
         retyper.draft.buffers.iter_mut().zip(stored).for_each(|(buffer, dtype)| buffer.ty.dtype = dtype);
@@ -23,6 +23,12 @@ impl Body {
                     let operands = operands.map(|operand| retyper.as_type(operand, dtype));
                     let term = Term::Product { operands, taps: *taps, precision: *precision };
                     retyper.draft.replace(value, Node::Fold(Fold { term, ..fold.clone() }));
+                }
+                // A rounding to the written type is one to `multiplied` now, which happens where a value is used so.
+                (Node::Map(ScalarOp::Convert(to), x), Some(_))
+                    if to.is_float() && self.facts(x[0]).dtype.is_float() =>
+                {
+                    retyper.draft.define(value, x[0]);
                 }
                 _ => {}
             }
