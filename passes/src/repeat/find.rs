@@ -63,6 +63,20 @@ impl<'a> Finder<'a, '_> {
                 return None;
             }
         }
-        (copies > KEPT).then(|| Repeat { graph: self.graph, start, period, copies, successors, ids: self.ids.clone() })
+        // A parameter that moves with the copies must be theirs alone, or work outside them would move with it.
+        let moves = |id: &Id| {
+            id.index() < self.graph.parameters().len()
+                && successors.get(id).or(predecessors.get(id)).is_some_and(|other| other != id)
+        };
+        let mut outside = self.ids[..start].iter().chain(self.ids.iter().skip(start + copies * period));
+        let is_apart = !outside.any(|&id| self.graph[id].operands.iter().any(moves));
+        (copies > KEPT && is_apart).then(|| Repeat {
+            graph: self.graph,
+            start,
+            period,
+            copies,
+            successors,
+            ids: self.ids.clone(),
+        })
     }
 }

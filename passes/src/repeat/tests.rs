@@ -54,3 +54,16 @@ fn layers_that_differ_are_all_kept() {
 fn layers_that_are_read_from_afar_are_all_kept() {
     assert!(shortened(&layers("if i == 11 { first = x; }", "x + first")).is_none());
 }
+
+#[test]
+fn a_layer_whose_weight_is_also_read_before_the_layers_is_kept() {
+    let source = "fn w() { weight a: f32[16, 16]; return a; }
+        fn main(x: f32[16, 16], y: f32[16, 16]) {
+            let weights = [w() for i in range(24)];
+            let early = y * weights[5];
+            for a in weights { x += tanh(layer_norm(x) @ a); }
+            return early + x;
+        }";
+    let graph = lower("early.fw", source, &Default::default(), &mut NoImports).unwrap().graph;
+    assert!(shortened(&canonicalise(&graph).unwrap()).is_none());
+}

@@ -147,49 +147,38 @@ impl<'a> Factoriser<'a> {
         Some(kept)
     }
 
-    fn exponential(&mut self, exponent: Value) -> Option<Value> {
-        let logit = self.shifted_by_own_maximum(exponent).or_else(|| {
-            let [logit, shift] = self.summands(exponent)?;
-            let maximum = Fold::new(self.axes, Term::Reduce(Reducer::Max, logit?), self.wide);
-            let maximum = self.draft.push(Node::Fold(maximum));
-            let lowest = self.draft.push(Node::Constant(self.wide, Scalar::float(f64::NEG_INFINITY)));
-            let is_masked = self.draft.map(ScalarOp::Compare(CompareOp::Eq), &[maximum, lowest]);
-            let rest = self.draft.binary(BinaryOp::Add, maximum, shift?);
-            let scale = self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[rest]);
-            self.after.extend([After::Clear(is_masked, true), After::Apply(BinaryOp::Mul, scale)]);
-            logit
-        })?;
+    /// Terms that are the same along the fold are peeled off the exponent, and added up in their written order.
+    /// Nothing is distributed: beside a mask of `-1e9`, any other order or scaling loses them or overflows.
+    fn exponential(&mut self, mut exponent: Value) -> Option<Value> {
+        let mut shifts = Vec::new();
+        while self.waits[exponent.0] && self.shifted_by_own_maximum(exponent).is_none() {
+            let is_shift = |value: Value| !self.body.facts(value).loops.meets(self.axes);
+            let (op, rest, shift) = match self.body.node(exponent) {
+                Node::Map(ScalarOp::Binary(op @ (BinaryOp::Add | BinaryOp::Sub)), x) if is_shift(x[1]) => {
+                    (*op, x[0], x[1])
+                }
+                Node::Map(ScalarOp::Binary(BinaryOp::Add), x) if is_shift(x[0]) => (BinaryOp::Add, x[1], x[0]),
+                _ => return None,
+            };
+            shifts.push((op, shift));
+            exponent = rest;
+        }
+        let (own, dtype) = (self.shifted_by_own_maximum(exponent), self.body.facts(exponent).dtype);
+        let (logit, mut largest) = (own.unwrap_or(exponent), self.draft.push(Node::Constant(dtype, Scalar::ZERO)));
+        if own.is_none() {
+            largest = self.draft.push(Node::Fold(Fold::new(self.axes, Term::Reduce(Reducer::Max, logit), dtype)));
+            let lowest = self.draft.push(Node::Constant(dtype, Scalar::float(f64::NEG_INFINITY)));
+            self.after.push(After::Clear(self.draft.map(ScalarOp::Compare(CompareOp::Eq), &[largest, lowest]), true));
+        }
+        if !shifts.is_empty() {
+            let shifted = shifts.iter().rev().fold(largest, |sum, &(op, shift)| self.draft.binary(op, sum, shift));
+            self.after.push(After::Apply(BinaryOp::Mul, self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[shifted])));
+        }
         let running = *self.running.insert(self.draft.push(Node::RunningMax(self.axes, logit)));
         let shifted = self.draft.binary(BinaryOp::Sub, logit, running);
         let weight = self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[shifted]);
         self.kept.push(None);
         Some(self.draft.convert(weight, self.wide))
-    }
-
-    /// `value` as a sum of what stays in the loop and what waits, in the wide type.
-    fn summands(&mut self, value: Value) -> Option<[Option<Value>; 2]> {
-        use {BinaryOp as B, ScalarOp as S};
-        if !self.waits[value.0] || self.moves(value) {
-            let whole = Some(self.draft.convert(value, self.wide));
-            return Some(if self.waits[value.0] { [None, whole] } else { [whole, None] });
-        }
-        let is_constant = |value| matches!(self.body.node(value), Node::Constant(..));
-        let (op, terms, scale) = match self.arithmetic(value)? {
-            (S::Convert(_), &[operand]) => return self.summands(operand),
-            (S::Binary(op @ (B::Add | B::Sub)), &[lhs, rhs]) => {
-                let (lhs, rhs) = (self.summands(lhs)?, self.summands(rhs)?);
-                return Some([0, 1].map(|part| match (lhs[part], rhs[part]) {
-                    (Some(lhs), Some(rhs)) => Some(self.draft.binary(op, lhs, rhs)),
-                    (None, Some(rhs)) if op == B::Sub => Some(self.draft.map(S::Unary(UnaryOp::Neg), &[rhs])),
-                    (lhs, rhs) => lhs.or(rhs),
-                }));
-            }
-            (S::Binary(op @ (B::Mul | B::Div)), &[terms, scale]) if is_constant(scale) => (op, terms, scale),
-            (S::Binary(B::Mul), &[scale, terms]) if is_constant(scale) => (B::Mul, terms, scale),
-            _ => return None,
-        };
-        let (terms, scale) = (self.summands(terms)?, self.draft.convert(scale, self.wide));
-        Some(terms.map(|term| Some(self.draft.binary(op, term?, scale))))
     }
 
     /// The operation and operands of a value that may be rearranged. A detour through 8 bits is no mere rounding.

@@ -75,6 +75,8 @@ fn only_a_term_that_factors_goes_online() {
     for refused in [
         "relu(x - MAX) @ v",
         "exp(x * MAX) @ v",
+        "exp((x - MAX) * 2) @ v",
+        "exp(x - MAX + x) @ v",
         "(exp(x - MAX) + 1) @ v",
         "square(exp(x - MAX)) @ v",
         "where(x > MAX / 2, x, 0) @ v",

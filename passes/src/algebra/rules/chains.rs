@@ -3,16 +3,17 @@
 use fusewright_graph::{Dims, Dot, Op};
 
 use super::Match;
-use super::converts::is_computed_in;
+use super::scales::has_wide_range;
 use super::transposes::pick;
 use crate::algebra::egraph::{Class, EGraph, Node};
 
 /// `(a @ b) @ c` is `a @ (b @ c)`, and back. All must have one type and precision, or a rounding would narrow.
+/// It cannot be `f16`, in which the new intermediate may overflow.
 pub(super) fn reassociate(g: &mut EGraph, &Match { outer, side, inner }: &Match) -> Option<Class> {
     let (Op::Dot(second), Op::Dot(first)) = (outer.op(), inner.op()) else { return None };
     let mut values = inner.operands.iter().chain(&outer.operands);
     let is_uniform = values.all(|&x| g.dtype(x) == second.dtype) && first.precision == second.precision;
-    if !is_uniform || !is_computed_in(second.dtype) {
+    if !is_uniform || !has_wide_range(second.dtype) {
         return None;
     }
     let mut names = 0..;

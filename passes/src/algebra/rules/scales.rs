@@ -20,7 +20,7 @@ pub(super) fn fold_output(g: &mut EGraph, &Match { outer, side, inner }: &Match)
 /// `(x * s) @ w` is `x @ (s * w)` where `s` varies along a summed axis alone. Padding is zero, so it stays right.
 pub(super) fn fold_input(g: &mut EGraph, &Match { outer, side, inner }: &Match) -> Option<Class> {
     let weight = is_product(outer.op()).then(|| outer.operands[1 - side]);
-    let weight = weight.filter(|&it| can_take_scale(g, it, g.dtype(inner.class)))?;
+    let weight = weight.filter(|&it| has_wide_range(g.dtype(it)) && can_take_scale(g, it, g.dtype(inner.class)))?;
     let Affine { x, op, by } = peel_scale(g, inner, REACH)?;
     let by = by.moved(|axis| match outer.op() {
         Op::Dot(dot) => Some(dot.contract[1 - side][dot.contract[side].iter().position(|&it| it == axis)?]),
@@ -136,6 +136,6 @@ fn merged(g: &mut EGraph, first: &Affine, op: BinaryOp, second: PerChannel) -> O
 }
 
 /// Whether a type reaches as far as `f32`. In `f16` the product of two modest scales is already 0 or infinite.
-fn has_wide_range(dtype: DType) -> bool {
+pub(super) fn has_wide_range(dtype: DType) -> bool {
     matches!(dtype, DType::BF16 | DType::F32 | DType::F64)
 }
