@@ -6,6 +6,7 @@ use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
 use super::dataflow::{Dataflow, is_fold, is_product};
+use super::glue::is_indexed;
 
 /// The most nodes in a group made by merging, inlined ones included.
 const MAX_OPS: usize = 192;
@@ -75,10 +76,13 @@ impl Group {
     pub fn beside(&self, other: &Self, roots: Roots, flow: &Dataflow) -> Option<Self> {
         let mut ops = Vec::with_capacity(self.ops.len() + other.ops.len());
         ops.extend(self.ops.iter().merge(&other.ops).dedup());
-        let computes_a_table = ops.iter().any(|&op| flow.table(op).is_some_and(|table| ops.contains(&table)));
-        let is_allowed = ops.len() <= MAX_OPS && roots.len() <= MAX_ROOTS && !computes_a_table;
-        let merged = is_allowed.then(|| Self::new(flow, ops, roots));
-        merged.filter(|merged| merged.inputs.len() <= MAX_INPUTS && merged.folds + merged.products <= MAX_FOLDS)
+        let (mut folds, mut computes_a_table) = (0, false);
+        for (id, op) in ops.iter().map(|&id| (id, &flow.graph[id].op)) {
+            folds += usize::from(is_fold(op)) + usize::from(is_product(op));
+            computes_a_table |= is_indexed(op) && flow.table(id).is_some_and(|table| ops.contains(&table));
+        }
+        let is_allowed = ops.len() <= MAX_OPS && roots.len() <= MAX_ROOTS && folds <= MAX_FOLDS && !computes_a_table;
+        is_allowed.then(|| Self::new(flow, ops, roots)).filter(|merged| merged.inputs.len() <= MAX_INPUTS)
     }
 
     /// The fraction of a value's readers that are in the group. A table that it overwrites has no other.

@@ -82,6 +82,8 @@ pub(super) struct Pricer<'a, 't> {
     /// By value, its place among the list's ops, and among its buffers in each order.
     ops: Vec<u32>,
     buffers: Vec<[u32; 2]>,
+    /// By value, its place in the signature being written, if it has one.
+    places: Vec<u32>,
     online: bool,
 }
 
@@ -163,7 +165,15 @@ impl<'a, 't> Pricer<'a, 't> {
                 buffers[id.index()][order as usize] = list.buffers.insert_full(buffer).0 as u32;
             }
         }
-        Self { online: online && list.request.numerics == Numerics::Relaxed, flow, layouts, list, ops, buffers }
+        Self {
+            online: online && list.request.numerics == Numerics::Relaxed,
+            flow,
+            layouts,
+            list,
+            places: vec![0; graph.len()],
+            ops,
+            buffers,
+        }
     }
 
     /// Enters a job in the list, with an estimate. Only a product alone is searched at once.
@@ -281,21 +291,24 @@ impl<'a, 't> Pricer<'a, 't> {
     }
 
     /// Everything that a job's bodies depend on: its buffers, then each op with the places of its operands.
-    fn signature(&self, job: &Job) -> Vec<u32> {
+    fn signature(&mut self, job: &Job) -> Vec<u32> {
         let buffers = self.buffers(job);
-        let mut signature = Vec::with_capacity(64);
+        let mut signature =
+            Vec::with_capacity(8 + buffers.len() + job.group().map_or(0, |group| 4 * group.ops().len()));
         signature.push(buffers.len() as u32);
         signature.extend(buffers.iter().map(|slot| self.buffers[slot.value.index()][slot.order as usize]));
         if let Some(group) = job.group() {
             signature.extend([self.may_go_online(group).into(), group.roots().len() as u32]);
             signature.extend(group.roots().iter().map(|root| group.ops().partition_point(|op| op < root) as u32));
+            // A table that is overwritten is neither read nor computed.
+            group.tables(self.flow.graph).flatten().for_each(|table| self.places[table.index()] = u32::MAX);
+            for (place, value) in group.inputs().iter().chain(group.ops()).enumerate() {
+                self.places[value.index()] = place as u32;
+            }
             for &op in group.ops() {
                 let operands = &self.flow.graph[op].operands;
                 signature.extend([self.ops[op.index()], operands.len() as u32]);
-                signature.extend(operands.iter().map(|operand| match group.ops().binary_search(operand) {
-                    Ok(place) => (buffers.len() + place) as u32,
-                    Err(_) => group.inputs().iter().take_while(|&input| input != operand).count() as u32,
-                }));
+                signature.extend(operands.iter().map(|operand| self.places[operand.index()]));
             }
         }
         signature

@@ -84,9 +84,11 @@ impl Kernel {
     /// A table written in place is not read.
     pub fn inputs(graph: &Graph, ops: &[Id]) -> Vec<Id> {
         let mut inputs = Vec::new();
-        for node in ops.iter().map(|&id| &graph[id]) {
+        for (position, node) in ops.iter().map(|&id| &graph[id]).enumerate() {
             for operand in &node.operands[usize::from(node.op.writes_in_place())..] {
-                if ops.binary_search(operand).is_err() && !inputs.contains(operand) {
+                // An operand is usually just before its user.
+                let nearest = ops[..position].iter().rfind(|&op| op <= operand);
+                if nearest != Some(operand) && !inputs.contains(operand) {
                     inputs.push(*operand);
                 }
             }
