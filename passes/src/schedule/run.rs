@@ -1,7 +1,7 @@
 //! Runs a program's steps: kernels through the tile executor, and the ops that have no body through the interpreter.
 
 use fusewright_graph::{Graph, Observer, Op, Scalar, Tensor, check_memory, evaluate, interpret, limits};
-use fusewright_kernel::{Bound, Counted, ExecuteError, Launch, Layout, Memory, execute};
+use fusewright_kernel::{Counted, ExecuteError, Launch, Layout, Memory, execute};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -94,9 +94,7 @@ impl Runner {
             });
         let mut memories = memories.collect_vec();
         for launch in scheduled.launches.iter().map(Launch::executed) {
-            // What the host runs holds nothing on the chip.
-            let capacity = if launch.cost.bound == Bound::Host { u64::MAX } else { launch.cost.onchip_bytes };
-            self.counted += execute(&launch.body, &launch.plan, capacity, &mut memories)?;
+            self.counted += execute(&launch.body, &launch.plan, launch.cost.onchip_bytes, &mut memories)?;
         }
         frame.slots.extend(inputs.iter().chain(&step.writes).copied().zip(memories.into_iter().map(Stored::Laid)));
         Ok(())
