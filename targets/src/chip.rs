@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use fusewright_graph::{DType, Dims, TensorType};
 use fusewright_kernel::{
-    Body, BufferSet, Cost, Count, Demand, Keeper, Launch, Prefetch, Refusal, Request, Room, Target,
+    Body, BufferSet, Cost, Count, Demand, Evidence, Keeper, Launch, Prefetch, Refusal, Request, Room, Target,
 };
+use itertools::Itertools;
 
 use crate::dataflow::Dataflow;
-use crate::file::{ChipError, Fault, Fields, Figure, Provenance, closest};
+use crate::file::{ChipError, Fault, Fields, Figure, Fit, Provenance, closest, read_evidence, rewrite};
 use crate::gpu::Gpu;
 use crate::platform::Platform;
 use crate::systolic::Systolic;
@@ -19,6 +20,11 @@ pub struct Chip {
     name: String,
     description: String,
     figures: Vec<Figure>,
+    not_modelled: Vec<String>,
+    evidence: Vec<Evidence>,
+    /// The file, and what was changed after reading it.
+    text: Arc<str>,
+    overrides: Vec<(String, String)>,
     model: Model,
 }
 
@@ -46,7 +52,14 @@ macro_rules! builtin {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../chips/", $name, ".toml")))),*] };
 }
 
-const BUILTIN: &[(&str, &str)] = builtin!("a100", "h100", "tpu-v4", "tpu-v5e", "edge-npu");
+const BUILTIN: &[(&str, &str)] = builtin! {
+    // GPUs, and chips of many cores behind a cache.
+    "a100", "h100",
+    // Systolic arrays.
+    "tpu-v4", "tpu-v5e",
+    // Dataflow NPUs.
+    "edge-npu"
+};
 
 /// The version of the file format.
 const FORMAT: f64 = 1.0;
@@ -87,7 +100,20 @@ impl Chip {
             Family::Systolic => Model::Systolic(Systolic::read(&mut fields, platform)),
             Family::Dataflow => Model::Dataflow(Dataflow::read(&mut fields, platform)),
         };
-        Ok(Self { name, description, figures: fields.finish()?, model })
+        let not_modelled = if fields.has("not_modelled") { fields.lines("not_modelled") } else { Vec::new() };
+        let (evidence, text, overrides) = (read_evidence(&mut fields), text.into(), overrides.to_vec());
+        Ok(Self { name, description, figures: fields.finish()?, not_modelled, evidence, text, overrides, model })
+    }
+
+    /// The same chip with further overrides.
+    pub fn with(&self, overrides: impl IntoIterator<Item = (String, String)>) -> Result<Self, ChipError> {
+        Self::parse(&self.name, &self.text, &self.overrides.iter().cloned().chain(overrides).collect::<Vec<_>>())
+    }
+
+    /// The chip's file, without overrides, after a fit of its [free](Figure::freedom) figures.
+    pub fn fitted_text(&self, fit: &Fit) -> String {
+        let free = self.figures.iter().filter(|figure| figure.freedom.is_some());
+        rewrite(&self.text, free.map(|figure| figure.key.as_str()), fit)
     }
 
     /// The name that reports show.
@@ -109,9 +135,9 @@ impl Chip {
         &self.description
     }
 
-    /// Whether any figure was fitted to measurements.
+    /// Whether it was fitted to any measurement. If not, it is datasheet-only.
     pub fn calibrated(&self) -> bool {
-        self.figures.iter().any(|figure| matches!(figure.provenance, Provenance::Fitted(_)))
+        !self.evidence.is_empty()
     }
 
     /// Every number that describes the chip, with where it comes from.
@@ -197,12 +223,23 @@ impl Target for Chip {
 
     fn caveats(&self) -> Vec<String> {
         let assumed = self.figures.iter().filter(|figure| matches!(figure.provenance, Provenance::Assumed(_))).count();
-        let basis =
-            if self.calibrated() { "is fitted to measurements" } else { "is not calibrated against measurements" };
-        let figures = format!("{} {basis}, and {assumed} of its {} figures are assumed", self.name, self.figures.len());
-        let is_spread = matches!(self.room(None).keeper, Keeper::Scratchpads(2..));
-        let spread =
-            is_spread.then_some("a tensor that stays on chip is taken to be as near to each core as its own tiles");
-        [figures].into_iter().chain(spread.map(str::to_owned)).collect()
+        let (name, all) = (&self.name, self.figures.len());
+        let basis = if self.calibrated() { "is calibrated" } else { "is datasheet-only" };
+        let mut caveats = vec![format!("{name} {basis}, and {assumed} of its {all} figures are assumed")];
+        if self.calibrated() && !self.overrides.is_empty() {
+            let keys = self.overrides.iter().map(|(key, _)| format!("`{}`", key.trim())).unique().join(", ");
+            caveats.push(format!("the measured errors are those of {name} before changing {keys}"));
+        }
+        if !self.not_modelled.is_empty() {
+            caveats.push(format!("not modelled on {name}: {}", self.not_modelled.join("; ")));
+        }
+        if matches!(self.room(None).keeper, Keeper::Scratchpads(2..)) {
+            caveats.push("a tensor that stays on chip is taken to be as near to each core as its own tiles".to_owned());
+        }
+        caveats
+    }
+
+    fn evidence(&self) -> &[Evidence] {
+        &self.evidence
     }
 }

@@ -24,4 +24,4 @@ mod search;
 mod systolic;
 
 pub use chip::{Chip, Family};
-pub use file::{ChipError, Fault, Figure, Place, Provenance};
+pub use file::{ChipError, Fault, Figure, Fit, Freedom, Place, Provenance};

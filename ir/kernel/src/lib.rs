@@ -14,6 +14,7 @@ mod body;
 mod build;
 mod cost;
 mod count;
+mod evidence;
 mod execute;
 mod layout;
 mod nest;
@@ -30,6 +31,7 @@ pub use cost::{Bound, Cost, EnergyTerms, TimeTerms};
 pub use count::{
     Amount, Contiguity, Count, Counter, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Walk, Work,
 };
+pub use evidence::{Evidence, Quantity, Spread};
 pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use layout::Layout;
 pub use plan::Plan;

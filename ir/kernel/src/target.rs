@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusewright_graph::{DType, Dims, Precision, TensorType};
 
 use crate::units::Seconds;
-use crate::{Body, BufferSet, Cost, Count, Plan, Prefetch, Room};
+use crate::{Body, BufferSet, Cost, Count, Evidence, Plan, Prefetch, Room};
 
 /// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
 pub trait Target: Send + Sync {
@@ -55,6 +55,11 @@ pub trait Target: Send + Sync {
 
     /// What every estimate for this chip assumes, one sentence each.
     fn caveats(&self) -> Vec<String>;
+
+    /// The measurements that the chip was fitted to. With none, it is datasheet-only.
+    fn evidence(&self) -> &[Evidence] {
+        &[]
+    }
 }
 
 /// What a schedule is wanted for.

@@ -1,6 +1,7 @@
 //! Flattens a TOML document and its overrides into values under dotted keys, in the order written.
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -21,6 +22,7 @@ pub(super) enum Value {
     Flag(bool),
     Text(String),
     List(Vec<String>),
+    Interval(f64, f64),
     /// Nothing that a chip file holds, such as a date.
     Other,
 }
@@ -30,8 +32,9 @@ pub(super) fn entries(
     text: &str,
     overrides: &[(String, String)],
 ) -> Result<IndexMap<String, Entry>, ChipError> {
+    let breaks: Vec<_> = text.bytes().take(LONGEST_FILE).positions(|byte| byte == b'\n').collect();
     let place = |offset: Option<usize>| {
-        let line = offset.map(|offset| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count());
+        let line = offset.map(|offset| 1 + breaks.partition_point(|&end| end < offset));
         Place::File { name: file.to_owned(), line }
     };
     if text.len() > LONGEST_FILE {
@@ -80,7 +83,10 @@ impl Value {
             DeValue::String(text) => Some(Self::Text(text.to_string())),
             DeValue::Array(items) => {
                 let texts = items.iter().map(|item| item.get_ref().as_str().map(str::to_owned));
-                texts.collect::<Option<_>>().map(Self::List)
+                match &items.iter().map(|item| Self::of(item.get_ref())).collect::<Vec<_>>()[..] {
+                    &[Self::Number(least), Self::Number(most)] => Some(Self::Interval(least, most)),
+                    _ => texts.collect::<Option<_>>().map(Self::List),
+                }
             }
             DeValue::Datetime(_) | DeValue::Table(_) => None,
         };

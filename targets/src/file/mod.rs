@@ -6,6 +6,9 @@
 
 mod entries;
 mod error;
+mod evidence;
+mod figure;
+mod rewrite;
 
 use std::ops::RangeInclusive;
 
@@ -15,37 +18,11 @@ use itertools::Itertools;
 use self::entries::{Entry, Value};
 pub(crate) use self::error::closest;
 pub use self::error::{ChipError, Fault, Place};
-
-/// One number of a chip's description.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Figure {
-    /// Its dotted key, which names its unit.
-    pub key: String,
-    /// Its value.
-    pub value: f64,
-    /// The values that are accepted.
-    pub range: RangeInclusive<f64>,
-    /// Where it comes from.
-    pub provenance: Provenance,
-}
-
-/// Where a figure comes from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Provenance {
-    /// This publication.
-    Source(String),
-    /// A guess, for this reason.
-    Assumed(String),
-    /// A fit to these measurements.
-    Fitted(String),
-    /// A plain number, or an override.
-    Unstated,
-}
-
-/// The keys of a figure that is written as a table.
-const FIGURE_PARTS: [&str; 4] = ["value", "source", "assumed", "fitted"];
+pub(crate) use self::evidence::read_evidence;
+use self::figure::FIGURE_PARTS;
+pub use self::figure::{Figure, Freedom, Provenance};
+pub use self::rewrite::Fit;
+pub(crate) use self::rewrite::rewrite;
 
 /// Wide enough for any chip, and narrow enough that no cost overflows or divides by zero.
 pub(crate) mod range {
@@ -130,6 +107,30 @@ impl Fields {
         self.read(key, || "one line of text".to_owned(), line).unwrap_or_default()
     }
 
+    /// Any number of lines of text.
+    pub fn lines(&mut self, key: &str) -> Vec<String> {
+        let lines = |value: &Value| match value {
+            Value::List(lines) if !lines.iter().any(|line| line.contains(char::is_control)) => Some(lines.clone()),
+            _ => None,
+        };
+        self.read(key, || "a list of lines of text".to_owned(), lines).unwrap_or_default()
+    }
+
+    /// A whole number that is no figure of the chip.
+    pub fn count(&mut self, key: &str) -> usize {
+        self.bounded(key, &range::COUNT, true) as usize
+    }
+
+    /// Two numbers in order, both within `range`.
+    pub fn interval(&mut self, key: &str, range: RangeInclusive<f64>) -> RangeInclusive<f64> {
+        let expected = || format!("`[least, most]`, both from {} to {}", short(*range.start()), short(*range.end()));
+        let inside = |value: &Value| match *value {
+            Value::Interval(a, b) if a <= b && range.contains(&a) && range.contains(&b) => Some(a..=b),
+            _ => None,
+        };
+        self.read(key, expected, inside).unwrap_or(range)
+    }
+
     /// One of the named choices, of which there must be some.
     pub fn choice<T: Clone>(&mut self, key: &str, choices: &[(impl AsRef<str>, T)]) -> T {
         let text = |value: &Value| if let Value::Text(text) = value { Some(text.clone()) } else { None };
@@ -184,7 +185,7 @@ impl Fields {
         (field, closest(field, fields.filter(|&known| known != field)))
     }
 
-    fn figure(&mut self, key: &str, range: RangeInclusive<f64>, whole: bool) -> f64 {
+    fn bounded(&mut self, key: &str, range: &RangeInclusive<f64>, whole: bool) -> f64 {
         let (least, most) = (*range.start(), *range.end());
         let kind = if whole { "whole number" } else { "number" };
         let expected = || format!("a {kind} from {} to {}", short(least), short(most));
@@ -192,31 +193,7 @@ impl Fields {
             Value::Number(x) if range.contains(&x) && (!whole || x.fract() == 0.0) => Some(x),
             _ => None,
         };
-        let value = self.read(key, expected, in_range).unwrap_or(most);
-        let provenance = self.provenance(key);
-        self.figures.push(Figure { key: key.to_owned(), value, range, provenance });
-        value
-    }
-
-    fn provenance(&mut self, key: &str) -> Provenance {
-        self.known.insert(format!("{key}.value"));
-        let [source, assumed, fitted] = ["source", "assumed", "fitted"].map(|part| {
-            let key = format!("{key}.{part}");
-            self.has(&key).then(|| self.text(&key))
-        });
-        match (source, assumed, fitted) {
-            (None, None, None) => Provenance::Unstated,
-            (Some(name), None, None) => {
-                let listed = format!("sources.{name}");
-                Provenance::Source(if self.entries.contains_key(&listed) { self.text(&listed) } else { name })
-            }
-            (None, Some(reason), None) => Provenance::Assumed(reason),
-            (None, None, Some(data)) => Provenance::Fitted(data),
-            _ => {
-                self.reject(key, "may have only one of `source`, `assumed` and `fitted`");
-                Provenance::Unstated
-            }
-        }
+        self.read(key, expected, in_range).unwrap_or(most)
     }
 
     fn read<T>(&mut self, key: &str, expected: impl Fn() -> String, accept: impl Fn(&Value) -> Option<T>) -> Option<T> {

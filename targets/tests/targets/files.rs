@@ -15,14 +15,17 @@ fn edited(name: &str, from: &str, to: &str) -> Result<Chip, fusewright_targets::
 }
 
 #[test]
-fn every_builtin_figure_cites_a_listed_source_or_is_assumed() {
+fn every_builtin_figure_cites_a_listed_source_or_is_assumed_or_fitted_within_its_range() {
     for name in Chip::builtin_names() {
         let (chip, text) = (Chip::builtin(name).unwrap(), Chip::builtin_text(name).unwrap());
         let (_, sources) = text.split_once("[sources]").unwrap();
-        assert_eq!((chip.name(), chip.calibrated()), (name, false));
+        assert_eq!(chip.name(), name);
         for figure in chip.figures() {
             let is_accounted_for = match &figure.provenance {
                 Provenance::Source(citation) => sources.contains(&format!("= \"{citation}\"")),
+                Provenance::Fitted(_) => {
+                    chip.calibrated() && figure.freedom.as_ref().is_some_and(|it| it.range.contains(&figure.value))
+                }
                 provenance => matches!(provenance, Provenance::Assumed(_)),
             };
             assert!(is_accounted_for, "{name}: {figure:?}");
@@ -42,7 +45,7 @@ fn a_figure_may_be_plain_or_fitted() {
     let plain = edited("h100", line, "cores = 1_00").unwrap();
     assert_eq!((plain.figures()[0].value, &plain.figures()[0].provenance), (100.0, &Provenance::Unstated));
     let fitted = edited("h100", line, "cores = { value = 100, fitted = \"my timings\" }").unwrap();
-    assert!(fitted.calibrated() && !plain.calibrated());
+    assert_eq!(fitted.figures()[0].provenance, Provenance::Fitted("my timings".to_owned()));
 }
 
 #[test]
