@@ -120,6 +120,7 @@ impl Fault {
             Self::Compile(CompileError::NothingToRetype(_)) => {
                 "`fusewright check` lists their names; StableHLO has weights only with `--input-args`".to_owned()
             }
+            Self::Compile(CompileError::Unpinnable { misfit, .. }) => misfit.remedy(),
             Self::Execute(fusewright_passes::RunError::Retyped) => {
                 "`--dtype` changes cost alone, so leave it out".to_owned()
             }

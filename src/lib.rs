@@ -28,7 +28,7 @@ pub use fusewright_graph::{Observer, Progress};
 pub use fusewright_kernel::{Counted, Numerics, Target};
 pub use fusewright_lang::Diagnostic;
 pub use fusewright_lang::Options as LoadOptions;
-pub use fusewright_passes::{Fusion, LayoutMode, Objective, Options, Retype, Retyped};
+pub use fusewright_passes::{Fusion, LayoutMode, Objective, Options, Pin, Retype, Retyped};
 pub use fusewright_targets::Chip;
 pub use model::{Compiled, Model};
 pub use report::Report;

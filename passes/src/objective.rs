@@ -25,12 +25,12 @@ pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<
 fn best_of_rounds(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
     let mut request = Request::default();
     request.numerics = options.numerics;
-    let mut best = solve(graph, target, options, &request)?;
     let (rounds, latency) = match options.objective {
-        Objective::Latency => return Ok(best),
+        Objective::Latency => return solve(graph, target, options, &request, &options.pins),
         Objective::Energy => (1, TIE_BREAK),
         Objective::Edp => (2, 1.0),
     };
+    let (mut best, mut winner) = (solve(graph, target, options, &request, &[])?, request.clone());
     for _ in 0..rounds {
         let seconds_per_joule = best.latency().0 / best.energy().0;
         let has_moved = (seconds_per_joule - request.weights.seconds_per_joule).abs() > LEAST_MOVE * seconds_per_joule;
@@ -38,11 +38,12 @@ fn best_of_rounds(graph: &Graph, target: &dyn Target, options: &Options) -> Resu
             break;
         }
         request.weights = Weights { latency, seconds_per_joule };
-        let next = solve(graph, target, options, &request).ok();
+        let next = solve(graph, target, options, &request, &[]).ok();
         let Some(next) = next.filter(|next| options.objective.of(next) < options.objective.of(&best)) else { break };
-        best = next;
+        (best, winner) = (next, request.clone());
     }
-    Ok(best)
+    // Pins name the kernels of the round that wins without them.
+    if options.pins.is_empty() { Ok(best) } else { solve(graph, target, options, &winner, &options.pins) }
 }
 
 impl Objective {

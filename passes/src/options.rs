@@ -8,6 +8,8 @@ use fusewright_kernel::Numerics;
 use itertools::Itertools;
 use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
 
+use crate::Pin;
+
 /// The options of [`compile`](crate::compile).
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -24,6 +26,8 @@ pub struct Options {
     pub trips: Option<u64>,
     /// Other types in which to cost the program. With any, the schedule cannot be run.
     pub retypes: Vec<Retype>,
+    /// The choices that are not left to the search. They apply once the kernels are chosen.
+    pub pins: Vec<Pin>,
     /// Hears how far the compilation is, and each run of its schedule.
     pub observer: Observer,
 }

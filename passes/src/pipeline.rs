@@ -9,8 +9,7 @@ use crate::canonicalise::{Hoisted, hoist};
 use crate::fusion::PriceList;
 use crate::memory::MemoryPlanner;
 use crate::planner::Planner;
-use crate::storage;
-use crate::{Fusion, Options, Retype, Schedule, TooLarge, simplify};
+use crate::{Fusion, Misfit, Options, Pin, Retype, Schedule, TooLarge, pin, simplify, storage};
 
 /// Why a graph has no schedule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +33,14 @@ pub enum CompileError {
     /// A choice of type covers nothing.
     #[error("`{0}` matches no floating-point input, weight or state")]
     NothingToRetype(Retype),
+    /// A pin holds for no kernel.
+    #[error("cannot pin `{pin}`: {misfit}")]
+    Unpinnable {
+        /// The pin, as it is written.
+        pin: String,
+        /// Why not, for the kernel that came nearest.
+        misfit: Misfit,
+    },
 }
 
 impl CompileError {
@@ -41,17 +48,18 @@ impl CompileError {
     pub fn place(&self) -> Option<&Source> {
         match self {
             Self::TooLarge(TooLarge { place, .. }) | Self::Unschedulable { place, .. } => Some(place),
-            Self::NothingToRetype(_) => None,
+            Self::NothingToRetype(_) | Self::Unpinnable { .. } => None,
         }
     }
 }
 
-/// The schedule of the least score under a request.
+/// The schedule of the least score under a request, then changed as the pins say.
 pub(crate) fn solve(
     graph: &Graph,
     target: &dyn Target,
     options: &Options,
     request: &Request,
+    pins: &[Pin],
 ) -> Result<Schedule, CompileError> {
     options.observer.begin("simplifying");
     let mut stored = storage::of_parameters(graph, &options.retypes)?;
@@ -81,6 +89,11 @@ pub(crate) fn solve(
             _ => {}
         }
     }
+    let mut pinned = Vec::new();
+    if !pins.is_empty() {
+        pinned = pin::apply(pins, &mut program, target, request)?;
+        program = memory.plan(program);
+    }
     Ok(Schedule::new(load, program, unfused_latency, target, options)
-        .warning_of(planner.warnings.into_iter().chain(failure)))
+        .warning_of(pinned.into_iter().chain(planner.warnings).chain(failure)))
 }

@@ -6,7 +6,9 @@ use std::str::FromStr;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use fusewright::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Observer, Options, load_chip};
+use fusewright::{
+    Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Observer, Options, Pin, load_chip,
+};
 use strum::VariantNames;
 
 use crate::Result;
@@ -51,6 +53,9 @@ pub struct Tuning {
     /// The trip count to assume for a loop whose own is unknown
     #[arg(long, value_name = "N")]
     trips: Option<u64>,
+    /// Fixes the `tile`, `dataflow` or `layout` of a kernel that `compile --all` names, or of `*`; repeatable
+    #[arg(long = "pin", value_name = "KERNEL:KEY=VALUE")]
+    pins: Vec<Pin>,
 }
 
 impl Source {
@@ -77,6 +82,7 @@ impl Tuning {
         options.layout = self.layout;
         options.numerics = self.numerics;
         options.trips = self.trips;
+        options.pins.clone_from(&self.pins);
         options
     }
 }

@@ -86,6 +86,7 @@ fn wrapped<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Strin
 /// The kernels of one class, which are listed as one.
 struct Group<'a> {
     first: &'a Kernel,
+    names: Vec<&'a str>,
     sources: Vec<&'a str>,
     count: u128,
     latency_s: f64,
@@ -102,7 +103,7 @@ fn kernels(report: &Report, room: Option<usize>) -> String {
     let rows = shown.iter().map(|group| group.row(report.latency_s, room.is_none()));
     let mut table = text::table([header].into_iter().chain(rows));
     table.column_iter_mut().take(3).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    let schedules = [None].into_iter().chain(shown.iter().map(|group| Some(group.schedule())));
+    let schedules = [None].into_iter().chain(shown.iter().map(|group| Some(group.schedule(room.is_none()))));
     let lines = table.lines().zip(schedules).flat_map(|(row, schedule)| [row].into_iter().chain(schedule));
     let others = (!rest.is_empty()).then(|| {
         let share = percent(rest.iter().map(|group| group.latency_s).sum(), report.latency_s);
@@ -117,8 +118,9 @@ fn kernels(report: &Report, room: Option<usize>) -> String {
 fn groups(kernels: &[Kernel]) -> Vec<Group<'_>> {
     let mut classes = IndexMap::new();
     for kernel in kernels {
-        let empty = Group { first: kernel, sources: Vec::new(), count: 0, latency_s: 0.0 };
+        let empty = Group { first: kernel, names: Vec::new(), sources: Vec::new(), count: 0, latency_s: 0.0 };
         let group = classes.entry(kernel.class).or_insert(empty);
+        group.names.push(&kernel.name);
         group.sources.extend(kernel.sources.iter().map(String::as_str));
         group.count += u128::from(kernel.count);
         group.latency_s += kernel.count as f64 * (kernel.latency_s - kernel.overlap_s);
@@ -134,9 +136,10 @@ impl Group<'_> {
         [share, self.count.to_string(), si(*latency_s, "s"), bound.clone(), ops, sources]
     }
 
-    fn schedule(&self) -> String {
+    fn schedule(&self, in_full: bool) -> String {
         let Kernel { tile, layout, mapping, .. } = self.first;
-        format!("      tile {tile}, layout {layout}, {mapping}").trim_end_matches(", ").to_owned()
+        let names = if in_full { format!("{}: ", self.names.join(", ")) } else { String::new() };
+        format!("      {names}tile {tile}, layout {layout}, {mapping}").trim_end_matches(", ").to_owned()
     }
 }
 

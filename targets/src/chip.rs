@@ -189,6 +189,14 @@ impl Target for Chip {
         if let Model::Systolic(systolic) = &self.model { Some(systolic.native_tile()) } else { None }
     }
 
+    fn dataflows(&self) -> Vec<String> {
+        match &self.model {
+            Model::Gpu(_) => Vec::new(),
+            Model::Systolic(systolic) => systolic.dataflows(),
+            Model::Dataflow(dataflow) => dataflow.dataflows(),
+        }
+    }
+
     fn startup(&self) -> Cost {
         self.platform().startup()
     }
@@ -206,6 +214,7 @@ impl Target for Chip {
     }
 
     fn reprice(&self, launch: &Launch, count: &Count, resident: BufferSet, request: &Request) -> Cost {
+        let request = &request.pinning(&launch.pinned);
         let cost = match &self.model {
             Model::Gpu(gpu) => gpu.reprice(&launch.body, count, resident, request),
             Model::Systolic(systolic) => systolic.reprice(&launch.body, count, resident, request),

@@ -18,6 +18,7 @@ mod evidence;
 mod execute;
 mod layout;
 mod nest;
+mod pinned;
 mod plan;
 mod residence;
 mod span;
@@ -34,6 +35,7 @@ pub use count::{
 pub use evidence::{Evidence, Quantity, Spread};
 pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use layout::Layout;
+pub use pinned::{Pinned, Tile};
 pub use plan::Plan;
 pub use residence::{BufferSet, Keeper, Prefetch, Room};
 pub use target::{Demand, Launch, Numerics, Refusal, Request, Target, Weights};

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Axis, AxisSet, Body};
+use crate::{Axis, Body, Tile};
 
 /// A tile size for each axis, a loop order, and the number of outer loops spread over cores.
 ///
@@ -42,9 +42,6 @@ impl Plan {
 
     /// The tile sizes of the parallel axes, then after a slash those of the axes that are only folded.
     pub fn describe(&self, body: &Body) -> String {
-        let sizes = |axes: AxisSet| itertools::join(axes.iter().map(|axis| self.tile(axis)), "x");
-        let (parallel, folded) = (body.parallel_axes(), body.folded_axes() - body.parallel_axes());
-        let outer = if parallel.is_empty() { "1".to_owned() } else { sizes(parallel) };
-        if folded.is_empty() { outer } else { format!("{outer}/{}", sizes(folded)) }
+        Tile::of(self, body).to_string()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusewright_graph::{DType, Dims, Precision, TensorType};
 
 use crate::units::Seconds;
-use crate::{Body, BufferSet, Cost, Count, Evidence, Plan, Prefetch, Room};
+use crate::{Body, BufferSet, Cost, Count, Evidence, Pinned, Plan, Prefetch, Room};
 
 /// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
 pub trait Target: Send + Sync {
@@ -28,6 +28,11 @@ pub trait Target: Send + Sync {
     /// The blocks in which the chip stores a tensor's two minor axes, if it does.
     fn native_tile(&self, _dtype: DType) -> Option<[usize; 2]> {
         None
+    }
+
+    /// The dataflows that a request may [pin](Pinned), as a launch's mapping names them.
+    fn dataflows(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// The fixed cost of starting a run. Only its latency and energy count.
@@ -70,6 +75,8 @@ pub struct Request {
     pub numerics: Numerics,
     /// What the [score](Self::score) is made of. By default it is the latency.
     pub weights: Weights,
+    /// What the search may not choose.
+    pub pinned: Pinned,
 }
 
 /// What latency and energy count for. Energy is priced in time, so that scores keep one scale under every objective.
@@ -107,6 +114,8 @@ pub struct Launch {
     pub mapping: String,
     /// What this launch's estimate approximates, such as an emulated type.
     pub warnings: Vec<String>,
+    /// What the caller fixed. It still holds when the launch is repriced.
+    pub pinned: Pinned,
     /// The launch that computes the values, if this one's body is only a stand-in for costing.
     pub(crate) stands_for: Option<Box<Self>>,
 }
@@ -148,6 +157,11 @@ pub enum Refusal {
 }
 
 impl Request {
+    /// The same request with these pins.
+    pub fn pinning(&self, pinned: &Pinned) -> Self {
+        Self { pinned: pinned.clone(), ..self.clone() }
+    }
+
     /// What a search minimises. Scores of launches add up.
     pub fn score(&self, cost: &Cost) -> Seconds {
         cost.latency * self.weights.latency + Seconds(cost.energy.total().0 * self.weights.seconds_per_joule)
@@ -163,7 +177,23 @@ impl Default for Weights {
 impl Launch {
     /// A launch with no mapping and no warning.
     pub fn new(body: Arc<Body>, plan: Plan, cost: Cost) -> Self {
-        Self { body, plan, cost, mapping: String::new(), warnings: Vec::new(), stands_for: None }
+        Self {
+            body,
+            plan,
+            cost,
+            mapping: String::new(),
+            warnings: Vec::new(),
+            pinned: Pinned::default(),
+            stands_for: None,
+        }
+    }
+
+    /// Searches one half of a split again, under a request that pins something.
+    pub fn reschedule(&mut self, target: &dyn Target, request: &Request) -> Result<(), Refusal> {
+        for found in target.schedule(&self.body, request)?.into_iter().take(1) {
+            (self.plan, self.cost, self.mapping) = (found.plan, found.cost, found.mapping);
+        }
+        Ok(())
     }
 
     /// The launch to execute: this one, unless it is priced on a [stand-in](Body::schedule).

@@ -27,7 +27,7 @@ use self::egraph::build;
 use self::layouts::Layouts;
 pub(crate) use self::layouts::Order;
 use self::prices::Pricer;
-pub(crate) use self::prices::{PriceList, Scheduled};
+pub(crate) use self::prices::{PriceList, Scheduled, copy_body};
 use self::select::select;
 use crate::extract::Unproven;
 use crate::schedule::Program;

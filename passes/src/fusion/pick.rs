@@ -54,6 +54,6 @@ impl Pick {
                 Action::Kernel { scheduled, ops, tables }
             }
         };
-        Ok(Step { action, reads, writes })
+        Ok(Step { action, reads, writes, numbers: Vec::new() })
     }
 }

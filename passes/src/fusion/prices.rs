@@ -40,6 +40,8 @@ pub(crate) struct PriceList<'t> {
 /// The target's schedule for a kernel. Kernels that do the same work share one.
 #[derive(Debug)]
 pub(crate) struct Scheduled {
+    /// As the target was given it, before any split.
+    pub body: Arc<Body>,
     pub launches: Vec<Launch>,
     score: Score,
 }
@@ -96,6 +98,13 @@ impl Job {
     }
 }
 
+impl Scheduled {
+    /// A schedule that fusion will not compare with others.
+    pub fn unranked(body: Arc<Body>, launches: Vec<Launch>) -> Arc<Self> {
+        Arc::new(Self { body, launches, score: 0 })
+    }
+}
+
 impl<'t> PriceList<'t> {
     pub fn new(target: &'t dyn Target, options: &Options, request: &Request) -> Self {
         Self {
@@ -139,7 +148,7 @@ impl<'t> PriceList<'t> {
             body.schedule(self.target, &self.request).map_err(|refusal| refusal.to_string()).map(|launches| {
                 let score: Score = launches.iter().map(|launch| self.score(&launch.cost)).sum();
                 let handicap = if body.products().count() > 1 { score / TIE } else { 0 };
-                Arc::new(Scheduled { score: score + handicap, launches })
+                Arc::new(Scheduled { body: body.clone(), score: score + handicap, launches })
             });
         self.searched.entry(body).or_insert(searched).clone()
     }
@@ -320,19 +329,17 @@ impl<'a, 't> Pricer<'a, 't> {
 
     /// The bodies that compute a job: an online one if there is such, and the plain one unless that needs more passes.
     fn forms(&self, job: &Job) -> Result<Vec<Body>, String> {
-        let (kernel, online) = match job {
+        let (body, online) = match job {
             Job::Fused(group, _) | Job::Merged(group, _) => {
-                (Kernel::build(self.flow.graph, group.ops(), group.roots()), self.may_go_online(group))
+                let kernel = Kernel::build(self.flow.graph, group.ops(), group.roots());
+                (kernel.map_err(|error| error.to_string())?.body, self.may_go_online(group))
             }
-            Job::Relayout(value, _) => {
-                let (graph, copy) = copy_of(&self.flow.graph[*value].ty);
-                (Kernel::build(&graph, &[copy], &[copy]), false)
-            }
+            Job::Relayout(value, _) => (copy_body(&self.flow.graph[*value].ty), false),
         };
         let (buffers, storage) = (self.buffers(job), self.flow.storage);
         let layouts = buffers.iter().map(|slot| self.layouts.layout(slot.value, slot.order));
         let stored = buffers.iter().map(|slot| storage.dtype(slot.value));
-        let body = kernel.map_err(|error| error.to_string())?.body.with_layouts(layouts);
+        let body = body.with_layouts(layouts);
         let is_retyped = storage.floats.is_some() || !stored.clone().eq(body.buffers().iter().map(|it| it.ty.dtype));
         let online = online.then(|| body.online()).flatten();
         let finish = |body: Body| {
@@ -345,11 +352,12 @@ impl<'a, 't> Pricer<'a, 't> {
     }
 }
 
-fn copy_of(ty: &TensorType) -> (Graph, Id) {
+/// A copy of a tensor, both as written.
+pub(crate) fn copy_body(ty: &TensorType) -> Body {
     let mut graph = Graph::default();
     let copy = graph
         .parameter("", Role::Input, ty.clone(), Source::default())
         .and_then(|input| graph.push(Op::Copy, &[input], Source::default()))
         .expect("the type comes from a graph");
-    (graph, copy)
+    Kernel::build(&graph, &[copy], &[copy]).expect("a copy has no more axes than its tensor").body
 }

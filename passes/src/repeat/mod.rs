@@ -156,5 +156,5 @@ fn moved(step: &Step, to: impl Fn(Id) -> Option<Id>) -> Option<Step> {
         Action::Alias => Action::Alias,
         _ => Action::Control,
     };
-    Some(Step { action, reads: slots(&step.reads)?, writes: slots(&step.writes)? })
+    Some(Step { action, reads: slots(&step.reads)?, writes: slots(&step.writes)?, numbers: Vec::new() })
 }

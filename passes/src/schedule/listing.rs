@@ -1,15 +1,14 @@
 //! Lists a program's launches for a report.
 
-use std::sync::Arc;
-
 use fusewright_graph::{Graph, Id, Op, Source};
-use fusewright_kernel::{Bound, Buffer, BufferKind, Cost, Counter, Launch, Prefetch};
+use fusewright_kernel::{Body, Bound, BufferKind, Cost, Counter, Launch, Prefetch};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Action, Program, Step};
 use crate::memory::Placement;
+use crate::pin::AxisOrder;
 
 /// A kernel of a schedule. Its figures are for one launch.
 #[derive(Clone, Debug, Default)]
@@ -70,7 +69,7 @@ impl Listing {
                     for (position, launch) in scheduled.launches.iter().enumerate() {
                         let mut figures = self
                             .launches
-                            .entry(Arc::as_ptr(&launch.body).addr())
+                            .entry(std::ptr::from_ref(launch).addr())
                             .or_insert_with(|| of_launch(launch))
                             .clone();
                         if let Some(placement) = program.placement(place) {
@@ -78,13 +77,13 @@ impl Listing {
                         }
                         let part = (scheduled.launches.len() > 1).then(|| ["partial", "combine"][position.min(1)]);
                         self.warnings.extend(launch.warnings.iter().cloned());
-                        self.push(figures, Names::of(graph, step, ops, part), step, count);
+                        self.push(figures, Names::of(graph, step, ops, part), step, position, count);
                     }
                 }
                 Action::Routine(cost) => {
                     let (op, bytes) = (&graph[step.op()].op, program.storage.bytes_around(graph, step.op()));
                     let figures = KernelRun { cost: *cost, io_bytes: bytes, tile_bytes: bytes, ..untiled() };
-                    self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), step, count);
+                    self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), step, 0, count);
                     self.warnings.insert(roughness(op, graph.source(step.op()), cost.bound));
                 }
                 action => {
@@ -97,10 +96,17 @@ impl Listing {
         }
     }
 
-    fn push(&mut self, figures: KernelRun, Names { stem, ops, sources }: Names, step: &Step, count: u64) {
+    fn push(
+        &mut self,
+        figures: KernelRun,
+        Names { stem, ops, sources }: Names,
+        step: &Step,
+        launch: usize,
+        count: u64,
+    ) {
         let amounts = [figures.cost.latency.0.to_bits(), figures.tile_bytes];
         let (class, _) = self.classes.insert_full((ops.clone(), figures.tile.clone(), figures.layout.clone(), amounts));
-        let name = format!("{stem}_{}", self.kernels.len());
+        let name = format!("{stem}_{}", step.numbers.get(launch).copied().unwrap_or(self.kernels.len()));
         self.kernels.push(KernelRun { name, ops, sources, outputs: step.writes.len(), count, class, ..figures });
     }
 }
@@ -120,21 +126,42 @@ fn untiled() -> KernelRun {
 }
 
 fn of_launch(Launch { body, plan, cost, mapping, .. }: &Launch) -> KernelRun {
-    let activations = body.buffers().iter().filter(|buffer| buffer.kind == BufferKind::Activation).collect_vec();
-    let order = |buffer: &&Buffer| match &buffer.layout {
-        layout if layout.is_as_written() => "as written".to_owned(),
-        layout => format!("[{}]", layout.order.iter().format(",")),
-    };
-    let largest_input = activations.iter().rev().skip(1).max_by_key(|buffer| buffer.ty.bytes());
+    let order = |buffer: usize| AxisOrder::new(&body.buffers()[buffer].layout.order);
     KernelRun {
         cost: *cost,
         io_bytes: body.io_bytes(),
         tile_bytes: Counter::new(body).count(plan).tile_bytes(),
         tile: plan.describe(body),
-        layout: largest_input.into_iter().chain(activations.last()).map(order).dedup().join(" to "),
+        layout: telling_buffers(body).into_iter().flatten().map(order).dedup().join(" to "),
         mapping: mapping.clone(),
         ..KernelRun::default()
     }
+}
+
+/// The buffers whose layouts stand for a kernel's: its largest input, and its last result.
+pub(crate) fn telling_buffers(body: &Body) -> [Option<usize>; 2] {
+    let mut activations = body.buffers().iter().positions(|buffer| buffer.kind == BufferKind::Activation).rev();
+    let result = activations.next();
+    [activations.max_by_key(|&buffer| body.buffers()[buffer].ty.bytes()), result]
+}
+
+/// The names of those launches of a step that have been numbered.
+pub(crate) fn kernel_names<'a>(graph: &Graph, step: &'a Step) -> impl Iterator<Item = String> + use<'a> {
+    let own = [step.op()];
+    let ops = if let Action::Kernel { ops, .. } = &step.action { &ops[..] } else { &own };
+    let stem = stem(graph, ops);
+    step.numbers.iter().take(step.action.launches()).map(move |number| format!("{stem}_{number}"))
+}
+
+/// The name of a kernel's main op. One with no ops changes a layout.
+fn stem(graph: &Graph, ops: &[Id]) -> &'static str {
+    let weight = |&&op: &&Id| match graph[op].op {
+        Op::Dot(_) | Op::Conv(_) => 3,
+        Op::Map(_) => 0,
+        Op::Transpose(_) | Op::Slice(_) | Op::Pad(_) => 1,
+        _ => 2,
+    };
+    ops.iter().max_by_key(weight).map_or("relayout", |&op| graph[op].op.name())
 }
 
 fn roughness(op: &Op, place: &Source, bound: Bound) -> String {
@@ -178,14 +205,7 @@ impl Names {
         let Some(ops) = ops else {
             return Self { stem: "relayout", ops: "relayout".into(), sources: vec![graph.source(step.op()).clone()] };
         };
-        let weight = |&&op: &&Id| match graph[op].op {
-            Op::Dot(_) | Op::Conv(_) => 3,
-            Op::Map(_) => 0,
-            Op::Transpose(_) | Op::Slice(_) | Op::Pad(_) => 1,
-            _ => 2,
-        };
-        let stem = graph[*ops.iter().max_by_key(weight).expect("a kernel has an op")].op.name();
-        let listed = ops.iter().map(|&op| graph[op].op.name()).join("+");
+        let (stem, listed) = (stem(graph, ops), ops.iter().map(|&op| graph[op].op.name()).join("+"));
         let sources = ops.iter().map(|&op| graph.source(op)).filter(|source| !source.as_str().is_empty());
         let ops = part.map(|part| format!("({part}) {listed}")).unwrap_or(listed);
         Self { stem, ops, sources: sources.unique().cloned().collect() }

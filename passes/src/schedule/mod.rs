@@ -10,6 +10,7 @@ use fusewright_kernel::{Cost, Counted, Target};
 
 pub use self::listing::KernelRun;
 use self::listing::Listing;
+pub(crate) use self::listing::{kernel_names, telling_buffers};
 pub(crate) use self::program::{Action, Program, Slot, Step};
 pub use self::run::RunError;
 use crate::{Options, Retype, memory};

@@ -36,6 +36,8 @@ pub(crate) struct Step {
     pub reads: Vec<Slot>,
     /// A kernel's roots. For any other step, the op's own value, then those of its further results that are used.
     pub writes: Vec<Slot>,
+    /// By launch, the number in its name. Empty unless pins fix them: a launch is then numbered by its place.
+    pub numbers: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -120,6 +122,14 @@ impl Step {
 }
 
 impl Action {
+    /// Its own, without those of its regions.
+    pub fn launches(&self) -> usize {
+        match self {
+            Self::Kernel { scheduled, .. } => scheduled.launches.len(),
+            action => usize::from(matches!(action, Self::Routine(_))),
+        }
+    }
+
     pub fn regions_mut(&mut self) -> Vec<&mut Program> {
         match self {
             Self::Repeat { body, .. } => vec![body],

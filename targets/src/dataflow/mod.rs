@@ -17,7 +17,7 @@ use self::host::Host;
 use self::levels::{Accesses, Levels, Operand};
 use self::mapping::{Array, Mapping, Tile};
 use crate::file::Fields;
-use crate::platform::{Activity, Platform, Windows, buffering};
+use crate::platform::{Activity, Platform, Windows, buffering, permitted};
 use crate::search::{Habits, Priced, Seed, search};
 
 /// Tiles that keep sums on chip, that balance sums and operands, that keep either operand whole, and for small buffers.
@@ -84,6 +84,10 @@ impl Dataflow {
         Ok(launch)
     }
 
+    pub fn dataflows(&self) -> Vec<String> {
+        self.array.mappings().iter().map(ToString::to_string).collect()
+    }
+
     pub fn room(&self, running: Option<&Count>) -> Room {
         self.levels.room(running, self.platform.cores as u64)
     }
@@ -103,7 +107,7 @@ impl Dataflow {
             staged.buffers[Operand::of(transfer) as usize] += accesses * transfer.bytes() as f64;
         }
         let step = Step { body, count, request, windows, staged, onchip_bytes, double_buffered };
-        let mappings = self.array.mappings();
+        let mappings = permitted(self.array.mappings(), request);
         let others = mappings[1..].iter().take_while(|_| !count.products.is_empty());
         let priced = others.map(|&mapping| self.price_mapped(&step, mapping));
         let cheaper = |a: (Cost, _), b: (Cost, _)| {

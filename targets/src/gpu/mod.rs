@@ -52,7 +52,7 @@ impl Gpu {
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
         let (whole, blocks) = self.launch(Arc::clone(body), request)?;
-        let split = self.split(body, &whole, blocks, request);
+        let split = request.pinned.is_empty().then(|| self.split(body, &whole, blocks, request)).flatten();
         let pays = |halves: &[Launch; 2]| {
             request.score(&halves[0].cost) + request.score(&halves[1].cost) < request.score(&whole.cost)
         };

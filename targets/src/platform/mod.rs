@@ -146,7 +146,9 @@ impl Platform {
             let padded = slots * padding(product.macs.tile as f64, lanes);
             let matrix =
                 arithmetic.matrix.map(|unit| (on_matrix(product) * product.macs.visits as f64 / unit.rate, unit));
-            match matrix.filter(|&(cycles, _)| cycles <= padded / self.vector.lanes) {
+            match matrix
+                .filter(|&(cycles, _)| request.pinned.dataflow.is_some() || cycles <= padded / self.vector.lanes)
+            {
                 Some((cycles, unit)) => {
                     work.matrix_cycles += cycles;
                     work.energy += unit.mac * macs;
@@ -209,6 +211,12 @@ impl Work {
         });
         count.products.iter().zip(bits).filter_map(|(product, chosen)| chosen.then_some(product))
     }
+}
+
+/// The one of a chip's dataflows that a request pins, or else all of them.
+pub(crate) fn permitted<'a, Dataflow: ToString>(all: &'a [Dataflow], request: &Request) -> &'a [Dataflow] {
+    let pinned = request.pinned.dataflow.as_ref().and_then(|name| all.iter().find(|it| it.to_string() == *name));
+    pinned.map_or(all, std::slice::from_ref)
 }
 
 /// The time of two activities, when this share of the shorter hides behind the longer.

@@ -33,6 +33,8 @@ pub(super) struct Space<'a> {
     groups: SmallVec<[Group; 6]>,
     orders: SmallVec<[Order; 3]>,
     taps: AxisSet,
+    /// The caller's tile sizes, which leave only the loop order to choose.
+    pinned: Option<SmallVec<[usize; 12]>>,
 }
 
 struct Group {
@@ -71,7 +73,7 @@ struct Order {
 }
 
 impl<'a> Space<'a> {
-    pub fn new(body: &'a Body, habits: &'a Habits<'a>) -> Self {
+    pub fn new(body: &'a Body, habits: &'a Habits<'a>, pinned: Option<SmallVec<[usize; 12]>>) -> Self {
         let products: SmallVec<[ProductAxes; 2]> = body.products().collect();
         let taps = products.iter().map(|product| product.taps).collect();
         let walks = body.walks();
@@ -87,7 +89,7 @@ impl<'a> Space<'a> {
             Group { axes, role: role(body, &products, set), is_parallel: set.meets(parallel), top }
         };
         let groups = partition(body, &products, &walks).into_iter().map(group).sorted_by_key(|group| group.role);
-        let mut space = Self { body, habits, groups: groups.collect(), orders: SmallVec::new(), taps };
+        let mut space = Self { body, habits, groups: groups.collect(), orders: SmallVec::new(), taps, pinned };
         space.orders = space.orders();
         space
     }
@@ -129,7 +131,7 @@ impl<'a> Space<'a> {
     pub fn moved(&self, mut point: Point, group: usize, rungs: i8) -> Option<Point> {
         let before = point.rungs[group];
         point.rungs[group] = before.saturating_add(rungs).clamp(0, self.groups[group].top);
-        (point.rungs[group] != before).then_some(point)
+        (point.rungs[group] != before && self.pinned.is_none()).then_some(point)
     }
 
     /// The point with no loop over an axis that is only folded.
@@ -154,6 +156,9 @@ impl<'a> Space<'a> {
             group.axes.iter().for_each(|axis| plan.tiles[axis.index()] = 1);
             let left = if point.blocky && self.is_pixels(group) { self.block(group, volume, plan) } else { volume };
             self.fill(group, left, plan);
+        }
+        if let Some(tiles) = &self.pinned {
+            plan.tiles.clone_from(tiles);
         }
         let order = &self.orders[usize::from(point.order)];
         plan.order.clone_from(&order.axes);

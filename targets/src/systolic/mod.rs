@@ -69,11 +69,15 @@ impl Systolic {
         let double_buffered = found.choices;
         let count = found.count();
         let work = self.work(count, request);
-        let held = work.matrix_products(count).map(|product| self.mxus.best(Shape::of(product, count)).0);
-        let held = held.map(|held| format!("{held}-stationary")).unique();
+        let held = work.matrix_products(count).map(|product| self.mxus.best(Shape::of(product, count), request).0);
+        let held = held.map(|held| held.to_string()).unique();
         launch.mapping = held.chain(buffering(double_buffered, count)).join(", ");
         launch.warnings = self.platform.types.warnings(count, request);
         Ok(launch)
+    }
+
+    pub fn dataflows(&self) -> Vec<String> {
+        self.mxus.allowed.iter().map(ToString::to_string).collect()
     }
 
     pub fn room(&self, running: Option<&Launch>) -> Room {
@@ -88,7 +92,7 @@ impl Systolic {
     }
 
     fn work(&self, count: &Count, request: &Request) -> Work {
-        let on_matrix = |product: &_| self.mxus.best(Shape::of(product, count)).1;
+        let on_matrix = |product: &_| self.mxus.best(Shape::of(product, count), request).1;
         self.platform.work(count, request, self.tiling.elements(), on_matrix)
     }
 

@@ -1,7 +1,9 @@
 //! The cycles that a core's systolic arrays take over one tile of a product.
 
+use fusewright_kernel::Request;
+
 use crate::file::{Fields, range};
-use crate::platform::{padded, pieces};
+use crate::platform::{padded, permitted, pieces};
 use crate::product::Shape;
 
 /// A convolution packs each tap's channels into the depth in multiples of this.
@@ -13,23 +15,25 @@ pub(super) struct Mxus {
     pub overlap: f64,
     count: f64,
     side: f64,
-    allowed: Vec<Stationary>,
+    pub allowed: Vec<Stationary>,
     /// Whether the next block shifts in while the present one is in use, so that passes follow without a gap.
     double_buffered: bool,
 }
 
 /// What stays in an array while the rest streams through: the right operand, the left, or the sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
 pub(super) enum Stationary {
+    #[strum(to_string = "weight-stationary")]
     Weight,
+    #[strum(to_string = "input-stationary")]
     Input,
+    #[strum(to_string = "output-stationary")]
     Output,
 }
 
 impl Mxus {
     pub fn read(fields: &mut Fields) -> Self {
-        let names = [Stationary::Weight, Stationary::Input, Stationary::Output].map(|held| (held.to_string(), held));
+        let names = [("weight", Stationary::Weight), ("input", Stationary::Input), ("output", Stationary::Output)];
         Self {
             count: fields.whole("mxu.count", range::COUNT),
             side: fields.whole("mxu.side", range::COUNT),
@@ -49,8 +53,8 @@ impl Mxus {
     }
 
     /// The faster operand order, and its cycles.
-    pub fn best(&self, tile: Shape) -> (Stationary, f64) {
-        let timed = self.allowed.iter().map(|&held| (held, self.cycles(held, tile)));
+    pub fn best(&self, tile: Shape, request: &Request) -> (Stationary, f64) {
+        let timed = permitted(&self.allowed, request).iter().map(|&held| (held, self.cycles(held, tile)));
         timed.fold((Stationary::Weight, f64::INFINITY), |best, next| if next.1 < best.1 { next } else { best })
     }
 
@@ -102,7 +106,7 @@ mod tests {
     #[test]
     fn the_longer_side_streams() {
         let wide = Shape { rows: 4.0, columns: 4096.0, ..TILE };
-        assert_eq!(array(false).best(wide.transposed()).0, Stationary::Weight);
-        assert_eq!(array(false).best(wide).0, Stationary::Input);
+        assert_eq!(array(false).best(wide.transposed(), &Request::default()).0, Stationary::Weight);
+        assert_eq!(array(false).best(wide, &Request::default()).0, Stationary::Input);
     }
 }

@@ -1,0 +1,103 @@
+//! Pins a tile or a dataflow, which concerns one kernel alone.
+
+use std::sync::Arc;
+
+use fusewright_kernel::{Launch, Pinned, Refusal, Tile};
+use rustc_hash::FxHashMap;
+
+use super::{Misfit, Pinning, for_each_region};
+use crate::fusion::Scheduled;
+use crate::schedule::{Action, Program};
+
+/// A kernel's launches under a pin, or how to say why not, given its name.
+type Outcome = Result<Arc<Scheduled>, Unsuited>;
+
+#[derive(Clone)]
+enum Unsuited {
+    TileAxes(Tile),
+    NoProduct,
+    Refused(Refusal),
+}
+
+impl Pinning<'_> {
+    pub(super) fn tile(&mut self, program: &mut Program, tile: &Tile) {
+        self.change(program, |pinning, scheduled, position| {
+            let launch = &scheduled.launches[position];
+            let (present, mut pinned) = (Tile::of(&launch.plan, &launch.body), launch.pinned.clone());
+            pinned.tile = Some(tile.clone());
+            if tile.suits(&launch.body) {
+                pinning.relaunch(scheduled, position, pinned, present == *tile)
+            } else if position == 0 && scheduled.launches.len() > 1 && tile.suits(&scheduled.launches[1].body) {
+                // Only the first half of a split has an axis more, so this tile asks for the kernel in one piece.
+                pinning.search(scheduled, pinned)
+            } else {
+                Err(Unsuited::TileAxes(present))
+            }
+        });
+    }
+
+    pub(super) fn dataflow(&mut self, program: &mut Program, dataflow: &String) {
+        let known = self.target.dataflows();
+        if !known.contains(dataflow) {
+            return self.misfits.push(Misfit::NoSuchDataflow { target: self.target.name().to_owned(), known });
+        }
+        let is_used =
+            |launch: &Launch| launch.mapping.split(", ").filter(|it| known.iter().any(|k| k == it)).eq([dataflow]);
+        self.change(program, |pinning, scheduled, position| {
+            let launch = &scheduled.launches[position];
+            let mut pinned = launch.pinned.clone();
+            pinned.dataflow = Some(dataflow.clone());
+            let changed = pinning.relaunch(scheduled, position, pinned, is_used(launch))?;
+            if is_used(&changed.launches[position]) { Ok(changed) } else { Err(Unsuited::NoProduct) }
+        });
+    }
+
+    /// Applies `pin` to each launch that is named. Layers share their schedules, and so the search.
+    fn change(&mut self, program: &mut Program, pin: impl Fn(&Self, &Scheduled, usize) -> Outcome) {
+        // An entry keeps its schedule alive, so that no other takes the address.
+        let mut known: FxHashMap<(usize, usize), (Arc<Scheduled>, Outcome)> = FxHashMap::default();
+        for_each_region(program, &mut |region| {
+            for step in 0..region.steps.len() {
+                for (position, kernel) in self.matches(region, &region.steps[step]) {
+                    let Action::Kernel { scheduled, .. } = &mut region.steps[step].action else { continue };
+                    let entry = known.entry((Arc::as_ptr(scheduled).addr(), position));
+                    let (_, outcome) = entry.or_insert_with(|| (scheduled.clone(), pin(self, scheduled, position)));
+                    let outcome = outcome.clone().map(|changed| *scheduled = changed);
+                    self.record(kernel.clone(), outcome.map_err(|unsuited| unsuited.of(kernel)));
+                }
+            }
+        });
+    }
+
+    /// One launch under these pins. If it already meets them it stays as it is, to the last bit of its cost.
+    fn relaunch(&self, scheduled: &Scheduled, position: usize, pinned: Pinned, is_met: bool) -> Outcome {
+        if !is_met && scheduled.launches.len() == 1 {
+            return self.search(scheduled, pinned);
+        }
+        let mut launches = scheduled.launches.clone();
+        let launch = &mut launches[position];
+        if !is_met {
+            launch.reschedule(self.target, &self.request.pinning(&pinned)).map_err(Unsuited::Refused)?;
+        }
+        launch.pinned = pinned;
+        Ok(Scheduled::unranked(scheduled.body.clone(), launches))
+    }
+
+    fn search(&self, scheduled: &Scheduled, pinned: Pinned) -> Outcome {
+        let launches = scheduled.body.schedule(self.target, &self.request.pinning(&pinned));
+        let mut launches = launches.map_err(Unsuited::Refused)?;
+        launches[0].pinned = pinned;
+        Ok(Scheduled::unranked(scheduled.body.clone(), launches))
+    }
+}
+
+impl Unsuited {
+    fn of(self, kernel: String) -> Misfit {
+        match self {
+            Self::TileAxes(present) => Misfit::TileAxes { kernel, present: present.to_string() },
+            Self::NoProduct => Misfit::NoProduct { kernel },
+            Self::Refused(Refusal::TooLarge { needed, capacity }) => Misfit::TooLarge { kernel, needed, capacity },
+            Self::Refused(refusal) => Misfit::Refused { kernel, reason: refusal.to_string() },
+        }
+    }
+}
