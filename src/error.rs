@@ -58,6 +58,12 @@ pub enum Fault {
     Shape { name: String, found: Vec<usize>, expected: Vec<usize> },
     #[error("the array `{name}` holds {value}, which {dtype} cannot")]
     OutOfRange { name: String, value: f64, dtype: DType },
+    #[error("{problem}")]
+    Row { line: usize, problem: String },
+    #[error("no row that counts is for the chip `{target}`")]
+    NoRows { target: String, others: Vec<String> },
+    #[error("the chip has no figure that may be fitted")]
+    NothingToFit,
     #[error("{cause}{at}", cause = .0, at = .0.place().map(at).unwrap_or_default())]
     Compile(#[from] CompileError),
     #[error(transparent)]
@@ -80,7 +86,8 @@ impl Error {
             Self::File { path, fault } => {
                 let (cause, path) = (title(&fault.to_string()), printable(&path.to_string_lossy(), LONGEST));
                 let help = fault.remedy().map(|remedy| format!("\n  = help: {}", printable(&remedy, LONGEST)));
-                format!("{cause}\n --> {path}{}", help.unwrap_or_default())
+                let line = if let Fault::Row { line, .. } = **fault { format!(":{line}") } else { String::new() };
+                format!("{cause}\n --> {path}{line}{}", help.unwrap_or_default())
             }
         }
     }
@@ -117,6 +124,10 @@ impl Fault {
             Self::Shape { found, expected, .. } if found.iter().rev().eq(expected) => "transpose the array".to_owned(),
             Self::Shape { .. } => "save it in that shape, or change the program's with `--dim`".to_owned(),
             Self::OutOfRange { .. } => "change the value, or declare a type that holds it".to_owned(),
+            Self::NoRows { others, .. } => {
+                format!("the rows name {}; check the chip's `name`, and any `--groups`", others.join(", "))
+            }
+            Self::NothingToFit => "give some a range, as in `{ value = 0.9, range = [0.6, 1] }`".to_owned(),
             Self::Compile(CompileError::NothingToRetype(_)) => {
                 "`fusewright check` lists their names; StableHLO has weights only with `--input-args`".to_owned()
             }

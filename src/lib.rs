@@ -14,12 +14,15 @@
 //!
 //! This crate does all the project's I/O. Bad input gives an [`Error`], never a panic.
 
+pub mod accuracy;
 mod chip;
 mod error;
 mod file;
+mod measurements;
 mod model;
 pub mod report;
 pub mod tensors;
+mod trust;
 
 pub use chip::load_chip;
 pub use error::{Error, Fault};

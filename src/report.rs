@@ -11,6 +11,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::Compiled;
+pub use crate::trust::{Basis, ErrorRange, Trust};
 
 /// The version of the JSON report. Adding a key does not change it.
 pub const SCHEMA: u32 = 1;
@@ -61,6 +62,8 @@ pub struct Report {
     pub memory_capacity_bytes: u64,
     /// Whether it holds the peak.
     pub fits: bool,
+    /// What measurements stand behind the latency and the energy.
+    pub trust: Trust,
     /// Everything that was approximated or assumed.
     pub warnings: Vec<String>,
     /// The kernels, in the order of launch.
@@ -75,6 +78,8 @@ pub struct Kernel {
     pub name: String,
     /// What it computes, such as `conv+add+max`.
     pub ops: String,
+    /// The kind that measurements know it by, such as `16-bit convolution` or `element-wise`.
+    pub kind: String,
     /// The source lines or node names that it came from.
     pub sources: Vec<String>,
     /// Equal for kernels that do the same work under the same schedule.
@@ -170,7 +175,8 @@ impl Report {
         let fits = peak_memory_bytes <= memory_capacity_bytes;
         let too_large = (!fits)
             .then(|| format!("the model does not fit in the memory of {}, and is costed as if it did", target.name()));
-        let warnings = too_large.iter().chain(model.warnings()).chain(schedule.warnings());
+        let (trust, unmeasured) = Trust::new(target.name(), target.evidence(), &kernels);
+        let warnings = too_large.iter().chain(&unmeasured).chain(model.warnings()).chain(schedule.warnings());
         Self {
             schema: SCHEMA,
             target: target.name().to_owned(),
@@ -198,6 +204,7 @@ impl Report {
             peak_memory_bytes,
             memory_capacity_bytes,
             fits,
+            trust,
             warnings: warnings.cloned().collect(),
             kernels,
         }
@@ -210,6 +217,7 @@ impl Kernel {
         Self {
             name: run.name.clone(),
             ops: run.ops.clone(),
+            kind: run.kind.clone(),
             sources: run.sources.iter().map(|source| source.as_str().to_owned()).collect(),
             class: run.class,
             count: run.count,

@@ -2,8 +2,10 @@
 //!
 //! Each command returns its text, and only `main` prints it: a command that fails prints nothing but its error.
 
+mod calibrate;
 mod check;
 mod compile;
+mod measured;
 mod opt;
 mod options;
 mod output;
@@ -12,6 +14,7 @@ mod run;
 mod screen;
 mod targets;
 mod text;
+mod validate;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -32,6 +35,8 @@ enum Command {
     Run(run::Run),
     Opt(opt::Opt),
     Targets(targets::Targets),
+    Validate(validate::Validate),
+    Calibrate(calibrate::Calibrate),
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,6 +48,8 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Opt(command) => command.execute(),
         Command::Targets(command) => command.execute(),
+        Command::Validate(command) => command.execute(),
+        Command::Calibrate(command) => command.execute(),
     };
     match text.and_then(|text| print(&text)) {
         Ok(()) => ExitCode::SUCCESS,

@@ -35,9 +35,8 @@ pub struct Source {
 /// How to compile it.
 #[derive(Args)]
 pub struct Tuning {
-    /// Overrides one field of the chip; repeatable
-    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
-    overrides: Vec<(String, String)>,
+    #[command(flatten)]
+    overrides: Overrides,
     /// What fusion, layouts and tiles minimise: time, energy, or their product
     #[arg(long, value_name = "MEASURE", default_value_t, value_parser = variant::<Objective>())]
     objective: Objective,
@@ -58,6 +57,20 @@ pub struct Tuning {
     pins: Vec<Pin>,
 }
 
+/// What to change in a chip.
+#[derive(Args)]
+pub struct Overrides {
+    /// Overrides one field of the chip; repeatable
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
+    overrides: Vec<(String, String)>,
+}
+
+impl Overrides {
+    pub fn chip(&self, target: &str) -> Result<Chip> {
+        load_chip(target, &self.overrides)
+    }
+}
+
 impl Source {
     pub fn load(&self) -> Result<Model> {
         let mut options = LoadOptions::default();
@@ -71,7 +84,7 @@ impl Source {
 
 impl Tuning {
     pub fn chip(&self, target: &str) -> Result<Chip> {
-        load_chip(target, &self.overrides)
+        self.overrides.chip(target)
     }
 
     pub fn options(&self, observer: &Observer) -> Options {

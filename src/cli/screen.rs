@@ -3,7 +3,7 @@
 //! The list of kernels gives way to fit. No warning is ever left out.
 
 use comfy_table::{CellAlignment, ContentArrangement};
-use fusewright::report::Kernel;
+use fusewright::report::{Basis, Kernel};
 use fusewright::{Objective, Report};
 use fusewright_lang::printable;
 use indexmap::IndexMap;
@@ -57,8 +57,22 @@ fn totals(report: &Report) -> String {
         ("work", si(macs, "MAC"), rate(2.0 * macs, "OP/s")),
         ("off chip", si(traffic, "B"), [rate(traffic, "B/s")].into_iter().chain(savings(report)).join("; ")),
         ("memory", si(report.peak_memory_bytes as f64, "B"), format!("{fit} {}", si(capacity, "B"))),
+        ("trust", "latency".to_owned(), basis(&report.trust.latency, latency_s, "s")),
+        ("", "energy".to_owned(), basis(&report.trust.energy, energy_j, "J")),
     ];
     wrapped(rows.map(|(label, figure, remark)| [label.to_owned(), figure, remark]))
+}
+
+fn basis(basis: &Basis, estimate: f64, unit: &str) -> String {
+    if !basis.calibrated {
+        return "datasheet-only: no measurement checks it".to_owned();
+    }
+    let share = percent(basis.measured_share, 1.0);
+    let range = basis.error.map_or("too few held-out rows like this program's for a range".to_owned(), |error| {
+        let [least, most] = error.around(estimate).map(|end| si(end, unit));
+        format!("held-out error {:+.0}% to {:+.0}%, so likely {least} to {most}", 100.0 * error.low, 100.0 * error.high)
+    });
+    format!("calibrated on {} ({share} of this time); {range}", basis.measured_kinds.join(", "))
 }
 
 /// What memory planning keeps on chip, and what it hides.

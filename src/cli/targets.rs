@@ -1,7 +1,7 @@
 //! `fusewright targets`
 
 use clap::Args;
-use fusewright::Chip;
+use fusewright::{Chip, Target};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -22,6 +22,8 @@ struct Entry {
     name: String,
     family: String,
     calibrated: bool,
+    /// The quantities that it was fitted to.
+    measured: Vec<String>,
     description: String,
 }
 
@@ -35,10 +37,12 @@ impl Targets {
         if self.json {
             return Ok(text::json(&entries));
         }
-        let rows = entries.into_iter().map(|Entry { name, family, calibrated, description }| {
-            [name, family, if calibrated { "yes" } else { "no" }.to_owned(), description]
+        let rows = entries.into_iter().map(|Entry { name, family, calibrated, measured, description }| {
+            let basis =
+                if calibrated { format!("calibrated: {}", measured.join(", ")) } else { "datasheet-only".to_owned() };
+            [name, family, basis, description]
         });
-        let header = ["name", "family", "calibrated", "description"].map(str::to_owned);
+        let header = ["name", "family", "trust", "description"].map(str::to_owned);
         Ok(text::table([header].into_iter().chain(rows)).trim_fmt())
     }
 }
@@ -50,6 +54,7 @@ impl Entry {
             name: chip.name().to_owned(),
             family: chip.family().to_string(),
             calibrated: chip.calibrated(),
+            measured: chip.evidence().iter().map(|evidence| evidence.quantity.to_string()).dedup().collect(),
             description: chip.description().to_owned(),
         })
     }

@@ -1,6 +1,8 @@
 //! Numbers, tables and JSON for a terminal. No control character in a user's file survives these functions.
 
-use comfy_table::{Table, presets};
+use std::ops::Range;
+
+use comfy_table::{CellAlignment, Table, presets};
 use fusewright_lang::printable;
 use serde::Serialize;
 
@@ -34,6 +36,11 @@ pub fn percent(part: f64, whole: f64) -> String {
     }
 }
 
+/// An error with its sign, in per cent.
+pub fn signed(error: f64) -> String {
+    format!("{:+.1}%", 100.0 * error)
+}
+
 /// `1 kernel`, `2 kernels`.
 pub fn count(number: impl Into<u128>, noun: &str) -> String {
     match number.into() {
@@ -50,6 +57,14 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Tab
         column.set_padding((0, if position + 1 < N { 2 } else { 0 }));
     }
     table
+}
+
+/// A table in which these columns hold figures, and so are aligned to the right.
+pub fn figures<const N: usize>(rows: impl IntoIterator<Item = [String; N]>, columns: Range<usize>) -> String {
+    let mut table = table(rows);
+    let figures = table.column_iter_mut().take(columns.end).skip(columns.start);
+    figures.for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table.trim_fmt()
 }
 
 pub fn json(value: &impl Serialize) -> String {

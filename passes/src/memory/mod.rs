@@ -13,12 +13,12 @@ mod residence;
 use std::sync::Arc;
 
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Cost, Keeper, Prefetch, Request, Target};
+use fusewright_kernel::{BufferSet, Cost, Keeper, Prefetch, Request, Target};
 
 use self::kernels::Kernels;
 use self::liveness::Liveness;
 pub(crate) use self::peak::{padding_warning, peak_bytes};
-use self::residence::Residence;
+use self::residence::{Residence, Stage};
 use crate::schedule::Program;
 
 /// Plans the programs of one compilation, which have many kernels in common.
@@ -31,6 +31,10 @@ pub(crate) struct MemoryPlanner<'t> {
 pub(crate) struct Placement {
     /// By launch, its cost with the tensors that it finds or leaves on chip.
     pub costs: Arc<[Cost]>,
+    /// Its buffers that are on chip.
+    pub resident: BufferSet,
+    /// If its loads may start early: the buffers that would be on chip if all did, and the most bytes that can.
+    pub early: Option<(BufferSet, u64)>,
     /// That of its first launch.
     pub prefetch: Prefetch,
     /// The whole tensors that are on chip while it runs.
@@ -79,7 +83,8 @@ impl<'t> MemoryPlanner<'t> {
                 Keeper::Cache => 0,
             };
             let costs = self.kernels.costs(stage.kernel?, stage.resident).clone();
-            Some(Placement { costs, prefetch: stage.prefetch, kept_bytes: stage.kept_bytes, core_bytes })
+            let Stage { resident, early, prefetch, kept_bytes, .. } = *stage;
+            Some(Placement { costs, resident, early, prefetch, kept_bytes, core_bytes })
         });
         program.placements = placements.collect();
     }

@@ -41,6 +41,6 @@ pub(super) fn plan(stages: &mut [Stage], program: &Program, liveness: &Liveness,
             stages[step].room = stages[step].room.less(prefetch.bytes - weights, weights);
             stages[step].early_bytes += prefetch.bytes;
         }
-        stages[after].prefetch = prefetch;
+        (stages[after].early, stages[after].prefetch) = (Some((early, most)), prefetch);
     }
 }

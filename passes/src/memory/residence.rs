@@ -31,6 +31,7 @@ pub(super) struct Stage {
     pub kept_bytes: u64,
     /// What has been loaded early for this step, and is being for the next.
     pub early_bytes: u64,
+    pub early: Option<(BufferSet, u64)>,
     pub prefetch: Prefetch,
 }
 

@@ -1,7 +1,7 @@
 //! Lists a program's launches for a report.
 
-use fusewright_graph::{Graph, Id, Op, Source};
-use fusewright_kernel::{Body, Bound, BufferKind, Cost, Counter, Launch, Prefetch};
+use fusewright_graph::{DType, Graph, Id, Op, Source};
+use fusewright_kernel::{Body, Bound, BufferKind, Cost, Count, Counter, Launch, Operation, Prefetch};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,8 @@ pub struct KernelRun {
     pub name: String,
     /// What it computes, such as `conv+add+max`.
     pub ops: String,
+    /// The kind that measurements know it by, such as `16-bit convolution` or `element-wise`.
+    pub kind: String,
     /// Where its ops came from, in order.
     pub sources: Vec<Source>,
     /// The number of results that it stores, or that its split does.
@@ -75,6 +77,10 @@ impl Listing {
                         if let Some(placement) = program.placement(place) {
                             figures.place(placement, position);
                         }
+                        // What combines a split belongs with what it combines.
+                        if let Some(first) = self.kernels.last().filter(|_| position > 0) {
+                            figures.kind.clone_from(&first.kind);
+                        }
                         let part = (scheduled.launches.len() > 1).then(|| ["partial", "combine"][position.min(1)]);
                         self.warnings.extend(launch.warnings.iter().cloned());
                         self.push(figures, Names::of(graph, step, ops, part), step, position, count);
@@ -82,7 +88,7 @@ impl Listing {
                 }
                 Action::Routine(cost) => {
                     let (op, bytes) = (&graph[step.op()].op, program.storage.bytes_around(graph, step.op()));
-                    let figures = KernelRun { cost: *cost, io_bytes: bytes, tile_bytes: bytes, ..untiled() };
+                    let figures = KernelRun { cost: *cost, io_bytes: bytes, tile_bytes: bytes, ..untiled(op) };
                     self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), step, 0, count);
                     self.warnings.insert(roughness(op, graph.source(step.op()), cost.bound));
                 }
@@ -121,16 +127,19 @@ impl KernelRun {
     }
 }
 
-fn untiled() -> KernelRun {
-    KernelRun { tile: "untiled".into(), layout: "as written".into(), ..KernelRun::default() }
+fn untiled(op: &Op) -> KernelRun {
+    KernelRun { kind: op.name().into(), tile: "untiled".into(), layout: "as written".into(), ..KernelRun::default() }
 }
 
 fn of_launch(Launch { body, plan, cost, mapping, .. }: &Launch) -> KernelRun {
     let order = |buffer: usize| AxisOrder::new(&body.buffers()[buffer].layout.order);
+    let mut counter = Counter::new(body);
+    let count = counter.count(plan);
     KernelRun {
+        kind: if cost.bound == Bound::Host { "host work".to_owned() } else { kind(count) },
         cost: *cost,
         io_bytes: body.io_bytes(),
-        tile_bytes: Counter::new(body).count(plan).tile_bytes(),
+        tile_bytes: count.tile_bytes(),
         tile: plan.describe(body),
         layout: telling_buffers(body).into_iter().flatten().map(order).dedup().join(" to "),
         mapping: mapping.clone(),
@@ -162,6 +171,16 @@ fn stem(graph: &Graph, ops: &[Id]) -> &'static str {
         _ => 2,
     };
     ops.iter().max_by_key(weight).map_or("relayout", |&op| graph[op].op.name())
+}
+
+fn kind(count: &Count) -> String {
+    let Some(bits) = count.products.iter().flat_map(|product| product.dtypes).map(DType::bits).max() else {
+        let reduces = count.work.iter().any(|work| matches!(work.operation, Operation::Reduce(_)));
+        return if reduces { "reduction" } else { "element-wise" }.to_owned();
+    };
+    let is_convolution = count.products.iter().any(|product| !product.axes.taps.is_empty());
+    let product = if count.is_attention() { "attention" } else { "matmul" };
+    format!("{bits}-bit {}", if is_convolution { "convolution" } else { product })
 }
 
 fn roughness(op: &Op, place: &Source, bound: Bound) -> String {

@@ -1,13 +1,15 @@
 //! A compiled program: its kernels in order, what they cost, and the means to run them.
 
+mod ledger;
 mod listing;
 mod program;
 mod run;
 
 use fusewright_graph::{Graph, Observer, Tensor};
 use fusewright_kernel::units::{Joules, Seconds};
-use fusewright_kernel::{Cost, Counted, Target};
+use fusewright_kernel::{Cost, Counted, Numerics, Request, Target};
 
+pub use self::ledger::Ledger;
 pub use self::listing::KernelRun;
 use self::listing::Listing;
 pub(crate) use self::listing::{kernel_names, telling_buffers};
@@ -27,6 +29,7 @@ pub struct Schedule {
     unfused_kernels: Seconds,
     peak_memory_bytes: u64,
     is_retyped: bool,
+    numerics: Numerics,
     observer: Observer,
 }
 
@@ -51,6 +54,7 @@ impl Schedule {
             unfused_kernels,
             peak_memory_bytes,
             is_retyped: !options.retypes.is_empty(),
+            numerics: options.numerics,
             observer: options.observer.clone(),
         }
     }
@@ -103,6 +107,13 @@ impl Schedule {
     /// What the estimate approximates or assumes.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// What is needed to price the same schedule on a chip with other constants.
+    pub fn ledger(&self) -> Ledger {
+        let mut request = Request::default();
+        request.numerics = self.numerics;
+        Ledger::of(&self.program, &request)
     }
 
     /// Executes the schedule tile by tile, on an argument for each parameter of the written program.

@@ -172,6 +172,11 @@ pub struct Footprint {
 }
 
 impl Count {
+    /// Whether it has a maximum, as a softmax does, and several products.
+    pub fn is_attention(&self) -> bool {
+        self.products.len() > 1 && self.work.iter().any(|work| work.operation == Operation::Reduce(Reducer::Max))
+    }
+
     /// The in-bounds elements loaded and stored by all tiles, in bytes. The executor counts exactly this.
     pub fn tile_bytes(&self) -> u64 {
         let bits = self.transfers.iter().map(|t| u128::from(t.elements.total) * u128::from(t.dtype.bits()));

@@ -1,0 +1,184 @@
+//! Bounded, robust least squares, with a pull toward each unknown's default.
+//!
+//! An unknown is fitted as its *place* in its range, from 0 to 1, and the solver moves an angle whose sine gives the
+//! place, so no step can leave the range. Nothing here knows a chip.
+
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
+use nalgebra::storage::Owned;
+use nalgebra::{DMatrix, DVector, Dyn};
+use rayon::prelude::*;
+
+/// Past this size, an error counts by its size and not by its square, so that outliers do not steer the fit.
+const OUTLIER: f64 = 0.05;
+
+/// What is expected of an unknown before any measurement: it lies within this share of its range from its default.
+const PRIOR: f64 = 0.2;
+
+/// What is expected of a row's error before any measurement, and the number of rows that this belief is worth.
+const USUAL_ERROR: (f64, f64) = (0.1, 8.0);
+
+/// The change of place over which a slope is taken. Costs have corners, and a step this long sees past them.
+const STEP: f64 = 0.004;
+
+/// The solver stops after this many evaluations for each unknown, or when a step gains less than the tolerance.
+const PATIENCE: usize = 3;
+const TOLERANCE: f64 = 1e-4;
+
+#[derive(Clone, Debug)]
+pub(super) struct Unknown {
+    pub default: f64,
+    pub range: RangeInclusive<f64>,
+}
+
+/// The errors to bring down.
+#[derive(Clone, Copy)]
+pub(super) struct Problem<'a> {
+    pub unknowns: &'a [Unknown],
+    /// From a value for each unknown to the logarithm of each estimate over its measurement.
+    pub errors: &'a (dyn Fn(&[f64]) -> Vec<f64> + Sync),
+    /// The share of an independent measurement that each error is worth.
+    pub weights: &'a [f64],
+}
+
+impl Unknown {
+    /// A range of positive values is taken on a logarithmic scale.
+    fn at(&self, place: f64) -> f64 {
+        let (least, most) = (*self.range.start(), *self.range.end());
+        let value = if least > 0.0 { least * libm::pow(most / least, place) } else { least + (most - least) * place };
+        value.clamp(least, most)
+    }
+
+    fn place(&self, value: f64) -> f64 {
+        let (least, most) = (*self.range.start(), *self.range.end());
+        let value = value.clamp(least, most);
+        let place = if least > 0.0 {
+            libm::log(value / least) / libm::log(most / least)
+        } else {
+            (value - least) / (most - least)
+        };
+        if place.is_finite() { place } else { 0.0 }
+    }
+}
+
+impl Problem<'_> {
+    /// The best values near `start`.
+    pub fn solve(self, start: &[f64]) -> Vec<f64> {
+        // At the very end of a range the sine has no slope, and the solver could not leave it.
+        let angles = self.places(start).into_iter().map(|place| libm::asin(2.0 * place.clamp(0.01, 0.99) - 1.0));
+        let search = Search { problem: self, noise: self.noise(start), angles: DVector::from_vec(angles.collect()) };
+        let (search, _) = LevenbergMarquardt::new().with_tol(TOLERANCE).with_patience(PATIENCE).minimize(search);
+        self.values(&search.places())
+    }
+
+    /// The typical error that is left at these values.
+    pub fn noise(self, values: &[f64]) -> f64 {
+        let (usual, worth) = USUAL_ERROR;
+        let squares = (self.errors)(values).into_iter().zip(self.weights).map(|(error, it)| it * robust(error).powi(2));
+        ((squares.sum::<f64>() + worth * usual * usual) / (self.weights.iter().sum::<f64>() + worth)).sqrt()
+    }
+
+    /// For each unknown, the share of its uncertainty that the measurements leave: 1 if they say nothing of it.
+    pub fn doubts(self, values: &[f64]) -> Vec<f64> {
+        let slopes = self.slopes(&self.places(values), self.noise(values));
+        let covariance = slopes.tr_mul(&slopes).try_inverse();
+        (0..values.len()).map(|it| covariance.as_ref().map_or(1.0, |matrix| matrix[(it, it)].sqrt() / PRIOR)).collect()
+    }
+
+    fn places(self, values: &[f64]) -> Vec<f64> {
+        self.unknowns.iter().zip(values).map(|(unknown, &value)| unknown.place(value)).collect()
+    }
+
+    fn values(self, places: &[f64]) -> Vec<f64> {
+        self.unknowns.iter().zip(places).map(|(unknown, &place)| unknown.at(place)).collect()
+    }
+
+    /// Each error, then each unknown's distance from its default, in units of what is expected of it.
+    fn residuals(self, places: &[f64], noise: f64) -> DVector<f64> {
+        let errors = (self.errors)(&self.values(places)).into_iter().zip(self.weights);
+        let pulls = self.unknowns.iter().zip(places).map(|(it, place)| (place - it.place(it.default)) / PRIOR);
+        DVector::from_vec(errors.map(|(error, weight)| robust(error) * weight.sqrt() / noise).chain(pulls).collect())
+    }
+
+    /// A column for each unknown.
+    fn slopes(self, places: &[f64], noise: f64) -> DMatrix<f64> {
+        let here = self.residuals(places, noise);
+        let column = |unknown: usize| {
+            let (mut there, step) = (places.to_vec(), if places[unknown] < 0.5 { STEP } else { -STEP });
+            there[unknown] += step;
+            (self.residuals(&there, noise) - &here) / step
+        };
+        DMatrix::from_columns(&(0..places.len()).into_par_iter().map(column).collect::<Vec<_>>())
+    }
+}
+
+/// The number whose square is the pseudo-Huber loss of an error.
+fn robust(error: f64) -> f64 {
+    (2.0 * OUTLIER * ((error * error + OUTLIER * OUTLIER).sqrt() - OUTLIER)).max(0.0).sqrt().copysign(error)
+}
+
+struct Search<'a> {
+    problem: Problem<'a>,
+    noise: f64,
+    angles: DVector<f64>,
+}
+
+impl Search<'_> {
+    fn places(&self) -> Vec<f64> {
+        self.angles.iter().map(|&angle| (1.0 + libm::sin(angle)) / 2.0).collect_vec()
+    }
+}
+
+impl LeastSquaresProblem<f64, Dyn, Dyn> for Search<'_> {
+    type ResidualStorage = Owned<f64, Dyn>;
+    type JacobianStorage = Owned<f64, Dyn, Dyn>;
+    type ParameterStorage = Owned<f64, Dyn>;
+
+    fn set_params(&mut self, angles: &DVector<f64>) {
+        self.angles.copy_from(angles);
+    }
+
+    fn params(&self) -> DVector<f64> {
+        self.angles.clone()
+    }
+
+    fn residuals(&self) -> Option<DVector<f64>> {
+        Some(self.problem.residuals(&self.places(), self.noise))
+    }
+
+    fn jacobian(&self) -> Option<DMatrix<f64>> {
+        let turning = self.angles.map(|angle| libm::cos(angle) / 2.0);
+        Some(self.problem.slopes(&self.places(), self.noise) * DMatrix::from_diagonal(&turning))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Fits `a + b * x` to a line, beside an unknown that nothing depends on.
+    fn line(range_of_b: RangeInclusive<f64>, outlier: f64) -> (Vec<f64>, Vec<f64>) {
+        let unknowns =
+            [(1.0, 0.0..=10.0), (1.0, range_of_b), (5.0, 1.0..=9.0)].map(|(default, range)| Unknown { default, range });
+        let measured = |x: f64| (3.0 + 2.0 * x) * if x == 7.0 { outlier } else { 1.0 };
+        let errors = |it: &[f64]| (0..60).map(f64::from).map(|x| ((it[0] + it[1] * x) / measured(x)).ln()).collect();
+        let problem = Problem { unknowns: &unknowns, errors: &errors, weights: &[1.0; 60] };
+        let values = problem.solve(&problem.solve(&[1.0, 1.0, 5.0]));
+        (problem.doubts(&values), values)
+    }
+
+    #[test]
+    fn it_finds_what_the_errors_determine_in_spite_of_an_outlier_and_leaves_the_rest() {
+        let (doubts, values) = line(0.5..=4.0, 10.0);
+        assert!(values.iter().zip([3.0, 2.0, 5.0]).all(|(found, it)| (found / it - 1.0).abs() < 0.02), "{values:?}");
+        assert!(doubts[0] < 0.3 && doubts[1] < 0.3 && doubts[2] > 0.999, "{doubts:?}");
+    }
+
+    #[test]
+    fn it_stops_at_the_end_of_a_range() {
+        let slope = line(0.5..=1.5, 1.0).1[1];
+        assert!((1.49..=1.5).contains(&slope), "{slope}");
+    }
+}

@@ -1,0 +1,179 @@
+//! Tables of timings and energies from real chips, in the formats that `docs/calibration.md` describes.
+
+mod groups;
+mod sheet;
+mod single_ops;
+
+use std::path::{Path, PathBuf};
+
+use fusewright_graph::DType;
+use fusewright_kernel::Quantity;
+use fusewright_lang::nearest;
+use itertools::Itertools;
+use strum::IntoEnumIterator;
+
+pub use self::groups::Groups;
+pub(crate) use self::groups::{Group, GroupKey};
+use self::sheet::{Record, Sheet};
+use self::single_ops::SingleOp;
+use crate::{Error, Fault, LoadOptions, Model, Options, Result, Retype, Retyped, file};
+
+/// The op of a row that times a whole model.
+const MODEL: &str = "model";
+
+/// The columns that may hold a quantity, each with its unit in SI.
+const LATENCIES: [(&str, f64); 3] = [("latency_us", 1e-6), ("latency_ms", 1e-3), ("latency_s", 1.0)];
+const ENERGIES: [(&str, f64); 3] = [("energy_mj", 1e-3), ("energy_uj", 1e-6), ("energy_j", 1.0)];
+
+/// One row of a table: a program, the chip that ran it, and what it took.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Measurement {
+    /// The chip's name, in lower case.
+    pub target: String,
+    /// The single op, or `model`.
+    pub op: String,
+    /// The element type. A whole model may leave it out, and is then costed as written.
+    pub dtype: Option<DType>,
+    /// The model's file as the table names it, if it has one, and then the dims.
+    pub shape: String,
+    /// Who measured it, and how. Rows of one source share a timer.
+    pub source: String,
+    /// The time of one run.
+    pub latency_s: Option<f64>,
+    /// The energy of one run.
+    pub energy_j: Option<f64>,
+    /// The table that holds it.
+    pub table: PathBuf,
+    /// Its line there, from 1.
+    pub line: usize,
+    program: Program,
+    options: LoadOptions,
+}
+
+#[derive(Clone, Debug)]
+enum Program {
+    Op(&'static SingleOp),
+    File(PathBuf),
+}
+
+impl Measurement {
+    /// Reads a table of single ops or of whole models. A model's file is sought in `corpus`, or else beside the
+    /// table and in a folder named `corpus` beside the table's own.
+    pub fn read_table(path: impl AsRef<Path>, corpus: Option<&Path>) -> Result<Vec<Self>> {
+        let path = path.as_ref();
+        let sheet = Sheet::read(
+            path,
+            &[&["target"], &["op", "file"], &[LATENCIES, ENERGIES].concat().iter().map(|it| it.0).collect_vec()],
+        )?;
+        let beside = [path.with_file_name(""), path.with_file_name("../corpus")];
+        let folders = corpus.map_or_else(|| beside.to_vec(), |corpus| vec![corpus.to_owned()]);
+        sheet.records().map(|record| Self::of(&record, path, &folders).map_err(|it| record.error(it))).collect()
+    }
+
+    /// The measured value of a quantity.
+    pub fn value(&self, quantity: Quantity) -> Option<f64> {
+        match quantity {
+            Quantity::Latency => self.latency_s,
+            Quantity::Energy => self.energy_j,
+        }
+    }
+
+    /// The program that was measured, and how to compile it.
+    pub(crate) fn program(&self) -> Result<(Model, Options)> {
+        let mut options = Options::default();
+        let model = match &self.program {
+            Program::Op(op) => op.model(self.dtype.expect("a single op has a type"), &self.options),
+            Program::File(path) => {
+                options.retypes.extend(self.dtype.map(|dtype| Retype { what: Retyped::Floats, dtype }));
+                Model::load(path, &self.options)
+            }
+        };
+        Ok((model.map_err(|cause| self.blame(cause))?, options))
+    }
+
+    /// What makes two rows too alike for one to test a fit to the other: the same network, or the same shape.
+    pub(crate) fn kin(&self) -> String {
+        match &self.program {
+            Program::Op(op) => format!("{} {}", op.name, self.shape),
+            Program::File(_) => self.shape.split(' ').next().unwrap_or_default().to_owned(),
+        }
+    }
+
+    pub(crate) fn group(&self, quantity: Quantity) -> GroupKey {
+        let dtype = self.dtype.map(|dtype| dtype.to_string()).unwrap_or_default();
+        GroupKey { target: self.target.clone(), op: self.op.clone(), dtype, source: self.source.clone(), quantity }
+    }
+
+    /// An error that this row led to, at the row's line.
+    pub(crate) fn blame(&self, cause: Error) -> Error {
+        let text = cause.to_string();
+        let problem = text.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned();
+        Fault::Row { line: self.line, problem }.at(&self.table)
+    }
+
+    fn of(record: &Record<'_>, table: &Path, folders: &[PathBuf]) -> Result<Self, String> {
+        let mut options = LoadOptions::default();
+        options.dims = record.text("dims").split([' ', ',', ';']).filter(|it| !it.is_empty()).map(dim).try_collect()?;
+        let dtype = Some(record.text("dtype")).filter(|name| !name.is_empty()).map(dtype).transpose()?;
+        let (file, dims) = (record.text("file"), record.text("dims").split_whitespace());
+        let (op, program) = if file.is_empty() {
+            let op = SingleOp::named(record.text("op"))?;
+            options.dims = op.checked(options.dims)?;
+            dtype.ok_or("the row has no `dtype`")?;
+            (op.name, Program::Op(op))
+        } else {
+            let path = find(file, folders)?;
+            options.input_args = input_args(record.text("input_args"), &path)?;
+            (MODEL, Program::File(path))
+        };
+        let shape = match program {
+            Program::Op(_) => options.dims.iter().map(|(name, value)| format!("{name}={value}")).join(" "),
+            Program::File(_) => [file].into_iter().chain(dims).join(" "),
+        };
+        let (latency_s, energy_j) = (amount(record, LATENCIES)?, amount(record, ENERGIES)?);
+        latency_s.or(energy_j).ok_or("the row has neither a latency nor an energy")?;
+        let [target, source] = ["target", "source"].map(|column| record.text(column).to_lowercase());
+        if target.is_empty() {
+            return Err("the row has no `target`".to_owned());
+        }
+        let (op, table, line) = (op.to_owned(), table.to_owned(), record.line());
+        Ok(Self { target, op, dtype, shape, source, latency_s, energy_j, table, line, program, options })
+    }
+}
+
+fn dim(text: &str) -> Result<(String, i64), String> {
+    let pair = text.split_once('=').and_then(|(name, value)| Some((name.to_owned(), value.parse().ok()?)));
+    pair.ok_or_else(|| format!("`{text}` is not a dim; write each as a name, `=` and a whole number, with no spaces"))
+}
+
+fn dtype(name: &str) -> Result<DType, String> {
+    DType::iter().find(|&dtype| name.eq_ignore_ascii_case(dtype.into())).ok_or_else(|| {
+        let near = nearest(name, DType::iter().map(<&str>::from)).map(|near| format!("did you mean `{near}`?"));
+        let remedy = near.unwrap_or_else(|| format!("there are {}", DType::iter().join(", ")));
+        format!("`{name}` is no element type; {remedy}")
+    })
+}
+
+fn amount(record: &Record<'_>, columns: [(&str, f64); 3]) -> Result<Option<f64>, String> {
+    for (column, unit) in columns {
+        match record.number(column)? {
+            Some(value) if (1e-12..=1e9).contains(&(value * unit)) => return Ok(Some(value * unit)),
+            Some(value) => return Err(format!("`{column}` is {value}, which no run takes; leave it empty if unknown")),
+            None => {}
+        }
+    }
+    Ok(None)
+}
+
+fn find(file: &str, folders: &[PathBuf]) -> Result<PathBuf, String> {
+    let found = folders.iter().map(|folder| folder.join(file.replace('\\', "/"))).find(|path| path.is_file());
+    found.ok_or_else(|| format!("the model `{file}` was not found; name the folder that holds it with `--corpus`"))
+}
+
+/// A timed StableHLO model has its weights on the device. Unless the row says more, its input is its first argument.
+fn input_args(text: &str, model: &Path) -> Result<Option<Vec<usize>>, String> {
+    let positions: Result<Vec<_>, _> = text.split([' ', ',']).filter(|it| !it.is_empty()).map(str::parse).collect();
+    let positions = positions.map_err(|_| format!("`input_args` is `{text}`, and must list positions from 0"))?;
+    Ok(if positions.is_empty() { file::has_extension(model, "mlir").then(|| vec![0]) } else { Some(positions) })
+}
