@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fusewright_graph::{DType, Dims, TensorType};
 use fusewright_kernel::{
-    Body, BufferSet, Cost, Count, Demand, Evidence, Keeper, Launch, Prefetch, Refusal, Request, Room, Target,
+    Body, BufferSet, Cost, Count, Demand, Evidence, Keeper, Launch, Prefetch, Refusal, Request, Retention, Room, Target,
 };
 use itertools::Itertools;
 
@@ -58,7 +58,7 @@ const BUILTIN: &[(&str, &str)] = builtin! {
     // Systolic arrays.
     "tpu-v4", "tpu-v5e",
     // Dataflow NPUs.
-    "edge-npu"
+    "edge-npu", "eyeriss", "hexagon-v75", "apple-ane", "edge-tpu", "ethos-u65", "tesla-fsd", "cerebras-wse3"
 };
 
 /// The version of the file format.
@@ -213,6 +213,10 @@ impl Target for Chip {
         }
     }
 
+    fn retention(&self) -> Retention {
+        if let Model::Dataflow(dataflow) = &self.model { dataflow.retention } else { Retention::default() }
+    }
+
     fn reprice(&self, launch: &Launch, count: &Count, resident: BufferSet, request: &Request) -> Cost {
         let request = &request.pinning(&launch.pinned);
         let cost = match &self.model {
@@ -224,9 +228,10 @@ impl Target for Chip {
     }
 
     fn prefetch(&self, during: &Cost, next: &Cost, at_best: &Cost, bytes: u64) -> Prefetch {
-        match self.model {
+        match &self.model {
             Model::Gpu(_) => Prefetch::default(),
-            _ => self.platform().prefetch(during, next, at_best, bytes),
+            Model::Systolic(systolic) => systolic.platform.prefetch(during, next, at_best, bytes),
+            Model::Dataflow(dataflow) => dataflow.prefetch(during, next, at_best, bytes),
         }
     }
 

@@ -37,5 +37,5 @@ pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use layout::Layout;
 pub use pinned::{Pinned, Tile};
 pub use plan::Plan;
-pub use residence::{BufferSet, Keeper, Prefetch, Room};
+pub use residence::{BufferSet, Keeper, Prefetch, Retention, Room};
 pub use target::{Demand, Launch, Numerics, Refusal, Request, Target, Weights};

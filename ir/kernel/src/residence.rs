@@ -24,6 +24,19 @@ pub enum Keeper {
     Scratchpads(u64),
 }
 
+/// Which weights stay on chip from one run to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Retention {
+    /// None, since others use the memory between runs.
+    Nothing,
+    /// All of them, if there is room.
+    #[default]
+    AllOrNothing,
+    /// As many as there is room for. The rest are loaded in every run.
+    AsManyAsFit,
+}
+
 /// Some of a body's buffers, by position. Those past the 64th are never members.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BufferSet(u64);

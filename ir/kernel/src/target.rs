@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusewright_graph::{DType, Dims, Precision, TensorType};
 
 use crate::units::Seconds;
-use crate::{Body, BufferSet, Cost, Count, Evidence, Pinned, Plan, Prefetch, Room};
+use crate::{Body, BufferSet, Cost, Count, Evidence, Pinned, Plan, Prefetch, Retention, Room};
 
 /// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
 pub trait Target: Send + Sync {
@@ -44,6 +44,11 @@ pub trait Target: Send + Sync {
     /// The room for tensors that stay on chip, beside a launch with its count, or while nothing runs.
     fn room(&self, _running: Option<(&Launch, &Count)>) -> Room {
         Room::default()
+    }
+
+    /// Which weights may use that room.
+    fn retention(&self) -> Retention {
+        Retention::default()
     }
 
     /// The cost of a launch under the plan that it has, if these buffers are read from or written to the chip's own

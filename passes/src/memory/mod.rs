@@ -73,7 +73,7 @@ impl<'t> MemoryPlanner<'t> {
         let mut residence = Residence::new(program, &liveness, &mut self.kernels);
         residence.keep_activations(&mut self.kernels);
         if is_outermost {
-            residence.keep_weights();
+            residence.keep_weights(&mut self.kernels);
         }
         let mut stages = residence.stages;
         prefetch::plan(&mut stages, program, &liveness, &mut self.kernels);

@@ -3,7 +3,7 @@
 //! An activation stays from its writer to as many of its readers as there is room for. If that is all of them, and it
 //! is no result, it never leaves the chip. Otherwise it is also stored. Inputs always come from off chip.
 
-use fusewright_kernel::{Bound, BufferSet, Keeper, Prefetch, Room};
+use fusewright_kernel::{Bound, BufferSet, Keeper, Prefetch, Retention, Room};
 use itertools::Itertools;
 
 use super::kernels::{KernelId, Kernels};
@@ -59,20 +59,39 @@ impl<'a> Residence<'a> {
         }
     }
 
-    /// Keeps the weights from one run to the next, if all of them fit at every step.
-    pub fn keep_weights(&mut self) {
-        let is_read_on_chip =
-            |tensor: &&Tensor| tensor.reads.iter().any(|read| self.stages[read.step].kernel.is_some());
-        let weights =
+    /// Keeps weights from one run to the next, in the room that is free at every step. If only some can stay, those
+    /// that gain most for each byte come first.
+    pub fn keep_weights(&mut self, kernels: &mut Kernels) {
+        let Some(room) = self.stages.iter().map(|stage| stage.room).reduce(Room::meet) else { return };
+        let stages = &self.stages;
+        let readers =
+            |weight: &'a Tensor| weight.reads.iter().filter_map(|read| Some((stages[read.step].kernel?, read.buffer)));
+        let is_read_on_chip = |&tensor: &&'a Tensor| readers(tensor).next().is_some();
+        let mut weights =
             self.tensors.iter().filter(|it| it.origin == Origin::Weight).filter(is_read_on_chip).collect_vec();
-        let bytes = weights.iter().map(|weight| weight.bytes).fold(0, u64::saturating_add);
-        if self.stages.iter().all(|stage| stage.room.holds(0, bytes)) {
-            for stage in &mut self.stages {
-                stage.room = stage.room.less(0, bytes);
-                stage.kept_bytes += bytes;
+        let mut bytes = weights.iter().map(|weight| weight.bytes).fold(0, u64::saturating_add);
+        match (kernels.target.retention(), room.holds(0, bytes)) {
+            (Retention::Nothing, _) | (Retention::AllOrNothing, false) => return,
+            (_, true) => {}
+            (Retention::AsManyAsFit, false) => {
+                let ranked = weights.iter().map(|&weight| {
+                    let gain: f64 = readers(weight).map(|(kernel, buffer)| kernels.gain(kernel, buffer)).sum();
+                    (gain / weight.bytes.max(1) as f64, weight)
+                });
+                weights = ranked.sorted_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, weight)| weight).collect();
+                bytes = 0;
+                weights.retain(|weight| {
+                    let fits = room.holds(0, bytes.saturating_add(weight.bytes));
+                    bytes += if fits { weight.bytes } else { 0 };
+                    fits
+                });
             }
-            weights.iter().flat_map(|weight| &weight.reads).for_each(|&read| self.serve(read));
         }
+        for stage in &mut self.stages {
+            stage.room = stage.room.less(0, bytes);
+            stage.kept_bytes += bytes;
+        }
+        weights.iter().flat_map(|weight| &weight.reads).for_each(|&read| self.serve(read));
     }
 
     fn near_reads(&self, tensor: &Tensor, write: Use) -> impl Iterator<Item = Use> {

@@ -57,6 +57,19 @@ fn weights_stay_in_a_scratchpad_if_all_fit_and_never_in_a_cache() {
 }
 
 #[test]
+fn a_chip_may_keep_as_many_weights_as_fit_or_none() {
+    let streamed = |kept: &str, count| {
+        let overrides = [("kept_weights".to_owned(), kept.to_owned())];
+        let layers = format!("for i in 0..{count} {{ weight w: bf16[256, 256]; x = barrier(x @ w); }} return x;");
+        // The input and the result travel too.
+        traffic(&builtin("edge-npu").with(overrides).unwrap(), 256, &layers).iter().sum::<u64>() - 2
+    };
+    assert_eq!([streamed("nothing", 3), streamed("all-or-nothing", 20), streamed("as-many-as-fit", 3)], [3, 20, 0]);
+    let some = streamed("as-many-as-fit", 20);
+    assert!((5..15).contains(&some) && streamed("as-many-as-fit", 30) == some + 10, "{some}");
+}
+
+#[test]
 fn a_buffer_for_weights_keeps_no_activation_and_the_other_keeps_no_weight() {
     let with_weight_buffer = |bytes: u64| {
         let text = Chip::builtin_text("edge-npu").unwrap().replace(

@@ -7,24 +7,34 @@
 //! | row-stationary | filter rows, then input channels | image rows | a row of each filter, as the image slides by |
 //!
 //! PEs left over take other members of the batch, which is what a depthwise convolution has plenty of.
+//!
+//! A row-stationary chip may always take the widest [strip](Strip) of output rows, as Eyeriss does.
 
 use fusewright_kernel::{Axis, Body, Count, Product};
+use itertools::Itertools;
 
 use super::levels::{Accesses, Levels, Operand};
 use crate::file::{Fields, range};
-use crate::platform::{operand_type, pieces, width};
+use crate::platform::{operand_type, padded, pieces, width};
 use crate::product::{Shape, image};
 
-/// The width of a partial sum.
-const SUM_BYTES: f64 = 4.0;
+const STRIP_WINDOWS: &str = "array.strip_windows";
 
 #[derive(Clone, Debug)]
 pub(super) struct Array {
-    /// The fixed cost of starting a tile.
-    pub step_cycles: f64,
     rows: f64,
     columns: f64,
     mappings: Vec<Mapping>,
+    /// The share of its rate that it sustains, however well a tile fills it.
+    efficiency: f64,
+    /// What it takes to move stationary sums out, after each pass over the depth. A shallow layer pays most.
+    drain_cycles: f64,
+    /// Each tap takes its input channels in whole blocks of this many.
+    channel_block: f64,
+    /// The width of a partial sum.
+    sum_bytes: f64,
+    /// The windows of the image that a PE interleaves, if the chip always takes the widest strip.
+    strip_windows: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -43,6 +53,8 @@ pub(super) struct Tile {
     filter_rows: f64,
     /// The outputs in one row of the image, or 1 if this is no convolution.
     image_width: f64,
+    /// The rows of the whole output image, if the filter has several.
+    image_height: Option<f64>,
     /// The elements of the left operand, counting once those that several taps read.
     inputs: f64,
 }
@@ -54,6 +66,23 @@ struct Copies {
     groups: f64,
 }
 
+/// The widest strip of a layer's output rows. Rows and input channels compete for the PEs' windows, so a tall image
+/// leaves room for few channels, and its sums go back to the buffer often.
+///
+/// The array is configured once for a layer, so the strip follows from the whole image and not from a tile.
+struct Strip {
+    /// The output rows of one pass.
+    height: f64,
+    /// The input channels that one pass sums.
+    channels: f64,
+    /// The sets of filter rows by image rows that lie in the array at once.
+    sets: f64,
+    /// The share of a set's columns that have an image row, over the whole image.
+    filled: f64,
+    /// The image rows across one set.
+    across: f64,
+}
+
 impl Tile {
     pub fn of(body: &Body, product: &Product, count: &Count) -> Self {
         let shape = Shape::of(product, count);
@@ -62,12 +91,14 @@ impl Tile {
         let unrolled = shape.batch * shape.rows * shape.depth;
         let mut taps = product.axes.taps.iter();
         let Some(first_tap) = taps.next() else {
-            return Self { shape, filter_rows: 1.0, image_width: 1.0, inputs: unrolled };
+            return Self { shape, filter_rows: 1.0, image_width: 1.0, image_height: None, inputs: unrolled };
         };
         let loaded = image(body, product, count).map_or(0.0, |image| image.elements.tile as f64);
         let widest = product.axes.rows.iter().last().filter(|_| taps.next().is_some());
+        let tallest = product.axes.rows.iter().tuple_windows().last().map(|(axis, _)| body.extent(axis) as f64);
         Self {
             shape,
+            image_height: tallest.filter(|_| widest.is_some()),
             filter_rows: length(first_tap),
             image_width: widest.map_or(1.0, length).min(shape.rows),
             inputs: loaded.max(unrolled / shape.taps).min(unrolled),
@@ -90,7 +121,11 @@ impl Array {
             rows: fields.whole("array.rows", range::COUNT),
             columns: fields.whole("array.columns", range::COUNT),
             mappings: fields.choices("array.dataflows", &names),
-            step_cycles: fields.number("array.step_cycles", range::CYCLES),
+            efficiency: fields.number_or("array.efficiency", range::EFFICIENCY, 1.0),
+            drain_cycles: fields.number_or("array.drain_cycles", range::CYCLES, 0.0),
+            channel_block: fields.number_or("array.channel_block", range::COUNT, 1.0),
+            sum_bytes: fields.number_or("array.sum_bytes", 1.0..=16.0, 4.0),
+            strip_windows: fields.has(STRIP_WINDOWS).then(|| fields.whole(STRIP_WINDOWS, range::COUNT)),
         }
     }
 
@@ -105,24 +140,34 @@ impl Array {
 
     /// The cycles of one tile, if each PE does one multiply-accumulate a cycle.
     pub fn cycles(&self, mapping: Mapping, tile: &Tile) -> f64 {
-        let Shape { batch, rows, columns, depth, .. } = tile.shape;
-        match mapping {
-            Mapping::Weight => {
+        let Shape { batch, rows, columns, depth, taps } = tile.shape;
+        let blocked = taps * padded(tile.shape.channels(), self.channel_block);
+        let cycles = match (mapping, self.strip(tile)) {
+            (Mapping::Weight, _) => {
                 // A row of PEs shares an input and a column shares a sum, so groups fit only along the diagonal.
                 let groups = fits(depth, self.rows).min(fits(columns, self.columns));
-                pieces(batch, groups) * pieces(depth, self.rows) * pieces(columns, self.columns) * rows
+                pieces(batch, groups) * pieces(blocked, self.rows) * pieces(columns, self.columns) * rows
             }
-            Mapping::Output => {
+            (Mapping::Output, _) => {
                 let groups = fits(rows, self.rows) * fits(columns, self.columns);
-                pieces(batch, groups) * pieces(rows, self.rows) * pieces(columns, self.columns) * depth
+                pieces(batch, groups)
+                    * pieces(rows, self.rows)
+                    * pieces(columns, self.columns)
+                    * (blocked + self.drain_cycles)
             }
-            Mapping::Row => {
+            (Mapping::Row, Some(strip)) => {
+                let turns =
+                    pieces(tile.filter_rows, self.rows) * pieces(batch * tile.shape.channels() * columns, strip.sets);
+                turns * pieces(rows, strip.across) / strip.filled * tile.filter_width()
+            }
+            (Mapping::Row, None) => {
                 let copies = self.copies(tile);
                 let sets = pieces(tile.filter_rows, self.rows) * pieces(tile.image_rows(), self.columns);
                 let turns = pieces(tile.shape.channels(), copies.channels) * pieces(columns, copies.filters);
                 sets * turns * pieces(batch, copies.groups) * tile.filter_width() * tile.image_width
             }
-        }
+        };
+        cycles / self.efficiency
     }
 
     /// Adds what a product reads and writes at each level.
@@ -134,16 +179,21 @@ impl Array {
         let side = |operand, width| levels.pe_words(operand, width).sqrt().floor();
         let unrolled = batch * rows * depth;
         // The passes of weights and of sums, the inputs read, and each operand's uses inside a PE for one product.
-        let (weight_passes, sum_passes, inputs, uses) = match mapping {
-            Mapping::Weight => {
+        let (weight_passes, sum_passes, inputs, uses) = match (mapping, self.strip(tile)) {
+            (Mapping::Weight, _) => {
                 let n = side(Operand::Weights, width);
                 (1.0, pieces(depth, self.rows * n), unrolled * pieces(columns, self.columns * n), [0.0, 1.0, 2.0])
             }
-            Mapping::Output => {
-                let n = side(Operand::Outputs, SUM_BYTES);
+            (Mapping::Output, _) => {
+                let n = side(Operand::Outputs, self.sum_bytes);
                 (pieces(rows, self.rows * n), 1.0, unrolled * pieces(columns, self.columns * n), [1.0, 1.0, 0.0])
             }
-            Mapping::Row => {
+            (Mapping::Row, Some(strip)) => {
+                let sums = pieces(tile.filter_rows, self.rows) * pieces(tile.shape.channels(), strip.channels);
+                let inputs = tile.inputs * pieces(columns, levels.pe_words(Operand::Outputs, self.sum_bytes));
+                (pieces(tile.image_rows(), strip.height), sums, inputs, [1.0, 1.0, 2.0])
+            }
+            (Mapping::Row, None) => {
                 let (n, copies) = (side(Operand::Weights, width * tile.filter_width()), self.copies(tile));
                 let sums = pieces(tile.filter_rows, self.rows) * pieces(tile.shape.channels(), copies.channels * n);
                 let inputs = tile.inputs * pieces(columns, copies.filters * n);
@@ -154,10 +204,28 @@ impl Array {
         let filters = if product.is_weight.contains(&true) { Operand::Weights } else { Operand::Inputs };
         to.buffers[filters as usize] += visits * batch * depth * columns * weight_passes * width;
         to.buffers[Operand::Inputs as usize] += visits * inputs * width;
-        to.buffers[Operand::Outputs as usize] += visits * batch * rows * columns * sum_passes * 2.0 * SUM_BYTES;
-        for ((bytes, uses), width) in to.in_pes.iter_mut().zip(uses).zip([width, width, SUM_BYTES]) {
+        to.buffers[Operand::Outputs as usize] += visits * batch * rows * columns * sum_passes * 2.0 * self.sum_bytes;
+        for ((bytes, uses), width) in to.in_pes.iter_mut().zip(uses).zip([width, width, self.sum_bytes]) {
             *bytes += macs * uses * width;
         }
+    }
+
+    /// A set that is wider than the array is cut into segments, which are stacked.
+    fn strip(&self, tile: &Tile) -> Option<Strip> {
+        let (windows, whole) = self.strip_windows.zip(tile.image_height)?;
+        let stacked = fits(tile.filter_rows, self.rows);
+        let across = whole.min(stacked * self.columns);
+        let sets = fits(pieces(across, self.columns), stacked) * fits(across, self.columns);
+        // Only stacked sets can add their sums together.
+        let slots = fits(pieces(across, self.columns), stacked) * windows;
+        let height = whole.min(across * slots);
+        Some(Strip {
+            height,
+            channels: fits(pieces(height, across), slots),
+            sets,
+            filled: whole / padded(whole, across),
+            across,
+        })
     }
 
     fn copies(&self, tile: &Tile) -> Copies {
@@ -180,8 +248,17 @@ mod tests {
     use super::*;
 
     fn utilisation(mapping: Mapping, shape: Shape) -> f64 {
-        let array = Array { step_cycles: 0.0, rows: 12.0, columns: 14.0, mappings: Vec::new() };
-        let tile = Tile { shape, filter_rows: 3.0, image_width: 14.0, inputs: 0.0 };
+        let array = Array {
+            rows: 12.0,
+            columns: 14.0,
+            mappings: Vec::new(),
+            efficiency: 1.0,
+            drain_cycles: 0.0,
+            channel_block: 1.0,
+            sum_bytes: 4.0,
+            strip_windows: None,
+        };
+        let tile = Tile { shape, filter_rows: 3.0, image_width: 14.0, image_height: None, inputs: 0.0 };
         shape.batch * shape.rows * shape.columns * shape.depth / (array.pes() * array.cycles(mapping, &tile))
     }
 

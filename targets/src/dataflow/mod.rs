@@ -6,16 +6,18 @@
 mod host;
 mod levels;
 mod mapping;
+mod pipeline;
 
 use std::sync::Arc;
 
 use fusewright_kernel::units::Bytes;
-use fusewright_kernel::{Body, BufferSet, Cost, Count, Demand, Launch, Refusal, Request, Room};
+use fusewright_kernel::{Body, BufferSet, Cost, Count, Demand, Launch, Prefetch, Refusal, Request, Retention, Room};
 use itertools::Itertools;
 
 use self::host::Host;
 use self::levels::{Accesses, Levels, Operand};
 use self::mapping::{Array, Mapping, Tile};
+use self::pipeline::Pipeline;
 use crate::file::Fields;
 use crate::platform::{Activity, Platform, Windows, buffering, permitted};
 use crate::search::{Habits, Priced, Seed, search};
@@ -29,11 +31,15 @@ const SEEDS: [Seed; 5] = [
     Seed { rows: 128, columns: 64, depth: 128, elements: 1 << 11 },
 ];
 
+const KEPT_WEIGHTS: &str = "kept_weights";
+
 #[derive(Clone, Debug)]
 pub(crate) struct Dataflow {
     pub platform: Platform,
+    pub retention: Retention,
     array: Array,
     levels: Levels,
+    pipeline: Pipeline,
     host: Host,
 }
 
@@ -49,7 +55,11 @@ impl Dataflow {
         let array = Array::read(fields);
         platform.macs_per_cycle = array.pes();
         let levels = Levels::read(fields, &platform, array.pes());
-        Self { platform, array, levels, host: Host::read(fields) }
+        let retentions = [Retention::Nothing, Retention::AllOrNothing, Retention::AsManyAsFit];
+        let retention =
+            fields.has(KEPT_WEIGHTS).then(|| fields.choice(KEPT_WEIGHTS, &retentions.map(|it| (it.to_string(), it))));
+        let (pipeline, host) = (Pipeline::read(fields), Host::read(fields));
+        Self { platform, retention: retention.unwrap_or_default(), array, levels, pipeline, host }
     }
 
     pub fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
@@ -96,6 +106,11 @@ impl Dataflow {
         self.price(body, count, resident, request).ok().map(|(cost, _)| cost)
     }
 
+    pub fn prefetch(&self, during: &Cost, next: &Cost, at_best: &Cost, bytes: u64) -> Prefetch {
+        let most = self.pipeline.spare(during.latency - during.time.offchip) / self.platform.dram.time(Bytes(1.0));
+        self.platform.prefetch(during, next, at_best, bytes.min(most as u64))
+    }
+
     fn price(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Priced<Choices> {
         let (onchip_bytes, double_buffered) = self.levels.fit(count)?;
         let cores = self.platform.cores.min(count.blocks.max(1) as f64);
@@ -133,14 +148,13 @@ impl Dataflow {
         let seconds = |cycles: f64| platform.seconds(cycles * (blocks / platform.cores).ceil() / blocks);
         let mut activity = Activity { at_peak: work.at_peak, dram_bytes: step.windows.traffic, ..Activity::default() };
         activity.time.matrix = seconds(work.matrix_cycles);
-        activity.time.vector = seconds(platform.vector.cycles(work.slots));
+        activity.time.vector = seconds(self.pipeline.vector_cycles(&work, count, &platform.vector));
         activity.time.onchip = seconds(level_cycles);
         activity.time.offchip = platform.dram.time(step.windows.traffic);
-        // The vector unit finishes one tile while the array works on the next.
-        let sequencing = seconds(count.tiles as f64 * self.array.step_cycles);
-        activity.compute = activity.time.matrix.max(activity.time.vector) + sequencing;
+        let sequencing = seconds(self.pipeline.stepping(count)) + platform.seconds(self.pipeline.setup(count));
+        activity.compute = self.pipeline.beside(activity.time.matrix, activity.time.vector) + sequencing;
         let inside = activity.compute.max(activity.time.onchip + sequencing);
-        activity.busy = step.windows.around(inside, step.double_buffered, &platform.dram);
+        activity.busy = self.pipeline.around(inside, &step.windows, step.double_buffered, &platform.dram);
         (activity.energy.arithmetic, activity.energy.onchip) = (work.energy, level_energy);
         activity.onchip_bytes = step.onchip_bytes;
 

@@ -81,6 +81,11 @@ impl Fields {
         self.figure(key, range, false)
     }
 
+    /// An optional number.
+    pub fn number_or(&mut self, key: &str, range: RangeInclusive<f64>, absent: f64) -> f64 {
+        if self.has(key) { self.number(key, range) } else { absent }
+    }
+
     pub fn whole(&mut self, key: &str, range: RangeInclusive<f64>) -> f64 {
         self.figure(key, range, true)
     }

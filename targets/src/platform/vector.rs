@@ -2,7 +2,7 @@
 
 use fusewright_graph::{BinaryOp, DType, ScalarOp, UnaryOp};
 use fusewright_kernel::units::Joules;
-use fusewright_kernel::{Count, Operation};
+use fusewright_kernel::{Count, Operation, Work};
 
 use super::padding;
 use crate::file::{Fields, range};
@@ -36,10 +36,15 @@ impl VectorUnit {
 
     /// The slots of a count's vector work, with each tile padded to a multiple of `lanes`.
     pub fn slots(&self, count: &Count, lanes: f64) -> Slots {
+        self.slots_of(&count.work, lanes)
+    }
+
+    /// The same for some of its operations.
+    pub fn slots_of<'a>(&self, works: impl IntoIterator<Item = &'a Work>, lanes: f64) -> Slots {
         let mut slots = Slots::default();
         // Neighbouring operations mostly share a tile, and the division is the dear part.
         let (mut tile, mut waste) = (0, 1.0);
-        for work in &count.work {
+        for work in works {
             if work.elements.tile != tile {
                 (tile, waste) = (work.elements.tile, padding(work.elements.tile as f64, lanes));
             }

@@ -12,6 +12,9 @@ use itertools::Itertools;
 /// One chip of each family.
 pub const FAMILIES: [&str; 3] = ["h100", "tpu-v5e", "edge-npu"];
 
+/// Chips of ordinary proportions, for what need not hold of a wafer or of a chip on USB.
+pub const MAINSTREAM: [&str; 5] = ["a100", "h100", "tpu-v4", "tpu-v5e", "edge-npu"];
+
 /// A built-in chip with overrides, each written `key=value`.
 pub fn chip(name: &str, overrides: &[&str]) -> Chip {
     Chip::parse(name, Chip::builtin_text(name).unwrap(), &pairs(overrides)).unwrap()

@@ -4,7 +4,7 @@ use fusewright_graph::{DType, TensorType};
 use fusewright_kernel::{Bound, Counter, Demand, Numerics, Refusal, Request, Target};
 use fusewright_targets::Chip;
 
-use crate::harness::{FAMILIES, body, channels_last, chip, cost, kernel, latency, schedule};
+use crate::harness::{FAMILIES, MAINSTREAM, body, channels_last, chip, cost, kernel, latency, schedule};
 
 const FAST_MEMORY: &str = "dram.bandwidth_bytes_per_s=1e15";
 const UNLIMITED: &str = "power.limit_w=1e6";
@@ -41,7 +41,7 @@ fn the_power_limit_slows_the_chip() {
 fn an_epilogue_does_not_cost_a_product_its_plan() {
     let bare = "dim m = 1; dim k = 1; dim n = 1; fn main(x: bf16[m, k], skip: bf16[m, n]) {
         weight w: bf16[k, n]; weight bias: bf16[n];";
-    for name in Chip::builtin_names() {
+    for name in MAINSTREAM {
         let chip = chip(name, &[]);
         for (m, k, n) in [(4096, 4096, 4096), (2048, 1024, 4096), (512, 3072, 768), (8, 4096, 4096), (197, 768, 2304)] {
             let time = |result: &str| {

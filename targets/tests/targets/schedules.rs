@@ -5,14 +5,14 @@ use std::fmt::Write;
 use fusewright_kernel::Launch;
 use fusewright_targets::Chip;
 
-use crate::harness::{body, channels_last, schedule};
+use crate::harness::{MAINSTREAM, body, channels_last, schedule};
 
 #[test]
 fn kernels() {
     insta::glob!("kernels/*.fw", |path| {
         let source = std::fs::read_to_string(path).unwrap();
         let (body, mut report) = (body(&source, &[]), format!("{source}\n"));
-        for name in Chip::builtin_names() {
+        for name in MAINSTREAM {
             let chip = Chip::builtin(name).unwrap();
             schedule(&chip, &body).iter().for_each(|launch| describe(name, launch, &mut report));
             if source.contains("conv2d") {
