@@ -66,7 +66,7 @@ impl Dataflow {
         if demand.op.is_some_and(|op| !self.host.spares(op)) {
             return self.host.cost(demand.macs + demand.vector_ops, Bytes(demand.bytes), &self.platform);
         }
-        self.platform.roofline(demand, request)
+        self.platform.roofline(&self.pipeline.least(demand), request)
     }
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Launch, Refusal> {

@@ -3,7 +3,7 @@
 //! Every figure but `array.step_cycles` is optional, and by default the three work side by side without loss.
 
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Amount, Count, Operation};
+use fusewright_kernel::{Amount, Count, Demand, Operation};
 use itertools::Itertools;
 
 use crate::file::{Fields, range};
@@ -46,6 +46,15 @@ impl Pipeline {
         }
         slots.plain += slots.special * self.slots_per_special_op;
         unit.cycles(slots).max(0.0)
+    }
+
+    /// A roofline must stay a lower bound, and an output stage may take all the vector work that goes with a product.
+    pub fn least(&self, demand: &Demand) -> Demand {
+        let mut least = *demand;
+        if self.output_ops > 0 && demand.product.is_some() {
+            least.vector_ops = 0.0;
+        }
+        least
     }
 
     /// The cycles of all cores' tiles that nothing hides.

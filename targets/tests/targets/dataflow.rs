@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use fusewright_kernel::{Body, BufferSet, Cost, Counter, Request, Target};
+use fusewright_graph::{DType, Precision};
+use fusewright_kernel::{Body, BufferSet, Cost, Counter, Demand, Request, Target};
 use fusewright_targets::{Chip, Family};
 use itertools::iproduct;
 
@@ -76,6 +77,14 @@ fn the_output_stage_takes_a_few_operations_on_a_layers_results() {
     for left in ["sum(y)", "exp(x @ x)"] {
         assert_near(vector(left, "array.output_ops=12"), vector(left, "array.output_ops=0"));
     }
+}
+
+#[test]
+fn the_roofline_allows_for_an_output_stage() {
+    let mut layer = Demand::default();
+    (layer.macs, layer.vector_ops, layer.product) = (1e6, 1e6, Some((DType::I8, Precision::Default)));
+    let vector = |ops| chip("edge-npu", &[ops]).roofline(&layer, &Request::default()).time.vector.0;
+    assert!(vector("array.output_ops=0") > 0.0 && vector("array.output_ops=4") == 0.0);
 }
 
 #[test]
