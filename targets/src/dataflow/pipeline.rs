@@ -2,12 +2,15 @@
 //!
 //! Every figure but `array.step_cycles` is optional, and by default the three work side by side without loss.
 
+use fusewright_graph::Reducer;
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Amount, Count, Demand, Operation};
+use fusewright_kernel::{Amount, BufferKind, Count, Demand, Operation};
 use itertools::Itertools;
 
 use crate::file::{Fields, range};
-use crate::platform::{Dram, VectorUnit, Windows, Work, overlapped};
+use crate::platform::{Dram, VectorUnit, Windows, Work, overlapped, width};
+
+const LANE_BYTES: &str = "vector.lane_bytes";
 
 #[derive(Clone, Debug)]
 pub(super) struct Pipeline {
@@ -19,6 +22,8 @@ pub(super) struct Pipeline {
     output_ops: usize,
     /// The plain slots that a special function takes as well, where it is a polynomial.
     slots_per_special_op: f64,
+    /// The width of a lane, if narrower elements can share one.
+    lane_bytes: Option<f64>,
     /// The share of the shorter of the array's and the vector unit's time that hides behind the longer.
     vector_overlap: f64,
     /// The same for DMA and the work on the chip.
@@ -32,17 +37,25 @@ impl Pipeline {
             setup_cycles: fields.number_or("array.setup_cycles", range::CYCLES, 0.0),
             output_ops: fields.number_or("array.output_ops", 0.0..=1e3, 0.0) as usize,
             slots_per_special_op: fields.number_or("vector.slots_per_special_op", 0.0..=1e3, 0.0),
+            lane_bytes: fields.has(LANE_BYTES).then(|| fields.whole(LANE_BYTES, 1.0..=16.0)),
             vector_overlap: fields.number_or("overlap.vector", range::SHARE, 1.0),
             dma_overlap: fields.number_or("overlap.dma", range::SHARE, 1.0),
         }
     }
 
-    /// The cycles of what the array's output stage leaves to the vector unit.
+    /// The vector unit's cycles, for what the array's output stage leaves to it.
     pub fn vector_cycles(&self, work: &Work, count: &Count, unit: &VectorUnit) -> f64 {
         let mut slots = work.slots;
         if self.output_ops > 0 {
             let drained = unit.slots_of(self.drained(work, count), unit.lanes);
             (slots.plain, slots.special) = (slots.plain - drained.plain, slots.special - drained.special);
+        }
+        if let Some(lane_bytes) = self.lane_bytes {
+            // A maximum is exact in the type that is stored, so pooling never widens its elements.
+            let maxima = count.work.iter().filter(|it| it.operation == Operation::Reduce(Reducer::Max));
+            let stored = count.transfers.iter().filter(|it| it.kind != BufferKind::Weight).map(|it| width(it.dtype));
+            let saved = 1.0 - stored.fold(1.0, f64::max) / lane_bytes;
+            slots.plain -= unit.slots_of(maxima, unit.lanes).plain * saved.max(0.0);
         }
         slots.plain += slots.special * self.slots_per_special_op;
         unit.cycles(slots).max(0.0)

@@ -88,6 +88,18 @@ fn the_roofline_allows_for_an_output_stage() {
 }
 
 #[test]
+fn narrow_elements_share_a_lane_for_a_maximum_but_not_for_a_sum() {
+    let gain = |dtype: &str, fold: &str| {
+        let body = body(&format!("fn main(x: {dtype}[128, 128]) {{ return {fold}(x, axis=0); }}"), &[]);
+        let vector = |set: &[&str]| cost(&chip("edge-npu", &[&[FAST_MEMORY], set].concat()), &body).time.vector;
+        vector(&[]) / vector(&["vector.lane_bytes=4"])
+    };
+    assert_near(gain("i8", "max"), 4.0);
+    assert_near(gain("f32", "max"), 1.0);
+    assert_near(gain("f16", "sum"), 1.0);
+}
+
+#[test]
 fn a_polynomial_takes_plain_slots() {
     let vector = |result| one_tile(result, &["vector.slots_per_special_op=12"]).time.vector.0;
     assert_near(vector("rsqrt(y)"), 12.0 * vector("-y"));
