@@ -56,7 +56,7 @@ const BUILTIN: &[(&str, &str)] = builtin! {
     // GPUs, and chips of many cores behind a cache.
     "a100", "h100",
     // Systolic arrays.
-    "tpu-v4", "tpu-v5e",
+    "tpu-v4", "tpu-v5e", "tpu-v5p", "tpu-v6e", "trainium", "inferentia2", "gaudi2", "groq-lpu",
     // Dataflow NPUs.
     "edge-npu", "eyeriss", "hexagon-v75", "apple-ane", "edge-tpu", "ethos-u65", "tesla-fsd", "cerebras-wse3"
 };

@@ -42,19 +42,26 @@ impl Tile {
 
     /// Whether it has a size for each of the body's axes, and no more.
     pub fn suits(&self, body: &Body) -> bool {
-        let [parallel, folded] = axes(body).map(|axes| axes.iter().count());
-        (self.parallel.len(), self.folded.len()) == (parallel.max(1), folded)
+        self.sizes(body).is_some()
     }
 
     /// A plan's [tiles](Plan::tiles), if it suits the body. A size beyond an axis's extent means the whole axis.
     pub fn sizes(&self, body: &Body) -> Option<SmallVec<[usize; 12]>> {
         let mut tiles = Plan::whole(body).tiles;
-        let [parallel, folded] = axes(body);
-        let sized = parallel.iter().zip(&self.parallel).chain(folded.iter().zip(&self.folded));
-        for (axis, &size) in sized.filter(|&(axis, _)| !body.is_derived(axis)) {
-            tiles[axis.index()] = size.min(body.extent(axis));
+        for (axes, sizes) in axes(body).into_iter().zip([&self.parallel, &self.folded]) {
+            // A body has no axis for a dimension of extent 1, so a surplus size of 1 is no mistake.
+            let mut sizes = sizes.clone();
+            while sizes.len() > axes.iter().count() {
+                sizes.remove(sizes.iter().position(|&size| size == 1)?);
+            }
+            for pair in axes.iter().zip_longest(sizes) {
+                let (axis, size) = pair.both()?;
+                if !body.is_derived(axis) {
+                    tiles[axis.index()] = size.min(body.extent(axis));
+                }
+            }
         }
-        self.suits(body).then_some(tiles)
+        Some(tiles)
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use fusewright_graph::{Dims, Id};
 use fusewright_kernel::{Body, Layout};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{AxisOrder, Misfit, Pinning};
 use crate::fusion::{Order, Scheduled, copy_body};
@@ -22,11 +22,12 @@ struct Moves {
     uses: FxHashMap<(usize, Id), Order>,
     /// The values whose use changes, each with its new order unless that is the written one.
     values: BTreeMap<Id, Option<Dims>>,
+    anchored: FxHashSet<Id>,
 }
 
 impl Pinning<'_> {
     pub(super) fn lay_out(&mut self, program: &mut Program, orders: &[AxisOrder; 2]) {
-        let mut moves = Moves::default();
+        let mut moves = Moves { anchored: anchored(program), ..Moves::default() };
         for step in 0..program.steps.len() {
             for (_, kernel) in self.matches(program, &program.steps[step]) {
                 let outcome = moves.add(program, step, orders, &kernel);
@@ -91,7 +92,7 @@ impl Moves {
             return Err(Misfit::LayoutAxes { kernel });
         } else if is_copy(step) && !changes.is_empty() {
             return Err(Misfit::OnlyCopies { kernel });
-        } else if changes.iter().any(|(value, order)| is_taken(value, order) || is_anchored(program, *value)) {
+        } else if changes.iter().any(|(value, order)| is_taken(value, order) || self.anchored.contains(value)) {
             return Err(Misfit::Immovable { kernel });
         }
         self.uses.extend(asked.iter().map(|&(buffer, order)| ((position, slots[buffer].value), slot_for(&order.0))));
@@ -176,12 +177,12 @@ fn is_copy(step: &Step) -> bool {
     matches!(&step.action, Action::Kernel { ops, .. } if ops.is_empty())
 }
 
-/// A write in place cannot change its table's layout, and a value that two kernels store has both its layouts in use.
-fn is_anchored(program: &Program, value: Id) -> bool {
-    let is_updated = |step: &Step| {
-        let mut updates = step.writes.iter().enumerate().filter_map(|(write, slot)| Some([*slot, step.table(write)?]));
-        updates.any(|slots| slots.iter().any(|slot| slot.value == value))
-    };
-    let stores = |step: &&Step| !is_copy(step) && step.writes.iter().any(|slot| slot.value == value);
-    program.steps.iter().any(is_updated) || program.steps.iter().filter(stores).count() > 1
+/// The values that must keep their layouts. A write in place cannot change its table's, and a value that two kernels
+/// store has both in use.
+fn anchored(program: &Program) -> FxHashSet<Id> {
+    let steps = || program.steps.iter().filter(|step| !is_copy(step));
+    let updates = steps().flat_map(|step| {
+        step.writes.iter().enumerate().filter_map(|(write, slot)| Some([slot.value, step.table(write)?.value]))
+    });
+    updates.flatten().chain(steps().flat_map(|step| &step.writes).map(|slot| slot.value).duplicates()).collect()
 }

@@ -63,6 +63,11 @@ impl Windows {
         windows
     }
 
+    /// The same traffic, of which no arithmetic can hide at least these bytes.
+    pub fn exposing(self, bytes: Bytes) -> Self {
+        Self { exposed: self.exposed.max(bytes).min(self.traffic), ..self }
+    }
+
     /// How long the launch takes, if the cores need `inside` for their own work. With two buffers for each window,
     /// the DMA fills one while a core works on the other.
     pub fn around(&self, inside: Seconds, double_buffered: bool, dram: &Dram) -> Seconds {

@@ -24,6 +24,8 @@ pub(crate) struct Platform {
     pub onchip_bytes: f64,
     /// Of one core's matrix units, for a type whose rate is 1. The family works it out.
     pub macs_per_cycle: f64,
+    /// A product with more rows, columns and depth than this is never left to the vector unit for its speed.
+    pub widest_vector_product: u64,
     pub dram: Dram,
     pub vector: VectorUnit,
     pub types: Types,
@@ -58,6 +60,7 @@ impl Platform {
             clock: Hertz(fields.number("clock_hz", 1e3..=1e12)),
             onchip_bytes: fields.whole("onchip_bytes", range::CAPACITY),
             macs_per_cycle: 0.0,
+            widest_vector_product: u64::MAX,
             launch: Seconds(fields.number("launch_s", range::DELAY)),
             startup: Seconds(fields.number("startup_s", range::DELAY)),
             idle: Watts(fields.number("power.idle_w", range::POWER)),
@@ -146,9 +149,9 @@ impl Platform {
             let padded = slots * padding(product.macs.tile as f64, lanes);
             let matrix =
                 arithmetic.matrix.map(|unit| (on_matrix(product) * product.macs.visits as f64 / unit.rate, unit));
-            match matrix
-                .filter(|&(cycles, _)| request.pinned.dataflow.is_some() || cycles <= padded / self.vector.lanes)
-            {
+            let narrowest = product.whole.rows.min(product.whole.columns).min(product.whole.depth);
+            let is_bound = request.pinned.dataflow.is_some() || narrowest > self.widest_vector_product;
+            match matrix.filter(|&(cycles, _)| is_bound || cycles <= padded / self.vector.lanes) {
                 Some((cycles, unit)) => {
                     work.matrix_cycles += cycles;
                     work.energy += unit.mac * macs;

@@ -146,7 +146,10 @@ fn resolve(mut position: usize, entries: &[Entry], names: &[(&str, usize)]) -> O
                 next
             }
             Entry::Emulated(next, times) => {
-                substitute.get_or_insert_with(|| format!("emulated by {times} passes in {}", names[next].0));
+                substitute.get_or_insert_with(|| match (times * 10.0).round() / 10.0 {
+                    1.0 => format!("converted to {}", names[next].0),
+                    times => format!("emulated by {times} passes in {}", names[next].0),
+                });
                 passes *= times;
                 next
             }

@@ -4,6 +4,7 @@
 //! operand of each product stays in the arrays.
 
 mod mxu;
+mod software;
 mod tiling;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use fusewright_kernel::{Body, BufferSet, Cost, Count, Keeper, Launch, Product, R
 use itertools::Itertools;
 
 use self::mxu::Mxus;
+use self::software::{Handiwork, Software};
 use self::tiling::Tiling;
 use crate::file::{Fields, range};
 use crate::platform::{Activity, Platform, Windows, Work, buffering, operand_type, overlapped, width};
@@ -34,6 +36,7 @@ pub(crate) struct Systolic {
     pub platform: Platform,
     mxus: Mxus,
     tiling: Tiling,
+    software: Software,
     /// Of one core's scratchpad.
     bandwidth: BytesPerSecond,
     energy: JoulesPerByte,
@@ -48,7 +51,9 @@ impl Systolic {
         let step = Seconds(fields.number("vmem.step_s", range::DELAY));
         let (tiling, mxus) = (Tiling::read(fields), Mxus::read(fields));
         platform.macs_per_cycle = mxus.macs_per_cycle();
-        Self { platform, mxus, tiling, bandwidth, energy, step }
+        // Lanes cannot share operands beyond one register, so only a thin product reaches their rate.
+        platform.widest_vector_product = tiling.shape()[0] as u64;
+        Self { platform, mxus, tiling, software: Software::read(fields), bandwidth, energy, step }
     }
 
     pub fn native_tile(&self) -> [usize; 2] {
@@ -64,7 +69,7 @@ impl Systolic {
         let habits = Habits { seeds: &SEEDS, quantum, blocks, capacity: self.platform.onchip_bytes };
         let minor_extents = body.buffers().iter().map(tiling::minor_extents).collect_vec();
         let mut found =
-            search(body, request, &habits, |count| self.price(count, BufferSet::EMPTY, &minor_extents, request))?;
+            search(body, request, &habits, |count| self.price(body, count, BufferSet::EMPTY, &minor_extents, request))?;
         let mut launch = Launch::new(Arc::clone(body), found.plan.clone(), found.cost);
         let double_buffered = found.choices;
         let count = found.count();
@@ -73,6 +78,7 @@ impl Systolic {
         let held = held.map(|held| held.to_string()).unique();
         launch.mapping = held.chain(buffering(double_buffered, count)).join(", ");
         launch.warnings = self.platform.types.warnings(count, request);
+        launch.warnings.extend(self.software.warning(body, count));
         Ok(launch)
     }
 
@@ -88,7 +94,7 @@ impl Systolic {
 
     pub fn reprice(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Option<Cost> {
         let minor_extents = body.buffers().iter().map(tiling::minor_extents).collect_vec();
-        self.price(count, resident, &minor_extents, request).ok().map(|(cost, _)| cost)
+        self.price(body, count, resident, &minor_extents, request).ok().map(|(cost, _)| cost)
     }
 
     fn work(&self, count: &Count, request: &Request) -> Work {
@@ -97,7 +103,14 @@ impl Systolic {
     }
 
     /// The cost, and whether windows are double-buffered.
-    fn price(&self, count: &Count, resident: BufferSet, minor_extents: &[[u64; 2]], request: &Request) -> Priced<bool> {
+    fn price(
+        &self,
+        body: &Body,
+        count: &Count,
+        resident: BufferSet,
+        minor_extents: &[[u64; 2]],
+        request: &Request,
+    ) -> Priced<bool> {
         let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
         let [single, double] = self.footprints(count, minor_extents);
         if single > platform.onchip_bytes {
@@ -105,26 +118,33 @@ impl Systolic {
         }
         let double_buffered = double <= platform.onchip_bytes;
         let waste = |t: &Transfer| self.tiling.waste(t, minor_extents[t.buffer], &platform.dram);
-        let windows = Windows::of(count, resident, platform.cores.min(blocks), waste);
+        let conversions = self.software.conversions(count, resident);
+        let windows = Windows::of(count, resident, platform.cores.min(blocks), waste).exposing(conversions.exposed);
 
         // The busiest core's share of all the work.
         let share = (blocks / platform.cores).ceil() / blocks;
         let work = self.work(count, request);
         let vector = platform.vector.cycles(work.slots) * self.tiling.lane_padding(count);
-        let steps = self.step * (count.tiles as f64 * share - 1.0).max(0.0);
+        let converting = conversions.slots / platform.vector.lanes;
+        let Handiwork { staged, steps_per_tile } = self.software.handiwork(body, count, resident);
+        let steps = self.step * (count.tiles as f64 * steps_per_tile * share - 1.0).max(0.0);
         // What DMA moves is written to the scratchpad and read from it. What stays there is one or the other.
         let kept = count.transfers.iter().filter(|t| resident.contains(t.buffer)).map(|t| Bytes(t.bytes() as f64));
         let scratchpad =
             windows.traffic * 2.0 + kept.sum() + work.matrix_products(count).map(|p| self.streamed(p, count)).sum();
 
-        let mut activity = Activity { at_peak: work.at_peak, dram_bytes: windows.traffic, ..Activity::default() };
+        let mut activity =
+            Activity { at_peak: work.at_peak, dram_bytes: windows.traffic + staged, ..Activity::default() };
         activity.time.matrix = platform.seconds(work.matrix_cycles * share);
-        activity.time.vector = platform.seconds(vector * share);
+        activity.time.vector = platform.seconds((vector + converting) * share);
         activity.time.onchip = scratchpad * share / self.bandwidth;
-        activity.time.offchip = platform.dram.time(windows.traffic);
-        activity.compute = platform.seconds(overlapped(work.matrix_cycles, vector, self.mxus.overlap) * share) + steps;
-        activity.busy = windows.around(activity.compute.max(activity.time.onchip), double_buffered, &platform.dram);
-        activity.energy.arithmetic = work.energy;
+        activity.time.offchip = platform.dram.time(activity.dram_bytes);
+        activity.compute =
+            platform.seconds((overlapped(work.matrix_cycles, vector, self.mxus.overlap) + converting) * share) + steps;
+        // A core stalls while DMA has the scratchpad's ports, so no traffic is quite free.
+        let inside = (activity.compute + windows.traffic * share / self.bandwidth).max(activity.time.onchip);
+        activity.busy = windows.around(inside, double_buffered, &platform.dram) + platform.dram.time(staged);
+        activity.energy.arithmetic = work.energy + platform.vector.op * conversions.slots;
         activity.energy.onchip = self.energy * scratchpad;
         activity.onchip_bytes = if double_buffered { double } else { single };
         Ok((platform.settle(&activity), double_buffered))

@@ -15,6 +15,8 @@ pub(super) struct Mxus {
     pub overlap: f64,
     count: f64,
     side: f64,
+    /// The cycles in which the block that stays is shifted in.
+    load: f64,
     pub allowed: Vec<Stationary>,
     /// Whether the next block shifts in while the present one is in use, so that passes follow without a gap.
     double_buffered: bool,
@@ -34,9 +36,11 @@ pub(super) enum Stationary {
 impl Mxus {
     pub fn read(fields: &mut Fields) -> Self {
         let names = [("weight", Stationary::Weight), ("input", Stationary::Input), ("output", Stationary::Output)];
+        let (count, side) = (fields.whole("mxu.count", range::COUNT), fields.whole("mxu.side", range::COUNT));
         Self {
-            count: fields.whole("mxu.count", range::COUNT),
-            side: fields.whole("mxu.side", range::COUNT),
+            count,
+            side,
+            load: if fields.has("mxu.load_cycles") { fields.number("mxu.load_cycles", range::CYCLES) } else { side },
             allowed: fields.choices("mxu.stationary", &names),
             double_buffered: fields.flag("mxu.double_buffered"),
             overlap: fields.number("mxu.overlap", range::SHARE),
@@ -62,8 +66,8 @@ impl Mxus {
         let side = self.side;
         let depth = if tile.taps > 1.0 { tile.taps * padded(tile.channels(), CHANNEL_QUANTUM) } else { tile.depth };
         let (block, stream, load) = match held {
-            Stationary::Weight => ([depth, tile.columns], tile.rows, side),
-            Stationary::Input => ([depth, tile.rows], tile.columns, side),
+            Stationary::Weight => ([depth, tile.columns], tile.rows, self.load),
+            Stationary::Input => ([depth, tile.rows], tile.columns, self.load),
             Stationary::Output => ([tile.rows, tile.columns], depth, 0.0),
         };
         let passes = tile.batch * pieces(block[0], side) * pieces(block[1], side);
@@ -86,7 +90,7 @@ mod tests {
 
     fn array(double_buffered: bool) -> Mxus {
         let allowed = vec![Stationary::Weight, Stationary::Input];
-        Mxus { overlap: 0.0, count: 1.0, side: 32.0, allowed, double_buffered }
+        Mxus { overlap: 0.0, count: 1.0, side: 32.0, load: 32.0, allowed, double_buffered }
     }
 
     /// SCALE-Sim reports the index of the last cycle, which is one less.
@@ -101,6 +105,12 @@ mod tests {
     #[test]
     fn double_buffering_pays_for_them_once() {
         assert_eq!(array(true).cycles(Stationary::Weight, TILE), f64::from(2 * 3 * 100 + 3 * 32 - 2));
+    }
+
+    #[test]
+    fn a_short_stream_waits_for_each_load() {
+        let cycles = |load| Mxus { load, ..array(true) }.cycles(Stationary::Weight, Shape { rows: 1.0, ..TILE });
+        assert_eq!(cycles(32.0) - cycles(4.0), f64::from(2 * 3 * (32 - 4)));
     }
 
     #[test]

@@ -7,3 +7,4 @@ mod mechanisms;
 mod nests;
 mod properties;
 mod schedules;
+mod systolic;
