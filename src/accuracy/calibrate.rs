@@ -165,7 +165,7 @@ impl<'a> Study<'a> {
         let mut best = self.round(start.to_vec(), observer)?;
         for _ in 1..ROUNDS {
             observer.begin("fitting");
-            let values = self.problem(&best.schedules, &self.weights, |problem| problem.solve(&best.values));
+            let values = self.problem(&best.schedules, &self.weights, |problem| problem.explore(&best.values));
             let next = self.round(values, observer)?;
             let gain = 1.0 - next.noise / best.noise;
             best = if gain > 0.0 { next } else { best };

@@ -12,7 +12,7 @@ use nalgebra::{DMatrix, DVector, Dyn};
 use rayon::prelude::*;
 
 /// Past this size, an error counts by its size and not by its square, so that outliers do not steer the fit.
-const OUTLIER: f64 = 0.05;
+const OUTLIER: f64 = 0.025;
 
 /// What is expected of an unknown before any measurement: it lies within this share of its range from its default.
 const PRIOR: f64 = 0.2;
@@ -22,6 +22,9 @@ const USUAL_ERROR: (f64, f64) = (0.1, 8.0);
 
 /// The change of place over which a slope is taken. Costs have corners, and a step this long sees past them.
 const STEP: f64 = 0.004;
+
+/// The changes to every place at once from which a search also starts.
+const SHIFTS: [f64; 3] = [0.0, 0.15, -0.15];
 
 /// The solver stops after this many evaluations for each unknown, or when a step gains less than the tolerance.
 const PATIENCE: usize = 3;
@@ -64,11 +67,27 @@ impl Unknown {
 }
 
 impl Problem<'_> {
+    /// The best values near `start`, or near a few other points around it.
+    ///
+    /// Two limits can explain the same slowness, such as an efficiency and the power limit. Whichever binds first
+    /// hides the other's slope, so one descent may never try it.
+    pub fn explore(self, start: &[f64]) -> Vec<f64> {
+        let (noise, places) = (self.noise(start), self.places(start));
+        let shifted = SHIFTS.map(|shift| self.values(&places.iter().map(|place| place + shift).collect_vec()));
+        let found = shifted.iter().map(|start| self.descend(start, noise));
+        let loss = |values: &[f64]| self.residuals(&self.places(values), noise).norm_squared();
+        found.min_by(|a, b| loss(a).total_cmp(&loss(b))).expect("there is a shift")
+    }
+
     /// The best values near `start`.
     pub fn solve(self, start: &[f64]) -> Vec<f64> {
+        self.descend(start, self.noise(start))
+    }
+
+    fn descend(self, start: &[f64], noise: f64) -> Vec<f64> {
         // At the very end of a range the sine has no slope, and the solver could not leave it.
         let angles = self.places(start).into_iter().map(|place| libm::asin(2.0 * place.clamp(0.01, 0.99) - 1.0));
-        let search = Search { problem: self, noise: self.noise(start), angles: DVector::from_vec(angles.collect()) };
+        let search = Search { problem: self, noise, angles: DVector::from_vec(angles.collect()) };
         let (search, _) = LevenbergMarquardt::new().with_tol(TOLERANCE).with_patience(PATIENCE).minimize(search);
         self.values(&search.places())
     }

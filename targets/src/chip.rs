@@ -54,7 +54,7 @@ macro_rules! builtin {
 
 const BUILTIN: &[(&str, &str)] = builtin! {
     // GPUs, and chips of many cores behind a cache.
-    "a100", "h100",
+    "a100", "a100-40gb", "h100", "h200", "b200", "v100", "t4", "mi300x", "xeon-8480",
     // Systolic arrays.
     "tpu-v4", "tpu-v5e", "tpu-v5p", "tpu-v6e", "trainium", "inferentia2", "gaudi2", "groq-lpu",
     // Dataflow NPUs.

@@ -185,7 +185,7 @@ impl<'a, 't> Pricer<'a, 't> {
         }
     }
 
-    /// Enters a job in the list, with an estimate. Only a product alone is searched at once.
+    /// Enters a job in the list, with an estimate. Only a product alone, or an attention, is searched at once.
     pub fn quote(&mut self, job: Job) -> Quote {
         let signature = self.signature(&job);
         if let Some(entry) = self.list.prices.get_index_of(&signature) {
@@ -289,6 +289,10 @@ impl<'a, 't> Pricer<'a, 't> {
     fn parts(&mut self, job: &Job) -> Vec<Quote> {
         let Job::Fused(group, variant) = job else { return Vec::new() };
         let is_core = self.is_core(job);
+        // An attention is far cheaper than its parts suggest, and under a mask than its roofline. So it has none.
+        if is_core && group.products == 2 && group.folds >= 4 && self.may_go_online(group) {
+            return Vec::new();
+        }
         let mut parts = group.cores(group.ops().len() - usize::from(is_core), self.flow);
         parts.extend(is_core.then(|| Group::single(self.flow, group.root())).filter(|single| *single != **group));
         let quote = |part: Group| {

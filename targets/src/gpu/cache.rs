@@ -13,6 +13,10 @@ pub(super) struct Cache {
     pub energy: JoulesPerByte,
     /// The most of one tensor that stays between its uses.
     usable_bytes: f64,
+    /// The most of a launch's results that is still in the cache when it ends.
+    dirty_bytes: f64,
+    /// The SMs that one read can feed.
+    multicast: f64,
     latency: Seconds,
 }
 
@@ -21,6 +25,8 @@ pub(super) struct Cache {
 pub(super) struct Traffic {
     pub loaded: Bytes,
     pub stored: Bytes,
+    /// What the cache itself reads and writes for those, when SMs share a read.
+    pub served: Bytes,
     pub offchip: Bytes,
     /// What would be off chip too, if no buffer stayed in the cache between kernels.
     spared: Bytes,
@@ -33,13 +39,16 @@ struct Fetches {
     once: f64,
     /// If only blocks that run together shared them.
     by_wave: f64,
+    is_stored: bool,
 }
 
 impl Cache {
     pub fn read(fields: &mut Fields) -> Self {
+        let capacity = fields.whole("l2.capacity_bytes", range::CAPACITY);
         Self {
-            usable_bytes: fields.whole("l2.capacity_bytes", range::CAPACITY)
-                * fields.number("l2.usable_share", range::SHARE),
+            usable_bytes: capacity * fields.number("l2.usable_share", range::SHARE),
+            dirty_bytes: capacity * fields.number("l2.dirty_share", range::SHARE),
+            multicast: fields.whole("l2.multicast", range::COUNT),
             bandwidth: BytesPerSecond(fields.number("l2.bandwidth_bytes_per_s", range::BANDWIDTH)),
             latency: Seconds(fields.number("l2.latency_s", range::DELAY)),
             energy: JoulesPerByte(fields.number("l2.energy_j_per_byte", range::ENERGY)),
@@ -55,6 +64,7 @@ impl Cache {
             let (waste, sharers) = (dram.waste(transfer), transfer.sharers as f64);
             let moved = transfer.bytes() as f64 * waste;
             *(if transfer.is_store { &mut traffic.stored } else { &mut traffic.loaded }) += Bytes(moved);
+            traffic.served += Bytes(moved / sharers.clamp(1.0, self.multicast));
 
             // A neighbouring block uses the rest of a sector, or of a halo, while it is still in the cache.
             let size = body.buffers()[transfer.buffer].ty.bytes() as f64;
@@ -63,17 +73,26 @@ impl Cache {
             let together = side.max(sharers * covered).min(sharers);
             let fetches = &mut buffers[transfer.buffer];
             fetches.once += once;
+            fetches.is_stored |= transfer.is_store;
             fetches.by_wave +=
                 if transfer.is_indirect { moved / together } else { (once * sharers / together).min(moved) };
         }
+        // The grid goes through a batch in order, and only the members under way need room.
+        let batch = count.products.iter().map(|product| product.whole.batch.max(1)).min().unwrap_or(1);
+        let batch_under_way = (covered + 1.0 / batch as f64).min(1.0);
+        let mut dirty_room = self.dirty_bytes;
         for (position, fetches) in buffers.into_iter().enumerate().filter(|(_, fetches)| fetches.once > 0.0) {
             let buffer = &body.buffers()[position];
             let touched = fetches.once.min(buffer.ty.bytes() as f64);
-            let missed = (1.0 - self.usable_bytes / touched).max(0.0);
+            let missed = (1.0 - self.usable_bytes / (touched * batch_under_way)).max(0.0);
             // The second launch of a split follows at once, so partial results need not leave the cache.
-            let first = if buffer.kind == BufferKind::Partial { touched * missed } else { touched };
+            let first =
+                if buffer.kind == BufferKind::Partial { (touched - self.usable_bytes).max(0.0) } else { touched };
+            // The last results to be stored have not been written back when the launch ends.
+            let unwritten = if fetches.is_stored { first.min(dirty_room) } else { 0.0 };
+            dirty_room -= unwritten;
             let total = if resident.contains(position) { &mut traffic.spared } else { &mut traffic.offchip };
-            *total += Bytes(first + (fetches.by_wave - touched).max(0.0) * missed);
+            *total += Bytes(first - unwritten + (fetches.by_wave - touched).max(0.0) * missed);
         }
         traffic
     }

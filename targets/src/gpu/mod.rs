@@ -3,14 +3,17 @@
 //! The search chooses the block's tile; for each tile the model chooses the number of pipeline stages and the unit
 //! of each product; and a fold is split over two launches where the grid would otherwise leave SMs idle.
 
+mod batched;
 mod cache;
 mod sm;
 mod tensor;
 
 use std::sync::Arc;
 
-use fusewright_kernel::{Axis, Body, BufferSet, Cost, Count, Launch, Refusal, Request, Room};
+use fusewright_kernel::units::Seconds;
+use fusewright_kernel::{Axis, Body, BufferSet, Cost, Count, Launch, Product, Refusal, Request, Room};
 
+use self::batched::Batched;
 use self::cache::Cache;
 use self::sm::{Block, Pipeline, Sm};
 use self::tensor::TensorCores;
@@ -32,6 +35,9 @@ const SEEDS: [Seed; 4] = [
 /// A split leaves each part at least this many terms.
 const SHORTEST_PART: usize = 64;
 
+/// The same for a convolution. Libraries split only the very long folds of a filter's gradient.
+const SHORTEST_CONVOLVED_PART: usize = 4096;
+
 /// The most parts of a split.
 const MOST_PARTS: usize = 4096;
 
@@ -40,6 +46,7 @@ pub(crate) struct Gpu {
     pub platform: Platform,
     sm: Sm,
     tensor: TensorCores,
+    batched: Batched,
     cache: Cache,
 }
 
@@ -47,7 +54,7 @@ impl Gpu {
     pub fn read(fields: &mut Fields, mut platform: Platform) -> Self {
         let (cache, sm, tensor) = (Cache::read(fields), Sm::read(fields, &platform), TensorCores::read(fields));
         platform.macs_per_cycle = tensor.macs_per_cycle;
-        Self { platform, sm, tensor, cache }
+        Self { platform, sm, tensor, batched: Batched::read(fields), cache }
     }
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
@@ -86,7 +93,11 @@ impl Gpu {
         }
         let axis = longest_fold(body)?;
         let filling = ((self.platform.cores / blocks) as usize).max(2);
-        let most = filling.min(body.extent(axis) / SHORTEST_PART).min(MOST_PARTS);
+        let convolved = body.products().filter(|product| !product.taps.is_empty()).map(|product| {
+            product.depth.iter().fold(1, |terms, axis| body.extent(axis).saturating_mul(terms))
+                / SHORTEST_CONVOLVED_PART
+        });
+        let most = convolved.chain([filling, body.extent(axis) / SHORTEST_PART]).fold(MOST_PARTS, usize::min);
         // Equal parts waste nothing, but not at the price of half the SMs.
         let (extent, mut choices) = (body.extent(axis), ((most / 2).max(2)..=most).rev());
         let uneven = || extent.div_ceil(extent.div_ceil(most.max(1)));
@@ -103,19 +114,26 @@ impl Gpu {
     fn price(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Priced<Pipeline> {
         let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
         let needs = self.sm.needs(count)?;
-        let work = platform.work(count, request, WARP, |product| self.tensor.cycles(product, count));
+        let scores = self.batched.scores(body, count);
+        let on_matrix = |product: &_| self.tensor.cycles(product, self.batched.tile(scores, product, count));
+        let is_bound = |product: &_| scores.is_some_and(|it| it.govern(product)) || self.tensor.always_take(product);
+        let work = platform.work_where(count, request, WARP, on_matrix, is_bound);
         let operands = self.tensor.operands(body, count, &work);
         let vector = platform.vector.cycles(work.slots);
-        let compute = self.sm.computing(work.matrix_cycles, vector, &operands, count);
+        let between = self.tensor.draining(count, &work)
+            + scores.map_or(0.0, |it| self.batched.cycles(it, count, platform.cores));
+        let compute = self.sm.computing(work.matrix_cycles, vector, &operands, count) + between;
 
         let at_once = (platform.cores * self.sm.resident(&needs, 2)).min(blocks);
         let traffic = self.cache.traffic(body, count, resident, at_once, &platform.dram);
         let block = Block {
             compute: platform.seconds(compute / blocks),
+            chain: platform.seconds(operands.chained / blocks),
             load: self.sm.feeding(traffic.loaded / blocks),
             store: self.sm.feeding(traffic.stored / blocks),
             latency: self.cache.latency(&traffic, &platform.dram),
             steps: (count.tiles as f64 / blocks).max(1.0),
+            longest: count.products.iter().map(unskipped).fold(1.0, f64::max),
         };
         let queue = (blocks / platform.cores).ceil();
         let pipeline = self.sm.pipeline(&needs, &block, queue);
@@ -125,14 +143,25 @@ impl Gpu {
         activity.compute = block.compute * queue;
         activity.time.matrix = platform.seconds(work.matrix_cycles * queue / blocks);
         activity.time.vector = platform.seconds(vector * queue / blocks);
-        activity.time.onchip = ((block.load + block.store) * queue).max(through_cache / self.cache.bandwidth);
+        activity.time.onchip = ((block.load + block.store) * queue).max(traffic.served / self.cache.bandwidth);
         activity.time.offchip = platform.dram.time(traffic.offchip);
-        activity.busy = pipeline.time.max(activity.time.onchip).max(activity.time.offchip);
+        // Streaming kernels have threads to spare. A product's few warps stall on a late tile, and then ask for none.
+        let multiplying = if work.matrix_cycles > 0.0 { activity.compute.max(block.chain) } else { Seconds(0.0) };
+        let overlap = if scores.is_some() { self.batched.memory_overlap } else { self.sm.memory_overlap };
+        let stalls = multiplying.min(activity.time.offchip) * (1.0 - overlap);
+        activity.busy = pipeline.time.max(activity.time.onchip).max(activity.time.offchip) + stalls;
         activity.energy.arithmetic = work.energy;
-        activity.energy.onchip = self.cache.energy * through_cache + self.sm.energy * (through_cache + operands.read);
+        activity.energy.onchip = self.cache.energy * traffic.served + self.sm.energy * (through_cache + operands.read);
         activity.onchip_bytes = pipeline.bytes;
         Ok((platform.settle(&activity), pipeline))
     }
+}
+
+/// How many times more work a product would be if no mask let it skip a tile.
+fn unskipped(product: &Product) -> f64 {
+    let whole = product.whole;
+    [whole.batch, whole.rows, whole.columns, whole.depth].map(|side| side as f64).iter().product::<f64>()
+        / product.macs.total.max(1) as f64
 }
 
 fn longest_fold(body: &Body) -> Option<Axis> {

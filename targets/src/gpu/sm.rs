@@ -22,6 +22,8 @@ const REGISTER_SHARE: f64 = 2.0 / 3.0;
 #[derive(Clone, Debug)]
 pub(super) struct Sm {
     pub energy: JoulesPerByte,
+    /// The share of the shorter of a product's work and its off-chip traffic that hides behind the longer.
+    pub memory_overlap: f64,
     onchip_bytes: f64,
     register_bytes: f64,
     most_resident: f64,
@@ -44,12 +46,16 @@ pub(super) struct Needs {
 /// What the mean block asks of an SM that it has to itself.
 pub(super) struct Block {
     pub compute: Seconds,
+    /// What its products take if each instruction waits for the one before, however few sums it has.
+    pub chain: Seconds,
     pub load: Seconds,
     pub store: Seconds,
     /// From asking for a tile to its first byte.
     pub latency: Seconds,
     /// The trips of its innermost loops.
     pub steps: f64,
+    /// How many times longer than the mean the longest block is, under a mask.
+    pub longest: f64,
 }
 
 /// How an SM works through its blocks.
@@ -74,6 +80,7 @@ impl Sm {
             step_cycles: fields.number("sm.step_cycles", range::CYCLES),
             gather_per_cycle: fields.number("sm.gather_elements_per_cycle", range::PER_CYCLE),
             overlap: fields.number("sm.overlap", range::SHARE),
+            memory_overlap: fields.number("sm.memory_overlap", range::SHARE),
             energy: JoulesPerByte(fields.number("sm.energy_j_per_byte", range::ENERGY)),
         }
     }
@@ -148,18 +155,18 @@ impl Block {
         let tail = queue - full * resident;
         let waves = wave(resident) * full + if tail > 0.0 { wave(tail) } else { Seconds(0.0) };
         // The very first wait for memory is part of the launch.
-        (waves - self.latency).max((self.compute * queue + ramp).max(busy * queue))
+        (waves.max(alone * self.longest) - self.latency).max((self.compute * queue + ramp).max(busy * queue))
     }
 
     /// From a block's start to its end, on an empty SM.
     fn alone(&self, stages: u8) -> Seconds {
-        let first = self.latency + self.load / self.steps;
+        let (first, compute) = (self.latency + self.load / self.steps, self.compute.max(self.chain));
         if stages == 1 {
-            return first * self.steps + self.compute + self.store;
+            return first * self.steps + compute + self.store;
         }
         // While one stage is in use, the others are in flight.
         let waiting = first * ((self.steps - 1.0) / f64::from(stages - 1));
-        first + self.compute.max(self.load).max(waiting) + self.store
+        first + compute.max(self.load).max(waiting) + self.store
     }
 }
 

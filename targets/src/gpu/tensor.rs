@@ -1,11 +1,14 @@
 //! The tensor cores of one SM, and what it takes to feed them from shared memory.
 
 use fusewright_kernel::units::Bytes;
-use fusewright_kernel::{Body, Count, Product};
+use fusewright_kernel::{Body, Count, Extents, Product};
 
 use crate::file::{Fields, range};
 use crate::platform::{Work, operand_type, padded, width};
 use crate::product::{Shape, image};
+
+/// A convolution with fewer filters than this, or a product with fewer results, may be a job for the vector unit.
+const NARROWEST: u64 = 8;
 
 #[derive(Clone, Debug)]
 pub(super) struct TensorCores {
@@ -19,6 +22,12 @@ pub(super) struct TensorCores {
     depth_bytes: f64,
     /// The unit in which a convolution copies the channels of one pixel.
     channel_bytes: f64,
+    /// The unit in which it takes its filters.
+    filters: f64,
+    /// The least time from one instruction to the next that adds to the same sums.
+    depth_cycles: f64,
+    /// The results that leave the accumulators in a cycle, rearranged in shared memory for wide stores.
+    drain_per_cycle: f64,
 }
 
 /// How the operands of a launch's products reach the tensor cores.
@@ -28,6 +37,8 @@ pub(super) struct Operands {
     pub read: Bytes,
     /// The elements that must be loaded one by one.
     pub gathered: f64,
+    /// The cycles that all blocks would take one after another, if each instruction only waited for the one before.
+    pub chained: f64,
 }
 
 impl TensorCores {
@@ -40,16 +51,35 @@ impl TensorCores {
             columns: fields.whole("tensor.columns", range::COUNT),
             depth_bytes: fields.whole("tensor.depth_bytes", range::COUNT),
             channel_bytes: fields.whole("tensor.channel_bytes", range::COUNT),
+            filters: fields.whole("tensor.filters", range::COUNT),
+            drain_per_cycle: fields.number("tensor.drain_per_cycle", range::PER_CYCLE),
+            depth_cycles: fields.number("tensor.depth_cycles", range::CYCLES),
         }
     }
 
     /// The cycles of one tile, padded to whole instructions. Either operand may take the instruction's rows.
-    pub fn cycles(&self, product: &Product, count: &Count) -> f64 {
-        let (tile, width) = (Shape::of(product, count), width(operand_type(product)));
+    pub fn cycles(&self, product: &Product, tile: Shape) -> f64 {
         let area = |rows, columns| padded(rows, self.rows) * padded(columns, self.columns);
-        let area = area(tile.rows, tile.columns).min(area(tile.columns, tile.rows));
-        let depth = padded(tile.taps * padded(tile.channels() * width, self.channel_bytes), self.depth_bytes) / width;
+        let columns = if product.axes.taps.is_empty() { tile.columns } else { padded(tile.columns, self.filters) };
+        let area = area(tile.rows, columns).min(area(columns, tile.rows));
+        let depth = self.depth_bytes(product, tile) / width(operand_type(product));
         tile.batch * area * depth / (self.macs_per_cycle * self.efficiency)
+    }
+
+    /// Whether libraries give a product to the tensor cores, however much of it is then padding.
+    pub fn always_take(&self, product: &Product) -> bool {
+        let Extents { rows, columns, .. } = product.whole;
+        NARROWEST <= if product.axes.taps.is_empty() { rows.max(columns) } else { rows.min(columns) }
+    }
+
+    /// The cycles that the tensor cores wait while results pass through shared memory, to be stored or multiplied
+    /// again. An attention's scores stay in registers, and so do results that are only reduced.
+    pub fn draining(&self, count: &Count, work: &Work) -> f64 {
+        let stored = count.transfers.iter().filter(|transfer| transfer.is_store).map(|it| it.elements.total).max();
+        let results = || work.matrix_products(count).map(|product| product.results.total as f64);
+        let last = results().last().unwrap_or(0.0);
+        let earlier = if count.is_attention() { 0.0 } else { results().sum::<f64>() - last };
+        (earlier + last.min(stored.unwrap_or(0) as f64)) / self.drain_per_cycle
     }
 
     pub fn operands(&self, body: &Body, count: &Count, work: &Work) -> Operands {
@@ -57,6 +87,8 @@ impl TensorCores {
         for product in work.matrix_products(count) {
             let (macs, tile) = (product.macs.total as f64, Shape::of(product, count));
             let fragments = macs / tile.rows.min(self.reuse) + macs / tile.columns.min(self.reuse);
+            let instructions = product.macs.visits as f64 * self.depth_bytes(product, tile) / self.depth_bytes;
+            operands.chained += instructions * self.depth_cycles;
             operands.read += Bytes(fragments * width(operand_type(product)));
             // Each tap shifts the image by a pixel. Only with channels innermost does that keep wide copies aligned.
             let minor = image(body, product, count).and_then(|image| image.contiguity.minor_axis);
@@ -65,5 +97,10 @@ impl TensorCores {
             }
         }
         operands
+    }
+
+    fn depth_bytes(&self, product: &Product, tile: Shape) -> f64 {
+        let unit = if product.axes.taps.is_empty() { 1.0 } else { self.channel_bytes };
+        padded(tile.taps * padded(tile.channels() * width(operand_type(product)), unit), self.depth_bytes)
     }
 }

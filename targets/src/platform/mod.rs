@@ -132,12 +132,18 @@ impl Platform {
 
     /// Sums a count's arithmetic over all cores. Each product runs on whichever unit is faster: `on_matrix` gives
     /// the cycles that one of its tiles takes at a rate of 1, and `lanes` the width to which vector work is padded.
-    pub fn work(
+    pub fn work(&self, count: &Count, request: &Request, lanes: f64, on_matrix: impl FnMut(&Product) -> f64) -> Work {
+        self.work_where(count, request, lanes, on_matrix, |_| request.pinned.dataflow.is_some())
+    }
+
+    /// As [`Self::work`], but a product that `is_bound` to the matrix unit runs there whenever its type can.
+    pub fn work_where(
         &self,
         count: &Count,
         request: &Request,
         lanes: f64,
         mut on_matrix: impl FnMut(&Product) -> f64,
+        is_bound: impl Fn(&Product) -> bool,
     ) -> Work {
         let mut work = Work { slots: self.vector.slots(count, lanes), ..Work::default() };
         work.energy = self.vector.op * work.slots.useful;
@@ -150,7 +156,7 @@ impl Platform {
             let matrix =
                 arithmetic.matrix.map(|unit| (on_matrix(product) * product.macs.visits as f64 / unit.rate, unit));
             let narrowest = product.whole.rows.min(product.whole.columns).min(product.whole.depth);
-            let is_bound = request.pinned.dataflow.is_some() || narrowest > self.widest_vector_product;
+            let is_bound = is_bound(product) || narrowest > self.widest_vector_product;
             match matrix.filter(|&(cycles, _)| is_bound || cycles <= padded / self.vector.lanes) {
                 Some((cycles, unit)) => {
                     work.matrix_cycles += cycles;
