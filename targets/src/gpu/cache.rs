@@ -5,7 +5,7 @@ use fusewright_kernel::{Body, BufferKind, BufferSet, Count, Keeper, Room};
 use smallvec::{SmallVec, smallvec};
 
 use crate::file::{Fields, range};
-use crate::platform::{Dram, width};
+use crate::platform::{Dram, Platform, width};
 
 #[derive(Clone, Debug)]
 pub(super) struct Cache {
@@ -56,12 +56,12 @@ impl Cache {
     }
 
     /// The traffic when `at_once` blocks run together.
-    pub fn traffic(&self, body: &Body, count: &Count, resident: BufferSet, at_once: f64, dram: &Dram) -> Traffic {
+    pub fn traffic(&self, body: &Body, count: &Count, resident: BufferSet, at_once: f64, chip: &Platform) -> Traffic {
         let mut traffic = Traffic::default();
         let mut buffers: SmallVec<[Fetches; 8]> = smallvec![Fetches::default(); body.buffers().len()];
         let (side, covered) = (at_once.sqrt(), at_once / count.blocks.max(1) as f64);
         for transfer in &count.transfers {
-            let (waste, sharers) = (dram.waste(transfer), transfer.sharers as f64);
+            let (waste, sharers) = (chip.dram.waste(transfer), transfer.sharers as f64);
             let moved = transfer.bytes() as f64 * waste;
             *(if transfer.is_store { &mut traffic.stored } else { &mut traffic.loaded }) += Bytes(moved);
             traffic.served += Bytes(moved / sharers.clamp(1.0, self.multicast));
@@ -77,9 +77,10 @@ impl Cache {
             fetches.by_wave +=
                 if transfer.is_indirect { moved / together } else { (once * sharers / together).min(moved) };
         }
-        // The grid goes through a batch in order, and only the members under way need room.
+        // The grid goes through a batch in order, and only the members under way need room. An SM's further blocks
+        // add none, since it would sooner hold fewer than thrash the cache.
         let batch = count.products.iter().map(|product| product.whole.batch.max(1)).min().unwrap_or(1);
-        let batch_under_way = (covered + 1.0 / batch as f64).min(1.0);
+        let batch_under_way = (chip.cores / count.blocks.max(1) as f64 + 1.0 / batch as f64).min(1.0);
         let mut dirty_room = self.dirty_bytes;
         for (position, fetches) in buffers.into_iter().enumerate().filter(|(_, fetches)| fetches.once > 0.0) {
             let buffer = &body.buffers()[position];

@@ -125,7 +125,7 @@ impl Gpu {
         let compute = self.sm.computing(work.matrix_cycles, vector, &operands, count) + between;
 
         let at_once = (platform.cores * self.sm.resident(&needs, 2)).min(blocks);
-        let traffic = self.cache.traffic(body, count, resident, at_once, &platform.dram);
+        let traffic = self.cache.traffic(body, count, resident, at_once, platform);
         let block = Block {
             compute: platform.seconds(compute / blocks),
             chain: platform.seconds(operands.chained / blocks),

@@ -151,9 +151,11 @@ impl Block {
         // The last block of a wave still has its store to do, and the first had to wait for its first tile.
         let ramp = self.load / self.steps + self.store;
         let wave = |blocks: f64| alone.max(busy * blocks);
-        let full = (queue / resident).floor();
-        let tail = queue - full * resident;
-        let waves = wave(resident) * full + if tail > 0.0 { wave(tail) } else { Seconds(0.0) };
+        // Blocks start as others end, so waves even out. Full waves and a short last one would punish room for more.
+        let rounds = (queue / resident).ceil();
+        let fewest = (queue / rounds).floor();
+        let fuller = queue - fewest * rounds;
+        let waves = wave(fewest + 1.0) * fuller + wave(fewest) * (rounds - fuller);
         // The very first wait for memory is part of the launch.
         (waves.max(alone * self.longest) - self.latency).max((self.compute * queue + ramp).max(busy * queue))
     }
