@@ -71,7 +71,7 @@ impl Dataflow {
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Launch, Refusal> {
         let (blocks, capacity) = (Some(self.platform.cores), self.platform.onchip_bytes);
-        let habits = Habits { seeds: &SEEDS, quantum: 16, blocks, capacity };
+        let habits = Habits { seeds: &SEEDS, modest: SEEDS.last(), quantum: 16, blocks, capacity };
         let mut found = search(body, request, &habits, |count| self.price(body, count, BufferSet::EMPTY, request))?;
         let mut launch = Launch::new(Arc::clone(body), found.plan.clone(), found.cost);
         let Choices { mapping, double_buffered } = found.choices;

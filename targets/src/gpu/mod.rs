@@ -76,7 +76,8 @@ impl Gpu {
 
     /// The best single launch, and the number of blocks that the usual tile would give.
     fn launch(&self, body: Arc<Body>, request: &Request) -> Result<(Launch, f64), Refusal> {
-        let habits = Habits { seeds: &SEEDS, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
+        let habits =
+            Habits { seeds: &SEEDS, modest: None, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
         let mut found = search(&body, request, &habits, |count| self.price(&body, count, BufferSet::EMPTY, request))?;
         let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
         launch.mapping = found.choices.to_string();

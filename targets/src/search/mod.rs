@@ -28,10 +28,15 @@ const NEAR_FLOOR: f64 = 0.1;
 /// The weight of resources that are busy but do not bound a launch. It leads a climb across plateaus.
 const SLACK_WEIGHT: f64 = 0.01;
 
+/// A plan that holds more than this share of a core's memory has no room to double.
+const CRAMPED: f64 = 0.5;
+
 /// What a family tells the search about its chip.
 pub(crate) struct Habits<'a> {
     /// The tiles to start from. The first is shrunk until it fits.
     pub seeds: &'a [Seed],
+    /// A small tile to climb from as well, if the first climb ends short of room.
+    pub modest: Option<&'a Seed>,
     /// Tiles of at least this size are kept multiples of it.
     pub quantum: usize,
     /// Outer loops are spread until there are this many blocks. With none, every loop is spread, as a grid.
@@ -100,6 +105,9 @@ pub(crate) fn search<'a, Choices>(
         climber.improves(space.seed(seed));
     }
     climber.climb();
+    if let Some(seed) = habits.modest.filter(|_| climber.is_cramped(habits.capacity)) {
+        climber.climb_again(space.seed(seed));
+    }
     let Climber { counter, mut plan, best, .. } = climber;
     let Some(Best { point, cost, choices, .. }) = best else {
         let (needed, capacity) = ((nearest.0 * habits.capacity).ceil() as u64, habits.capacity as u64);
@@ -119,7 +127,8 @@ struct Climber<'a, 's, Choices, Price> {
     counter: Counter<'a>,
     /// Scratch.
     plan: Plan,
-    seen: FxHashSet<Point>,
+    /// Plans and not points, since evening out gives many points one plan.
+    seen: FxHashSet<Plan>,
     fuel: u64,
     io_bytes: f64,
     best: Option<Best<Choices>>,
@@ -136,7 +145,7 @@ impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Pri
     /// Halves whichever group helps most, or else the largest, until a plan fits or every tile is one element.
     /// Returns how near the last came.
     fn shrink(&mut self, start: Point) -> TooLarge {
-        self.seen.insert(start);
+        self.is_new(start);
         let Err(mut nearest) = self.visit(start) else { return UNCOUNTED };
         // Whole windows are the quickest to count.
         let space = self.space;
@@ -159,6 +168,21 @@ impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Pri
             && !self.is_within(AT_FLOOR)
             && (self.vary() | self.resize(OCTAVE) || self.trade(OCTAVE) || self.refine())
         {}
+    }
+
+    /// Climbs from another start, and keeps the better end.
+    fn climb_again(&mut self, start: Point) {
+        let first = self.best.take();
+        self.shrink(start);
+        self.climb();
+        self.best = first.into_iter().chain(self.best.take()).min_by(|a, b| a.height.total_cmp(&b.height));
+    }
+
+    /// Whether the best plan is slow and nearly fills the memory. Most steps from there do not fit, or cost the second
+    /// buffer, so where a climb stops is an accident of the capacity.
+    fn is_cramped(&self, capacity: f64) -> bool {
+        let is_full = |best: &Best<_>| best.cost.onchip_bytes as f64 > capacity * CRAMPED;
+        self.best.as_ref().is_some_and(is_full) && !self.is_within(NEAR_FLOOR)
     }
 
     fn refine(&mut self) -> bool {
@@ -205,7 +229,13 @@ impl<Choices, Price: Fn(&Count) -> Priced<Choices>> Climber<'_, '_, Choices, Pri
     }
 
     fn improves(&mut self, point: Point) -> bool {
-        self.seen.insert(point) && self.visit(point) == Ok(true)
+        self.is_new(point) && self.visit(point) == Ok(true)
+    }
+
+    /// Notes a point's plan as seen, and says whether it was not before.
+    fn is_new(&mut self, point: Point) -> bool {
+        self.space.write(point, &mut self.plan);
+        self.seen.insert(self.plan.clone())
     }
 
     /// Prices a point, and says whether it is the new best.

@@ -66,7 +66,8 @@ impl Systolic {
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Launch, Refusal> {
         let (quantum, blocks) = (self.tiling.shape()[1], Some(self.platform.cores));
-        let habits = Habits { seeds: &SEEDS, quantum, blocks, capacity: self.platform.onchip_bytes };
+        let habits =
+            Habits { seeds: &SEEDS, modest: SEEDS.last(), quantum, blocks, capacity: self.platform.onchip_bytes };
         let minor_extents = body.buffers().iter().map(tiling::minor_extents).collect_vec();
         let mut found =
             search(body, request, &habits, |count| self.price(body, count, BufferSet::EMPTY, &minor_extents, request))?;
