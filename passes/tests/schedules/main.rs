@@ -4,6 +4,7 @@ mod grouped;
 mod kernels;
 mod memory;
 mod objectives;
+mod physics;
 mod pins;
 mod random;
 mod repeats;
