@@ -60,8 +60,12 @@ pub enum Fault {
     OutOfRange { name: String, value: f64, dtype: DType },
     #[error("{problem}")]
     Row { line: usize, problem: String },
-    #[error("no row that counts is for the chip `{target}`")]
-    NoRows { target: String, others: Vec<String> },
+    #[error("every row is left out: {reasons}")]
+    NoRows { reasons: String },
+    #[error("no row names the chip `{target}`")]
+    UnusedChip { target: String },
+    #[error("{} (give a chip of your own with `--target`)", .0.fault)]
+    UnknownChip(ChipError),
     #[error("the chip has no figure that may be fitted")]
     NothingToFit,
     #[error("{cause}{at}", cause = .0, at = .0.place().map(at).unwrap_or_default())]
@@ -124,9 +128,8 @@ impl Fault {
             Self::Shape { found, expected, .. } if found.iter().rev().eq(expected) => "transpose the array".to_owned(),
             Self::Shape { .. } => "save it in that shape, or change the program's with `--dim`".to_owned(),
             Self::OutOfRange { .. } => "change the value, or declare a type that holds it".to_owned(),
-            Self::NoRows { others, .. } => {
-                format!("the rows name {}; check the chip's `name`, and any `--groups`", others.join(", "))
-            }
+            Self::NoRows { .. } => "check the rows' `target` against the chip's `name`, and any `--groups`".to_owned(),
+            Self::UnusedChip { .. } => "make the chip's `name` and the rows' `target` the same".to_owned(),
             Self::NothingToFit => "give some a range, as in `{ value = 0.9, range = [0.6, 1] }`".to_owned(),
             Self::Compile(CompileError::NothingToRetype(_)) => {
                 "`fusewright check` lists their names; StableHLO has weights only with `--input-args`".to_owned()

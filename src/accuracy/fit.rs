@@ -23,6 +23,12 @@ const USUAL_ERROR: (f64, f64) = (0.1, 8.0);
 /// The change of place over which a slope is taken. Costs have corners, and a step this long sees past them.
 const STEP: f64 = 0.004;
 
+/// A step so short that two unknowns with the same effect get slopes in exact proportion.
+const FINE_STEP: f64 = 1e-5;
+
+/// To see whether an unknown leans on the others' defaults, they are held this many times more loosely.
+const SLACK: f64 = 100.0;
+
 /// The changes to every place at once from which a search also starts.
 const SHIFTS: [f64; 3] = [0.0, 0.15, -0.15];
 
@@ -101,9 +107,22 @@ impl Problem<'_> {
 
     /// For each unknown, the share of its uncertainty that the measurements leave: 1 if they say nothing of it.
     pub fn doubts(self, values: &[f64]) -> Vec<f64> {
-        let slopes = self.slopes(&self.places(values), self.noise(values));
+        let slopes = self.slopes(&self.places(values), self.noise(values), STEP);
         let covariance = slopes.tr_mul(&slopes).try_inverse();
         (0..values.len()).map(|it| covariance.as_ref().map_or(1.0, |matrix| matrix[(it, it)].sqrt() / PRIOR)).collect()
+    }
+
+    /// As [`Problem::doubts`], if no other unknown's default were known. It is high for each term of a measured sum.
+    pub fn doubts_alone(self, values: &[f64]) -> Vec<f64> {
+        let slopes = self.slopes(&self.places(values), self.noise(values), FINE_STEP);
+        let of_errors = slopes.rows(0, self.weights.len());
+        let information = of_errors.tr_mul(&of_errors);
+        let doubt = |unknown: usize| {
+            let pull = |it: usize, _| (PRIOR * if it == unknown { 1.0 } else { SLACK }).powi(-2);
+            let precision = &information + DMatrix::from_diagonal(&DVector::from_fn(values.len(), pull));
+            precision.try_inverse().map_or(1.0, |covariance| covariance[(unknown, unknown)].sqrt() / PRIOR)
+        };
+        (0..values.len()).map(doubt).collect()
     }
 
     fn places(self, values: &[f64]) -> Vec<f64> {
@@ -116,18 +135,28 @@ impl Problem<'_> {
 
     /// Each error, then each unknown's distance from its default, in units of what is expected of it.
     fn residuals(self, places: &[f64], noise: f64) -> DVector<f64> {
-        let errors = (self.errors)(&self.values(places)).into_iter().zip(self.weights);
+        self.residuals_of(&(self.errors)(&self.values(places)), places, noise)
+    }
+
+    fn residuals_of(self, errors: &[f64], places: &[f64], noise: f64) -> DVector<f64> {
+        let errors = errors.iter().copied().zip(self.weights);
         let pulls = self.unknowns.iter().zip(places).map(|(it, place)| (place - it.place(it.default)) / PRIOR);
         DVector::from_vec(errors.map(|(error, weight)| robust(error) * weight.sqrt() / noise).chain(pulls).collect())
     }
 
     /// A column for each unknown.
-    fn slopes(self, places: &[f64], noise: f64) -> DMatrix<f64> {
-        let here = self.residuals(places, noise);
+    fn slopes(self, places: &[f64], noise: f64, step: f64) -> DMatrix<f64> {
+        let errors = (self.errors)(&self.values(places));
+        let here = self.residuals_of(&errors, places, noise);
         let column = |unknown: usize| {
-            let (mut there, step) = (places.to_vec(), if places[unknown] < 0.5 { STEP } else { -STEP });
-            there[unknown] += step;
-            (self.residuals(&there, noise) - &here) / step
+            let (mut moved, step) = (places.to_vec(), if places[unknown] < 0.5 { step } else { -step });
+            moved[unknown] += step;
+            // An unknown whose range is one value changes no error.
+            let range = &self.unknowns[unknown].range;
+            let is_fixed = range.start() == range.end();
+            let there =
+                if is_fixed { self.residuals_of(&errors, &moved, noise) } else { self.residuals(&moved, noise) };
+            (there - &here) / step
         };
         DMatrix::from_columns(&(0..places.len()).into_par_iter().map(column).collect::<Vec<_>>())
     }
@@ -169,7 +198,7 @@ impl LeastSquaresProblem<f64, Dyn, Dyn> for Search<'_> {
 
     fn jacobian(&self) -> Option<DMatrix<f64>> {
         let turning = self.angles.map(|angle| libm::cos(angle) / 2.0);
-        Some(self.problem.slopes(&self.places(), self.noise) * DMatrix::from_diagonal(&turning))
+        Some(self.problem.slopes(&self.places(), self.noise, STEP) * DMatrix::from_diagonal(&turning))
     }
 }
 
@@ -193,6 +222,16 @@ mod tests {
         let (doubts, values) = line(0.5..=4.0, 10.0);
         assert!(values.iter().zip([3.0, 2.0, 5.0]).all(|(found, it)| (found / it - 1.0).abs() < 0.02), "{values:?}");
         assert!(doubts[0] < 0.3 && doubts[1] < 0.3 && doubts[2] > 0.999, "{doubts:?}");
+    }
+
+    #[test]
+    fn a_term_of_a_measured_sum_is_in_doubt_however_wide_its_range() {
+        let unknowns = [0.1..=100.0, 1.0..=3.0, 0.5..=4.0].map(|range| Unknown { default: 2.0, range });
+        let errors =
+            |it: &[f64]| (0..60).map(f64::from).map(|x| ((it[0] + it[1] + it[2] * x) / (4.0 + 2.0 * x)).ln()).collect();
+        let problem = Problem { unknowns: &unknowns, errors: &errors, weights: &[1.0; 60] };
+        let (doubts, alone) = (problem.doubts(&[2.0; 3]), problem.doubts_alone(&[2.0; 3]));
+        assert!(doubts[0] < 0.3 && alone[0] > 0.9 && alone[1] > 0.9 && alone[2] < 0.3, "{doubts:?} {alone:?}");
     }
 
     #[test]

@@ -12,8 +12,11 @@
 
 mod calibrate;
 mod errors;
+mod evidence;
 mod fit;
 mod plot;
+mod selection;
+mod study;
 mod validate;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,6 +25,7 @@ use rayon::prelude::*;
 
 pub use self::calibrate::{Calibration, Constant, Determined, calibrate};
 pub use self::errors::{GroupErrors, RowError};
+pub use self::selection::LeftOut;
 pub use self::validate::{Validation, validate};
 pub use crate::measurements::{Groups, Measurement};
 use crate::{Compiled, Observer, Result, Target};
@@ -35,7 +39,7 @@ fn compile_all<'t, T: Target + 't, Kept: Send>(
 ) -> Result<Vec<Kept>> {
     let done = AtomicUsize::new(0);
     let compile = |row: &&Measurement| {
-        let (model, options) = row.program()?;
+        let (model, options) = row.program().map_err(|cause| row.blame(cause))?;
         let compiled = model.compile(target_of(row), &options).map_err(|cause| row.blame(cause))?;
         observer.reach("compiling rows", done.fetch_add(1, Ordering::Relaxed), rows.len());
         Ok(keep(&compiled))

@@ -71,14 +71,14 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, title: &str, groups: &[&GroupErr
     chart.draw_series(LineSeries::new([(span.start, span.start), (span.end, span.end)], BLACK.mix(0.5)))?;
     for (group, &colour) in groups.iter().zip(COLOURS.iter().cycle()) {
         let dots = points(group).into_iter().map(|point| Circle::new(point, 2, colour.mix(0.6).filled()));
-        let name = label(&format!("{} {}, {}", group.op, group.dtype, group.source));
+        let name = label(&format!("{} {}, {}", group.op, group.dtype, group.source).replace(" ,", ","));
         chart.draw_series(dots)?.label(name).legend(move |(x, y)| Circle::new((x + 12, y), 3, colour.filled()));
     }
     let mut legend = chart.configure_series_labels();
     Ok(legend.position(SeriesLabelPosition::UpperLeft).label_font(("sans-serif", 13)).margin(4).draw()?)
 }
 
-/// The backend escapes markup, but XML has no way to hold a control character.
+/// The backend escapes markup, but XML has no way to hold a control character or these two.
 fn label(text: &str) -> String {
-    fusewright_lang::printable(text.trim_end_matches([',', ' ']), 48)
+    fusewright_lang::printable(text.trim_end_matches([',', ' ']), 48).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

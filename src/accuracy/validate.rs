@@ -5,9 +5,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{GroupErrors, Groups, Measurement, compile_all, plot};
+use super::selection::select;
+use super::{GroupErrors, Groups, LeftOut, Measurement, compile_all, plot};
 use crate::measurements::Group;
-use crate::{Observer, Result, Target};
+use crate::{Error, Observer, Result, Target};
 
 /// The offsets tried for a timer divide its range into this many steps.
 const OFFSET_STEPS: u32 = 40;
@@ -18,8 +19,8 @@ const OFFSET_STEPS: u32 = 40;
 pub struct Validation {
     /// By chip, op, type, source and quantity.
     pub groups: Vec<GroupErrors>,
-    /// The rows that are in no group that counts.
-    pub rows_left_out: usize,
+    /// The rows that do not count.
+    pub left_out: LeftOut,
     /// The chips that were never fitted to any measurement.
     pub datasheet_only: Vec<String>,
 }
@@ -31,8 +32,12 @@ pub fn validate<T: Target>(
     chip: impl Fn(&str) -> Result<T>,
     observer: &Observer,
 ) -> Result<Validation> {
-    let counted = rows.iter().filter(|row| groups.count(row) && row.op != "all_reduce").collect_vec();
-    let load = |row: &&Measurement| Ok((row.target.clone(), chip(&row.target).map_err(|cause| row.blame(cause))?));
+    let (counted, left_out) = select(rows, groups, None)?;
+    let load = |row: &&Measurement| match chip(&row.target) {
+        Ok(chip) => Ok((row.target.clone(), chip)),
+        Err(cause @ Error::Chip(_)) => Err(cause),
+        Err(cause) => Err(row.blame(cause)),
+    };
     let chips: IndexMap<_, _> = counted.iter().unique_by(|row| &row.target).map(load).collect::<Result<_>>()?;
     let totals = compile_all(
         &counted,
@@ -49,7 +54,7 @@ pub fn validate<T: Target>(
     let unfitted = chips.iter().filter(|(_, chip)| chip.evidence().is_empty());
     Ok(Validation {
         groups: errors.collect(),
-        rows_left_out: rows.len() - counted.len(),
+        left_out,
         datasheet_only: unfitted.map(|(name, _)| name.clone()).collect(),
     })
 }

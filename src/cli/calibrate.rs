@@ -8,7 +8,6 @@ use fusewright::load_chip;
 use itertools::Itertools;
 
 use crate::measured::{self, Tables};
-use crate::output::OutputFile;
 use crate::{Result, progress, text};
 
 /// Fits a chip's free figures to measurements, and writes a new chip file
@@ -30,8 +29,8 @@ pub struct Calibrate {
 
 impl Calibrate {
     pub fn execute(self) -> Result<String> {
-        let output = OutputFile::new(&self.output, self.tables.paths().chain([self.target.as_ref()]))?;
         let (chip, (rows, groups)) = (load_chip(&self.target, &[])?, self.tables.read()?);
+        let output = self.tables.output(&self.output, &rows, Some(&self.target))?;
         let calibration = progress::shown(self.json, |observer| calibrate(&rows, &groups, &chip, observer))?;
         output.write(calibration.chip_file.as_bytes())?;
         Ok(if self.json { text::json(&calibration) } else { self.render(&calibration) })
@@ -40,23 +39,44 @@ impl Calibrate {
     fn render(&self, calibration: &Calibration) -> String {
         let header = ["figure", "default", "fitted", "range", "the rows"].map(str::to_owned);
         let constants = text::figures([header].into_iter().chain(calibration.constants.iter().map(row)), 1..3);
-        let errors = format!("On rows held out of the fit:\n{}", measured::errors(&calibration.held_out));
-        let written = text::clean(&format!("Wrote {}.", self.output.display()));
-        let notes = measured::left_out(calibration.rows_left_out).into_iter().chain([written]).join("\n");
-        [constants, errors, notes].join("\n\n")
+        let errors = match &calibration.held_out[..] {
+            [] => "The rows are all of one shape or network, so none could be held out to check the fit.".to_owned(),
+            groups => format!("On rows held out of the fit:\n{}", measured::errors(groups)),
+        };
+        let has_offsets = calibration.held_out.iter().any(|group| group.offset_s != 0.0);
+        let notes = [
+            has_offsets.then(|| "A timer's offset is added to its rows' estimates, and is not in the file.".to_owned()),
+            calibration.constants.iter().any(is_at_an_end).then(|| {
+                "A figure at the end of its range may stand in for a wrong datasheet figure, or a slow timer."
+                    .to_owned()
+            }),
+            measured::left_out(&calibration.left_out),
+            Some(text::clean(&format!("Wrote {}.", self.output.display()))),
+        ];
+        [constants, errors, notes.into_iter().flatten().join("\n")].join("\n\n")
     }
 }
 
 fn row(constant: &Constant) -> [String; 5] {
     let Constant { key, default, range: [least, most], value, determined, .. } = constant;
-    let is_at_an_end =
-        [least, most].into_iter().any(|end| (value - end).abs() <= 1e-3 * (most - least).min(end.abs() + value.abs()));
     let verdict = match determined {
         Determined::No => "cannot determine it",
+        _ if is_at_an_end(constant) => "push it to the end of its range",
         Determined::Barely => "barely determine it",
-        _ if is_at_an_end => "push it to the end of its range",
+        Determined::Jointly => "cannot tell it from others",
         _ => "determine it",
     };
-    let [default, value, least, most] = [default, value, least, most].map(|&number| text::si(number, ""));
+    let [default, value, least, most] = [default, value, least, most].map(|&it| number(it));
     [key.clone(), default, value, format!("{least} to {most}"), verdict.to_owned()]
+}
+
+fn is_at_an_end(&Constant { default, range: [least, most], value, .. }: &Constant) -> bool {
+    let is_near = |end: f64| (value - end).abs() <= 2e-3 * if least > 0.0 { end } else { most };
+    [least, most].into_iter().any(|end| end != default && is_near(end))
+}
+
+/// As a chip file has it: four significant digits at the most, and an exponent only if it is very small or large.
+fn number(value: f64) -> String {
+    let rounded: f64 = format!("{value:.3e}").parse().unwrap_or(value);
+    if rounded == 0.0 || (0.01..1e5).contains(&rounded) { rounded.to_string() } else { format!("{rounded:e}") }
 }

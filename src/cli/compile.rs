@@ -3,7 +3,7 @@
 use clap::Args;
 use fusewright::{Observer, Retype};
 
-use crate::options::{Source, Tuning};
+use crate::options::{Overrides, Source, Tuning};
 use crate::{Result, progress, screen, text};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
@@ -14,6 +14,8 @@ pub struct Compile {
     /// A built-in chip, or a chip's TOML file
     #[arg(short, long, value_name = "NAME|FILE.toml", default_value = "h100")]
     target: String,
+    #[command(flatten)]
+    overrides: Overrides,
     #[command(flatten)]
     tuning: Tuning,
     /// Costs all floats, `weights`, or tensors named by a glob, as if they had type T; repeatable
@@ -35,7 +37,7 @@ impl Compile {
     fn report(self, observer: &Observer) -> Result<String> {
         let mut options = self.tuning.options(observer);
         options.retypes = self.retypes;
-        let chip = self.tuning.chip(&self.target)?;
+        let chip = self.overrides.chip(&self.target)?;
         let model = self.source.load()?;
         let report = model.compile(&chip, &options)?.report();
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use fusewright::accuracy::{GroupErrors, Groups, Measurement};
+use fusewright::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
 use itertools::Itertools;
 
+use crate::output::OutputFile;
 use crate::{Result, text};
 
 #[derive(Args)]
@@ -30,8 +31,10 @@ impl Tables {
         ))
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.tables.iter().chain(&self.groups).map(PathBuf::as_path)
+    /// A place to write to that is no table, no row's model and not the chip's file.
+    pub fn output(&self, path: &Path, rows: &[Measurement], target: Option<&str>) -> Result<OutputFile> {
+        let tables = self.tables.iter().chain(&self.groups).map(PathBuf::as_path);
+        OutputFile::new(path, tables.chain(rows.iter().filter_map(Measurement::file)).chain(target.map(Path::new)))
     }
 }
 
@@ -39,24 +42,14 @@ pub fn errors(groups: &[GroupErrors]) -> String {
     let header = ["chip", "op", "type", "source", "of", "rows", "median", "p90", "signed", "timer"].map(str::to_owned);
     let rows = groups.iter().map(|group| {
         let GroupErrors { target, op, dtype, source, quantity, .. } = group.clone();
+        let (rows, signed) = (group.rows.len().to_string(), text::signed(group.signed));
         let [median, p90] = [group.median, group.p90].map(|error| format!("{:.1}%", 100.0 * error));
         let timer = if group.offset_s == 0.0 { String::new() } else { format!("{:+.1} µs", 1e6 * group.offset_s) };
-        [
-            target,
-            op,
-            dtype,
-            source,
-            quantity,
-            group.rows.len().to_string(),
-            median,
-            p90,
-            text::signed(group.signed),
-            timer,
-        ]
+        [target, op, dtype, source, quantity, rows, median, p90, signed, timer]
     });
     text::figures([header].into_iter().chain(rows), 5..10)
 }
 
-pub fn left_out(rows: usize) -> Option<String> {
-    (rows > 0).then(|| format!("Left out: {} of other chips, or in no listed group.", text::count(rows as u64, "row")))
+pub fn left_out(rows: &LeftOut) -> Option<String> {
+    (!rows.is_empty()).then(|| text::clean(&format!("Left out: {rows}.")))
 }

@@ -35,8 +35,6 @@ pub struct Source {
 /// How to compile it.
 #[derive(Args)]
 pub struct Tuning {
-    #[command(flatten)]
-    overrides: Overrides,
     /// What fusion, layouts and tiles minimise: time, energy, or their product
     #[arg(long, value_name = "MEASURE", default_value_t, value_parser = variant::<Objective>())]
     objective: Objective,
@@ -83,10 +81,6 @@ impl Source {
 }
 
 impl Tuning {
-    pub fn chip(&self, target: &str) -> Result<Chip> {
-        self.overrides.chip(target)
-    }
-
     pub fn options(&self, observer: &Observer) -> Options {
         let mut options = Options::default();
         options.observer = observer.clone();

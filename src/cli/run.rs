@@ -11,12 +11,13 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::check::{self, Entry};
-use crate::options::{Source, Tuning};
+use crate::options::{Overrides, Source, Tuning};
 use crate::output::{self, OutputFile};
 use crate::{Result, progress, text};
 
 /// Computes a program's outputs, as written or by executing a chip's schedule
 #[derive(Args)]
+#[command(mut_group("Overrides", |overrides| overrides.requires("target")))]
 #[command(mut_group("Tuning", |tuning| tuning.requires("target")))]
 pub struct Run {
     #[command(flatten)]
@@ -36,6 +37,8 @@ pub struct Run {
     /// Executes this chip's schedule tile by tile, and counts what it moves
     #[arg(short, long, value_name = "NAME|FILE.toml")]
     target: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
     #[command(flatten)]
     tuning: Tuning,
     /// Accepted only to say why it does not apply.
@@ -70,7 +73,7 @@ impl Run {
 
     /// What to print, and the warnings.
     fn run(&self, observer: &Observer) -> Result<(String, Vec<String>)> {
-        let chip = self.target.as_ref().map(|target| self.tuning.chip(target)).transpose()?;
+        let chip = self.target.as_ref().map(|target| self.overrides.chip(target)).transpose()?;
         let model = self.source.load()?;
         if !self.dtype.is_empty() {
             return Err(Fault::Execute(RunError::Retyped).at(model.path()));

@@ -72,7 +72,14 @@ fn basis(basis: &Basis, estimate: f64, unit: &str) -> String {
         let [least, most] = error.around(estimate).map(|end| si(end, unit));
         format!("held-out error {:+.0}% to {:+.0}%, so likely {least} to {most}", 100.0 * error.low, 100.0 * error.high)
     });
-    format!("calibrated on {} ({share} of this time); {range}", basis.measured_kinds.join(", "))
+    format!("calibrated on {} ({share} of this time); {range}", kinds(&basis.measured_kinds))
+}
+
+/// Sorted kinds of kernel, with each width said once: `16-bit convolution/matmul, element-wise`.
+fn kinds(kinds: &[String]) -> String {
+    let widths = kinds.iter().map(|kind| kind.split_at(kind.find(' ').map_or(kind.len(), |space| space + 1)));
+    let runs = widths.chunk_by(|&(width, _)| width);
+    runs.into_iter().map(|(width, run)| format!("{width}{}", run.map(|(_, name)| name).format("/"))).join(", ")
 }
 
 /// What memory planning keeps on chip, and what it hides.

@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use fusewright::accuracy::{Validation, validate};
-use fusewright::{Chip, Observer};
+use fusewright::accuracy::{Groups, Measurement, Validation, validate};
+use fusewright::{Chip, Fault, Observer};
 use itertools::Itertools;
 
 use crate::measured::{self, Tables};
 use crate::options::Overrides;
-use crate::output::OutputFile;
 use crate::{Result, progress, text};
 
 /// Compiles each row of some measurement tables, and prints how far the estimates are off
@@ -36,26 +35,47 @@ pub struct Validate {
 
 impl Validate {
     pub fn execute(self) -> Result<String> {
-        let inputs = || self.tables.paths().chain(self.target.iter().map(|target| target.as_ref()));
-        let plot = self.plot.as_ref().map(|path| OutputFile::new(path, inputs())).transpose()?;
-        let validation = progress::shown(self.json, |observer| self.validate(observer))?;
+        let (rows, groups) = self.tables.read()?;
+        let plot =
+            self.plot.as_ref().map(|path| self.tables.output(path, &rows, self.target.as_deref())).transpose()?;
+        let validation = progress::shown(self.json, |observer| self.validate(&rows, &groups, observer))?;
         plot.map(|plot| plot.write(validation.to_svg().as_bytes())).transpose()?;
         Ok(if self.json { text::json(&validation) } else { self.render(&validation) })
     }
 
-    fn validate(&self, observer: &Observer) -> Result<Validation> {
-        let (rows, groups) = self.tables.read()?;
+    fn validate(&self, rows: &[Measurement], groups: &Groups, observer: &Observer) -> Result<Validation> {
         let own = self.target.as_ref().map(|target| self.overrides.chip(target)).transpose()?;
         let is_one_chip = rows.iter().map(|row| &row.target).all_equal();
-        let chip = |name: &str| match &own {
-            Some(own) if is_one_chip || own.name().eq_ignore_ascii_case(name) => Ok(own.clone()),
+        let stands_for = |own: &Chip, name: &str| is_one_chip || own.name().eq_ignore_ascii_case(name);
+        if let Some((own, path)) = own.as_ref().zip(self.target.as_ref())
+            && !rows.iter().any(|row| stands_for(own, &row.target))
+        {
+            return Err(Fault::UnusedChip { target: own.name().to_owned() }.at(path));
+        }
+        let chip = |name: &str| match (&own, Chip::builtin_text(name)) {
+            (Some(own), _) if stands_for(own, name) => Ok(own.clone()),
             // A table names built-in chips, and never a file to read.
-            _ => Chip::builtin_text(name).map_err(Into::into).and_then(|_| self.overrides.chip(name)),
+            (_, Err(unknown)) => Err(Fault::UnknownChip(unknown).at(name)),
+            (_, Ok(_)) => self.overrides.chip(name),
         };
-        validate(&rows, &groups, chip, observer)
+        validate(rows, groups, chip, observer)
     }
 
     fn render(&self, validation: &Validation) -> String {
+        let unfitted = &validation.datasheet_only;
+        let caution = "A calibrated chip may have been fitted to these rows; `calibrate` gives the held-out error.";
+        let notes = [
+            validation.groups.iter().any(|group| !unfitted.contains(&group.target)).then(|| caution.to_owned()),
+            (!unfitted.is_empty()).then(|| text::clean(&format!("Datasheet-only: {}.", unfitted.join(", ")))),
+            measured::left_out(&validation.left_out),
+        ];
+        let worst = (self.worst > 0).then(|| self.worst_rows(validation));
+        let parts = [Some(measured::errors(&validation.groups)), worst, Some(notes.into_iter().flatten().join("\n"))];
+        parts.into_iter().flatten().join("\n\n")
+    }
+
+    /// By ratio, so that half the measurement is as far off as twice.
+    fn worst_rows(&self, validation: &Validation) -> String {
         let rows = validation.groups.iter().flat_map(|group| group.rows.iter().map(move |row| (group, row)));
         let distance = |error: f64| (1.0 + error).max(0.0).ln().abs();
         let worst = rows.sorted_by(|a, b| distance(b.1.error).total_cmp(&distance(a.1.error))).take(self.worst);
@@ -71,18 +91,6 @@ impl Validate {
             ]
         });
         let header = ["error", "estimated", "measured", "worst rows", ""].map(str::to_owned);
-        let worst = (self.worst > 0).then(|| text::figures([header].into_iter().chain(worst), 0..3));
-        let unfitted = &validation.datasheet_only;
-        let notes =
-            ["A calibrated chip may have been fitted to these rows; `calibrate` gives the error on held-out ones."
-                .to_owned()];
-        let notes = notes.into_iter().chain(measured::left_out(validation.rows_left_out));
-        let notes = notes
-            .chain((!unfitted.is_empty()).then(|| text::clean(&format!("Datasheet-only: {}.", unfitted.join(", ")))));
-        [measured::errors(&validation.groups)]
-            .into_iter()
-            .chain(worst)
-            .chain([notes.format("\n").to_string()])
-            .join("\n\n")
+        text::figures([header].into_iter().chain(worst), 0..3)
     }
 }

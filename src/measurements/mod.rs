@@ -1,14 +1,18 @@
 //! Tables of timings and energies from real chips, in the formats that `docs/calibration.md` describes.
 
 mod groups;
+mod notation;
 mod sheet;
 mod single_ops;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use fusewright_graph::DType;
 use fusewright_kernel::Quantity;
 use fusewright_lang::nearest;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use strum::IntoEnumIterator;
 
@@ -53,8 +57,10 @@ pub struct Measurement {
 
 #[derive(Clone, Debug)]
 enum Program {
-    Op(&'static SingleOp),
-    File(PathBuf),
+    /// A fit compiles a row many times, so the program is kept once it is parsed.
+    Op { op: &'static SingleOp, parsed: OnceLock<Box<Model>> },
+    /// A model may hold its weights, so it is read anew each time. `name` is as the table has it.
+    File { name: String, path: PathBuf },
 }
 
 impl Measurement {
@@ -62,10 +68,8 @@ impl Measurement {
     /// table and in a folder named `corpus` beside the table's own.
     pub fn read_table(path: impl AsRef<Path>, corpus: Option<&Path>) -> Result<Vec<Self>> {
         let path = path.as_ref();
-        let sheet = Sheet::read(
-            path,
-            &[&["target"], &["op", "file"], &[LATENCIES, ENERGIES].concat().iter().map(|it| it.0).collect_vec()],
-        )?;
+        let amounts = LATENCIES.iter().chain(&ENERGIES).map(|&(column, _)| column).collect_vec();
+        let sheet = Sheet::read(path, &[&["target"], &["op", "file"], &amounts], &amounts)?;
         let beside = [path.with_file_name(""), path.with_file_name("../corpus")];
         let folders = corpus.map_or_else(|| beside.to_vec(), |corpus| vec![corpus.to_owned()]);
         sheet.records().map(|record| Self::of(&record, path, &folders).map_err(|it| record.error(it))).collect()
@@ -79,24 +83,40 @@ impl Measurement {
         }
     }
 
+    /// The file of a whole model.
+    pub fn file(&self) -> Option<&Path> {
+        if let Program::File { path, .. } = &self.program { Some(path) } else { None }
+    }
+
+    /// Whether there is a program to compile for it.
+    pub(crate) fn has_program(&self) -> bool {
+        !matches!(self.program, Program::Op { op, .. } if !op.has_program())
+    }
+
     /// The program that was measured, and how to compile it.
-    pub(crate) fn program(&self) -> Result<(Model, Options)> {
+    pub(crate) fn program(&self) -> Result<(Cow<'_, Model>, Options)> {
         let mut options = Options::default();
         let model = match &self.program {
-            Program::Op(op) => op.model(self.dtype.expect("a single op has a type"), &self.options),
-            Program::File(path) => {
+            Program::Op { op, parsed } => match parsed.get() {
+                Some(model) => Cow::Borrowed(&**model),
+                None => {
+                    let model = op.model(self.dtype.expect("a single op has a type"), &self.options)?;
+                    Cow::Borrowed(&**parsed.get_or_init(|| Box::new(model)))
+                }
+            },
+            Program::File { path, .. } => {
                 options.retypes.extend(self.dtype.map(|dtype| Retype { what: Retyped::Floats, dtype }));
-                Model::load(path, &self.options)
+                Cow::Owned(Model::load(path, &self.options)?)
             }
         };
-        Ok((model.map_err(|cause| self.blame(cause))?, options))
+        Ok((model, options))
     }
 
     /// What makes two rows too alike for one to test a fit to the other: the same network, or the same shape.
     pub(crate) fn kin(&self) -> String {
         match &self.program {
-            Program::Op(op) => format!("{} {}", op.name, self.shape),
-            Program::File(_) => self.shape.split(' ').next().unwrap_or_default().to_owned(),
+            Program::Op { op, .. } => format!("{} {}", op.name, self.shape),
+            Program::File { name, .. } => name.trim_start_matches("./").to_owned(),
         }
     }
 
@@ -114,23 +134,21 @@ impl Measurement {
 
     fn of(record: &Record<'_>, table: &Path, folders: &[PathBuf]) -> Result<Self, String> {
         let mut options = LoadOptions::default();
-        options.dims = record.text("dims").split([' ', ',', ';']).filter(|it| !it.is_empty()).map(dim).try_collect()?;
+        options.dims = dims(record.text("dims"))?;
         let dtype = Some(record.text("dtype")).filter(|name| !name.is_empty()).map(dtype).transpose()?;
-        let (file, dims) = (record.text("file"), record.text("dims").split_whitespace());
+        let file = record.text("file").replace('\\', "/");
         let (op, program) = if file.is_empty() {
             let op = SingleOp::named(record.text("op"))?;
-            options.dims = op.checked(options.dims)?;
+            options.dims = op.complete(&options.dims)?;
             dtype.ok_or("the row has no `dtype`")?;
-            (op.name, Program::Op(op))
+            (op.name, Program::Op { op, parsed: OnceLock::new() })
         } else {
-            let path = find(file, folders)?;
+            let path = find(&file, folders)?;
             options.input_args = input_args(record.text("input_args"), &path)?;
-            (MODEL, Program::File(path))
+            (MODEL, Program::File { name: file.clone(), path })
         };
-        let shape = match program {
-            Program::Op(_) => options.dims.iter().map(|(name, value)| format!("{name}={value}")).join(" "),
-            Program::File(_) => [file].into_iter().chain(dims).join(" "),
-        };
+        let dims = options.dims.iter().map(|(name, value)| format!("{name}={value}"));
+        let shape = [file].into_iter().chain(dims).join(" ").trim_start().to_owned();
         let (latency_s, energy_j) = (amount(record, LATENCIES)?, amount(record, ENERGIES)?);
         latency_s.or(energy_j).ok_or("the row has neither a latency nor an energy")?;
         let [target, source] = ["target", "source"].map(|column| record.text(column).to_lowercase());
@@ -142,9 +160,17 @@ impl Measurement {
     }
 }
 
-fn dim(text: &str) -> Result<(String, i64), String> {
-    let pair = text.split_once('=').and_then(|(name, value)| Some((name.to_owned(), value.parse().ok()?)));
-    pair.ok_or_else(|| format!("`{text}` is not a dim; write each as a name, `=` and a whole number, with no spaces"))
+fn dims(text: &str) -> Result<IndexMap<String, i64>, String> {
+    let (mut dims, text) = (IndexMap::<String, i64>::new(), text.split('=').map(str::trim).join("="));
+    for word in text.split(|it: char| it.is_whitespace() || ",;".contains(it)).filter(|word| !word.is_empty()) {
+        let pair = word.split_once('=').and_then(|(name, value)| Some((name, value.parse().ok()?)));
+        let (name, value) = pair.ok_or_else(|| format!("`{word}` is not a dim; write each like `n=4096`"))?;
+        if dims.keys().any(|known| known.eq_ignore_ascii_case(name)) {
+            return Err(format!("the dim `{name}` is given twice"));
+        }
+        dims.insert(name.to_owned(), value);
+    }
+    Ok(dims)
 }
 
 fn dtype(name: &str) -> Result<DType, String> {
@@ -159,7 +185,10 @@ fn amount(record: &Record<'_>, columns: [(&str, f64); 3]) -> Result<Option<f64>,
     for (column, unit) in columns {
         match record.number(column)? {
             Some(value) if (1e-12..=1e9).contains(&(value * unit)) => return Ok(Some(value * unit)),
-            Some(value) => return Err(format!("`{column}` is {value}, which no run takes; leave it empty if unknown")),
+            Some(_) => {
+                let text = record.text(column);
+                return Err(format!("`{column}` is `{text}`, which no run takes; leave it empty if unknown"));
+            }
             None => {}
         }
     }
@@ -167,7 +196,7 @@ fn amount(record: &Record<'_>, columns: [(&str, f64); 3]) -> Result<Option<f64>,
 }
 
 fn find(file: &str, folders: &[PathBuf]) -> Result<PathBuf, String> {
-    let found = folders.iter().map(|folder| folder.join(file.replace('\\', "/"))).find(|path| path.is_file());
+    let found = folders.iter().map(|folder| folder.join(file)).find(|path| path.is_file());
     found.ok_or_else(|| format!("the model `{file}` was not found; name the folder that holds it with `--corpus`"))
 }
 

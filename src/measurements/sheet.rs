@@ -6,6 +6,7 @@ use std::path::Path;
 use csv::{ReaderBuilder, StringRecord, Trim};
 use itertools::Itertools;
 
+use super::notation::Notation;
 use crate::{Error, Fault, Result, file};
 
 /// The header is among the first records.
@@ -16,11 +17,11 @@ const MOST_ROWS: usize = 200_000;
 
 pub(super) struct Sheet<'a> {
     path: &'a Path,
-    /// In lower case.
+    /// In their [`plain`] spelling.
     columns: Vec<String>,
     /// Each with its line.
     rows: Vec<(usize, StringRecord)>,
-    has_decimal_commas: bool,
+    notation: Notation,
 }
 
 pub(super) struct Record<'a> {
@@ -30,51 +31,44 @@ pub(super) struct Record<'a> {
 }
 
 impl<'a> Sheet<'a> {
-    /// The header must have one name from each of the `required` lists.
-    pub fn read(path: &'a Path, required: &[&[&str]]) -> Result<Self> {
+    /// The header must have one name from each of the `required` lists. The `numeric` columns share a decimal mark.
+    pub fn read(path: &'a Path, required: &[&[&str]], numeric: &[&str]) -> Result<Self> {
         let text = file::decode(&file::read(path).map_err(|cause| Fault::Read(cause).at(path))?);
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let is_met = |cells: &StringRecord, names: &[&str]| cells.iter().any(|it| names.contains(&&*it.to_lowercase()));
-        let candidates = [b',', b';', b'\t'].into_iter().flat_map(|delimiter| {
-            records(&text, delimiter).take(HEADER_WITHIN).map(move |(line, cells)| (delimiter, line, cells))
-        });
-        let lacks = |cells: &StringRecord| required.iter().filter(|names| !is_met(cells, names)).collect_vec();
-        let nearest = candidates.min_by_key(|(_, _, cells)| lacks(cells).len());
-        let (delimiter, top, header) = nearest.unwrap_or((b',', 1, StringRecord::new()));
-        if let Some(names) = lacks(&header).first() {
-            let problem = format!("the table's header has no column `{}`", names.join("` or `"));
-            return Err(Fault::Row { line: top, problem }.at(path));
-        }
-        let columns = header.iter().map(str::to_lowercase).collect_vec();
-        let below = records(&text, delimiter).filter(|(line, cells)| *line > top && *cells != header);
+        let refusal = |(line, problem)| Fault::Row { line, problem }.at(path);
+        let (delimiter, top, columns) = header(&text, required).map_err(refusal)?;
+        // Tables that were joined end to end repeat their header.
+        let is_header = |cells: &StringRecord| cells.iter().map(plain).eq(columns.iter().map(String::as_str));
+        let below = records(&text, delimiter).filter(|(line, cells)| *line > top && !is_header(cells));
         let rows = below.take(MOST_ROWS + 1).collect_vec();
-        let cells = || rows.iter().flat_map(|(_, cells)| cells).filter(|cell| is_numeric(cell));
-        let has_decimal_commas = cells().any(|cell| shows_mark(cell, ',', '.'))
-            || delimiter == b';'
-                && cells().any(|cell| cell.contains(','))
-                && !cells().any(|it| shows_mark(it, '.', ','));
-        let sheet = Self { path, columns, rows, has_decimal_commas };
-        sheet.check(top).map(|()| sheet)
+        let positions = columns.iter().positions(|name| numeric.contains(&name.as_str())).collect_vec();
+        let numbers = rows.iter().flat_map(|(_, cells)| positions.iter().filter_map(|&position| cells.get(position)));
+        let notation = Notation::of(numbers, delimiter);
+        let sheet = Self { path, columns, rows, notation };
+        sheet.flaw(top, &text).map(refusal).map_or(Ok(sheet), Err)
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
         self.rows.iter().map(|(line, cells)| Record { sheet: self, line: *line, cells })
     }
 
-    fn check(&self, top: usize) -> Result<()> {
+    /// What is wrong with the table's shape, and on which line.
+    fn flaw(&self, top: usize, text: &str) -> Option<(usize, String)> {
         let spills = |cells: &StringRecord| cells.iter().skip(self.columns.len()).any(|cell| !cell.is_empty());
-        let (line, problem) = if let Some(name) = self.columns.iter().filter(|it| !it.is_empty()).duplicates().next() {
-            (top, format!("the table has two columns named `{name}`"))
+        // A quote that is left open takes in every row after it.
+        let is_open = |cells: &StringRecord| cells.as_slice().contains('\n') && text.matches('"').count() % 2 == 1;
+        Some(if let Some(name) = self.columns.iter().filter(|name| !name.is_empty()).duplicates().next() {
+            (top, format!("the table has two columns named `{name}`; rename one"))
         } else if self.rows.is_empty() {
             (top, "the table has no rows under its header".to_owned())
         } else if let Some((line, _)) = self.rows.get(MOST_ROWS) {
-            (*line, format!("the table is over the limit of {MOST_ROWS} rows"))
-        } else if let Some((line, _)) = self.rows.iter().find(|(_, cells)| spills(cells)) {
-            (*line, "the row has more cells than the header; quote any cell that holds the delimiter".to_owned())
+            (*line, format!("the table is over the limit of {MOST_ROWS} rows; split it"))
+        } else if let Some((line, _)) = self.rows.last().filter(|(_, cells)| is_open(cells)) {
+            (*line, "a cell opens a quote and does not close it".to_owned())
         } else {
-            return Ok(());
-        };
-        Err(Fault::Row { line, problem }.at(self.path))
+            let (line, _) = self.rows.iter().find(|(_, cells)| spills(cells))?;
+            (*line, "the row has more cells than the header; quote any cell that holds the delimiter".to_owned())
+        })
     }
 }
 
@@ -90,26 +84,36 @@ impl Record<'_> {
     }
 
     pub fn number(&self, column: &str) -> Result<Option<f64>, String> {
-        let (text, (mark, separator)) =
-            (self.text(column), if self.sheet.has_decimal_commas { (',', '.') } else { ('.', ',') });
-        let (whole, fraction) = text.split_once(mark).unwrap_or((text, "0"));
-        // A lone `1,234` among decimal points may as well come from a sheet with decimal commas.
-        let is_grouped = is_in_thousands(whole, separator) && (text.contains(mark) || whole.len() > 7);
-        if whole.contains(separator) && !is_grouped && is_numeric(text) {
-            return Err(format!(
-                "`{column}` is `{text}`, where `{separator}` may be a decimal mark or may separate thousands; \
-                 save the table with one decimal mark and no separators"
-            ));
-        }
-        let plain =
-            if is_grouped { format!("{}.{fraction}", whole.replace(separator, "")) } else { text.replace(mark, ".") };
-        let number = plain.parse().ok().filter(|number: &f64| number.is_finite());
-        if text.is_empty() { Ok(None) } else { number.map(Some).ok_or(format!("`{column}` is `{text}`, not a number")) }
+        let read = |text| self.sheet.notation.read(text).map_err(|why| format!("`{column}` is `{text}`, {why}"));
+        Some(self.text(column)).filter(|text| !text.is_empty()).map(read).transpose()
     }
 
     pub fn error(&self, problem: String) -> Error {
         Fault::Row { line: self.line, problem }.at(self.sheet.path)
     }
+}
+
+/// The delimiter, line and names of the first record that has the required columns, or what the nearest one lacks.
+fn header(text: &str, required: &[&[&str]]) -> Result<(u8, usize, Vec<String>), (usize, String)> {
+    let candidates = [b',', b';', b'\t'].into_iter().flat_map(|delimiter| {
+        let first = records(text, delimiter).take(HEADER_WITHIN);
+        first.map(move |(line, cells)| (delimiter, line, cells.iter().map(plain).collect_vec()))
+    });
+    let lacking = |columns: &[String]| {
+        required.iter().filter(|names| !columns.iter().any(|name| names.contains(&name.as_str()))).collect_vec()
+    };
+    let (delimiter, line, columns) =
+        candidates.min_by_key(|(_, _, columns)| lacking(columns).len()).unwrap_or((b',', 1, Vec::new()));
+    match lacking(&columns).first() {
+        Some(names) => Err((line, format!("the table's header has no column `{}`", names.join("` or `")))),
+        None => Ok((delimiter, line, columns)),
+    }
+}
+
+/// A column's name as the formats spell it: `Latency (µs)` is `latency_us`.
+fn plain(name: &str) -> String {
+    let name = name.to_lowercase().replace(['µ', 'μ'], "u");
+    name.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty()).join("_")
 }
 
 /// The records that are not empty, each with the line on which it starts.
@@ -122,22 +126,5 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringReco
         // A record's position is that of the blank lines before it.
         let start = cells.position().map_or((1, 0), |position| (position.line() as usize, position.byte() as usize));
         (start.0 + text.as_bytes()[start.1..].iter().take_while(|&&byte| byte == b'\n').count(), cells)
-    })
-}
-
-fn is_numeric(cell: &str) -> bool {
-    cell.chars().all(|character| character.is_ascii_digit() || ".,+-eE".contains(character))
-}
-
-/// Whether a number has this mark in a place where it cannot separate thousands.
-fn shows_mark(cell: &str, mark: char, other: char) -> bool {
-    cell.contains(mark) && !is_in_thousands(cell.split(other).next().unwrap_or_default(), mark)
-        || cell.contains(other) && cell.rfind(mark) > cell.rfind(other)
-}
-
-/// Whether digits are in groups of three after a first that has no leading zero, as in `12,345,678`.
-fn is_in_thousands(digits: &str, separator: char) -> bool {
-    digits.split_once(separator).is_some_and(|(first, rest)| {
-        (1..=3).contains(&first.len()) && !first.starts_with('0') && rest.split(separator).all(|group| group.len() == 3)
     })
 }

@@ -9,17 +9,20 @@ use crate::{LoadOptions, Model, Result};
 #[derive(Debug)]
 pub(super) struct SingleOp {
     pub name: &'static str,
-    /// Each with the value that it has if a row leaves it out, which is a program's text.
+    /// Each with the value that it has if a row leaves it out: a number, or the name of an earlier dim.
     dims: &'static [(&'static str, Option<&'static str>)],
-    /// A program over those dims and the element type `E`.
-    main: &'static str,
+    /// Pairs of dims in which the first is a multiple of the second.
+    multiples: &'static [(&'static str, &'static str)],
+    /// A program over those dims and the element type `E`. The rows of an op that has none are read and left out.
+    main: Option<&'static str>,
 }
 
 const OPS: &[SingleOp] = &[
     SingleOp {
         name: "matmul",
         dims: &[("b", Some("1")), ("m", None), ("n", None), ("k", None)],
-        main: include_str!("ops/matmul.fw"),
+        multiples: &[],
+        main: Some(include_str!("ops/matmul.fw")),
     },
     SingleOp {
         name: "conv2d",
@@ -35,7 +38,8 @@ const OPS: &[SingleOp] = &[
             ("pad", Some("0")),
             ("groups", Some("1")),
         ],
-        main: include_str!("ops/conv2d.fw"),
+        multiples: &[("c", "groups"), ("k", "groups")],
+        main: Some(include_str!("ops/conv2d.fw")),
     },
     SingleOp {
         name: "attention",
@@ -48,41 +52,60 @@ const OPS: &[SingleOp] = &[
             ("d", None),
             ("causal", Some("0")),
         ],
-        main: include_str!("ops/attention.fw"),
+        multiples: &[("heads", "kv_heads")],
+        main: Some(include_str!("ops/attention.fw")),
     },
-    SingleOp { name: "add", dims: &[("n", None)], main: "fn main(x: E[n], y: E[n]) { return x + y; }" },
-    SingleOp { name: "all_reduce", dims: &[("bytes", None), ("devices", None)], main: "" },
+    SingleOp {
+        name: "add",
+        dims: &[("n", None)],
+        multiples: &[],
+        main: Some("fn main(x: E[n], y: E[n]) { return x + y; }"),
+    },
+    SingleOp { name: "all_reduce", dims: &[("bytes", None), ("devices", None)], multiples: &[], main: None },
 ];
 
 impl SingleOp {
     pub fn named(name: &str) -> Result<&'static Self, String> {
         let known = || OPS.iter().map(|op| op.name).join(", ");
         let found = OPS.iter().find(|op| op.name.eq_ignore_ascii_case(name));
-        found.ok_or_else(|| format!("the op `{name}` is none of {}; give a whole program in a `file` column", known()))
+        found.ok_or_else(|| match name {
+            "" => "the row has no `op` and no `file`".to_owned(),
+            _ => format!("the op `{name}` is none of {}; give a whole program in a `file` column", known()),
+        })
     }
 
-    /// A row's dims in the op's own spelling and order.
-    pub fn checked(&self, given: IndexMap<String, i64>) -> Result<IndexMap<String, i64>, String> {
-        let mut given: IndexMap<_, _> = given.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
-        let all = || self.dims.iter().map(|(name, _)| name).join(", ");
-        if let Some(name) = given.keys().find(|name| self.dims.iter().all(|(known, _)| known != name)) {
-            return Err(format!("{} has no dim `{name}`; it has {}", self.name, all()));
+    /// All the op's dims, in its own spelling and order, so that equal shapes are written alike.
+    pub fn complete(&self, given: &IndexMap<String, i64>) -> Result<IndexMap<String, i64>, String> {
+        let names = || self.dims.iter().map(|&(name, _)| name);
+        if let Some(name) = given.keys().find(|name| !names().any(|known| known.eq_ignore_ascii_case(name))) {
+            return Err(format!("{} has no dim `{name}`; it has {}", self.name, names().join(", ")));
         }
-        let each = self.dims.iter().filter_map(|&(name, default)| match given.shift_remove(name) {
-            Some(value) if value < 1 && default != Some("0") || value < 0 => {
-                Some(Err(format!("the dim `{name}` cannot be {value}")))
+        let mut dims = IndexMap::<String, i64>::new();
+        for &(name, default) in self.dims {
+            let stated = given.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, &value)| value);
+            let value = stated.or_else(|| dims.get(default?).copied().or(default?.parse().ok()));
+            let lack = || format!("the row lacks the dim `{name}`; {} has {}", self.name, names().join(", "));
+            let (value, least) = (value.ok_or_else(lack)?, i64::from(default != Some("0")));
+            if value < least {
+                return Err(format!("the dim `{name}` is {value}, and must be at least {least}"));
             }
-            Some(value) => Some(Ok((name.to_owned(), value))),
-            None => {
-                default.is_none().then(|| Err(format!("the row lacks the dim `{name}`; {} has {}", self.name, all())))
+            dims.insert(name.to_owned(), value);
+        }
+        for &(whole, part) in self.multiples {
+            if dims[whole] % dims[part] != 0 {
+                return Err(format!("the dim `{whole}` must be a multiple of `{part}`"));
             }
-        });
-        each.collect()
+        }
+        Ok(dims)
+    }
+
+    pub fn has_program(&self) -> bool {
+        self.main.is_some()
     }
 
     pub fn model(&self, dtype: DType, options: &LoadOptions) -> Result<Model> {
-        let dims = self.dims.iter().map(|(name, default)| format!("dim {name} = {};", default.unwrap_or("1")));
-        let text = format!("const E = {dtype}; {}\n{}", dims.format(" "), self.main);
+        let dims = self.dims.iter().map(|(name, _)| format!("dim {name} = 1;"));
+        let text = format!("const E = {dtype}; {}\n{}", dims.format(" "), self.main.unwrap_or_default());
         Model::parse(&format!("{}.fw", self.name), text, options)
     }
 }

@@ -1,5 +1,6 @@
 //! The `fusewright` command, from end to end. Each test runs it in a directory of its own.
 
+mod calibration;
 mod docs;
 mod errors;
 mod examples;
@@ -9,6 +10,7 @@ mod onnx;
 mod programs;
 mod report;
 mod run;
+mod tables;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,5 @@
 //! A schedule reduced to what its price depends on, so that it can be priced again on a slightly different chip.
 
-use std::sync::Arc;
-
 use fusewright_kernel::units::{Joules, Seconds};
 use fusewright_kernel::{Bound, BufferSet, Cost, Count, Counter, Launch, Request, Target};
 use indexmap::IndexMap;
@@ -15,7 +13,7 @@ use super::{Action, Program};
 /// could do a little better on the other chip, but to first order it gains nothing, so a fit can steer by this.
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
-    /// By the address of the launch's body, and the buffers that are on chip.
+    /// By the launch's address, which equal kernels share, and the buffers that are on chip.
     entries: IndexMap<(usize, BufferSet), Entry>,
     prefetches: IndexMap<EarlyLoad, f64>,
     fixed: (Seconds, Joules),
@@ -45,7 +43,8 @@ impl Ledger {
         ledger
     }
 
-    /// The latency and energy of one run. On the chip that it was compiled for, they are the schedule's own.
+    /// The latency and energy of one run. On the chip that it was compiled for, they are the schedule's own, if that
+    /// minimises latency: a choice that is left to the chip, such as a dataflow, is made for speed.
     pub fn price(&self, target: &dyn Target) -> (Seconds, Joules) {
         let reprice = |(&(_, resident), entry): (&(usize, BufferSet), &Entry)| {
             target.reprice(&entry.launch, &entry.count, resident, &self.request)
@@ -88,7 +87,7 @@ impl Ledger {
 
     fn enter(&mut self, launch: &Launch, resident: BufferSet, runs: f64) -> usize {
         debug_assert_ne!(launch.cost.bound, Bound::Host, "the host's launches have no placement");
-        let entry = self.entries.entry((Arc::as_ptr(&launch.body).addr(), resident));
+        let entry = self.entries.entry((std::ptr::from_ref(launch).addr(), resident));
         let position = entry.index();
         let count = || Counter::new(&launch.body).count(&launch.plan).clone();
         entry.or_insert_with(|| Entry { launch: launch.clone(), count: count(), runs: 0.0 }).runs += runs;

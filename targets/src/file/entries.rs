@@ -51,8 +51,7 @@ pub(super) fn entries(
     for (key, text) in overrides {
         let (key, text) = (key.trim(), text.trim());
         // What the file says of the old value, such as its source, does not hold of the new one.
-        let describes = |known: &str| super::FIGURE_PARTS.iter().any(|part| known == format!("{key}.{part}"));
-        entries.retain(|known, _| !describes(known));
+        entries.retain(|known, _| !known.starts_with(key) || super::figure_of(known) != Some(key));
         let value = DeValue::parse(text).map_or_else(|_| Value::Text(text.to_owned()), |x| Value::of(x.get_ref()));
         entries.insert(key.to_owned(), Entry { value, text: text.to_owned(), place: Place::Override(key.to_owned()) });
     }

@@ -1,7 +1,7 @@
 //! Writes the result of a fit into a chip file, and leaves the rest of it, comments included, as it is.
 
 use fusewright_kernel::Evidence;
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use super::evidence::TABLE;
 
@@ -21,9 +21,8 @@ pub struct Fit {
 pub(crate) fn rewrite<'a>(text: &str, free: impl Iterator<Item = &'a str>, fit: &Fit) -> String {
     let mut document: DocumentMut = text.parse().expect("the text was read as TOML");
     for key in free {
-        let item = key.split('.').try_fold(document.as_item_mut(), |item, part| item.get_mut(part));
         let value = fit.values.iter().find(|(fitted, _)| fitted == key).map(|&(_, value)| value);
-        item.into_iter().for_each(|figure| restate(figure, value, &fit.data));
+        find(document.as_table_mut(), key).into_iter().for_each(|figure| restate(figure, value, &fit.data));
     }
     let mut measured = Table::new();
     measured.set_implicit(true);
@@ -36,19 +35,39 @@ pub(crate) fn rewrite<'a>(text: &str, free: impl Iterator<Item = &'a str>, fit: 
     document.to_string()
 }
 
-/// Puts a figure back to its default, and then to the fitted value if there is one.
+/// The item under a dotted key. A quoted name may hold several of its parts.
+fn find<'a>(table: &'a mut dyn TableLike, key: &str) -> Option<&'a mut Item> {
+    table.iter_mut().find_map(|(name, item)| match key.strip_prefix(name.get())? {
+        "" => Some(item),
+        rest => find(item.as_table_like_mut()?, rest.strip_prefix('.')?),
+    })
+}
+
+/// Gives a figure its fitted value, or else its default.
 fn restate(item: &mut Item, value: Option<f64>, data: &str) {
     let Some(figure) = item.as_table_like_mut() else { return };
-    let default = figure.remove("default").or_else(|| figure.get("value").cloned()).unwrap_or_default();
-    figure.remove("fitted");
+    let Some(default) = figure.get("default").or(figure.get("value")).and_then(Item::as_value).cloned() else { return };
     if let Some(value) = value {
-        figure.insert("value", toml_edit::value(number(value)));
-        figure.insert("fitted", toml_edit::value(data));
-        figure.insert("default", default);
+        set(figure, "value", number(value));
+        set(figure, "fitted", data.into());
+        set(figure, "default", default);
     } else {
-        figure.insert("value", default);
+        set(figure, "value", default);
+        figure.remove("fitted");
+        figure.remove("default");
     }
     item.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
+}
+
+/// The comments around a key stay with the key, and do not travel with its value.
+fn set(figure: &mut dyn TableLike, key: &str, mut value: Value) {
+    if let Some(old) = figure.get_mut(key).and_then(Item::as_value_mut) {
+        *value.decor_mut() = old.decor().clone();
+        *old = value;
+    } else {
+        value.decor_mut().clear();
+        figure.insert(key, Item::Value(value));
+    }
 }
 
 fn entry(evidence: &Evidence) -> InlineTable {
