@@ -180,3 +180,20 @@ impl fmt::Display for Pipeline {
         write!(f, "{} block{} per SM", self.resident, if self.resident > 1.0 { "s" } else { "" })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_for_more_blocks_never_slows_a_queue() {
+        let [compute, chain, load, store] = [1.0, 0.0, 0.5, 0.25].map(Seconds);
+        for latency in [0.0, 1.0, 2.0, 5.0].map(Seconds) {
+            let block = Block { compute, chain, load, store, latency, steps: 1.0, longest: 1.0 };
+            for queue in 1..40 {
+                let times = (1..=queue).map(|resident| block.waves(1, resident.into(), queue.into()));
+                assert!(times.is_sorted_by(|fewer, more| more <= fewer), "{queue} blocks, {latency:?}");
+            }
+        }
+    }
+}
