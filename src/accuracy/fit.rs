@@ -12,7 +12,7 @@ use nalgebra::{DMatrix, DVector, Dyn};
 use rayon::prelude::*;
 
 /// Past this size, an error counts by its size and not by its square, so that outliers do not steer the fit.
-const OUTLIER: f64 = 0.025;
+const OUTLIER: f64 = 0.04;
 
 /// What is expected of an unknown before any measurement: it lies within this share of its range from its default.
 const PRIOR: f64 = 0.2;

@@ -1,7 +1,9 @@
 //! Each mechanism of each model shows in an estimate.
 
+use std::sync::Arc;
+
 use fusewright_graph::{DType, TensorType};
-use fusewright_kernel::{Bound, Counter, Demand, Numerics, Refusal, Request, Target};
+use fusewright_kernel::{Body, Bound, Counter, Demand, Numerics, Refusal, Request, Target};
 use fusewright_targets::Chip;
 
 use crate::harness::{FAMILIES, MAINSTREAM, body, channels_last, chip, cost, kernel, latency, schedule};
@@ -96,11 +98,58 @@ fn a_gpu_splits_a_fold_only_when_the_grid_is_small_and_the_fold_long() {
 #[test]
 fn a_gpus_cache_serves_what_blocks_share() {
     let body = kernel("matmul", &[("m", 8192), ("n", 8192)]);
-    let launch = &schedule(&chip("a100", &[]), &body)[0];
+    let chip = |set: &str| chip("a100", &["l2.dirty_share=0", set]);
+    let launch = &schedule(&chip("l2.usable_share=0.5"), &body)[0];
     let (cached, asked) = (launch.cost.dram_bytes.0, Counter::new(&body).count(&launch.plan).tile_bytes() as f64);
     assert!(body.io_bytes() as f64 <= cached && cached < asked / 4.0);
-    assert_eq!(cost(&chip("a100", &["l2.capacity_bytes=1e9"]), &body).dram_bytes.0, body.io_bytes() as f64);
-    assert!(cost(&chip("a100", &["l2.usable_share=0"]), &body).dram_bytes.0 > cached);
+    assert_eq!(cost(&chip("l2.capacity_bytes=1e9"), &body).dram_bytes.0, body.io_bytes() as f64);
+    assert!(cost(&chip("l2.usable_share=0"), &body).dram_bytes.0 > cached);
+}
+
+/// How many times slower a kernel on an A100 is with the second of two values.
+fn sensitivity(body: &Arc<Body>, key: &str, values: [f64; 2]) -> f64 {
+    let [before, after] = values.map(|value| latency(&chip("a100", &[UNLIMITED, &format!("{key}={value}")]), body));
+    after / before
+}
+
+#[test]
+fn each_cost_of_a_gpu_slows_the_kernels_that_meet_it_and_no_others() {
+    let product = |m, k, n| kernel("matmul", &[("m", m), ("k", k), ("n", n)]);
+    let attention = |keys: i64| {
+        let text = "dim keys = 1; fn main(q: f16[512, 8, 128], k: f16[512, keys, 128], v: f16[512, keys, 128]) {
+            return softmax(einsum(\"hqd,hkd->hqk\", q, k)) @ v; }";
+        body(text, &[("keys", keys)])
+    };
+    let (large, streaming) = (product(4096, 4096, 4096), kernel("pointwise", &[]));
+    let narrow = channels_last(&kernel("stem", &[]), &chip("a100", &[]));
+    for (key, values, slowed, spared) in [
+        ("tensor.depth_cycles", [10.0, 200.0], &product(16, 512, 64), &large),
+        ("tensor.drain_per_cycle", [64.0, 4.0], &product(4096, 32, 4096), &product(1024, 65536, 4096)),
+        ("tensor.filters", [8.0, 256.0], &narrow, &large),
+        ("sm.memory_overlap", [1.0, 0.0], &product(128, 8192, 16384), &streaming),
+        ("batched.side", [16.0, 256.0], &attention(1024), &large),
+        ("batched.member_cycles", [0.0, 5000.0], &attention(4), &large),
+        ("batched.memory_overlap", [1.0, 0.0], &attention(1024), &product(128, 8192, 16384)),
+        ("l2.dirty_share", [0.5, 0.0], &body("fn main(x: f32[4000000]) { return -x; }", &[]), &product(1, 8192, 8192)),
+    ] {
+        let [slowed, spared] = [slowed, spared].map(|body| sensitivity(body, key, values));
+        assert!(slowed > 1.15 && spared < 1.03, "{key}: {slowed} and {spared}");
+    }
+}
+
+#[test]
+fn multicast_relieves_a_gpus_cache() {
+    let time = |set| matmul(&chip("h100", &["l2.bandwidth_bytes_per_s=2e12", set]), 4096, 4096, 4096);
+    assert!(time("l2.multicast=1") > 1.5 * time("l2.multicast=2"));
+}
+
+#[test]
+fn a_gpu_neither_splits_a_forward_convolution_nor_pads_the_parts_of_a_split() {
+    let chip = chip("a100", &[]);
+    let deep = body("fn main(x: f16[1, 512, 7, 7], w: f16[512, 512, 3, 3]) { return conv2d(x, w, padding=1); }", &[]);
+    assert_eq!(schedule(&chip, &channels_last(&deep, &chip)).len(), 1);
+    let split = body("fn main(x: f16[8, 65536], y: f16[65536, 256]) { return x @ y; }", &[]);
+    assert_eq!((schedule(&chip, &split).len(), sensitivity(&split, "batched.side", [16.0, 256.0])), (2, 1.0));
 }
 
 #[test]
@@ -116,7 +165,8 @@ fn a_gpu_deepens_its_pipeline_to_hide_latency() {
 fn a_strided_read_moves_whole_bursts() {
     let read = |slice: &str| body(&format!("fn main(x: f32[4096, 4096]) {{ return x[{slice}]; }}"), &[]);
     for name in FAMILIES {
-        let bytes = |slice| cost(&chip(name, &[]), &read(slice)).dram_bytes.0 / f64::from(4096 * 4096);
+        let chip = chip(name, if name == "h100" { &["l2.dirty_share=0"] } else { &[] });
+        let bytes = |slice| cost(&chip, &read(slice)).dram_bytes.0 / f64::from(4096 * 4096);
         assert_eq!([bytes(":, :1024"), bytes(":, ::4")], [1.0 + 1.0, 4.0 + 1.0], "{name}");
     }
 }
