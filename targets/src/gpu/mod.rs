@@ -149,10 +149,11 @@ impl Gpu {
         // Streaming kernels have threads to spare. A product's few warps stall on a late tile, and then ask for none.
         let multiplying = if work.matrix_cycles > 0.0 { activity.compute.max(block.chain) } else { Seconds(0.0) };
         let overlap = if scores.is_some() { self.batched.memory_overlap } else { self.sm.memory_overlap };
-        let (shorter, longer) = (multiplying.min(activity.time.offchip), multiplying.max(activity.time.offchip));
+        let shorter = multiplying.min(activity.time.offchip);
+        let longer = pipeline.time.max(activity.time.onchip).max(activity.time.offchip);
         // Each waits for the other only while that is busy, so stalls fade away from the ridge of the roofline.
         let stalls = if longer.0 > 0.0 { shorter * (shorter / longer) * (1.0 - overlap) } else { longer };
-        activity.busy = pipeline.time.max(activity.time.onchip).max(activity.time.offchip) + stalls;
+        activity.busy = longer + stalls;
         activity.energy.arithmetic = work.energy;
         activity.energy.onchip = self.cache.energy * traffic.served + self.sm.energy * (through_cache + operands.read);
         activity.onchip_bytes = pipeline.bytes;
