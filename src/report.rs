@@ -152,14 +152,14 @@ macro_rules! terms {
 terms! {
     /// Busy time by resource. Resources overlap, so the terms need not add up to the latency.
     Time from TimeTerms {
-        launch_s: launch, matrix_s: matrix, vector_s: vector, onchip_s: onchip, offchip_s: offchip, host_s: host,
+        launch_s: launch, matrix_s: matrix, vector_s: vector, onchip_s: onchip, offchip_s: offchip, link_s: link, host_s: host,
         throttle_s: throttle
     }
 }
 
 terms! {
     /// Energy by cause. The terms add up to the total.
-    Energy from EnergyTerms { idle_j: idle, arithmetic_j: arithmetic, onchip_j: onchip, offchip_j: offchip }
+    Energy from EnergyTerms { idle_j: idle, arithmetic_j: arithmetic, onchip_j: onchip, offchip_j: offchip, link_j: link }
 }
 
 impl Report {

@@ -5,6 +5,7 @@
 //! This crate does no I/O.
 
 mod arithmetic;
+mod collective;
 mod dtype;
 mod float;
 mod graph;
@@ -21,6 +22,7 @@ mod tensor;
 pub mod testing;
 mod types;
 
+pub use collective::Pattern;
 pub use dtype::DType;
 pub use graph::{Graph, Id, Node, Output, Parameter, Role, Source};
 pub use infer::{TypeError, infer};

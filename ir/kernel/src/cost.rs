@@ -38,6 +38,8 @@ pub enum Bound {
     Launch,
     /// The power limit.
     Power,
+    /// The links to other devices.
+    Link,
     /// The host, which runs what the chip cannot.
     Host,
 }
@@ -56,6 +58,8 @@ pub struct TimeTerms {
     pub onchip: Seconds,
     /// Moving data on and off the chip.
     pub offchip: Seconds,
+    /// Moving data between devices.
+    pub link: Seconds,
     /// The host.
     pub host: Seconds,
     /// Time added to stay within the power limit.
@@ -74,11 +78,13 @@ pub struct EnergyTerms {
     pub onchip: Joules,
     /// Off-chip memory.
     pub offchip: Joules,
+    /// The links to other devices.
+    pub link: Joules,
 }
 
 impl EnergyTerms {
     /// The sum of the terms.
     pub fn total(&self) -> Joules {
-        self.idle + self.arithmetic + self.onchip + self.offchip
+        self.idle + self.arithmetic + self.onchip + self.offchip + self.link
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::{DType, Dims, Precision, TensorType};
+use fusewright_graph::{DType, Dims, Pattern, Precision, TensorType};
 
 use crate::units::Seconds;
 use crate::{Body, BufferSet, Cost, Count, Evidence, Pinned, Plan, Prefetch, Retention, Room};
@@ -33,6 +33,11 @@ pub trait Target: Send + Sync {
     /// The dataflows that a request may [pin](Pinned), as a launch's mapping names them.
     fn dataflows(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// What one device spends on a collective, and what that estimate assumes.
+    fn exchange(&self, _exchange: &Exchange) -> Result<(Cost, Vec<String>), Refusal> {
+        Err(Refusal::Unsupported("it has no links to other devices".to_owned()))
     }
 
     /// The fixed cost of starting a run. Only its latency and energy count.
@@ -139,6 +144,29 @@ pub struct Demand {
     pub vector_ops: f64,
     /// The name of the op if it has no body, such as `sort`. A chip that lacks it sends it to its host.
     pub op: Option<&'static str>,
+}
+
+/// A collective, as its cost depends on it. Devices with neighbouring numbers are taken to be neighbours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Exchange {
+    /// How the data moves.
+    pub pattern: Pattern,
+    /// The larger of one device's operand and its result.
+    pub bytes: u64,
+    /// The devices in one group. For a permute, 2.
+    pub members: u64,
+    /// The greatest difference between the numbers of two members that follow each other, or of a permute's pair.
+    pub stride: u64,
+    /// All the devices that run the program.
+    pub devices: u64,
+}
+
+impl Exchange {
+    /// One among all of `devices`.
+    pub fn among(devices: u64, pattern: Pattern, bytes: u64) -> Self {
+        Self { pattern, bytes, members: if pattern == Pattern::Permute { 2 } else { devices }, stride: 1, devices }
+    }
 }
 
 /// Why a body has no schedule.
