@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use fusewright_graph::{DType, Dims, TensorType};
+use fusewright_kernel::units::{Bytes, BytesPerSecond, Seconds, Watts};
 use fusewright_kernel::{
-    Body, BufferSet, Cost, Count, Demand, Evidence, Keeper, Launch, Prefetch, Refusal, Request, Retention, Room, Target,
+    Body, BufferSet, Cost, Count, Demand, Evidence, Exchange, Keeper, Launch, Prefetch, Refusal, Request, Retention,
+    Room, Target,
 };
 use itertools::Itertools;
 
 use crate::dataflow::Dataflow;
-use crate::file::{ChipError, Fault, Fields, Figure, Fit, Provenance, closest, read_evidence, rewrite};
+use crate::file::{ChipError, Fault, Fields, Figure, Fit, Provenance, closest, range, read_evidence, rewrite};
 use crate::gpu::Gpu;
+use crate::links::Links;
 use crate::platform::Platform;
 use crate::systolic::Systolic;
 
@@ -26,6 +29,8 @@ pub struct Chip {
     text: Arc<str>,
     overrides: Vec<(String, String)>,
     model: Model,
+    host_link: Option<BytesPerSecond>,
+    links: Option<Links>,
 }
 
 /// The kinds of chip, each with a model of its own.
@@ -60,6 +65,8 @@ const BUILTIN: &[(&str, &str)] = builtin! {
     // Dataflow NPUs.
     "edge-npu", "eyeriss", "hexagon-v75", "apple-ane", "edge-tpu", "ethos-u65", "tesla-fsd", "cerebras-wse3"
 };
+
+const HOST_LINK: &str = "host_link_bytes_per_s";
 
 /// The version of the file format.
 const FORMAT: f64 = 1.0;
@@ -100,9 +107,22 @@ impl Chip {
             Family::Systolic => Model::Systolic(Systolic::read(&mut fields, platform)),
             Family::Dataflow => Model::Dataflow(Dataflow::read(&mut fields, platform)),
         };
+        let host_link = fields.has(HOST_LINK).then(|| BytesPerSecond(fields.number(HOST_LINK, range::BANDWIDTH)));
+        let links = Links::read(&mut fields, host_link);
         let not_modelled = if fields.has("not_modelled") { fields.lines("not_modelled") } else { Vec::new() };
         let (evidence, text, overrides) = (read_evidence(&mut fields), text.into(), overrides.to_vec());
-        Ok(Self { name, description, figures: fields.finish()?, not_modelled, evidence, text, overrides, model })
+        Ok(Self {
+            name,
+            description,
+            figures: fields.finish()?,
+            not_modelled,
+            evidence,
+            text,
+            overrides,
+            model,
+            host_link,
+            links,
+        })
     }
 
     /// The same chip with further overrides.
@@ -195,6 +215,19 @@ impl Target for Chip {
             Model::Systolic(systolic) => systolic.dataflows(),
             Model::Dataflow(dataflow) => dataflow.dataflows(),
         }
+    }
+
+    fn exchange(&self, exchange: &Exchange) -> Result<(Cost, Vec<String>), Refusal> {
+        let lack = || Refusal::Unsupported("its file has no `[links]`, so it runs programs for one device".to_owned());
+        self.links.as_ref().ok_or_else(lack)?.price(exchange, self.platform())
+    }
+
+    fn idle_power(&self) -> Option<Watts> {
+        Some(self.platform().idle)
+    }
+
+    fn host_transfer(&self, bytes: u64) -> Option<Seconds> {
+        self.host_link.map(|bandwidth| Bytes(bytes as f64) / bandwidth)
     }
 
     fn startup(&self) -> Cost {

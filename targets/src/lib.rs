@@ -18,6 +18,7 @@ mod chip;
 mod dataflow;
 mod file;
 mod gpu;
+mod links;
 mod platform;
 mod product;
 mod search;

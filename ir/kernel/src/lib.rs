@@ -38,4 +38,4 @@ pub use layout::Layout;
 pub use pinned::{Pinned, Tile};
 pub use plan::Plan;
 pub use residence::{BufferSet, Keeper, Prefetch, Retention, Room};
-pub use target::{Demand, Exchange, Launch, Numerics, Refusal, Request, Target, Weights};
+pub use target::{Demand, Exchange, Launch, Numerics, Peaks, Refusal, Request, Target, Weights};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fusewright_graph::{DType, Dims, Pattern, Precision, TensorType};
 
-use crate::units::Seconds;
+use crate::units::{Seconds, Watts};
 use crate::{Body, BufferSet, Cost, Count, Evidence, Pinned, Plan, Prefetch, Retention, Room};
 
 /// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
@@ -38,6 +38,27 @@ pub trait Target: Send + Sync {
     /// What one device spends on a collective, and what that estimate assumes.
     fn exchange(&self, _exchange: &Exchange) -> Result<(Cost, Vec<String>), Refusal> {
         Err(Refusal::Unsupported("it has no links to other devices".to_owned()))
+    }
+
+    /// The datasheet's rates, for products of this type as frameworks run them.
+    fn peaks(&self, dtype: DType) -> Peaks {
+        // At this size the fixed costs of a launch do not show in a floor.
+        const WORK: f64 = 1e18;
+        let rate = |demand: Demand| WORK / self.roofline(&demand, &Request::default()).floor.0;
+        Peaks {
+            macs_per_s: rate(Demand { macs: WORK, product: Some((dtype, Precision::Default)), ..Demand::default() }),
+            bytes_per_s: rate(Demand { bytes: WORK, ..Demand::default() }),
+        }
+    }
+
+    /// What the chip draws between runs, if that is known.
+    fn idle_power(&self) -> Option<Watts> {
+        None
+    }
+
+    /// The time that inputs of this size take from the host to the chip's memory, if that is known.
+    fn host_transfer(&self, _bytes: u64) -> Option<Seconds> {
+        None
     }
 
     /// The fixed cost of starting a run. Only its latency and energy count.
@@ -144,6 +165,16 @@ pub struct Demand {
     pub vector_ops: f64,
     /// The name of the op if it has no body, such as `sort`. A chip that lacks it sends it to its host.
     pub op: Option<&'static str>,
+}
+
+/// The roofs of a chip's roofline.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Peaks {
+    /// Multiply-accumulates, over all cores.
+    pub macs_per_s: f64,
+    /// Off-chip traffic.
+    pub bytes_per_s: f64,
 }
 
 /// A collective, as its cost depends on it. Devices with neighbouring numbers are taken to be neighbours.

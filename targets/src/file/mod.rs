@@ -61,6 +61,11 @@ impl Fields {
         self.entries.contains_key(key) || self.entries.contains_key(&format!("{key}.value"))
     }
 
+    /// Whether an optional table is given. `first` is the field that a misspelt name of the table is corrected to.
+    pub fn has_table(&mut self, table: &str, first: &str) -> bool {
+        self.has(&format!("{table}.{first}")) || !self.names_under(table).is_empty()
+    }
+
     /// Whether a field comes from an override and not from the file.
     pub fn is_overridden(&self, key: &str) -> bool {
         self.entry(key).is_some_and(|entry| matches!(entry.place, Place::Override(_)))

@@ -31,7 +31,7 @@ pub(crate) struct Platform {
     pub types: Types,
     launch: Seconds,
     startup: Seconds,
-    idle: Watts,
+    pub idle: Watts,
     /// Drawn on top of `idle` while a kernel runs, whatever it does.
     active: Watts,
     limit: Watts,

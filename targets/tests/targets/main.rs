@@ -3,6 +3,7 @@
 mod dataflow;
 mod files;
 mod harness;
+mod links;
 mod mechanisms;
 mod nests;
 mod properties;
