@@ -20,8 +20,11 @@ mod error;
 mod file;
 mod measurements;
 mod model;
+mod page;
 pub mod report;
 pub mod tensors;
+#[doc(hidden)]
+pub mod text;
 mod trust;
 
 pub use chip::load_chip;

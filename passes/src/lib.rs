@@ -27,4 +27,4 @@ pub use objective::compile;
 pub use options::{Fusion, LayoutMode, Objective, Options, Retype, Retyped};
 pub use pin::{Misfit, Pin};
 pub use pipeline::CompileError;
-pub use schedule::{KernelRun, Ledger, RunError, Schedule};
+pub use schedule::{KernelRun, Ledger, RunError, Schedule, Trace, Traced};

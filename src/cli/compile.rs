@@ -4,6 +4,7 @@ use clap::Args;
 use fusewright::{Observer, Retype};
 
 use crate::options::{Overrides, Source, Tuning};
+use crate::page::Page;
 use crate::{Result, progress, screen, text};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
@@ -27,6 +28,8 @@ pub struct Compile {
     /// Prints the report as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    page: Page,
 }
 
 impl Compile {
@@ -39,7 +42,10 @@ impl Compile {
         options.retypes = self.retypes;
         let chip = self.overrides.chip(&self.target)?;
         let model = self.source.load()?;
-        let report = model.compile(&chip, &options)?.report();
+        let page = self.page.destination(model.files(), [&self.target])?;
+        let compiled = model.compile(&chip, &options)?;
+        page.write(|| compiled.page())?;
+        let report = compiled.report();
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(if self.json { text::json(&report) } else { screen::render(&name, &report, self.all) })
     }

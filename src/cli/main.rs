@@ -9,6 +9,7 @@ mod measured;
 mod opt;
 mod options;
 mod output;
+mod page;
 mod progress;
 mod run;
 mod screen;

@@ -3,7 +3,8 @@
 //! The list of kernels gives way to fit. No warning is ever left out.
 
 use comfy_table::{CellAlignment, ContentArrangement};
-use fusewright::report::{Basis, Kernel};
+use fusewright::report::Kernel;
+use fusewright::text::{abridge, basis};
 use fusewright::{Objective, Report};
 use fusewright_lang::printable;
 use indexmap::IndexMap;
@@ -14,10 +15,6 @@ use crate::text::{self, percent, si};
 const COLUMNS: usize = 100;
 const ROWS: usize = 30;
 const FEWEST_KERNELS: usize = 4;
-
-/// The ops that a long list keeps.
-const MAIN_OPS: [&str; 6] = ["dot", "conv", "reduce", "reduce_window", "gather", "update"];
-const LONGEST_OPS: usize = 32;
 
 /// With `in_full`, no kernel is left out or cut short.
 pub fn render(name: &str, report: &Report, in_full: bool) -> String {
@@ -61,25 +58,6 @@ fn totals(report: &Report) -> String {
         ("", "energy".to_owned(), basis(&report.trust.energy, energy_j, "J")),
     ];
     wrapped(rows.map(|(label, figure, remark)| [label.to_owned(), figure, remark]))
-}
-
-fn basis(basis: &Basis, estimate: f64, unit: &str) -> String {
-    if !basis.calibrated {
-        return "datasheet-only: no measurement checks it".to_owned();
-    }
-    let share = percent(basis.measured_share, 1.0);
-    let range = basis.error.map_or("too few held-out rows like this program's for a range".to_owned(), |error| {
-        let [least, most] = error.around(estimate).map(|end| si(end, unit));
-        format!("held-out error {:+.0}% to {:+.0}%, so likely {least} to {most}", 100.0 * error.low, 100.0 * error.high)
-    });
-    format!("calibrated on {} ({share} of this time); {range}", kinds(&basis.measured_kinds))
-}
-
-/// Sorted kinds of kernel, with each width said once: `16-bit convolution/matmul, element-wise`.
-fn kinds(kinds: &[String]) -> String {
-    let widths = kinds.iter().map(|kind| kind.split_at(kind.find(' ').map_or(kind.len(), |space| space + 1)));
-    let runs = widths.chunk_by(|&(width, _)| width);
-    runs.into_iter().map(|(width, run)| format!("{width}{}", run.map(|(_, name)| name).format("/"))).join(", ")
 }
 
 /// What memory planning keeps on chip, and what it hides.
@@ -162,23 +140,6 @@ impl Group<'_> {
         let names = if in_full { format!("{}: ", self.names.join(", ")) } else { String::new() };
         format!("      {names}tile {tile}, layout {layout}, {mapping}").trim_end_matches(", ").to_owned()
     }
-}
-
-/// Of a long list of ops, the main ones or else the first few: `dot+reduce+dot, 14 more`.
-fn abridge(ops: &str) -> String {
-    const KEPT: usize = 4;
-    // A launch of a split starts with its part, as in `(partial) dot`.
-    let (part, list) = ops.split_at(ops.rfind(' ').map_or(0, |space| space + 1));
-    let all = list.split('+').collect_vec();
-    if ops.len() <= LONGEST_OPS || all.len() <= KEPT {
-        return ops.to_owned();
-    }
-    let main = all.iter().copied().filter(|op| MAIN_OPS.contains(op)).collect_vec();
-    // Where even those are too many, products matter most.
-    let ranked = main.iter().enumerate().sorted_by_key(|&(_, op)| MAIN_OPS.iter().position(|main| main == op));
-    let kept =
-        if main.is_empty() { all[..KEPT].to_vec() } else { ranked.take(KEPT).sorted().map(|(_, &op)| op).collect() };
-    format!("{part}{}, {} more", kept.join("+"), all.len() - kept.len())
 }
 
 /// Names each file once: `mlp.fw:8,9 layers.fw:3`.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use comfy_table::{CellAlignment, Table, presets};
+pub use fusewright::text::{count, percent, si};
 use fusewright_lang::printable;
 use serde::Serialize;
 
@@ -11,42 +12,9 @@ pub fn clean(text: &str) -> String {
     printable(text, 1000)
 }
 
-/// Three significant digits, with an SI prefix: `41.2 µs`.
-pub fn si(value: f64, unit: &str) -> String {
-    const PREFIXES: [&str; 12] = ["f", "p", "n", "µ", "m", "", "k", "M", "G", "T", "P", "E"];
-    // Rounding comes first, so that 999.7 is 1.00 k.
-    let rounded = format!("{value:.2e}");
-    let scaled = rounded.split_once('e').and_then(|(mantissa, exponent)| {
-        let (mantissa, exponent): (f64, i32) = (mantissa.parse().ok()?, exponent.parse().ok()?);
-        let prefix = PREFIXES.get(usize::try_from(exponent.div_euclid(3) + 5).ok()?)?;
-        let shift = exponent.rem_euclid(3);
-        let is_small_count = exponent < 3 && value.fract() == 0.0;
-        let decimals = if is_small_count { 0 } else { 2 - shift as usize };
-        Some(format!("{:.decimals$} {prefix}", mantissa * 10_f64.powi(shift)))
-    });
-    (scaled.unwrap_or(rounded + " ") + unit).trim_end().to_owned()
-}
-
-/// A share of a whole, in whole per cent.
-pub fn percent(part: f64, whole: f64) -> String {
-    match 100.0 * part / whole {
-        share if share >= 0.5 => format!("{share:.0}%"),
-        share if share > 0.0 => "<1%".to_owned(),
-        _ => "0%".to_owned(),
-    }
-}
-
 /// An error with its sign, in per cent.
 pub fn signed(error: f64) -> String {
     format!("{:+.1}%", 100.0 * error)
-}
-
-/// `1 kernel`, `2 kernels`.
-pub fn count(number: impl Into<u128>, noun: &str) -> String {
-    match number.into() {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
 }
 
 /// Aligned columns, two spaces apart and without rules.
@@ -80,15 +48,4 @@ pub fn json(value: &impl Serialize) -> String {
 
 fn is_late_control(character: char) -> bool {
     character > ' ' && character.is_control()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn figures_have_three_digits_and_a_prefix() {
-        let shown = [0.0, 4.123e-5, 0.5, 12.0, 999.7, 80e9, 1e30].map(|value| si(value, "B"));
-        assert_eq!(shown, ["0 B", "41.2 µB", "500 mB", "12 B", "1.00 kB", "80.0 GB", "1.00e30 B"]);
-    }
 }

@@ -6,27 +6,34 @@ use std::path::{Path, PathBuf};
 use fusewright_lang::dsl::{Imported, Imports};
 use indexmap::IndexMap;
 
+use super::texts::Texts;
 use crate::file;
 
 /// The files of one program. Each keeps the path by which it was first reached, under its canonical one.
-pub struct Files(IndexMap<PathBuf, PathBuf>);
+pub struct Files {
+    paths: IndexMap<PathBuf, PathBuf>,
+    /// What was imported.
+    pub texts: Texts,
+}
 
 impl Files {
     pub fn starting_at(root: &Path) -> io::Result<Self> {
-        Ok(Self(IndexMap::from([(root.canonicalize()?, root.to_owned())])))
+        Ok(Self { paths: IndexMap::from([(root.canonicalize()?, root.to_owned())]), texts: Texts::default() })
     }
 
     pub fn into_paths(self) -> Vec<PathBuf> {
-        self.0.into_values().collect()
+        self.paths.into_values().collect()
     }
 
     fn read(&mut self, importer: &str, relative: &str) -> io::Result<Imported> {
         // A name may have lost bytes that are not UTF-8, which the path still has.
         let importer =
-            self.0.values().find(|path| path.to_string_lossy() == importer).ok_or(io::ErrorKind::NotFound)?;
+            self.paths.values().find(|path| path.to_string_lossy() == importer).ok_or(io::ErrorKind::NotFound)?;
         let path = importer.with_file_name(relative);
-        let path = self.0.entry(path.canonicalize()?).or_insert(path);
-        Ok(Imported { name: path.to_string_lossy().into_owned(), text: file::decode(&file::read(path)?) })
+        let path = self.paths.entry(path.canonicalize()?).or_insert(path);
+        let content = file::read(path)?;
+        self.texts.keep(path, &content);
+        Ok(Imported { name: path.to_string_lossy().into_owned(), text: file::decode(&content) })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod formats;
 mod imports;
+mod texts;
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use self::imports::Files;
+use self::texts::Texts;
 use crate::{Counted, Error, Fault, LoadOptions, Observer, Options, Report, Result, Target, file};
 
 /// A well-typed program. Its weights are not read until it is run.
@@ -22,6 +24,7 @@ pub struct Model {
     program: Program,
     path: PathBuf,
     files: Vec<PathBuf>,
+    pub(crate) texts: Texts,
 }
 
 /// A model, fused and scheduled for one chip.
@@ -39,17 +42,22 @@ impl Model {
         let unreadable = |cause| Fault::Read(cause).at(path);
         let mut files = Files::starting_at(path).map_err(unreadable)?;
         let reader = formats::reader(path)?;
-        let program = reader(path, file::read(path).map_err(unreadable)?, options, &mut files)?;
+        let content = file::read(path).map_err(unreadable)?;
+        files.texts.keep(path, &content);
+        let program = reader(path, content, options, &mut files)?;
+        let texts = std::mem::take(&mut files.texts);
         let external = program.weights.values().filter_map(WeightData::location).unique();
         let files = files.into_paths().into_iter().chain(external.map(|name| path.with_file_name(name))).collect();
-        Ok(Self { program, path: path.to_owned(), files })
+        Ok(Self { program, path: path.to_owned(), files, texts })
     }
 
     /// Reads what would be the content of a file of this name. It touches no file, so it refuses any `import`.
     pub fn parse(name: &str, content: impl AsRef<[u8]>, options: &LoadOptions) -> Result<Self> {
         let path = PathBuf::from(name);
         let program = formats::reader(&path)?(&path, content.as_ref().to_vec(), options, &mut NoImports)?;
-        Ok(Self { program, path, files: Vec::new() })
+        let mut texts = Texts::default();
+        texts.keep(&path, content.as_ref());
+        Ok(Self { program, path, files: Vec::new(), texts })
     }
 
     /// The computation.

@@ -7,6 +7,7 @@ mod examples;
 mod experts;
 mod fixtures;
 mod onnx;
+mod page;
 mod programs;
 mod report;
 mod run;

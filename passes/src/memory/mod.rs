@@ -17,7 +17,7 @@ use fusewright_kernel::{BufferSet, Cost, Keeper, Prefetch, Request, Target};
 
 use self::kernels::Kernels;
 use self::liveness::Liveness;
-pub(crate) use self::peak::{padding_warning, peak_bytes};
+pub(crate) use self::peak::{live_bytes, padding_warning, parameter_bytes, peak_bytes};
 use self::residence::{Residence, Stage};
 use crate::schedule::Program;
 

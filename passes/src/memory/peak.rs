@@ -10,14 +10,38 @@ use super::arena::{Block, pack};
 use super::liveness::{Liveness, Origin, Use};
 use crate::schedule::{Action, Program, Slot};
 
-/// Inputs and state count throughout. So does each weight, unless it was only needed at load.
 pub(crate) fn peak_bytes(program: &Program) -> u64 {
+    parameter_bytes(program).into_iter().fold(beyond_parameters(program), u64::saturating_add)
+}
+
+/// The weights, then the inputs and state. They count throughout, but for a weight that was only needed at load.
+pub(crate) fn parameter_bytes(program: &Program) -> [u64; 2] {
     let graph = &program.graph;
     let uses = graph.use_counts();
     let resident = graph.parameters().iter().filter(|it| it.role != Role::Weight || uses[it.id.index()] > 0);
-    resident
-        .map(|parameter| program.bytes(Slot::written(parameter.id)))
-        .fold(beyond_parameters(program), u64::saturating_add)
+    [true, false].map(|is_weight| {
+        let parameters = resident.clone().filter(|it| (it.role == Role::Weight) == is_weight);
+        parameters.map(|it| program.bytes(Slot::written(it.id))).fold(0, u64::saturating_add)
+    })
+}
+
+/// By step, what the arena holds, without the holes between its blocks or what the step's regions add.
+pub(crate) fn live_bytes(program: &Program) -> Vec<u64> {
+    let (blocks, _) = blocks(program, &Liveness::of(program));
+    let steps = program.steps.len();
+    let mut changes = vec![0_i128; steps + 1];
+    for (position, block) in blocks.iter().enumerate() {
+        // The first blocks are the steps' scratch, in order.
+        if program.steps.get(position).is_none_or(|step| step.action.launches() > 0) {
+            changes[block.first] += i128::from(block.bytes);
+            changes[block.last.saturating_add(1).min(steps)] -= i128::from(block.bytes);
+        }
+    }
+    let totals = changes[..steps].iter().scan(0, |live, change| {
+        *live += change;
+        Some(u64::try_from(*live).unwrap_or(u64::MAX))
+    });
+    totals.collect()
 }
 
 /// Names the input or result that the chip's tiles pad most, if that is by much. Its axis order is the caller's to

@@ -4,6 +4,7 @@ mod ledger;
 mod listing;
 mod program;
 mod run;
+mod trace;
 
 use fusewright_graph::{Graph, Observer, Tensor};
 use fusewright_kernel::units::{Joules, Seconds};
@@ -15,6 +16,7 @@ use self::listing::Listing;
 pub(crate) use self::listing::{kernel_names, telling_buffers};
 pub(crate) use self::program::{Action, Program, Slot, Step};
 pub use self::run::RunError;
+pub use self::trace::{Trace, Traced};
 use crate::{Options, Retype, memory};
 
 /// A program, scheduled for one chip. Its costs are estimates for one run; work at load is left out.
@@ -114,6 +116,11 @@ impl Schedule {
         let mut request = Request::default();
         request.numerics = self.numerics;
         Ledger::of(&self.program, &request)
+    }
+
+    /// Each kernel's work, the kernels that it reads from, and the memory that is live while it runs.
+    pub fn trace(&self) -> Trace {
+        Trace::of(&self.program)
     }
 
     /// Executes the schedule tile by tile, on an argument for each parameter of the written program.

@@ -10,6 +10,7 @@ mod random;
 mod repeats;
 mod residence;
 mod retyped;
+mod trace;
 
 use fusewright_graph::testing::{assert_close, random_arguments};
 use fusewright_graph::{Graph, interpret};

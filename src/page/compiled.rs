@@ -1,0 +1,99 @@
+//! The page for one model on one chip.
+
+use maud::{Markup, html};
+
+use super::parts::{self, likely, section, shares, tile};
+use super::profile::Profile;
+use super::sources::Sources;
+use super::{document, graph, kernels, roofline, timeline};
+use crate::text::{basis, count, si};
+use crate::{Compiled, Options, Report};
+
+impl Compiled<'_> {
+    /// The report as one web page that loads nothing. It quotes the lines of the program that kernels came from.
+    pub fn page(&self) -> String {
+        let (report, trace) = (self.report(), self.schedule.trace());
+        let profile = Profile::new(&report, &trace);
+        let sources = Sources::new(self.model, &profile);
+        let body = html! {
+            (totals(&report))
+            div.split { (roofline::draw(&profile, self.target)) (terms(&report)) }
+            @if !profile.runs.is_empty() {
+                (timeline::kernels(&profile))
+                (timeline::memory(&profile, &trace))
+            }
+            (trust(&report))
+            @if !profile.runs.is_empty() {
+                (kernels::list(&profile, &sources))
+                (graph::draw(&profile))
+                (sources.listing())
+            }
+        };
+        let dims = report.dims.iter().map(|(name, value)| format!("{name} = {value}"));
+        let title = format!("{} on {}", parts::file_name(self.model), report.target);
+        document(&title, choices(&self.options).chain(dims), body)
+    }
+}
+
+/// The options that are not the defaults. Types and pins have warnings of their own.
+fn choices(options: &Options) -> impl Iterator<Item = String> {
+    let spelt = |Options { objective, fusion, layout, numerics, .. }: &Options| {
+        [
+            format!("objective {objective}"),
+            format!("fusion {fusion}"),
+            format!("layout {layout}"),
+            format!("numerics {numerics}"),
+        ]
+    };
+    let usual = spelt(&Options::default());
+    spelt(options).into_iter().filter(move |choice| !usual.contains(choice))
+}
+
+fn totals(report: &Report) -> Markup {
+    let Report { latency_s, energy_j, ref trust, .. } = *report;
+    let rate = |amount: f64, unit| si(if amount > 0.0 { amount / latency_s } else { 0.0 }, unit);
+    let (peak, capacity) = (report.peak_memory_bytes as f64, report.memory_capacity_bytes as f64);
+    let (macs, traffic) = (report.macs as f64, report.dram_bytes as f64);
+    let gain = if latency_s > 0.0 { report.unfused_latency_s / latency_s } else { 1.0 };
+    let floor = format!("roofline floor {}", si(report.latency_floor_s, "s"));
+    let fit = format!("{} in {}", if report.fits { "fits" } else { "does not fit" }, si(capacity, "B"));
+    html! {
+        div.tiles {
+            (tile("Latency", si(latency_s, "s"), &[likely(&trust.latency, latency_s, "s"), floor]))
+            (tile("Energy", si(energy_j, "J"), &[likely(&trust.energy, energy_j, "J"), rate(energy_j, "W") + " on average"]))
+            (tile("Work", si(macs, "MAC"), &[rate(2.0 * macs, "OP/s")]))
+            (tile("Off-chip traffic", si(traffic, "B"), &[rate(traffic, "B/s")]))
+            (tile("Peak memory", html! { span.bad[!report.fits] { (si(peak, "B")) } }, &[fit]))
+            (tile("Kernels", report.kernel_count, &[format!("{gain:.2}× as fast as unfused")]))
+        }
+        @if !report.warnings.is_empty() {
+            p.caption { a href="#trust" { (count(report.warnings.len() as u64, "warning")) } " on what these figures assume." }
+        }
+    }
+}
+
+fn terms(report: &Report) -> Markup {
+    let bounds = report.bound_s.iter().map(|(bound, &time_s)| (bound.as_str(), time_s));
+    let body = html! {
+        (shares("Latency, by what bounds each kernel", bounds, report.latency_s, "s"))
+        (shares("Busy time, by resource", report.time.terms(), report.latency_s, "s"))
+        (shares("Energy, by cause", report.energy.terms(), report.energy_j, "J"))
+    };
+    section("terms", "Time and energy", "Resources overlap, so their busy times can pass 100%.", body)
+}
+
+fn trust(report: &Report) -> Markup {
+    let body = html! {
+        dl {
+            dt { "Latency" } dd { (basis(&report.trust.latency, report.latency_s, "s")) }
+            dt { "Energy" } dd { (basis(&report.trust.energy, report.energy_j, "J")) }
+        }
+        (parts::warnings(&report.warnings))
+    };
+    section(
+        "trust",
+        "Trust and warnings",
+        "A range held four in five errors on measurements that the fit did not see.",
+        body,
+    )
+}

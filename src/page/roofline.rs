@@ -1,0 +1,114 @@
+//! Each kernel's rate against its arithmetic intensity, under the chip's datasheet limits.
+
+use fusewright_graph::DType;
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use super::chart::{Axis, Chart, is_drawable, px};
+use super::parts::{legend, section};
+use super::profile::{Class, Profile};
+use crate::Target;
+use crate::text::{count, si};
+
+const MOST_ROOFS: usize = 3;
+const MOST_LABELS: usize = 5;
+
+/// The most operations a second on one type.
+struct Roof {
+    dtype: DType,
+    rate: f64,
+}
+
+pub fn draw(profile: &Profile<'_>, target: &dyn Target) -> Markup {
+    let roofs = roofs(profile, target);
+    let bandwidth = target.peaks(roofs[0].dtype).bytes_per_s;
+    let (intensities, rates): (Vec<_>, Vec<_>) = profile.listed().map(point).unzip();
+    // Both the slope and the flat of each roof have room for a label.
+    let ridges = roofs.iter().flat_map(|roof| [0.05, 4.0].map(|factor| factor * roof.rate / bandwidth));
+    let x = Axis::log("Operations per byte of off-chip traffic", "", intensities.into_iter().chain(ridges), 2.0);
+    let rates = rates.into_iter().chain(roofs.iter().flat_map(|roof| [roof.rate / 30.0, roof.rate]));
+    let y = Axis::log("Operations per second", "", rates, 2.5);
+    let chart = Chart { x, y, width: 660.0, height: 420.0 };
+    let marks = html! {
+        (ceilings(&chart, &roofs, bandwidth))
+        @for class in profile.listed() { (mark(&chart, profile, class)) }
+        (labels(&chart, profile))
+    };
+    let caption = "A circle is a kernel with all its equals, and its area their time. The lines are datasheet limits. \
+                   A kernel with no product counts its vector operations.";
+    let body = html! {
+        (chart.draw(marks))
+        (legend(profile.bounds().map(|bound| (bound, format!("bound by {bound}")))))
+        @if !profile.listed().all(is_on_scale) {
+            p.caption { "Hollow circles are off the scale: on the right with no off-chip traffic, at the bottom with no arithmetic counted." }
+        }
+    };
+    section("roofline", "Roofline", caption, body)
+}
+
+/// Those of the types that take most time, the highest first. There is at least one.
+fn roofs(profile: &Profile<'_>, target: &dyn Target) -> Vec<Roof> {
+    let used = profile.listed().filter_map(|class| class.first().traced.product).unique().collect_vec();
+    let dtypes = if used.is_empty() { vec![DType::F16] } else { used };
+    let roofs = dtypes.into_iter().map(|dtype| Roof { dtype, rate: 2.0 * target.peaks(dtype).macs_per_s });
+    roofs.unique_by(|roof| roof.rate.to_bits()).take(MOST_ROOFS).sorted_by(|a, b| b.rate.total_cmp(&a.rate)).collect()
+}
+
+fn ceilings(chart: &Chart, roofs: &[Roof], bandwidth: f64) -> Markup {
+    let foot = chart.x.low.max(chart.y.low / bandwidth);
+    let (foot, ridge) = ((foot, foot * bandwidth), (roofs[0].rate / bandwidth, roofs[0].rate));
+    let [(x0, y0), (x1, y1)] = [foot, ridge].map(|(x, y)| (chart.x(x), chart.y(y)));
+    let slope = libm::atan2(y1 - y0, x1 - x0).to_degrees();
+    html! {
+        @for Roof { dtype, rate } in roofs {
+            polyline.roof points=(chart.points([(rate / bandwidth, *rate), (chart.x.high, *rate)])) {}
+            text.halo.end x=(chart.x(chart.x.high) - 4.0) y=(px(chart.y(*rate) - 7.0)) {
+                (dtype.to_string()) " products, " (si(*rate, "OP/s"))
+            }
+        }
+        @if is_drawable(bandwidth) {
+            polyline.roof points=(chart.points([foot, ridge])) {}
+            text.halo.middle y="-8" transform={ "translate(" (px(x0.midpoint(x1))) " " (px(y0.midpoint(y1))) ") rotate(" (px(slope)) ")" } {
+                "memory, " (si(bandwidth, "B/s"))
+            }
+        }
+    }
+}
+
+fn mark(chart: &Chart, profile: &Profile<'_>, class: &Class<'_>) -> Markup {
+    let (run, (intensity, rate)) = (class.first(), point(class));
+    let launches = count(class.launches(), "run");
+    let tip = format!("{}\n{} of the time, in {launches}", run.tip(), profile.share(class.time_s));
+    html! {
+        a href=[profile.link(run)] class=(run.kernel.bound) data-tip=(tip) {
+            circle.mark.hollow[!is_on_scale(class)] cx=(chart.x(intensity)) cy=(chart.y(rate)) r=(radius(profile, class)) {}
+        }
+    }
+}
+
+/// Names the dearest kernels below their circles, where that hides no other name.
+fn labels(chart: &Chart, profile: &Profile<'_>) -> Markup {
+    let mut placed = Vec::<(f64, f64, &str)>::new();
+    for class in profile.listed().take(MOST_LABELS).filter(|class| is_on_scale(class)) {
+        let (intensity, rate) = point(class);
+        let (x, y) = (chart.x(intensity), px(chart.y(rate) + radius(profile, class) + 13.0));
+        if placed.iter().all(|other| (other.0 - x).abs() > 60.0 || (other.1 - y).abs() > 24.0) {
+            placed.push((x, y, &class.first().kernel.name));
+        }
+    }
+    html! { @for (x, y, name) in placed { text.halo.middle.name x=(x) y=(y) { (name) } } }
+}
+
+/// The intensity and the rate.
+fn point(class: &Class<'_>) -> (f64, f64) {
+    let run = class.first();
+    (run.operations() / run.kernel.dram_bytes as f64, run.operations_per_s())
+}
+
+fn is_on_scale(class: &Class<'_>) -> bool {
+    is_drawable(point(class).0)
+}
+
+fn radius(profile: &Profile<'_>, class: &Class<'_>) -> f64 {
+    px((20.0 * (class.time_s / profile.report.latency_s).sqrt()).max(3.0))
+}

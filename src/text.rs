@@ -1,0 +1,90 @@
+//! Figures and phrases, as the terminal and the page both show them.
+
+use itertools::Itertools;
+
+use crate::report::Basis;
+
+/// The ops that a long list keeps.
+const MAIN_OPS: [&str; 6] = ["dot", "conv", "reduce", "reduce_window", "gather", "update"];
+const LONGEST_OPS: usize = 32;
+
+/// Three significant digits, with an SI prefix: `41.2 µs`.
+pub fn si(value: f64, unit: &str) -> String {
+    const PREFIXES: [&str; 12] = ["f", "p", "n", "µ", "m", "", "k", "M", "G", "T", "P", "E"];
+    // Rounding comes first, so that 999.7 is 1.00 k.
+    let rounded = format!("{value:.2e}");
+    let scaled = rounded.split_once('e').and_then(|(mantissa, exponent)| {
+        let (mantissa, exponent): (f64, i32) = (mantissa.parse().ok()?, exponent.parse().ok()?);
+        let prefix = PREFIXES.get(usize::try_from(exponent.div_euclid(3) + 5).ok()?)?;
+        let shift = exponent.rem_euclid(3);
+        let is_small_count = exponent < 3 && value.fract() == 0.0;
+        let decimals = if is_small_count { 0 } else { 2 - shift as usize };
+        Some(format!("{:.decimals$} {prefix}", mantissa * 10_f64.powi(shift)))
+    });
+    (scaled.unwrap_or(rounded + " ") + unit).trim_end().to_owned()
+}
+
+/// A share of a whole, in whole per cent.
+pub fn percent(part: f64, whole: f64) -> String {
+    match 100.0 * part / whole {
+        share if share >= 0.5 => format!("{share:.0}%"),
+        share if share > 0.0 => "<1%".to_owned(),
+        _ => "0%".to_owned(),
+    }
+}
+
+/// `1 kernel`, `2 kernels`.
+pub fn count(number: impl Into<u128>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// Of a long list of ops, the main ones or else the first few: `dot+reduce+dot, 14 more`.
+pub fn abridge(ops: &str) -> String {
+    const KEPT: usize = 4;
+    // A launch of a split starts with its part, as in `(partial) dot`.
+    let (part, list) = ops.split_at(ops.rfind(' ').map_or(0, |space| space + 1));
+    let all = list.split('+').collect_vec();
+    if ops.len() <= LONGEST_OPS || all.len() <= KEPT {
+        return ops.to_owned();
+    }
+    let main = all.iter().copied().filter(|op| MAIN_OPS.contains(op)).collect_vec();
+    // Where even those are too many, products matter most.
+    let ranked = main.iter().enumerate().sorted_by_key(|&(_, op)| MAIN_OPS.iter().position(|main| main == op));
+    let kept =
+        if main.is_empty() { all[..KEPT].to_vec() } else { ranked.take(KEPT).sorted().map(|(_, &op)| op).collect() };
+    format!("{part}{}, {} more", kept.join("+"), all.len() - kept.len())
+}
+
+/// What stands behind an estimate, in a sentence.
+pub fn basis(basis: &Basis, estimate: f64, unit: &str) -> String {
+    if !basis.calibrated {
+        return "datasheet-only: no measurement checks it".to_owned();
+    }
+    let share = percent(basis.measured_share, 1.0);
+    let range = basis.error.map_or("too few held-out rows like this program's for a range".to_owned(), |error| {
+        let [least, most] = error.around(estimate).map(|end| si(end, unit));
+        format!("held-out error {:+.0}% to {:+.0}%, so likely {least} to {most}", 100.0 * error.low, 100.0 * error.high)
+    });
+    format!("calibrated on {} ({share} of this time); {range}", kinds(&basis.measured_kinds))
+}
+
+/// Sorted kinds of kernel, with each width said once: `16-bit convolution/matmul, element-wise`.
+fn kinds(kinds: &[String]) -> String {
+    let widths = kinds.iter().map(|kind| kind.split_at(kind.find(' ').map_or(kind.len(), |space| space + 1)));
+    let runs = widths.chunk_by(|&(width, _)| width);
+    runs.into_iter().map(|(width, run)| format!("{width}{}", run.map(|(_, name)| name).format("/"))).join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_have_three_digits_and_a_prefix() {
+        let shown = [0.0, 4.123e-5, 0.5, 12.0, 999.7, 80e9, 1e30].map(|value| si(value, "B"));
+        assert_eq!(shown, ["0 B", "41.2 µB", "500 mB", "12 B", "1.00 kB", "80.0 GB", "1.00e30 B"]);
+    }
+}
