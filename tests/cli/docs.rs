@@ -8,20 +8,27 @@ use itertools::Itertools;
 
 #[test]
 fn the_lists_of_ops_are_current() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/import.md");
-    let page = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
-    let current = with_table(&page, "<!-- onnx ops -->", "Domain", "ai.onnx", onnx::supported_ops());
-    let current = with_table(&current, "<!-- stablehlo ops -->", "Dialect", "custom calls", stablehlo::supported_ops());
-    if env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
-        fs::write(&path, current).unwrap();
-    } else {
-        assert!(page == current, "{} is out of date: run this test with INSTA_UPDATE=always", path.display());
-    }
+    keep_current("docs/import.md", |page| {
+        let current = with_table(page, "<!-- onnx ops -->", "Domain", "ai.onnx", onnx::supported_ops());
+        with_table(&current, "<!-- stablehlo ops -->", "Dialect", "custom calls", stablehlo::supported_ops())
+    });
 }
 
 #[test]
 fn no_op_is_defined_twice() {
     assert_eq!(onnx::supported_ops().chain(stablehlo::supported_ops()).duplicates().collect_vec(), [""; 0]);
+}
+
+/// Asserts that a page is what `refresh` makes of it.
+pub fn keep_current(name: &str, refresh: impl Fn(&str) -> String) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
+    let page = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
+    let current = refresh(&page);
+    if env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
+        fs::write(&path, current).unwrap();
+    } else {
+        assert!(page == current, "{name} is out of date: run this test with INSTA_UPDATE=always");
+    }
 }
 
 /// Replaces what lies between two markers by a table with a row for each prefix of the ops' names.
