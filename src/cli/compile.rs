@@ -44,7 +44,7 @@ impl Compile {
         let model = self.source.load()?;
         let page = self.page.destination(model.files(), [&self.target])?;
         let compiled = model.compile(&chip, &options)?;
-        page.write(|| compiled.page())?;
+        page.write(|| compiled.page(&self.overrides.notes()))?;
         let report = compiled.report();
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(if self.json { text::json(&report) } else { screen::render(&name, &report, self.all) })

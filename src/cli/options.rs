@@ -64,6 +64,11 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// What a page says of them.
+    pub fn notes(&self) -> Vec<String> {
+        self.overrides.iter().map(|(key, value)| format!("{key} = {value}")).collect()
+    }
+
     pub fn chip(&self, target: &str) -> Result<Chip> {
         load_chip(target, &self.overrides)
     }

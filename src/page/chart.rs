@@ -26,6 +26,9 @@ pub struct Chart {
     pub height: f64,
 }
 
+/// About what a character of a label takes.
+pub const LETTER: f64 = 7.0;
+
 const LEFT: f64 = 88.0;
 const RIGHT: f64 = 28.0;
 const TOP: f64 = 12.0;
@@ -94,7 +97,7 @@ impl Chart {
 
     pub fn draw(&self, marks: Markup) -> Markup {
         let (right, bottom) = (self.width - RIGHT, self.height - BOTTOM);
-        let description = format!("{} against {}", self.y.title, self.x.title);
+        let description = [&self.y.title, &self.x.title].iter().filter(|title| !title.is_empty()).join(" against ");
         html! {
             svg.chart viewBox={ "0 0 " (self.width) " " (self.height) } role="img" aria-label=(description) {
                 @for (value, label) in self.x.ticks(((right - LEFT) / 64.0).min(10.0) as usize) {

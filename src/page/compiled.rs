@@ -7,11 +7,12 @@ use super::profile::Profile;
 use super::sources::Sources;
 use super::{document, graph, kernels, roofline, timeline};
 use crate::text::{basis, count, si};
-use crate::{Compiled, Options, Report};
+use crate::{Compiled, Report};
 
 impl Compiled<'_> {
     /// The report as one web page that loads nothing. It quotes the lines of the program that kernels came from.
-    pub fn page(&self) -> String {
+    /// `notes` go under the title, for what only the caller knows, such as the fields that it set in the chip.
+    pub fn page(&self, notes: &[String]) -> String {
         let (report, trace) = (self.report(), self.schedule.trace());
         let profile = Profile::new(&report, &trace);
         let sources = Sources::new(self.model, &profile);
@@ -29,24 +30,13 @@ impl Compiled<'_> {
                 (sources.listing())
             }
         };
-        let dims = report.dims.iter().map(|(name, value)| format!("{name} = {value}"));
-        let title = format!("{} on {}", parts::file_name(self.model), report.target);
-        document(&title, choices(&self.options).chain(dims), body)
+        let title = format!("{} on {}", parts::file_name(self.model.path()), report.target);
+        document(
+            &title,
+            notes.iter().cloned().chain(parts::choices(&self.options)).chain(parts::dims(&report.dims)),
+            body,
+        )
     }
-}
-
-/// The options that are not the defaults. Types and pins have warnings of their own.
-fn choices(options: &Options) -> impl Iterator<Item = String> {
-    let spelt = |Options { objective, fusion, layout, numerics, .. }: &Options| {
-        [
-            format!("objective {objective}"),
-            format!("fusion {fusion}"),
-            format!("layout {layout}"),
-            format!("numerics {numerics}"),
-        ]
-    };
-    let usual = spelt(&Options::default());
-    spelt(options).into_iter().filter(move |choice| !usual.contains(choice))
 }
 
 fn totals(report: &Report) -> Markup {
@@ -90,10 +80,5 @@ fn trust(report: &Report) -> Markup {
         }
         (parts::warnings(&report.warnings))
     };
-    section(
-        "trust",
-        "Trust and warnings",
-        "A range held four in five errors on measurements that the fit did not see.",
-        body,
-    )
+    section("trust", "Trust and warnings", parts::RANGES, body)
 }

@@ -81,7 +81,7 @@ impl Panel {
             figure.repeated[copies > 1] {
                 figcaption {
                     @if copies > 1 {
-                        b { "× " (copies) } " "
+                        b { "× " (copies) } " · "
                         @if self.kernels.len() < period {
                             (self.kernels.start - start + 1) " to " (self.kernels.end - start) " of "
                         }

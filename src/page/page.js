@@ -6,7 +6,8 @@ for (const table of document.querySelectorAll("table.sortable")) {
   headings.forEach((heading, column) => heading.addEventListener("click", () => sort(table, headings, column)));
 }
 
-// Figures start with the greatest and words with A. An unknown figure comes last either way.
+// Figures start with the greatest and words with A. An unknown figure comes last either way, and so does a
+// row that failed, which has fewer cells.
 function sort(table, headings, column) {
   const heading = headings[column];
   const isFigure = heading.classList.contains("number");
@@ -18,8 +19,8 @@ function sort(table, headings, column) {
   const words = new Intl.Collator("en", { numeric: true });
   const sign = descends ? -1 : 1;
   const compare = (a, b) => {
-    if (!isFigure) return sign * words.compare(a.textContent, b.textContent);
-    const [x, y] = [Number(a.dataset.value), Number(b.dataset.value)];
+    if (!isFigure) return sign * words.compare(a?.textContent ?? "", b?.textContent ?? "");
+    const [x, y] = [Number(a?.dataset.value), Number(b?.dataset.value)];
     return Number.isNaN(x) - Number.isNaN(y) || sign * (x - y) || 0;
   };
   const body = table.tBodies[0];

@@ -1,12 +1,16 @@
 //! The pieces that all pages are made of.
 
+use std::path::Path;
+
 use itertools::Itertools;
 use maud::{Markup, Render, html};
 
 use super::chart::px;
-use crate::Model;
+use crate::Options;
 use crate::report::Basis;
 use crate::text::{percent, si};
+
+pub const RANGES: &str = "A likely range held four in five errors on measurements that the fit did not see.";
 
 /// `caption` says how to read what follows.
 pub fn section(id: &str, title: &str, caption: &str, body: Markup) -> Markup {
@@ -98,6 +102,24 @@ pub fn warnings(warnings: impl IntoIterator<Item = impl AsRef<str>>) -> Markup {
 }
 
 /// Its folders are the author's own business, and a page is for sending on.
-pub fn file_name(model: &Model) -> String {
-    model.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The options that are not the defaults. Types and pins have warnings of their own.
+pub fn choices(options: &Options) -> impl Iterator<Item = String> + use<> {
+    let spelt = |Options { objective, fusion, layout, numerics, .. }: &Options| {
+        [
+            format!("objective {objective}"),
+            format!("fusion {fusion}"),
+            format!("layout {layout}"),
+            format!("numerics {numerics}"),
+        ]
+    };
+    let usual = spelt(&Options::default());
+    spelt(options).into_iter().filter(move |choice| !usual.contains(choice))
+}
+
+pub fn dims<'a>(dims: impl IntoIterator<Item = (&'a String, &'a i64)>) -> impl Iterator<Item = String> {
+    dims.into_iter().map(|(name, value)| format!("{name} = {value}"))
 }

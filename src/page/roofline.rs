@@ -4,14 +4,14 @@ use fusewright_graph::DType;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::chart::{Axis, Chart, is_drawable, px};
+use super::chart::{Axis, Chart, LETTER, is_drawable, px};
 use super::parts::{legend, section};
 use super::profile::{Class, Profile};
 use crate::Target;
 use crate::text::{count, si};
 
 const MOST_ROOFS: usize = 3;
-const MOST_LABELS: usize = 5;
+const MOST_LABELS: usize = 8;
 
 /// The most operations a second on one type.
 struct Roof {
@@ -34,7 +34,7 @@ pub fn draw(profile: &Profile<'_>, target: &dyn Target) -> Markup {
         @for class in profile.listed() { (mark(&chart, profile, class)) }
         (labels(&chart, profile))
     };
-    let caption = "A circle is a kernel with all its equals, and its area their time. The lines are datasheet limits. \
+    let caption = "A circle stands for equal kernels, and its area for their time. The lines are datasheet limits. \
                    A kernel with no product counts its vector operations.";
     let body = html! {
         (chart.draw(marks))
@@ -68,7 +68,7 @@ fn ceilings(chart: &Chart, roofs: &[Roof], bandwidth: f64) -> Markup {
         }
         @if is_drawable(bandwidth) {
             polyline.roof points=(chart.points([foot, ridge])) {}
-            text.halo.middle y="-8" transform={ "translate(" (px(x0.midpoint(x1))) " " (px(y0.midpoint(y1))) ") rotate(" (px(slope)) ")" } {
+            text.halo.middle y="-15" transform={ "translate(" (px(x0.midpoint(x1))) " " (px(y0.midpoint(y1))) ") rotate(" (px(slope)) ")" } {
                 "memory, " (si(bandwidth, "B/s"))
             }
         }
@@ -86,17 +86,20 @@ fn mark(chart: &Chart, profile: &Profile<'_>, class: &Class<'_>) -> Markup {
     }
 }
 
-/// Names the dearest kernels below their circles, where that hides no other name.
+/// Names the dearest kernels below and right of their circles, away from the roof, where that hides nothing.
 fn labels(chart: &Chart, profile: &Profile<'_>) -> Markup {
-    let mut placed = Vec::<(f64, f64, &str)>::new();
+    let centre = |class: &Class<'_>| (chart.x(point(class).0), chart.y(point(class).1));
+    let (mut taken, mut placed) = (profile.listed().map(centre).collect_vec(), Vec::new());
     for class in profile.listed().take(MOST_LABELS).filter(|class| is_on_scale(class)) {
-        let (intensity, rate) = point(class);
-        let (x, y) = (chart.x(intensity), px(chart.y(rate) + radius(profile, class) + 13.0));
-        if placed.iter().all(|other| (other.0 - x).abs() > 60.0 || (other.1 - y).abs() > 24.0) {
-            placed.push((x, y, &class.first().kernel.name));
+        let (name, (x, y)) = (&class.first().kernel.name, centre(class));
+        let (y, width) = (y + radius(profile, class) + 9.0, LETTER * name.len() as f64);
+        let is_clear = |other: &(f64, f64)| !(x - 6.0..x + width).contains(&other.0) || (other.1 - y).abs() > 11.0;
+        if taken.iter().all(is_clear) {
+            taken.extend([0.0, 0.5, 1.0].map(|part| (x + part * width, y)));
+            placed.push((x, px(y + 4.0), name));
         }
     }
-    html! { @for (x, y, name) in placed { text.halo.middle.name x=(x) y=(y) { (name) } } }
+    html! { @for (x, y, name) in placed { text.halo.name x=(x) y=(y) { (name) } } }
 }
 
 /// The intensity and the rate.

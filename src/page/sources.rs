@@ -49,18 +49,18 @@ impl<'a> Sources<'a> {
                 line.classes.insert(run.kernel.class);
             }
         }
-        let linked = profile.listed().flat_map(|class| this.places(class).into_iter().take(MOST_LINKS));
+        let linked = profile.listed().flat_map(|class| this.places(class).take(MOST_LINKS).collect_vec());
         this.linked = linked.unique().take(MOST_LINES).collect();
         this
     }
 
     /// Where a class came from: links to the lines that the page shows, and other sources by name.
     pub fn links(&self, class: &Class<'_>) -> Markup {
-        let places = self.places(class);
+        let places = self.places(class).take(MOST_LINKS).sorted().collect_vec();
         let names = sources(class).filter(|source| self.place(source).is_none()).collect_vec();
-        let unlisted = places.len().saturating_sub(MOST_LINKS) + names.len().saturating_sub(MOST_NAMES);
+        let unlisted = self.places(class).skip(MOST_LINKS).count() + names.len().saturating_sub(MOST_NAMES);
         html! {
-            @for places in places[..places.len().min(MOST_LINKS)].chunk_by(|a, b| a.0 == b.0) {
+            @for places in places.chunk_by(|a, b| a.0 == b.0) {
                 div {
                     (self.files.keys()[places[0].0]) ":"
                     @for place in places { " " a href=[self.is_shown(*place).then(|| format!("#{}", id(*place)))] { (place.1) } }
@@ -112,8 +112,8 @@ impl<'a> Sources<'a> {
         self.files[place.0].len() <= LONGEST_WHOLE_FILE || self.linked.contains(&place)
     }
 
-    fn places(&self, class: &Class<'_>) -> Vec<Place> {
-        sources(class).filter_map(|source| self.place(source)).sorted().dedup().collect()
+    fn places(&self, class: &Class<'_>) -> impl Iterator<Item = Place> {
+        sources(class).filter_map(|source| self.place(source))
     }
 
     fn place(&self, source: &str) -> Option<Place> {
@@ -123,8 +123,15 @@ impl<'a> Sources<'a> {
     }
 }
 
+/// A kernel's last ops come first: its earliest are often masks and tables that many kernels share.
 fn sources<'a>(class: &Class<'a>) -> impl Iterator<Item = &'a str> {
-    class.runs.iter().flat_map(|run| &run.kernel.sources).map(String::as_str).filter(|it| !it.is_empty()).unique()
+    class
+        .runs
+        .iter()
+        .flat_map(|run| run.kernel.sources.iter().rev())
+        .map(String::as_str)
+        .filter(|it| !it.is_empty())
+        .unique()
 }
 
 fn id((file, line): Place) -> String {

@@ -4,15 +4,13 @@ use fusewright_passes::Trace;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::chart::{Axis, Chart, px};
-use super::parts::{legend, section, shares};
+use super::chart::{Axis, Chart, LETTER, px};
+use super::parts::{section, shares};
 use super::profile::{Profile, Run};
 use crate::text::{count, si};
 
 const WIDTH: f64 = 1120.0;
 const LANE: f64 = 28.0;
-/// About what a character of a label takes.
-const LETTER: f64 = 7.0;
 const MOST_BARS: usize = 1500;
 
 pub fn kernels(profile: &Profile<'_>) -> Markup {
@@ -45,8 +43,12 @@ pub fn memory(profile: &Profile<'_>, trace: &Trace) -> Markup {
     let (live, kept): (fn(&Run<'_>) -> u64, fn(&Run<'_>) -> u64) =
         (|it| it.traced.live_bytes, |it| it.kernel.kept_bytes);
     let x = Axis::linear("Time since the start of the run", "s", report.latency_s);
-    let chart =
-        Chart { x, y: Axis::linear("Live tensors", "B", 1.1 * most(&profile.runs, live)), width: 660.0, height: 230.0 };
+    let chart = Chart {
+        x,
+        y: Axis::linear("Live activations", "B", 1.1 * most(&profile.runs, live)),
+        width: 660.0,
+        height: 230.0,
+    };
     let steps = slices(&profile.runs).flat_map(|runs| span(runs).map(|time_s| (time_s, most(runs, live))));
     let outline = [(report.startup_s, 0.0)].into_iter().chain(steps).chain([(report.latency_s, 0.0)]);
     let marks = html! {
@@ -65,7 +67,7 @@ pub fn memory(profile: &Profile<'_>, trace: &Trace) -> Markup {
                    inputs, state included, are held throughout, and come on top.";
     let body = html! {
         div.split {
-            div { (chart.draw(marks)) (legend([("activations", "live activations")])) }
+            (chart.draw(marks))
             div {
                 (shares(&format!("The peak of {}", si(peak, "B")), terms.map(|(name, bytes)| (name, bytes as f64)), peak, "B"))
                 p.caption { "Activations here include constants, and the holes that placing tensors leaves." }

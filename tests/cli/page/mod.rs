@@ -45,7 +45,7 @@ fn a_page_shows_every_kernel_and_folds_what_repeats() {
     let sandbox = Sandbox::new();
     sandbox.write("layers.fw", LAYERS);
     for chip in FAMILIES {
-        let line = format!("compile layers.fw -t {chip} --fusion greedy");
+        let line = format!("compile layers.fw -t {chip} --fusion greedy --set launch_s=2e-6");
         let (page, report) = (page(&sandbox, &line), sandbox.json(&line));
         let kernels = report["kernels"].as_array().unwrap();
         for kernel in kernels {
@@ -53,6 +53,7 @@ fn a_page_shows_every_kernel_and_folds_what_repeats() {
             assert!(section(&page, "roofline").contains(&format!("href=\"#k{}\"", kernel["class"])));
             assert!(section(&page, "timeline").contains(&format!("\"{}: ", kernel["name"].as_str().unwrap())));
         }
+        assert!(page.contains("<li>launch_s = 2e-6</li><li>fusion greedy</li><li>layers = 40</li>"));
         let graph = section(&page, "graph");
         assert!(graph.contains("<b>× ") && graph.contains("class=\"edge\""), "{chip}");
         assert!(kernels.len() > 80 && graph.matches("class=\"node\"").count() < 12, "{chip}");
@@ -91,7 +92,7 @@ fn a_parsed_model_is_quoted_and_one_with_no_kernels_has_a_page() {
     let chip = load_chip("h100", &[]).unwrap();
     let page = |text: &str| {
         let model = Model::parse("cell.fw", text, &LoadOptions::default()).unwrap();
-        model.compile(&chip, &Options::default()).unwrap().page()
+        model.compile(&chip, &Options::default()).unwrap().page(&[])
     };
     assert!(section(&page("fn main(x: f32[8]) { return exp(x); }"), "source").contains("return exp(x);"));
     let empty = page("fn main(x: f32[8]) { return x; }");

@@ -11,7 +11,7 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 function sortedBy(heading) {
   heading.querySelector("button").click();
   const cells = [...heading.closest("table").tBodies[0].rows].map((row) => row.cells[heading.cellIndex]);
-  return cells.map((cell) => Number(cell.dataset.value)).filter((value) => !Number.isNaN(value));
+  return cells.map((cell) => Number(cell?.dataset.value)).filter((value) => !Number.isNaN(value));
 }
 
 function tipOf(element) {
