@@ -28,6 +28,8 @@ pub struct Report {
     pub objective: String,
     /// The value of each named dimension.
     pub dims: IndexMap<String, i64>,
+    /// The devices that run the program together. Every other figure is that of one.
+    pub devices: u64,
     /// The kernels' latencies, plus `startup_s`, less `overlap_s`.
     pub latency_s: f64,
     /// The sum of the terms of `energy`.
@@ -62,6 +64,10 @@ pub struct Report {
     pub memory_capacity_bytes: u64,
     /// Whether it holds the peak.
     pub fits: bool,
+    /// By how much the peak exceeds what it holds. 0 if it fits.
+    pub memory_shortfall_bytes: u64,
+    /// The fewest chips that hold the peaks of all devices: a lower bound, which assumes an even split.
+    pub least_devices: u64,
     /// What measurements stand behind the latency and the energy.
     pub trust: Trust,
     /// Everything that was approximated or assumed.
@@ -173,8 +179,10 @@ impl Report {
         };
         let (peak_memory_bytes, memory_capacity_bytes) = (schedule.peak_memory_bytes(), target.memory_bytes());
         let fits = peak_memory_bytes <= memory_capacity_bytes;
-        let too_large = (!fits)
-            .then(|| format!("the model does not fit in the memory of {}, and is costed as if it did", target.name()));
+        let devices = model.devices() as u64;
+        let memory_shortfall_bytes = peak_memory_bytes.saturating_sub(memory_capacity_bytes);
+        let least_devices = peak_memory_bytes.saturating_mul(devices).div_ceil(memory_capacity_bytes.max(1)).max(1);
+        let too_large = (!fits).then(|| does_not_fit(target.name(), memory_shortfall_bytes, least_devices));
         let (trust, unmeasured) = Trust::new(target.name(), target.evidence(), &kernels);
         let warnings = too_large.iter().chain(&unmeasured).chain(model.warnings()).chain(schedule.warnings());
         Self {
@@ -182,6 +190,7 @@ impl Report {
             target: target.name().to_owned(),
             objective: options.objective.to_string(),
             dims: model.dims().clone(),
+            devices,
             latency_s: schedule.latency().0,
             energy_j: schedule.energy().0,
             startup_s: startup.latency.0,
@@ -204,6 +213,8 @@ impl Report {
             peak_memory_bytes,
             memory_capacity_bytes,
             fits,
+            memory_shortfall_bytes,
+            least_devices,
             trust,
             warnings: warnings.cloned().collect(),
             kernels,
@@ -238,6 +249,16 @@ impl Kernel {
             mapping: run.mapping.clone(),
         }
     }
+}
+
+fn does_not_fit(chip: &str, shortfall: u64, least_devices: u64) -> String {
+    let (size, unit) =
+        [(1e12, "TB"), (1e9, "GB"), (1e6, "MB")].into_iter().find(|it| shortfall as f64 >= it.0).unwrap_or((1e3, "kB"));
+    format!(
+        "the model does not fit in the memory of {chip}, by {:.2} {unit}, and is costed as if it did; it needs at least \
+        {least_devices} chips, a lower bound that assumes an even split",
+        shortfall as f64 / size
+    )
 }
 
 /// The energy of one launch, less what hiding part of it saves.

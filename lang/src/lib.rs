@@ -8,6 +8,7 @@ pub mod dsl;
 pub mod ir;
 pub mod onnx;
 mod options;
+mod partition;
 pub mod stablehlo;
 
 use fusewright_graph::Graph;
@@ -15,6 +16,7 @@ use indexmap::IndexMap;
 
 pub use diagnostic::{Diagnostic, Label, SourceFile, nearest, printable};
 pub use options::Options;
+pub use partition::{Cut, Partition, Sharding};
 
 /// What a front end makes of a file.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +30,8 @@ pub struct Program {
     pub warnings: Vec<String>,
     /// Where the data of each weight is, if the file says.
     pub weights: IndexMap<String, onnx::WeightData>,
+    /// How whole arguments and results lie on the devices, if the file says.
+    pub partition: Option<Partition>,
 }
 
 impl From<Graph> for Program {

@@ -21,6 +21,7 @@ impl Storage {
                 |of: Id, position| matches!(graph[of].op, Op::Loop { .. }).then(|| graph[of].operands[position]);
             let heir_of = match node.op {
                 Op::Reshape(_) | Op::Barrier | Op::Copy | Op::Loop { .. } => Some(node.operands[0]),
+                Op::Collective(ref collective) if collective.reducer().is_none() => Some(node.operands[0]),
                 Op::Result(position) => carried(node.operands[0], position),
                 _ => node.op.writes_in_place().then(|| node.operands[0]),
             };

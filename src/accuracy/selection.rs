@@ -37,8 +37,6 @@ pub(super) fn select<'a>(
     for row in rows {
         let reason = if only.is_some_and(|chip| !chip.eq_ignore_ascii_case(&row.target)) {
             format!("for the chip `{}`", row.target)
-        } else if !row.has_program() {
-            format!("of `{}`, which cannot be costed yet", row.op)
         } else if !groups.count(row) {
             "in no listed group".to_owned()
         } else {

@@ -36,6 +36,7 @@ pub struct Entry {
 #[derive(Serialize)]
 struct Signature<'a> {
     dims: &'a IndexMap<String, i64>,
+    devices: usize,
     inputs: Vec<Entry>,
     state: Vec<Entry>,
     weights: Vec<Entry>,
@@ -48,6 +49,7 @@ impl Check {
         let model = self.source.load()?;
         let signature = Signature {
             dims: model.dims(),
+            devices: model.devices(),
             inputs: parameters(&model, Role::Input),
             state: parameters(&model, Role::State),
             weights: parameters(&model, Role::Weight),
@@ -79,6 +81,10 @@ fn parameters(model: &Model, role: Role) -> Vec<Entry> {
 }
 
 impl Entry {
+    pub fn of_type(self, ty: &TensorType) -> Self {
+        Self { replaces: self.replaces, ..Self::new(self.name, ty) }
+    }
+
     fn new(name: String, ty: &TensorType) -> Self {
         Self { name, dtype: ty.dtype.to_string(), shape: ty.shape.to_vec(), replaces: None, ty: ty.clone() }
     }
@@ -95,7 +101,10 @@ impl Signature<'_> {
                 [(*kind).to_owned(), name.clone(), format!("{ty}{state}")]
             })
         });
-        let listing = text::table(dims.chain(tensors)).trim_fmt();
+        let mut listing = text::table(dims.chain(tensors)).trim_fmt();
+        if self.devices > 1 {
+            listing += &format!("\n\nthese are the tensors of one of {} devices", self.devices);
+        }
         if self.weights.is_empty() {
             return listing;
         }

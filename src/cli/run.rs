@@ -89,8 +89,10 @@ impl Run {
             }
             None => (model.run_observed(&tensors, observer)?, None),
         };
-        let summary =
-            Summary { counts, outputs: check::outputs(&model), warnings: [model.warnings(), &warnings].concat() };
+        // On several devices a result is larger than one device's output.
+        let outputs =
+            check::outputs(&model).into_iter().zip(&results).map(|(entry, result)| entry.of_type(result.ty()));
+        let summary = Summary { counts, outputs: outputs.collect(), warnings: [model.warnings(), &warnings].concat() };
         let arrays = summary.outputs.iter().map(|entry| entry.name.clone()).zip(results).collect_vec();
         if let Some((file, format)) = destination {
             observer.begin("writing");

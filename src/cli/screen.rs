@@ -53,7 +53,11 @@ fn totals(report: &Report) -> String {
         ),
         ("work", si(macs, "MAC"), rate(2.0 * macs, "OP/s")),
         ("off chip", si(traffic, "B"), [rate(traffic, "B/s")].into_iter().chain(savings(report)).join("; ")),
-        ("memory", si(report.peak_memory_bytes as f64, "B"), format!("{fit} {}", si(capacity, "B"))),
+        (
+            "memory",
+            si(report.peak_memory_bytes as f64, "B"),
+            format!("{fit} {}{}", si(capacity, "B"), memory_remark(report)),
+        ),
         ("trust", "latency".to_owned(), basis(&report.trust.latency, latency_s, "s")),
         ("", "energy".to_owned(), basis(&report.trust.energy, energy_j, "J")),
     ];
@@ -155,4 +159,13 @@ fn lines_by_file(sources: &[&str]) -> String {
         _ => format!("{file}:{}", lines.iter().sorted().dedup().format(",")),
     };
     files.into_iter().map(show).join(" ")
+}
+
+fn memory_remark(report: &Report) -> String {
+    let each = if report.devices > 1 { format!(" on each of {} devices", report.devices) } else { String::new() };
+    if report.fits {
+        return each;
+    }
+    let (over, least) = (si(report.memory_shortfall_bytes as f64, "B"), report.least_devices);
+    format!("{each}, by {over}; needs at least {least} chips, if split evenly")
 }

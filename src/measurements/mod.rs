@@ -88,11 +88,6 @@ impl Measurement {
         if let Program::File { path, .. } = &self.program { Some(path) } else { None }
     }
 
-    /// Whether there is a program to compile for it.
-    pub(crate) fn has_program(&self) -> bool {
-        !matches!(self.program, Program::Op { op, .. } if !op.has_program())
-    }
-
     /// The program that was measured, and how to compile it.
     pub(crate) fn program(&self) -> Result<(Cow<'_, Model>, Options)> {
         let mut options = Options::default();

@@ -13,8 +13,8 @@ pub(super) struct SingleOp {
     dims: &'static [(&'static str, Option<&'static str>)],
     /// Pairs of dims in which the first is a multiple of the second.
     multiples: &'static [(&'static str, &'static str)],
-    /// A program over those dims and the element type `E`. The rows of an op that has none are read and left out.
-    main: Option<&'static str>,
+    /// A program over those dims and the element type `E`, which has `BITS` bits.
+    main: &'static str,
 }
 
 const OPS: &[SingleOp] = &[
@@ -22,7 +22,7 @@ const OPS: &[SingleOp] = &[
         name: "matmul",
         dims: &[("b", Some("1")), ("m", None), ("n", None), ("k", None)],
         multiples: &[],
-        main: Some(include_str!("ops/matmul.fw")),
+        main: include_str!("ops/matmul.fw"),
     },
     SingleOp {
         name: "conv2d",
@@ -39,7 +39,7 @@ const OPS: &[SingleOp] = &[
             ("groups", Some("1")),
         ],
         multiples: &[("c", "groups"), ("k", "groups")],
-        main: Some(include_str!("ops/conv2d.fw")),
+        main: include_str!("ops/conv2d.fw"),
     },
     SingleOp {
         name: "attention",
@@ -53,15 +53,15 @@ const OPS: &[SingleOp] = &[
             ("causal", Some("0")),
         ],
         multiples: &[("heads", "kv_heads")],
-        main: Some(include_str!("ops/attention.fw")),
+        main: include_str!("ops/attention.fw"),
     },
+    SingleOp { name: "add", dims: &[("n", None)], multiples: &[], main: "fn main(x: E[n], y: E[n]) { return x + y; }" },
     SingleOp {
-        name: "add",
-        dims: &[("n", None)],
+        name: "all_reduce",
+        dims: &[("bytes", None), ("devices", None)],
         multiples: &[],
-        main: Some("fn main(x: E[n], y: E[n]) { return x + y; }"),
+        main: include_str!("ops/all_reduce.fw"),
     },
-    SingleOp { name: "all_reduce", dims: &[("bytes", None), ("devices", None)], multiples: &[], main: None },
 ];
 
 impl SingleOp {
@@ -99,13 +99,9 @@ impl SingleOp {
         Ok(dims)
     }
 
-    pub fn has_program(&self) -> bool {
-        self.main.is_some()
-    }
-
     pub fn model(&self, dtype: DType, options: &LoadOptions) -> Result<Model> {
         let dims = self.dims.iter().map(|(name, _)| format!("dim {name} = 1;"));
-        let text = format!("const E = {dtype}; {}\n{}", dims.format(" "), self.main.unwrap_or_default());
+        let text = format!("const E = {dtype}; const BITS = {}; {}\n{}", dtype.bits(), dims.format(" "), self.main);
         Model::parse(&format!("{}.fw", self.name), text, options)
     }
 }

@@ -1,12 +1,13 @@
 //! A program, from loading it to running it.
 
+mod devices;
 mod formats;
 mod imports;
 mod texts;
 
 use std::path::{Path, PathBuf};
 
-use fusewright_graph::{Graph, Tensor, interpret_observed};
+use fusewright_graph::{Device, Graph, RunError, Tensor};
 use fusewright_lang::Program;
 use fusewright_lang::dsl::NoImports;
 use fusewright_lang::onnx::WeightData;
@@ -105,13 +106,22 @@ impl Model {
     }
 
     /// Interprets the program as written, given an [argument](crate::tensors::Arguments) for each parameter.
+    ///
+    /// All its [devices](Self::devices) run. A program from `shard_map` takes and gives whole arrays. Any other on
+    /// several gives each output a first axis of devices, and takes an argument with that axis, or the same for all.
     pub fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
         self.run_observed(arguments, &Observer::default())
     }
 
     /// As [`Model::run`], telling an observer how far it is.
     pub fn run_observed(&self, arguments: &[Tensor], observer: &Observer) -> Result<Vec<Tensor>> {
-        interpret_observed(self.graph(), arguments, observer).map_err(|cause| self.error(cause))
+        let run = |device: &Device, own: &[Tensor]| {
+            let observer = if device.number() == 0 { observer.clone() } else { Observer::default() };
+            Ok((device.interpret(self.graph(), own, &observer)?, ()))
+        };
+        let (outputs, ()) =
+            self.on_each_device(arguments, RunError::is_stranded, run).map_err(|cause| self.error(cause))?;
+        Ok(outputs)
     }
 
     /// Chooses kernels, layouts and tiles for a chip.
@@ -140,8 +150,11 @@ impl Compiled<'_> {
         Report::new(self)
     }
 
-    /// Executes the schedule tile by tile, and counts what it moves. The arguments are those of [`Model::run`].
+    /// Executes the schedule tile by tile, and counts what one device moves. The arguments are those of [`Model::run`].
     pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted)> {
-        self.schedule.run(arguments).map_err(|cause| self.model.error(cause))
+        let run = |device: &Device, own: &[Tensor]| self.schedule.run_on(device, own);
+        self.model
+            .on_each_device(arguments, fusewright_passes::RunError::is_stranded, run)
+            .map_err(|cause| self.model.error(cause))
     }
 }

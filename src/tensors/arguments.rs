@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use fusewright_graph::{DType, Parameter, Role, Tensor, check_memory};
+use fusewright_graph::{DType, Parameter, Role, Tensor, check_memory_on};
 use fusewright_lang::printable;
 use itertools::{Itertools, izip};
 
@@ -30,7 +30,7 @@ pub struct Arguments {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Bound {
-    /// One for each parameter, in its declared type.
+    /// One for each parameter, in its declared element type and a shape that [`Model::run`] takes.
     pub tensors: Vec<Tensor>,
     /// What was ignored, or lost in rounding.
     pub warnings: Vec<String>,
@@ -40,7 +40,7 @@ impl Arguments {
     /// Reads or draws each argument. A model that is too large to run is refused before any is allocated.
     pub fn bind(self, model: &Model) -> Result<Bound> {
         let graph = model.graph();
-        check_memory(graph).map_err(|cause| model.error(cause))?;
+        check_memory_on(graph, model.devices()).map_err(|cause| model.error(cause))?;
         let mut files = [self.inputs, self.weights];
         let places = locate(model, &files);
         let unused = unused(&files, &places);
@@ -62,14 +62,15 @@ impl Arguments {
         });
         let mut bound = Bound { tensors: Vec::new(), warnings: absent.chain(ignored(&unused)).collect() };
         for (position, (parameter, place)) in graph.parameters().iter().zip(&places).enumerate() {
-            let ty = &graph[parameter.id].ty;
+            let (ty, by_device) = model.argument_types(position);
             match place.as_ref().and_then(|(file, key)| files[*file].as_mut().zip(Some(key))) {
                 Some((file, key)) => {
-                    bound.push(key, &file.read(key, &ty.shape)?, ty.dtype).map_err(|fault| fault.at(&file.path))?;
+                    let array = file.read_either(key, &ty.shape, by_device.as_ref().map(|ty| &ty.shape[..]))?;
+                    bound.push(key, &array, ty.dtype).map_err(|fault| fault.at(&file.path))?;
                 }
                 None => match &stored[position] {
                     Some(stored) => bound.tensors.push(stored.read(model, parameter)?),
-                    None => bound.tensors.extend(random.iter().map(|random| random.argument(position))),
+                    None => bound.tensors.extend(random.iter().map(|random| random.argument(position, ty.clone()))),
                 },
             }
         }
@@ -148,7 +149,7 @@ fn missing(model: &Model, files: &Files, lacking: &[&Parameter], unused: Vec<Str
     let fault = Fault::MissingArray {
         role: first.role,
         name: first.name.clone(),
-        ty: graph[first.id].ty.clone(),
+        ty: model.argument_types(graph.parameters().partition_point(|parameter| parameter.id < first.id)).0,
         others: lacking.len() - 1,
         unused,
     };

@@ -71,8 +71,12 @@ impl TensorFile {
 
     /// An array that must have this shape, in the element type in which it is stored.
     pub fn read(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
+        self.read_either(name, shape, None)
+    }
+
+    fn read_either(&mut self, name: &str, shape: &[usize], other: Option<&[usize]>) -> Result<Tensor> {
         let array = self.archive.array(name).map_err(|fault| fault.at(&self.path))?;
-        if array.ty.shape[..] != *shape {
+        if array.ty.shape[..] != *shape && Some(&array.ty.shape[..]) != other {
             let (found, expected) = (array.ty.shape.to_vec(), shape.to_vec());
             return Err(Fault::Shape { name: name.to_owned(), found, expected }.at(&self.path));
         }

@@ -1,6 +1,6 @@
 //! Random arguments on which a deep model stays finite.
 
-use fusewright_graph::{DType, Graph, Op, Role, Tensor};
+use fusewright_graph::{DType, Graph, Op, Role, Tensor, TensorType};
 
 /// Draws any of a graph's arguments. Each depends only on the seed and on its parameter.
 pub struct Random<'a> {
@@ -14,9 +14,8 @@ impl<'a> Random<'a> {
         Self { graph, seed, fan_ins: fan_ins(graph) }
     }
 
-    pub fn argument(&self, position: usize) -> Tensor {
+    pub fn argument(&self, position: usize, ty: TensorType) -> Tensor {
         let parameter = &self.graph.parameters()[position];
-        let ty = self.graph[parameter.id].ty.clone();
         let seed = self.seed.rotate_left(32) ^ position as u64;
         if parameter.role != Role::Weight || !ty.dtype.is_float() {
             Tensor::random(ty, seed, 1.0)

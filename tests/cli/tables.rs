@@ -108,14 +108,13 @@ fn a_table_that_cannot_be_used_is_refused() {
         ("unitless", CLEAN.replace("latency_us,energy_mj", "latency,energy")),
         ("twice", CLEAN.replace("source", "OP")),
         ("unsure", "target;op;dtype;dims;latency_us\nh100;add;f16;n=8;1.234".to_owned()),
-        ("collective", format!("{HEADER}\nh100,all_reduce,f16,bytes=1024 devices=2,9")),
         ("mixed", format!("{CLEAN}h100,add,f16,n=8,2")),
         ("groups", groups.to_owned()),
         ("reversed", format!("{groups},2,1")),
         ("repeated", format!("{groups},0,1\nh100,add,f16,,latency,0,2")),
     ];
     files.iter().for_each(|(name, text)| sandbox.write(&format!("{name}.csv"), text));
-    let alone = ["empty", "bare", "unitless", "twice", "unsure", "collective"].map(|it| format!("validate {it}.csv"));
+    let alone = ["empty", "bare", "unitless", "twice", "unsure"].map(|it| format!("validate {it}.csv"));
     let grouped = ["groups", "reversed", "repeated"].map(|it| format!("validate clean.csv --groups {it}.csv"));
     let others = ["validate mixed.csv -t tpu-v4", "calibrate mixed.csv -t tpu-v4 -o new.toml"].map(str::to_owned);
     let shown = alone.iter().chain(&grouped).chain(&others).map(|line| sandbox.transcript(line)).join("");
@@ -138,7 +137,7 @@ fn groups_choose_the_rows_and_bound_the_timer() {
     sandbox.write("g.csv", "target,op,dtype,source,quantity,offset_max_us\nedge-npu,add,i8,Bench,latency_us,3");
     let groups = &sandbox.json("validate t.csv --groups g.csv")["groups"];
     assert!(groups[1].is_null() && (groups[0]["offset_s"].as_f64().unwrap() - 3e-6).abs() < 1e-12, "{groups}");
-    let left_out = "Left out: 1 row in no listed group; 1 row of `all_reduce`, which cannot be costed yet.";
+    let left_out = "Left out: 2 rows in no listed group.";
     assert!(sandbox.stdout("validate t.csv --groups g.csv").contains(left_out));
 }
 

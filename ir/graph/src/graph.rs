@@ -20,6 +20,7 @@ pub struct Graph {
     sources: Vec<Source>,
     parameters: Vec<Parameter>,
     outputs: Vec<Output>,
+    devices: Option<usize>,
 }
 
 /// Names a node of one graph, and the tensor that it computes.
@@ -154,6 +155,11 @@ impl Graph {
         &self.outputs
     }
 
+    /// The number of devices that all its ops are [written for](Op::devices), if any is.
+    pub fn devices(&self) -> Option<usize> {
+        self.devices
+    }
+
     /// The role of the parameter that `id` stands for, if it is one.
     pub fn role(&self, id: Id) -> Option<Role> {
         match self[id].op {
@@ -190,6 +196,16 @@ impl Graph {
     fn append(&mut self, node: Node, source: Source) -> Result<Id, TypeError> {
         check_limits(&node.ty)?;
         ensure!(self.len() < limits::NODES, "the program exceeds the limit of {} operations", limits::NODES);
+        let inside = node.op.regions().into_iter().filter_map(|region| region.devices);
+        let mut counts = self.devices.into_iter().chain(node.op.devices()).chain(inside);
+        let devices = counts.next();
+        if let Some((earlier, other)) = devices.zip(counts.find(|&count| Some(count) != devices)) {
+            return Err(TypeError::new(format!(
+                "this is written for {other} devices, and an earlier operation for {earlier}; \
+                to work in smaller groups, name all the groups"
+            )));
+        }
+        self.devices = devices;
         self.nodes.push(node);
         self.sources.push(source);
         Ok(Id(self.nodes.len() as u32 - 1))

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
+use crate::collective::check_devices;
 use crate::{Conv, DType, Dims, Dot, Graph, Op, Padding, Reducer, ScalarOp, SliceRange, TensorType, Window, limits};
 
 /// Why an op does not accept its operands. The caller knows the place.
@@ -112,6 +113,11 @@ pub fn infer(op: &Op, operands: &[&TensorType]) -> Inferred<SmallVec<[TensorType
             let arguments = arguments.iter().copied().cloned().collect_vec();
             branches.iter().try_for_each(|branch| check_region("branch", branch, &arguments, &results))?;
             return Ok(results.into());
+        }
+        (Op::Collective(collective), [x]) => collective.result(x)?,
+        (Op::Device(devices), []) => {
+            check_devices(*devices)?;
+            TensorType::scalar(DType::I32)
         }
         (Op::Barrier | Op::Copy, [x]) => (*x).clone(),
         (Op::Parameter(_), _) => return Err(TypeError("a parameter is declared, not computed".into())),
@@ -308,7 +314,7 @@ fn check_work(result: &TensorType, depth: impl IntoIterator<Item = usize>) -> In
     Ok(())
 }
 
-fn check_reducer(reducer: Reducer, x: &TensorType) -> Inferred<()> {
+pub(crate) fn check_reducer(reducer: Reducer, x: &TensorType) -> Inferred<()> {
     ensure!(ScalarOp::Binary(reducer.binary()).accepts(x.dtype), "a {reducer} is not defined for {}", x.dtype);
     Ok(())
 }
@@ -326,7 +332,7 @@ fn check_same_shape(operands: &[&TensorType]) -> Inferred<()> {
     Ok(())
 }
 
-fn check_axes(axes: &[usize], of: &TensorType) -> Inferred<()> {
+pub(crate) fn check_axes(axes: &[usize], of: &TensorType) -> Inferred<()> {
     for (position, axis) in axes.iter().enumerate() {
         ensure!(*axis < of.rank(), "{of} has no axis {axis}");
         ensure!(!axes[..position].contains(axis), "axis {axis} of {of} is named twice");

@@ -22,11 +22,11 @@ mod tensor;
 pub mod testing;
 mod types;
 
-pub use collective::Pattern;
+pub use collective::{Collective, Groups, Pattern};
 pub use dtype::DType;
 pub use graph::{Graph, Id, Node, Output, Parameter, Role, Source};
 pub use infer::{TypeError, infer};
-pub use interpret::{RunError, check_memory, evaluate, interpret, interpret_observed};
+pub use interpret::{Device, RunError, check_memory, check_memory_on, evaluate, interpret, interpret_observed};
 pub use op::{Conv, Dot, Op, Opaque, Padding, Precision, Region, SliceRange, Window};
 pub use progress::{Observer, Progress};
 pub use scalar::Scalar;

@@ -12,7 +12,13 @@ pub const WORK: u128 = 1 << 58;
 /// The most nodes of one graph.
 pub const NODES: usize = 2_000_000;
 
-/// The most elements that the interpreter holds at once. Each takes 8 bytes, whatever its type.
+/// The most devices that run one program.
+pub const DEVICES: usize = 1 << 16;
+
+/// The most devices that the interpreter runs. Each takes a thread.
+pub const INTERPRETED_DEVICES: usize = 4096;
+
+/// The most elements that the interpreter holds at once, over all devices. Each takes 8 bytes, whatever its type.
 pub const INTERPRETED_ELEMENTS: usize = 1 << 30;
 
 /// The most trips that the interpreter makes in one run, over all loops.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{DType, Dims, Graph, Reducer, ScalarOp, Tensor, TensorType};
+use crate::{Collective, DType, Dims, Graph, Reducer, ScalarOp, Tensor, TensorType};
 
 /// A graph inside an op. It sees only its own parameters.
 pub type Region = Arc<Graph>;
@@ -121,6 +121,10 @@ pub enum Op {
     },
     /// Runs the branch that the first operand numbers, or else the last, on the other operands.
     Conditional(Vec<Region>),
+    /// Exchanges the operand with other devices.
+    Collective(Box<Collective>),
+    /// The device's own number among this many, as a scalar `i32`.
+    Device(usize),
     /// An op of which only the types are known. It can be costed by its bytes, but not run.
     Opaque(Box<Opaque>),
     /// The result at this position, from 1, of the operand's op.
@@ -228,6 +232,7 @@ impl Op {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Map(op) => op.name(),
+            Self::Collective(collective) => collective.pattern().into(),
             _ => self.into(),
         }
     }
@@ -239,6 +244,15 @@ impl Op {
             Self::Loop { condition, body, .. } => vec![condition, body],
             Self::Conditional(branches) => branches.iter().collect(),
             _ => Vec::new(),
+        }
+    }
+
+    /// The number of devices that the op, or one inside it, is written for. Any other op suits every number.
+    pub fn devices(&self) -> Option<usize> {
+        match self {
+            Self::Collective(collective) => Some(collective.devices()),
+            Self::Device(devices) => Some(*devices),
+            _ => self.regions().into_iter().find_map(|region| region.devices()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::{DType, Dims, Pattern, Precision, TensorType};
+use fusewright_graph::{Collective, DType, Dims, Pattern, Precision, TensorType};
 
 use crate::units::{Seconds, Watts};
 use crate::{Body, BufferSet, Cost, Count, Evidence, Pinned, Plan, Prefetch, Retention, Room};
@@ -194,6 +194,13 @@ pub struct Exchange {
 }
 
 impl Exchange {
+    /// That of a collective, given the larger of its operand and its result.
+    pub fn of(collective: &Collective, bytes: u64) -> Self {
+        let members = collective.groups().map_or(2, |groups| groups.members() as u64);
+        let (stride, devices) = (collective.stride().max(1) as u64, collective.devices() as u64);
+        Self { pattern: collective.pattern(), bytes, members, stride, devices }
+    }
+
     /// One among all of `devices`.
     pub fn among(devices: u64, pattern: Pattern, bytes: u64) -> Self {
         Self { pattern, bytes, members: if pattern == Pattern::Permute { 2 } else { devices }, stride: 1, devices }

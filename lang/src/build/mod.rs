@@ -3,6 +3,7 @@
 //! Shapes broadcast implicitly and element types never convert implicitly. A step that would change nothing adds no
 //! node. Errors have no place: the front end knows it, and adds it.
 
+mod collective;
 mod elementwise;
 mod index;
 mod product;

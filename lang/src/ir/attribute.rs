@@ -167,6 +167,16 @@ impl Attribute for [Dims; 2] {
     }
 }
 
+impl Attribute for [usize; 2] {
+    fn write(&self) -> String {
+        self.to_vec().write()
+    }
+
+    fn read(literal: &Literal<'_>) -> Result<Self> {
+        Vec::read(literal)?.try_into().map_err(|_| literal.expected("a pair"))
+    }
+}
+
 impl Attribute for TensorType {
     fn write(&self) -> String {
         write_list([self.dtype.write(), self.shape.write()].into_iter())

@@ -16,6 +16,7 @@
 
 mod attribute;
 mod block;
+mod collective;
 mod constant;
 mod ops;
 mod syntax;

@@ -9,8 +9,8 @@ use itertools::{Itertools, izip};
 use strum::IntoEnumIterator;
 
 use super::attribute::{Attributes, Spelling};
-use super::constant;
 use super::syntax::Text;
+use super::{collective, constant};
 use crate::Result;
 
 /// How an op other than a parameter is spelled.
@@ -43,6 +43,8 @@ pub fn write(op: &Op) -> Spelling {
             named.with_unless("trips", trips, None).with("condition", condition).with("body", body)
         }
         Op::Conditional(branches) => named.with("branches", branches),
+        Op::Collective(spec) => collective::write(named, spec),
+        Op::Device(devices) => named.with("devices", devices),
         Op::Result(position) => named.with("position", position),
         Op::Map(_) | Op::Reshape(_) | Op::Barrier | Op::Copy => named,
     }
@@ -95,6 +97,12 @@ const READERS: &[(&str, Reader)] = &[
         Ok(Op::Loop { condition: a.get("condition")?, body: a.get("body")?, trips: a.get_or("trips", None)? })
     }),
     ("conditional", |a| Ok(Op::Conditional(a.get("branches")?))),
+    ("all_reduce", collective::all_reduce),
+    ("all_gather", collective::all_gather),
+    ("reduce_scatter", collective::reduce_scatter),
+    ("all_to_all", collective::all_to_all),
+    ("permute", collective::permute),
+    ("device", |a| Ok(Op::Device(a.get("devices")?))),
     ("result", |a| Ok(Op::Result(a.get("position")?))),
     ("barrier", |_| Ok(Op::Barrier)),
     ("copy", |_| Ok(Op::Copy)),

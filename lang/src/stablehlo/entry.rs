@@ -12,25 +12,29 @@ use super::importer::Importer;
 use super::module::{Function, Module};
 use super::survey::{is_sharded, survey};
 use super::syntax::{Operation, value_name};
-use super::types;
+use super::topology::Topology;
+use super::{shards, types};
 use crate::diagnostic::{bail, ensure};
 use crate::{Diagnostic, Options, Program, Result};
 
-pub fn lower<'a>(module: &'a Module<'a>, options: &Options) -> Result<Program> {
+pub fn lower<'a>(module: &'a Module<'a>, topology: Topology<'a>, options: &Options) -> Result<Program> {
     let main = module.entry()?;
-    lower_function(module, main, options).map_err(|error| module.locate(error, main.operation.name))
+    lower_function(module, main, topology, options).map_err(|error| module.locate(error, main.operation.name))
 }
 
-fn lower_function<'a>(module: &'a Module<'a>, main: &'a Function<'a>, options: &Options) -> Result<Program> {
+fn lower_function<'a>(
+    module: &'a Module<'a>,
+    main: &'a Function<'a>,
+    topology: Topology<'a>,
+    options: &Options,
+) -> Result<Program> {
     let cut: Vec<_> = options.outputs.iter().map(|name| format!("%{}", name.trim_start_matches('%'))).collect();
     let operations = if cut.is_empty() { main.body.operations.iter().collect() } else { needed(main, &cut) };
     let is_sharded = survey(module, &operations, options.opaque)? || is_sharded(main.operation);
 
-    let mut importer = Importer::new(module);
+    let mut importer = Importer::new(module, topology);
     importer.b.source = module.source(main.operation);
-    if is_sharded {
-        importer.warn("sharding annotations are ignored: the whole program is costed on one device");
-    }
+    importer.shards.ignores_annotations = is_sharded;
     let donors = if cut.is_empty() { donors(main)? } else { Donors::new() };
     let arguments = declare_arguments(&mut importer, main, &donors, options)?;
     let results = if cut.is_empty() {
@@ -50,7 +54,25 @@ fn lower_function<'a>(module: &'a Module<'a>, main: &'a Function<'a>, options: &
             None => importer.b.graph.output(result),
         }
     }
-    Ok(importer.finish())
+    importer.b.source = module.source(main.operation);
+    finish(importer)
+}
+
+fn finish(mut importer: Importer<'_>) -> Result<Program> {
+    let mut partition = None;
+    if importer.shards.is_partitioned {
+        let (local, found) = shards::localise(&importer.b.graph, &mut importer.shards, importer.topology.devices)?;
+        (importer.b.graph, partition) = (local, Some(found));
+    }
+    if importer.shards.ignores_annotations {
+        importer.warn(match partition.is_some() || importer.b.graph.devices().is_some() {
+            true => {
+                "only `shard_map` divides work: any outside it is costed whole on each device, with all its operands"
+            }
+            false => "sharding annotations are ignored: the whole program is costed on one device",
+        });
+    }
+    Ok(Program { partition, ..importer.finish() })
 }
 
 /// For each result that takes over an argument's buffer, that argument.

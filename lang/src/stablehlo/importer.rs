@@ -14,7 +14,9 @@ use smallvec::SmallVec;
 use super::fold::fold;
 use super::module::{Function, Module};
 use super::ops::{self, Site};
+use super::shards::Shards;
 use super::syntax::{Block, Operation, Parameter, value_name};
+use super::topology::Topology;
 use super::types;
 use crate::build::Builder;
 use crate::diagnostic::{bail, ensure};
@@ -31,6 +33,8 @@ pub struct Importer<'a> {
     pub b: Builder,
     /// The elements of each constant that has been read, by their offset in the file.
     pub literals: FxHashMap<(usize, TensorType), Tensor>,
+    pub topology: Topology<'a>,
+    pub shards: Shards,
     /// The graphs around `b`, outermost first.
     enclosing: Vec<Enclosing>,
     /// The values that the current function can see, in order of definition.
@@ -56,9 +60,9 @@ struct Binding {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(module: &'a Module<'a>) -> Self {
-        let (b, literals, enclosing, scope, weights, warnings) = Default::default();
-        Self { module, b, literals, enclosing, scope, weights, warnings }
+    pub fn new(module: &'a Module<'a>, topology: Topology<'a>) -> Self {
+        let (b, literals, shards, enclosing, scope, weights, warnings) = Default::default();
+        Self { module, b, literals, topology, shards, enclosing, scope, weights, warnings }
     }
 
     pub fn finish(mut self) -> Program {

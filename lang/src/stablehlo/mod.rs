@@ -5,11 +5,12 @@
 //! calls and composites are inlined. A node's source is its op's location, or else its line.
 //!
 //! - Every type written is checked against the one inferred. Shapes must be static, and elements real.
-//! - Ops outside the table, `custom_call`s and collectives are refused all in one error, unless they are costed as
+//! - Ops outside the table and `custom_call`s are refused all in one error, unless they are costed as
 //!   opaque or lie beyond the chosen outputs.
+//! - A program around `shard_map` becomes that of one device, and says how it is [partitioned](crate::Partition).
 //! - An elided constant is a weight: `elided0`, `elided1`...
 //! - A loop has a trip count when a counter runs from a constant, by a constant step, to a constant bound.
-//! - A warning names what is approximated: sharding is ignored, a ragged contraction is dense, random bits are
+//! - A warning names what is approximated: sharding annotations are ignored, a ragged contraction is dense, random bits are
 //!   always ThreeFry's, `cholesky` and `triangular_solve` go a row at a time, and quantised arithmetic is in floats.
 //!
 //! Whatever the input, reading ends soon and in little stack: see [`limits`].
@@ -33,8 +34,10 @@ mod literal;
 mod location;
 mod module;
 mod ops;
+mod shards;
 mod survey;
 mod syntax;
+mod topology;
 mod trips;
 mod types;
 
@@ -45,7 +48,7 @@ pub fn lower(file_name: &str, text: &str, options: &Options) -> Result<Program, 
     let file = SourceFile { name: file_name, text };
     let (code, resources) = literal::split_resources(text);
     let top = syntax::parse(SourceFile { text: code, ..file })?;
-    entry::lower(&module::Module::new(file, &top, resources)?, options)
+    entry::lower(&module::Module::new(file, &top, resources)?, topology::Topology::of(&top), options)
 }
 
 /// The name of each op that is understood, in order. A name such as `@Sharding` is the target of a `custom_call`.

@@ -28,10 +28,11 @@ pub fn survey<'a>(module: &'a Module<'a>, operations: &[&'a Operation<'a>], opaq
     }
 }
 
-/// Whether an op divides a tensor among devices. JAX also constrains its random keys to a mesh that has none.
+/// Whether an op asks a compiler to divide a tensor. JAX also constrains its random keys to a mesh that has none.
 pub fn is_sharded(op: &Operation<'_>) -> bool {
     let is_annotation = |word: &str| matches!(word, "mhlo.sharding" | "@Sharding") || word.starts_with("#sdy.sharding");
-    (op.name.starts_with("sdy.") || any_word(&op.items, &is_annotation)) && !op.mentions("@empty_mesh")
+    let is_manual = matches!(op.name, "sdy.manual_computation" | "sdy.return");
+    (op.name.starts_with("sdy.") || any_word(&op.items, &is_annotation)) && !is_manual && !op.mentions("@empty_mesh")
 }
 
 struct Survey<'a> {
@@ -98,9 +99,6 @@ impl<'a> Survey<'a> {
             error = self.module.label(error, ops[0].name, "");
         }
         error.notes.extend(rows.map(|row| format!("also {row}")));
-        if self.unknown.values().any(|ops| ops::is_collective(ops[0])) {
-            error = error.note("programs over several devices are not supported; export one device's computation");
-        }
         let computing = before.iter().filter(|op| !is_constant(op));
         let computed: FxHashSet<_> = computing.flat_map(|op| &op.results).map(|result| result.name).collect();
         let cut = first.operands().into_iter().filter(|name| computed.contains(value_name(name).0)).unique().join(",");

@@ -38,7 +38,8 @@ pub(super) fn reduced_splat(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
 /// Evaluates an op on constants. Masks, broadcasts and widening casts stay symbolic, since a kernel computes them
 /// for less than it would pay to load them.
 pub(super) fn fold(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
-    if node.operands.is_empty() || matches!(node.op, Op::Broadcast { .. } | Op::Barrier | Op::Copy) {
+    if node.operands.is_empty() || matches!(node.op, Op::Broadcast { .. } | Op::Barrier | Op::Copy | Op::Collective(_))
+    {
         return None;
     }
     let stored = |&x: &Id| match &rw.graph[rw.repeated(x).unwrap_or(x)].op {

@@ -29,14 +29,17 @@ pub(super) fn sweep_and_protect_tables(graph: &Graph, scope: Scope) -> Result<Gr
 }
 
 /// For each node, whether it depends on weights and constants alone. A copy never counts, as each run needs its own,
-/// and nor does an opaque op, which may be random.
+/// and nor does an opaque op, which may be random, or one that involves other devices.
 pub(super) fn fixed_at_load(graph: &Graph) -> Vec<bool> {
     let mut fixed = Vec::with_capacity(graph.len());
     for id in graph.ids() {
         fixed.push(match graph.role(id) {
             Some(role) => role == Role::Weight,
             None => {
-                !matches!(graph[id].op, Op::Copy | Op::Opaque(_)) && graph[id].operands.iter().all(|x| fixed[x.index()])
+                let op = &graph[id].op;
+                !matches!(op, Op::Copy | Op::Opaque(_))
+                    && op.devices().is_none()
+                    && graph[id].operands.iter().all(|x| fixed[x.index()])
             }
         });
     }
@@ -48,7 +51,7 @@ fn is_own_buffer(graph: &Graph, id: Id, scope: Scope, fixed: &[bool]) -> bool {
     match (&graph[id].op, scope) {
         (&Op::Parameter(position), Scope::Program) => graph.outputs().iter().any(|it| it.replaces == Some(position)),
         (Op::Parameter(_), _) => scope == Scope::LoopBody,
-        (Op::Reshape(_) | Op::Broadcast { .. } | Op::Barrier, _) => false,
+        (Op::Reshape(_) | Op::Broadcast { .. } | Op::Barrier | Op::Device(_), _) => false,
         _ => !fixed[id.index()],
     }
 }

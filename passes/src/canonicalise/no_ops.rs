@@ -39,6 +39,7 @@ pub(super) fn identity(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
         Op::Reverse(axes) => axes.is_empty(),
         Op::Pad(padding) => padding.iter().all(|axis| *axis == Padding::default()),
         Op::ReduceWindow { windows, .. } => windows.iter().all(|window| *window == Window::UNIT),
+        Op::Collective(collective) => collective.is_identity(),
         Op::Cumulative { axis, .. } => node.ty.shape[*axis] == 1,
         _ => false,
     };

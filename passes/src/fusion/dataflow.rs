@@ -11,7 +11,7 @@ use crate::storage::Storage;
 /// How a value comes to be in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
-    /// It is there from the start: a parameter or a table of constants.
+    /// It is there from the start: a parameter, a table of constants or the device's number.
     Given,
     /// It never is: its readers compute it.
     Nowhere,
@@ -51,7 +51,7 @@ impl<'a> Dataflow<'a> {
             let node = &graph[id];
             origins[id.index()] = match node.op {
                 _ if inlined(id) && !wanted[id.index()] => Origin::Nowhere,
-                Op::Parameter(_) | Op::Constant(_) => Origin::Given,
+                Op::Parameter(_) | Op::Constant(_) | Op::Device(_) => Origin::Given,
                 Op::Reshape(_) if !inlined(node.operands[0]) => Origin::Alias,
                 Op::Barrier => Origin::Alias,
                 Op::Result(_) => Origin::Result,

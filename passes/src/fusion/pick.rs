@@ -1,12 +1,15 @@
 //! What fusion has chosen, and the steps that it becomes.
 
+use std::sync::Arc;
+
 use fusewright_graph::{Id, Op};
+use fusewright_kernel::Exchange;
 
 use super::dataflow::Origin;
 use super::demand;
 use super::prices::{Pricer, Quote};
 use crate::CompileError;
-use crate::schedule::{Action, Slot, Step};
+use crate::schedule::{Action, PricedExchange, Slot, Step};
 
 #[derive(Clone)]
 pub(super) enum Pick {
@@ -36,17 +39,31 @@ impl Pick {
     pub fn into_step(self, pricer: &mut Pricer) -> Result<Step, CompileError> {
         let ((reads, writes), flow) = (self.slots(pricer), pricer.flow);
         let (graph, first) = (flow.graph, writes[0].value);
+        let target = pricer.target_name().to_owned();
+        let refused = |reason| {
+            let (op, place) = (graph[first].op.name().to_owned(), graph.source(first).clone());
+            CompileError::Unschedulable { target, op, reason, place }
+        };
         let action = match self {
             Self::Other(op) if flow.origin(op) == Origin::Alias => Action::Alias,
             Self::Other(op) if matches!(graph[op].op, Op::Loop { .. } | Op::Conditional(_)) => Action::Control,
-            Self::Other(op) => Action::Routine(pricer.roofline(&demand::of_routine(flow, op))),
+            Self::Other(op) => match &graph[op].op {
+                Op::Collective(collective) => {
+                    let sizes = [graph[op].operands[0], op].map(|value| flow.storage.bytes(graph, value));
+                    let exchange = Exchange::of(collective, sizes[0].max(sizes[1]));
+                    let (cost, warnings) =
+                        pricer.target().exchange(&exchange).map_err(|why| refused(why.to_string()))?;
+                    Action::Exchange(Arc::new(PricedExchange {
+                        exchange,
+                        io_bytes: sizes[0] + sizes[1],
+                        cost,
+                        warnings,
+                    }))
+                }
+                _ => Action::Routine(pricer.roofline(&demand::of_routine(flow, op))),
+            },
             Self::Kernel(quote) => {
-                let scheduled = pricer.schedule(&quote).clone().map_err(|reason| CompileError::Unschedulable {
-                    target: pricer.target_name().to_owned(),
-                    op: graph[first].op.name().to_owned(),
-                    reason,
-                    place: graph.source(first).clone(),
-                })?;
+                let scheduled = pricer.schedule(&quote).clone().map_err(refused)?;
                 let (ops, tables) = quote.job.group().map_or((Vec::new(), vec![None]), |group| {
                     let own = group.ops().iter().filter(|&op| group.roots().contains(op) || !flow.is_free(*op));
                     (own.copied().collect(), group.tables(graph).map(|table| table.map(Slot::written)).collect())

@@ -259,6 +259,10 @@ impl<'a, 't> Pricer<'a, 't> {
         &self.list.observer
     }
 
+    pub fn target(&self) -> &dyn Target {
+        self.list.target
+    }
+
     pub fn target_name(&self) -> &str {
         self.list.target.name()
     }

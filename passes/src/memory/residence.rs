@@ -138,7 +138,7 @@ impl Stage {
             Action::Routine(cost) if cost.bound != Bound::Host => {
                 (None, idle.less(program.storage.bytes_around(&program.graph, step.op()), 0))
             }
-            Action::Kernel { .. } | Action::Routine(_) | Action::Alias => (None, idle),
+            Action::Kernel { .. } | Action::Routine(_) | Action::Exchange(_) | Action::Alias => (None, idle),
             _ => (None, Room::default()),
         };
         Self { kernel, room, ..Self::default() }

@@ -118,7 +118,7 @@ impl Pinning<'_> {
     fn matches(&mut self, program: &Program, step: &Step) -> Vec<(usize, String)> {
         let names = kernel_names(&program.graph, step).enumerate().filter(|(_, name)| self.pattern.matches(name));
         let mut names = names.filter(|&(position, _)| position == 0 || !self.is_glob).collect_vec();
-        if matches!(step.action, Action::Routine(_)) {
+        if matches!(step.action, Action::Routine(_) | Action::Exchange(_)) {
             self.misfits.extend(names.drain(..).map(|(_, kernel)| Misfit::Untiled { kernel }));
         }
         names

@@ -101,7 +101,7 @@ impl<'a> Repeat<'a> {
     fn is_complete(&self, steps: &[Step]) -> bool {
         let mut written = FxHashSet::default();
         let is_there = |slot: &Slot, written: &FxHashSet<Slot>| {
-            let is_given = matches!(self.graph[slot.value].op, Op::Parameter(_) | Op::Constant(_));
+            let is_given = matches!(self.graph[slot.value].op, Op::Parameter(_) | Op::Constant(_) | Op::Device(_));
             written.contains(slot) || is_given && *slot == Slot::written(slot.value)
         };
         let runs = |step: &Step| {
@@ -153,6 +153,7 @@ fn moved(step: &Step, to: impl Fn(Id) -> Option<Id>) -> Option<Step> {
                 .collect::<Option<_>>()?,
         },
         Action::Routine(cost) => Action::Routine(*cost),
+        Action::Exchange(priced) => Action::Exchange(priced.clone()),
         Action::Alias => Action::Alias,
         _ => Action::Control,
     };

@@ -1,7 +1,7 @@
 //! A schedule reduced to what its price depends on, so that it can be priced again on a slightly different chip.
 
 use fusewright_kernel::units::{Joules, Seconds};
-use fusewright_kernel::{Bound, BufferSet, Cost, Count, Counter, Launch, Request, Target};
+use fusewright_kernel::{Bound, BufferSet, Cost, Count, Counter, Exchange, Launch, Request, Target};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -16,6 +16,8 @@ pub struct Ledger {
     /// By the launch's address, which equal kernels share, and the buffers that are on chip.
     entries: IndexMap<(usize, BufferSet), Entry>,
     prefetches: IndexMap<EarlyLoad, f64>,
+    /// Each with its cost as compiled, which stands on a chip that refuses it, and how often it runs.
+    exchanges: IndexMap<Exchange, (Cost, f64)>,
     fixed: (Seconds, Joules),
     request: Request,
 }
@@ -55,6 +57,11 @@ impl Ledger {
             latency += cost.latency * entry.runs;
             energy += cost.energy.total() * entry.runs;
         }
+        for (exchange, &(compiled, runs)) in &self.exchanges {
+            let cost = target.exchange(exchange).map_or(compiled, |(cost, _)| cost);
+            latency += cost.latency * runs;
+            energy += cost.energy.total() * runs;
+        }
         for (early, &runs) in &self.prefetches {
             let gain = target.prefetch(&costs[early.during], &costs[early.next], &costs[early.at_best], early.bytes);
             (latency, energy) = (latency - gain.hidden * runs, energy - gain.energy * runs);
@@ -78,6 +85,9 @@ impl Ledger {
                     scheduled.launches.iter().for_each(|launch| self.fix(&launch.cost, runs));
                 }
                 (Action::Routine(cost), _) => self.fix(cost, runs),
+                (Action::Exchange(priced), _) => {
+                    self.exchanges.entry(priced.exchange).or_insert((priced.cost, 0.0)).1 += runs;
+                }
                 (action, _) => {
                     action.regions().into_iter().for_each(|(region, trips)| self.add(region, runs * trips as f64));
                 }

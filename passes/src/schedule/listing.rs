@@ -1,7 +1,7 @@
 //! Lists a program's launches for a report.
 
-use fusewright_graph::{DType, Graph, Id, Op, Source};
-use fusewright_kernel::{Body, Bound, BufferKind, Cost, Count, Counter, Launch, Operation, Prefetch};
+use fusewright_graph::{DType, Graph, Id, Op, Pattern, Source};
+use fusewright_kernel::{Body, Bound, BufferKind, Cost, Count, Counter, Exchange, Launch, Operation, Prefetch};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -92,6 +92,13 @@ impl Listing {
                     self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), step, 0, count);
                     self.warnings.insert(roughness(op, graph.source(step.op()), cost.bound));
                 }
+                Action::Exchange(priced) => {
+                    let (op, cost, bytes) = (&graph[step.op()].op, priced.cost, priced.io_bytes);
+                    let mapping = participants(&priced.exchange);
+                    let figures = KernelRun { cost, io_bytes: bytes, tile_bytes: bytes, mapping, ..untiled(op) };
+                    self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), step, 0, count);
+                    self.warnings.extend(priced.warnings.iter().cloned());
+                }
                 action => {
                     self.warnings.extend(assumption(action, graph.source(step.op())));
                     for (region, runs) in action.regions().into_iter().filter(|&(_, runs)| runs > 0) {
@@ -129,6 +136,13 @@ impl KernelRun {
 
 fn untiled(op: &Op) -> KernelRun {
     KernelRun { kind: op.name().into(), tile: "untiled".into(), layout: "as written".into(), ..KernelRun::default() }
+}
+
+fn participants(&Exchange { pattern, members, stride, devices, .. }: &Exchange) -> String {
+    if pattern == Pattern::Permute || members == devices {
+        return format!("{devices} devices");
+    }
+    format!("{members} of {devices} devices, {stride} apart")
 }
 
 fn of_launch(Launch { body, plan, cost, mapping, .. }: &Launch) -> KernelRun {

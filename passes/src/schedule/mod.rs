@@ -6,7 +6,7 @@ mod program;
 mod run;
 mod trace;
 
-use fusewright_graph::{Graph, Observer, Tensor};
+use fusewright_graph::{Device, Graph, Observer, Tensor};
 use fusewright_kernel::units::{Joules, Seconds};
 use fusewright_kernel::{Cost, Counted, Numerics, Request, Target};
 
@@ -14,7 +14,7 @@ pub use self::ledger::Ledger;
 pub use self::listing::KernelRun;
 use self::listing::Listing;
 pub(crate) use self::listing::{kernel_names, telling_buffers};
-pub(crate) use self::program::{Action, Program, Slot, Step};
+pub(crate) use self::program::{Action, PricedExchange, Program, Slot, Step};
 pub use self::run::RunError;
 pub use self::trace::{Trace, Traced};
 use crate::{Options, Retype, memory};
@@ -125,9 +125,15 @@ impl Schedule {
 
     /// Executes the schedule tile by tile, on an argument for each parameter of the written program.
     pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
+        self.run_on(&Device::default(), arguments)
+    }
+
+    /// As [`Schedule::run`], on one device of several. Only the first reports its progress.
+    pub fn run_on(&self, device: &Device, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
         if self.is_retyped {
             return Err(RunError::Retyped);
         }
-        run::run(&self.load, &self.program, arguments, &self.observer)
+        let observer = if device.number() == 0 { self.observer.clone() } else { Observer::default() };
+        run::run(&self.load, &self.program, device, arguments, &observer)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op};
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Cost, Request};
+use fusewright_kernel::{Cost, Exchange, Request};
 use rustc_hash::FxHashSet;
 
 use crate::fusion::{Order, Scheduled};
@@ -52,6 +52,8 @@ pub(crate) enum Action {
     },
     /// An op that has no body, such as a sort.
     Routine(Cost),
+    /// A collective.
+    Exchange(Arc<PricedExchange>),
     /// Another name for a buffer.
     Alias,
     /// A loop or a conditional whose regions have not been planned yet.
@@ -69,6 +71,15 @@ pub(crate) enum Action {
     Branch(Vec<Program>),
 }
 
+#[derive(Debug)]
+pub(crate) struct PricedExchange {
+    pub exchange: Exchange,
+    /// One device's operand and result.
+    pub io_bytes: u64,
+    pub cost: Cost,
+    pub warnings: Vec<String>,
+}
+
 impl Program {
     pub fn latency(&self) -> Seconds {
         self.score(&Request::default())
@@ -80,6 +91,7 @@ impl Program {
             (_, Some(placement)) => placement.score(request),
             (Action::Kernel { scheduled, .. }, _) => scheduled.launches.iter().map(|it| request.score(&it.cost)).sum(),
             (Action::Routine(cost), _) => request.score(cost),
+            (Action::Exchange(priced), _) => request.score(&priced.cost),
             (action, _) => action.regions().into_iter().map(|(region, runs)| region.score(request) * runs as f64).sum(),
         };
         self.steps.iter().enumerate().map(of_step).sum()
@@ -126,7 +138,7 @@ impl Action {
     pub fn launches(&self) -> usize {
         match self {
             Self::Kernel { scheduled, .. } => scheduled.launches.len(),
-            action => usize::from(matches!(action, Self::Routine(_))),
+            action => usize::from(matches!(action, Self::Routine(_) | Self::Exchange(_))),
         }
     }
 
@@ -135,7 +147,7 @@ impl Action {
             Self::Repeat { body, .. } => vec![body],
             Self::While { condition, body, .. } => vec![condition, body],
             Self::Branch(branches) => branches.iter_mut().collect(),
-            Self::Kernel { .. } | Self::Routine(_) | Self::Alias | Self::Control => Vec::new(),
+            Self::Kernel { .. } | Self::Routine(_) | Self::Exchange(_) | Self::Alias | Self::Control => Vec::new(),
         }
     }
 
@@ -151,7 +163,7 @@ impl Action {
                 let timed = branches.iter().map(|branch| (branch.latency().0, branch));
                 timed.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, branch)| (branch, 1)).into_iter().collect()
             }
-            Self::Kernel { .. } | Self::Routine(_) | Self::Alias | Self::Control => Vec::new(),
+            Self::Kernel { .. } | Self::Routine(_) | Self::Exchange(_) | Self::Alias | Self::Control => Vec::new(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Runs a program's steps: kernels through the tile executor, and the ops that have no body through the interpreter.
 
-use fusewright_graph::{Graph, Observer, Op, Scalar, Tensor, check_memory, evaluate, interpret, limits};
+use fusewright_graph::{DType, Device, Graph, Observer, Op, Scalar, Tensor, check_memory, interpret, limits};
 use fusewright_kernel::{Counted, ExecuteError, Launch, Layout, Memory, execute};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -23,16 +23,24 @@ pub enum RunError {
     Kernel(#[from] ExecuteError),
 }
 
+impl RunError {
+    /// Whether another device's error may be the cause of it.
+    pub fn is_stranded(&self) -> bool {
+        matches!(self, Self::Interpreter(error) if error.is_stranded())
+    }
+}
+
 pub(super) fn run(
     load: &Graph,
     program: &Program,
+    device: &Device,
     arguments: &[Tensor],
     observer: &Observer,
 ) -> Result<(Vec<Tensor>, Counted), RunError> {
     check_memory(&program.graph)?;
     observer.begin("preparing weights");
     let hoisted = interpret(load, arguments)?;
-    let mut runner = Runner { observer: observer.clone(), ..Runner::default() };
+    let mut runner = Runner { device: device.clone(), observer: observer.clone(), ..Runner::default() };
     let outputs = runner.program(program, &[arguments, &hoisted].concat())?;
     Ok((outputs, runner.counted))
 }
@@ -41,6 +49,7 @@ pub(super) fn run(
 struct Runner {
     counted: Counted,
     trips: u64,
+    device: Device,
     /// The outermost program takes it, so that regions report nothing.
     observer: Observer,
 }
@@ -49,6 +58,7 @@ struct Runner {
 struct Frame<'a> {
     graph: &'a Graph,
     arguments: &'a [Tensor],
+    device: usize,
     slots: FxHashMap<Slot, Stored>,
 }
 
@@ -60,7 +70,8 @@ enum Stored {
 
 impl Runner {
     fn program(&mut self, program: &Program, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-        let mut frame = Frame { graph: &program.graph, arguments, slots: FxHashMap::default() };
+        let device = self.device.number();
+        let mut frame = Frame { graph: &program.graph, arguments, device, slots: FxHashMap::default() };
         let observer = std::mem::take(&mut self.observer);
         for (done, (step, dying)) in program.steps.iter().zip(program.deaths()).enumerate() {
             observer.reach("running kernels", done, program.steps.len());
@@ -120,8 +131,9 @@ impl Runner {
                 self.program(&branches[choice.min(branches.len() - 1)], &values[1..])
             }
             action => {
-                let results = evaluate(&graph[step.op()].op, &values.iter().collect_vec())?;
-                if matches!(action, Action::Routine(_)) {
+                let (op, place) = (&graph[step.op()].op, graph.source(step.op()));
+                let results = self.device.evaluate(op, &values.iter().collect_vec(), Some(place))?;
+                if matches!(action, Action::Routine(_) | Action::Exchange(_)) {
                     self.counted.kernels += 1;
                     self.counted.tiles += 1;
                     self.counted.tile_bytes += values.iter().chain(&results).map(|it| it.ty().bytes()).sum::<u64>();
@@ -143,6 +155,7 @@ impl Frame<'_> {
             (Some(Stored::Laid(memory)), _) => memory.to_tensor(),
             (Some(Stored::Plain(tensor)), _) | (None, Op::Constant(tensor)) => tensor.clone(),
             (None, &Op::Parameter(position)) => self.arguments[position].clone(),
+            (None, Op::Device(_)) => Tensor::scalar(DType::I32, Scalar::from_i64(self.device as i64, DType::I32)),
             _ => unreachable!("a step reads only what an earlier one wrote, and none has overwritten"),
         }
     }

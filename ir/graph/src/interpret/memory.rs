@@ -1,13 +1,19 @@
 //! Which values the interpreter holds, and whether they fit.
 
-use super::RunError;
+use super::{Device, RunError};
 use crate::{Graph, Id, TensorType, limits};
 
 /// Refuses a program that the interpreter could not hold, without allocating any of its tensors.
 ///
 /// [`interpret`](crate::interpret()) does this itself. Call it before making the arguments, which count too.
 pub fn check_memory(graph: &Graph) -> Result<(), RunError> {
-    check_beside(graph, 0)
+    check_memory_on(graph, graph.devices().unwrap_or(1))
+}
+
+/// As [`check_memory`], for a graph that this many devices run at once.
+pub fn check_memory_on(graph: &Graph, devices: usize) -> Result<(), RunError> {
+    Device::check_count(devices)?;
+    check_beside(graph, 0, limits::INTERPRETED_ELEMENTS / devices.max(1))
 }
 
 /// Counts off the uses that `id` makes of its operands, and frees each value that has none left.
@@ -25,15 +31,15 @@ pub(super) fn release(graph: &Graph, id: Id, uses: &mut [usize], mut free: impl 
     }
 }
 
-/// Checks a graph that runs while `held` elements are held outside it.
-fn check_beside(graph: &Graph, mut held: usize) -> Result<(), RunError> {
+/// Checks a graph that runs while `held` elements are held outside it, and may hold `room` with them.
+fn check_beside(graph: &Graph, mut held: usize, room: usize) -> Result<(), RunError> {
     let size = |id| graph.result_types(id).iter().map(TensorType::elements).fold(0, usize::saturating_add);
     let mut uses = graph.use_counts();
     let (parameters, computed): (Vec<_>, Vec<_>) = graph.ids().partition(|&id| graph.role(id).is_some());
     for id in parameters.into_iter().chain(computed) {
-        graph[id].op.regions().into_iter().try_for_each(|region| check_beside(region, held))?;
+        graph[id].op.regions().into_iter().try_for_each(|region| check_beside(region, held, room))?;
         held = held.saturating_add(size(id));
-        if held > limits::INTERPRETED_ELEMENTS {
+        if held > room {
             return Err(RunError::Memory { ty: graph[id].ty.clone(), place: graph.source(id).clone() });
         }
         release(graph, id, &mut uses, |dead| held -= size(dead));

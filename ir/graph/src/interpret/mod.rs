@@ -4,7 +4,9 @@
 //! result hardly depends on the order of the terms. What exceeds the [limits](crate::limits) is refused.
 
 mod blocks;
+mod device;
 mod elementwise;
+mod exchange;
 mod memory;
 mod movement;
 mod product;
@@ -16,8 +18,9 @@ mod view;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use crate::{Graph, Observer, Op, Scalar, Source, Tensor, TensorType, TypeError, infer, limits};
-pub use memory::check_memory;
+use crate::{Graph, Observer, Op, Pattern, Scalar, Source, Tensor, TensorType, TypeError, infer, limits};
+pub use device::Device;
+pub use memory::{check_memory, check_memory_on};
 
 /// Why a program could not be interpreted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -74,6 +77,28 @@ pub enum RunError {
         /// Where the loop is.
         place: Source,
     },
+    /// An op is written for another number of devices than run it.
+    #[error("the program is written for {expected} devices, not {found}")]
+    DeviceCount {
+        /// What the op says.
+        expected: usize,
+        /// The devices of the run.
+        found: usize,
+    },
+    /// There are more devices than [`limits::INTERPRETED_DEVICES`].
+    #[error("{0} devices exceed the interpreter's limit of {limit}; run it on fewer", limit = limits::INTERPRETED_DEVICES)]
+    TooManyDevices(usize),
+    /// The system refused a thread.
+    #[error("cannot start a thread for each of {0} devices; run it on fewer")]
+    Threads(usize),
+    /// Some device ended, or reached another collective, while this one waited.
+    #[error("not every device reaches the `{pattern}`{}; all must take the same branches and trips around it", at(.place))]
+    Stranded {
+        /// What it waited at.
+        pattern: Pattern,
+        /// Where that is.
+        place: Source,
+    },
 }
 
 /// The outputs of `graph`, given an argument for each of its parameters, by position.
@@ -83,36 +108,62 @@ pub fn interpret(graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, Run
 
 /// As [`interpret`], telling an observer of each op.
 pub fn interpret_observed(graph: &Graph, arguments: &[Tensor], observer: &Observer) -> Result<Vec<Tensor>, RunError> {
-    let (expected, found) = (graph.parameters().len(), arguments.len());
-    if expected != found {
-        return Err(RunError::ArgumentCount { expected, found });
-    }
-    for (parameter, argument) in graph.parameters().iter().zip(arguments) {
-        let (expected, found) = (&graph[parameter.id].ty, argument.ty());
-        if expected != found {
-            let (expected, found) = (Box::new(expected.clone()), Box::new(found.clone()));
-            return Err(RunError::ArgumentType { name: parameter.name.clone(), expected, found });
-        }
-    }
-    check_memory(graph)?;
-    Run { observer: observer.clone(), ..Run::default() }.graph(graph, arguments)
+    Device::default().interpret(graph, arguments, observer)
 }
 
 /// All the results of one op, which is neither [`Op::Parameter`] nor [`Op::Result`].
 pub fn evaluate(op: &Op, operands: &[&Tensor]) -> Result<Vec<Tensor>, RunError> {
-    let types: SmallVec<[_; 3]> = operands.iter().map(|operand| operand.ty()).collect();
-    let ty = infer(op, &types)?.swap_remove(0);
-    if ty.elements() > limits::INTERPRETED_ELEMENTS {
-        return Err(RunError::Memory { ty, place: Source::default() });
+    Device::default().evaluate(op, operands, None)
+}
+
+impl Device {
+    /// As [`interpret_observed`], on this device of several.
+    pub fn interpret(&self, graph: &Graph, arguments: &[Tensor], observer: &Observer) -> Result<Vec<Tensor>, RunError> {
+        let (expected, found) = (graph.parameters().len(), arguments.len());
+        if expected != found {
+            return Err(RunError::ArgumentCount { expected, found });
+        }
+        for (parameter, argument) in graph.parameters().iter().zip(arguments) {
+            let (expected, found) = (&graph[parameter.id].ty, argument.ty());
+            if expected != found {
+                let (expected, found) = (Box::new(expected.clone()), Box::new(found.clone()));
+                return Err(RunError::ArgumentType { name: parameter.name.clone(), expected, found });
+            }
+        }
+        self.check_written_for(graph.devices())?;
+        check_memory_on(graph, self.count())?;
+        Run { trips: 0, device: self.clone(), observer: observer.clone() }.graph(graph, arguments)
     }
-    op.regions().into_iter().try_for_each(|region| check_memory(region))?;
-    Run::default().op(op, operands, ty, None)
+
+    /// As [`evaluate`], on this device of several. An error names `place`.
+    pub fn evaluate(&self, op: &Op, operands: &[&Tensor], place: Option<&Source>) -> Result<Vec<Tensor>, RunError> {
+        let types: SmallVec<[_; 3]> = operands.iter().map(|operand| operand.ty()).collect();
+        let ty = infer(op, &types)?.swap_remove(0);
+        if ty.elements() > limits::INTERPRETED_ELEMENTS {
+            return Err(RunError::Memory { ty, place: place.cloned().unwrap_or_default() });
+        }
+        self.check_written_for(op.devices())?;
+        op.regions().into_iter().try_for_each(|region| check_memory(region))?;
+        Run { trips: 0, device: self.clone(), observer: Observer::default() }.op(op, operands, ty, place)
+    }
+
+    fn check_written_for(&self, devices: Option<usize>) -> Result<(), RunError> {
+        let other = devices.filter(|&expected| expected != self.count());
+        other.map_or(Ok(()), |expected| Err(RunError::DeviceCount { expected, found: self.count() }))
+    }
+}
+
+impl RunError {
+    /// Whether another device's error may be the cause of it.
+    pub fn is_stranded(&self) -> bool {
+        matches!(self, Self::Stranded { .. })
+    }
 }
 
 /// One run, through all the regions that it enters.
-#[derive(Default)]
 struct Run {
     trips: u64,
+    device: Device,
     /// The outermost graph takes it, so that regions report nothing.
     observer: Observer,
 }
@@ -182,6 +233,8 @@ impl Run {
             Op::Gather { axes, sizes } => blocks::gather(xs[0], &xs[1..], axes, sizes, ty),
             Op::Scatter { axes, reducer } => blocks::scatter(xs[0], xs[1], &xs[2..], axes, *reducer),
             Op::Update(axes) => blocks::update(xs[0], xs[1], &xs[2..], axes),
+            Op::Collective(collective) => self.device.meet(collective, xs[0], &ty, place)?,
+            Op::Device(_) => Tensor::scalar(ty.dtype, Scalar::from_i64(self.device.number() as i64, ty.dtype)),
             Op::Barrier | Op::Copy => xs[0].clone(),
             Op::Parameter(_) | Op::Result(_) => unreachable!("only a graph gives these a value"),
         };

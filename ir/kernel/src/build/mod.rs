@@ -50,6 +50,7 @@ pub fn is_fusible(op: &Op) -> bool {
         Op::ReduceWindow { windows, .. } => windows.iter().all(|window| window.padding.interior == 0),
         Op::Conv(conv) => conv.windows.iter().all(|window| window.padding.interior == 0),
         Op::Parameter(_) | Op::Result(_) | Op::Barrier | Op::Cumulative { .. } => false,
+        Op::Collective(_) | Op::Device(_) => false,
         _ => !op.is_variadic(),
     }
 }

@@ -73,6 +73,11 @@ impl<'a> Call<'_, 'a> {
         self.read(name, "integers, 0 or more", |value| value.spread().iter().map(size).collect())
     }
 
+    /// A list of lists of integers, 0 or more, if it is one.
+    pub fn table(&self, name: &str) -> Option<Vec<Vec<usize>>> {
+        self.value(name).items()?.iter().map(|row| row.items()?.iter().map(size).collect()).collect()
+    }
+
     pub fn axis(&self, of: &str, name: &str) -> Result<usize> {
         self.builder.axis(self.tensor(of)?, self.integer(name)?)
     }

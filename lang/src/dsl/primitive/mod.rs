@@ -2,6 +2,7 @@
 
 mod arguments;
 mod compute;
+mod devices;
 mod inspect;
 mod movement;
 
@@ -82,6 +83,14 @@ fn lowering(name: &str) -> Lowering {
         "_wrap" => movement::wrap,
         "dynamic_slice" => movement::dynamic_slice,
         "update" => movement::update,
+
+        "all_reduce" => devices::all_reduce,
+        "all_gather" => devices::all_gather,
+        "reduce_scatter" => devices::reduce_scatter,
+        "all_to_all" => devices::all_to_all,
+        "collective_permute" => devices::permute,
+        "device_index" => devices::index,
+        "mesh_axis" => devices::mesh_axis,
         _ => unreachable!("the prelude declares `{name}`, which has no lowering"),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A lowering may rely on its operands having their declared types, and the importer checks its results.
 
+mod collective;
 mod combiner;
 mod control;
 mod elementwise;
@@ -54,7 +55,7 @@ type Table = &'static [(&'static str, Lowering)];
 const MOVING: &[Table] = &[control::OPS, shape::OPS];
 
 const COMPUTING: &[Table] =
-    &[elementwise::OPS, index::OPS, linear::OPS, product::OPS, random::OPS, reduce::OPS, window::OPS];
+    &[collective::OPS, elementwise::OPS, index::OPS, linear::OPS, product::OPS, random::OPS, reduce::OPS, window::OPS];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     ROWS.keys().copied().sorted()
@@ -94,7 +95,7 @@ pub fn is_call(op: &Operation<'_>) -> bool {
 
 pub fn is_collective(op: &Operation<'_>) -> bool {
     let name = op.name.trim_start_matches("stablehlo.");
-    let prefixes = ["all_", "collective_", "cross-replica", "reduce_scatter", "replica_id", "partition_id", "sdy."];
+    let prefixes = ["all_", "collective_", "cross-replica", "reduce_scatter"];
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 

@@ -1,0 +1,106 @@
+//! Shares a run's arguments out among its devices, and gathers their results.
+//!
+//! A program from `shard_map` takes and gives whole arrays. Any other on several devices gives each output a first
+//! axis of devices, and takes each argument either with such an axis or, without it, as the same on all.
+
+use fusewright_graph::{Device, Op, RunError, SliceRange, Tensor, TensorType, check_memory_on, evaluate};
+use fusewright_lang::{Cut, Sharding};
+use itertools::Itertools;
+
+use super::Model;
+
+impl Model {
+    /// The devices that run it together. Its graph is the program of one.
+    pub fn devices(&self) -> usize {
+        self.program.partition.as_ref().map(|partition| partition.devices).or(self.graph().devices()).unwrap_or(1)
+    }
+
+    /// The type that [`Model::run`] takes for a parameter, then the one with an axis of devices if it takes that too.
+    pub(crate) fn argument_types(&self, position: usize) -> (TensorType, Option<TensorType>) {
+        let own = &self.graph()[self.graph().parameters()[position].id].ty;
+        match &self.program.partition {
+            Some(partition) => (partition.parameters[position].whole(own), None),
+            None => (own.clone(), (self.devices() > 1).then(|| stacked(own, self.devices()))),
+        }
+    }
+
+    /// Runs each device on its own arguments. Of what they give beside their outputs, the first's is returned.
+    pub(super) fn on_each_device<T: Send, E: Send + From<RunError>>(
+        &self,
+        arguments: &[Tensor],
+        is_stranded: fn(&E) -> bool,
+        run: impl Fn(&Device, &[Tensor]) -> Result<(Vec<Tensor>, T), E> + Sync,
+    ) -> Result<(Vec<Tensor>, T), E> {
+        let (expected, found) = (self.graph().parameters().len(), arguments.len());
+        if expected != found {
+            return Err(RunError::ArgumentCount { expected, found }.into());
+        }
+        check_memory_on(self.graph(), self.devices())?;
+        let each = Device::run_each(self.devices(), is_stranded, |device| {
+            let own = arguments.iter().enumerate().map(|(position, all)| self.share(position, all, device.number()));
+            run(device, &own.collect::<Result<Vec<_>, _>>()?)
+        })?;
+        let (outputs, mut others): (Vec<_>, Vec<_>) = each.into_iter().unzip();
+        let gather = |position: usize| self.gather(position, &outputs.iter().map(|own| &own[position]).collect_vec());
+        let gathered = (0..self.graph().outputs().len()).map(gather).collect::<Result<_, _>>()?;
+        Ok((gathered, others.swap_remove(0)))
+    }
+
+    fn share(&self, position: usize, argument: &Tensor, device: usize) -> Result<Tensor, RunError> {
+        let (expected, stacked) = self.argument_types(position);
+        if Some(argument.ty()) == stacked.as_ref() {
+            let own = shard(argument, &Sharding(vec![along_first_axis(self.devices())]), device)?;
+            return apply(&Op::Reshape(expected.shape), &[&own]);
+        }
+        if *argument.ty() != expected {
+            let (name, found) = (self.graph().parameters()[position].name.clone(), Box::new(argument.ty().clone()));
+            return Err(RunError::ArgumentType { name, expected: Box::new(expected), found });
+        }
+        let partition = self.program.partition.as_ref();
+        partition.map_or_else(|| Ok(argument.clone()), |it| shard(argument, &it.parameters[position], device))
+    }
+
+    fn gather(&self, position: usize, by_device: &[&Tensor]) -> Result<Tensor, RunError> {
+        match (&self.program.partition, by_device) {
+            (Some(partition), _) => whole(by_device, &partition.outputs[position].0),
+            (None, &[only]) => Ok(only.clone()),
+            (None, _) => {
+                let elements = by_device.iter().flat_map(|own| own.elements()).copied().collect();
+                Ok(Tensor::new(stacked(by_device[0].ty(), by_device.len()), elements))
+            }
+        }
+    }
+}
+
+fn stacked(own: &TensorType, devices: usize) -> TensorType {
+    TensorType::new(own.dtype, &[&[devices], &own.shape[..]].concat())
+}
+
+fn along_first_axis(devices: usize) -> Cut {
+    Cut { axis: 0, parts: devices, stride: 1 }
+}
+
+fn shard(whole: &Tensor, sharding: &Sharding, device: usize) -> Result<Tensor, RunError> {
+    if sharding.0.is_empty() {
+        return Ok(whole.clone());
+    }
+    let mut ranges = whole.ty().shape.iter().map(|&extent| SliceRange::whole(extent)).collect_vec();
+    for cut in &sharding.0 {
+        let range = &mut ranges[cut.axis];
+        let extent = range.extent() / cut.parts;
+        range.start += cut.part(device) * extent;
+        range.end = range.start + extent;
+    }
+    apply(&Op::Slice(ranges), &[whole])
+}
+
+/// Joins shards. Of the devices that hold the same part, the first stands for all.
+fn whole(by_device: &[&Tensor], cuts: &[Cut]) -> Result<Tensor, RunError> {
+    let Some((cut, finer)) = cuts.split_first() else { return Ok(by_device[0].clone()) };
+    let parts: Vec<_> = (0..cut.parts).map(|part| whole(&by_device[part * cut.stride..], finer)).try_collect()?;
+    apply(&Op::Concatenate(cut.axis), &parts.iter().collect_vec())
+}
+
+fn apply(op: &Op, operands: &[&Tensor]) -> Result<Tensor, RunError> {
+    Ok(evaluate(op, operands)?.swap_remove(0))
+}
