@@ -77,6 +77,16 @@ pub enum Fault {
 }
 
 impl Error {
+    /// The cause alone, in one line.
+    pub(crate) fn cause(&self) -> String {
+        let cause = match self {
+            Self::Program(diagnostic) => diagnostic.message.clone(),
+            Self::Chip(error) => error.fault.to_string(),
+            Self::File { fault, .. } => fault.to_string(),
+        };
+        printable(&cause, 400)
+    }
+
     /// The text to show, with ANSI colours or without.
     pub fn render(&self, colour: bool) -> String {
         const LONGEST: usize = 400;

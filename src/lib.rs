@@ -16,12 +16,15 @@
 
 pub mod accuracy;
 mod chip;
+pub mod compare;
 mod error;
 mod file;
 mod measurements;
 mod model;
 mod page;
 pub mod report;
+pub mod service;
+pub mod sweep;
 pub mod tensors;
 #[doc(hidden)]
 pub mod text;
@@ -38,5 +41,6 @@ pub use fusewright_passes::{Fusion, LayoutMode, Objective, Options, Pin, Retype,
 pub use fusewright_targets::Chip;
 pub use model::{Compiled, Model};
 pub use report::Report;
+pub use service::Scenario;
 
 type Result<T, E = Error> = std::result::Result<T, E>;

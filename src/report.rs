@@ -11,6 +11,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::Compiled;
+use crate::service::Service;
 pub use crate::trust::{Basis, ErrorRange, Trust};
 
 /// The version of the JSON report. Adding a key does not change it.
@@ -28,7 +29,7 @@ pub struct Report {
     pub objective: String,
     /// The value of each named dimension.
     pub dims: IndexMap<String, i64>,
-    /// The devices that run the program together. Every other figure is that of one.
+    /// The devices that run the program together. Every figure outside `service` is that of one.
     pub devices: u64,
     /// The kernels' latencies, plus `startup_s`, less `overlap_s`.
     pub latency_s: f64,
@@ -68,6 +69,9 @@ pub struct Report {
     pub memory_shortfall_bytes: u64,
     /// The fewest chips that hold the peaks of all devices: a lower bound, which assumes an even split.
     pub least_devices: u64,
+    /// Throughput, power, cost and budgets. These alone are over all devices.
+    #[serde(flatten)]
+    pub service: Service,
     /// What measurements stand behind the latency and the energy.
     pub trust: Trust,
     /// Everything that was approximated or assumed.
@@ -169,6 +173,7 @@ terms! {
 }
 
 impl Report {
+    /// All but `service`, which is derived from the rest.
     pub(crate) fn new(compiled: &Compiled<'_>) -> Self {
         let Compiled { model, target, options, schedule } = compiled;
         let (runs, startup) = (schedule.kernels(), schedule.startup());
@@ -215,6 +220,7 @@ impl Report {
             fits,
             memory_shortfall_bytes,
             least_devices,
+            service: Service::default(),
             trust,
             warnings: warnings.cloned().collect(),
             kernels,

@@ -24,6 +24,35 @@ pub fn si(value: f64, unit: &str) -> String {
     (scaled.unwrap_or(rounded + " ") + unit).trim_end().to_owned()
 }
 
+/// Three significant digits and no prefix: `0.0412`, `2.95`, `1230`.
+pub fn digits(value: f64) -> String {
+    let rounded = format!("{value:.2e}");
+    match rounded.split_once('e').and_then(|(_, exponent)| exponent.parse::<i32>().ok()) {
+        Some(exponent @ -5..9) => format!("{:.*}", (2 - exponent).max(0) as usize, rounded.parse().unwrap_or(value)),
+        _ => rounded,
+    }
+}
+
+/// A count or a rate in little room: `0.412`, `30`, `41.2k`.
+pub fn compact(value: f64) -> String {
+    if value > 0.0 && value < 1.0 { digits(value) } else { si(value, "").replace(' ', "") }
+}
+
+/// `$2.95`.
+pub fn dollars(usd: f64) -> String {
+    format!("${}", digits(usd))
+}
+
+/// The plural of a user's unit, which may be one already.
+pub fn plural(noun: &str) -> String {
+    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        Some(stem) => format!("{stem}ies"),
+        None if ["ss", "ch", "sh", "x"].iter().any(|end| noun.ends_with(end)) => format!("{noun}es"),
+        None if noun.ends_with('s') => noun.to_owned(),
+        None => format!("{noun}s"),
+    }
+}
+
 /// A share of a whole, in whole per cent.
 pub fn percent(part: f64, whole: f64) -> String {
     match 100.0 * part / whole {
@@ -86,5 +115,12 @@ mod tests {
     fn figures_have_three_digits_and_a_prefix() {
         let shown = [0.0, 4.123e-5, 0.5, 12.0, 999.7, 80e9, 1e30].map(|value| si(value, "B"));
         assert_eq!(shown, ["0 B", "41.2 µB", "500 mB", "12 B", "1.00 kB", "80.0 GB", "1.00e30 B"]);
+        assert_eq!([0.04123, 2.95, 999.7, 12345.0, 2e-9].map(digits), ["0.0412", "2.95", "1000", "12300", "2.00e-9"]);
+        assert_eq!([0.4123, 30.0, 41234.0].map(compact), ["0.412", "30", "41.2k"]);
+    }
+
+    #[test]
+    fn units_have_plurals() {
+        assert_eq!(["token", "tokens", "query", "batch"].map(plural), ["tokens", "tokens", "queries", "batches"]);
     }
 }

@@ -1,14 +1,18 @@
 //! `fusewright compile`
 
 use clap::Args;
-use fusewright::{Observer, Retype};
+use fusewright::Observer;
 
-use crate::options::{Overrides, Source, Tuning};
+use crate::options::{Overrides, Retypes, Source, Tuning};
 use crate::page::Page;
+use crate::scenario::Usage;
 use crate::{Result, progress, screen, text};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
 #[derive(Args)]
+#[command(
+    after_help = "Example: fusewright compile examples/mobilenet_v2.fw -t edge-npu --rate 30 --power-budget 500mW"
+)]
 pub struct Compile {
     #[command(flatten)]
     source: Source,
@@ -19,9 +23,8 @@ pub struct Compile {
     overrides: Overrides,
     #[command(flatten)]
     tuning: Tuning,
-    /// Costs all floats, `weights`, or tensors named by a glob, as if they had type T; repeatable
-    #[arg(long = "dtype", value_name = "[WHAT=]T")]
-    retypes: Vec<Retype>,
+    #[command(flatten)]
+    retypes: Retypes,
     /// Lists every kernel in full, however long that takes to scroll
     #[arg(long, conflicts_with = "json")]
     all: bool,
@@ -30,6 +33,8 @@ pub struct Compile {
     json: bool,
     #[command(flatten)]
     page: Page,
+    #[command(flatten)]
+    usage: Usage,
 }
 
 impl Compile {
@@ -38,14 +43,14 @@ impl Compile {
     }
 
     fn report(self, observer: &Observer) -> Result<String> {
-        let mut options = self.tuning.options(observer);
-        options.retypes = self.retypes;
+        let options = self.retypes.added_to(self.tuning.options(observer));
         let chip = self.overrides.chip(&self.target)?;
+        let scenario = self.usage.scenario(&[chip.name()])?;
         let model = self.source.load()?;
-        let page = self.page.destination(model.files(), [&self.target])?;
+        let page = self.page.destination(model.files(), [&self.target].into_iter().chain(self.usage.file()))?;
         let compiled = model.compile(&chip, &options)?;
+        let report = compiled.report_for(&scenario)?;
         page.write(|| compiled.page(&self.overrides.notes()))?;
-        let report = compiled.report();
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(if self.json { text::json(&report) } else { screen::render(&name, &report, self.all) })
     }

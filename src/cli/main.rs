@@ -4,16 +4,23 @@
 
 mod calibrate;
 mod check;
+mod compare;
 mod compile;
+mod grid;
 mod measured;
 mod opt;
 mod options;
 mod output;
 mod page;
 mod progress;
+mod rows;
 mod run;
+mod scenario;
 mod screen;
+mod service;
+mod sweep;
 mod targets;
+mod terminal;
 mod text;
 mod validate;
 
@@ -32,6 +39,8 @@ static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "fusewright", version, after_help = "Try: fusewright compile examples/resnet50.fw -t tpu-v5e")]
 enum Command {
     Compile(compile::Compile),
+    Compare(compare::Compare),
+    Sweep(sweep::Sweep),
     Check(check::Check),
     Run(run::Run),
     Opt(opt::Opt),
@@ -45,6 +54,8 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 fn main() -> ExitCode {
     let text = match Command::parse() {
         Command::Compile(command) => command.execute(),
+        Command::Compare(command) => command.execute(),
+        Command::Sweep(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Opt(command) => command.execute(),

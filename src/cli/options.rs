@@ -7,20 +7,28 @@ use std::str::FromStr;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fusewright::{
-    Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Observer, Options, Pin, load_chip,
+    Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Observer, Options, Pin, Retype, load_chip,
 };
+use itertools::Itertools;
 use strum::VariantNames;
 
 use crate::Result;
 
-/// Which program to read.
+/// Which program to read, at which dims.
 #[derive(Args)]
 pub struct Source {
-    /// The program: .fw (the language), .mlir (StableHLO text), .onnx, or .fwir (printed IR)
-    file: PathBuf,
+    #[command(flatten)]
+    program: Program,
     /// Binds a named dimension; repeatable
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dim)]
     dims: Vec<(String, i64)>,
+}
+
+/// Which program to read.
+#[derive(Args)]
+pub struct Program {
+    /// The program: .fw (the language), .mlir (StableHLO text), .onnx, or .fwir (printed IR)
+    pub file: PathBuf,
     /// For StableHLO: only the arguments at these positions are inputs, and the rest are weights
     #[arg(long, value_name = "I,J", value_delimiter = ',')]
     input_args: Option<Vec<usize>>,
@@ -63,6 +71,55 @@ pub struct Overrides {
     overrides: Vec<(String, String)>,
 }
 
+/// Which types to cost tensors as.
+#[derive(Args)]
+pub struct Retypes {
+    /// Costs all floats, `weights`, or tensors named by a glob, as if they had type T; repeatable
+    #[arg(long = "dtype", value_name = "[WHAT=]T")]
+    retypes: Vec<Retype>,
+}
+
+/// Several chips.
+#[derive(Args)]
+pub struct Chips {
+    /// Built-in chips, chips' TOML files, or `all`; repeatable
+    #[arg(short, long = "target", value_name = "CHIP,...", value_delimiter = ',')]
+    targets: Vec<String>,
+}
+
+/// How to print a table.
+#[derive(Args)]
+pub struct Format {
+    /// Prints JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Prints CSV, with a line for each row
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+}
+
+impl Retypes {
+    pub fn added_to(&self, mut options: Options) -> Options {
+        options.retypes.clone_from(&self.retypes);
+        options
+    }
+}
+
+impl Chips {
+    /// Each name once, or the usual ones if none was given.
+    pub fn or(&self, usual: &[&str]) -> Vec<String> {
+        let given = self.targets.iter().flat_map(|name| match name.trim() {
+            "all" => Chip::builtin_names().map(str::to_owned).collect(),
+            name => vec![name.to_owned()],
+        });
+        if self.targets.is_empty() {
+            usual.iter().map(|&name| name.to_owned()).collect()
+        } else {
+            given.unique().collect()
+        }
+    }
+}
+
 impl Overrides {
     /// What a page says of them.
     pub fn notes(&self) -> Vec<String> {
@@ -76,12 +133,19 @@ impl Overrides {
 
 impl Source {
     pub fn load(&self) -> Result<Model> {
-        let mut options = LoadOptions::default();
+        let mut options = self.program.options();
         options.dims = self.dims.iter().cloned().collect();
+        Model::load(&self.program.file, &options)
+    }
+}
+
+impl Program {
+    pub fn options(&self) -> LoadOptions {
+        let mut options = LoadOptions::default();
         options.input_args.clone_from(&self.input_args);
         options.opaque = self.opaque;
         options.outputs.clone_from(&self.outputs);
-        Model::load(&self.file, &options)
+        options
     }
 }
 

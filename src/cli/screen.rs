@@ -2,7 +2,7 @@
 //!
 //! The list of kernels gives way to fit. No warning is ever left out.
 
-use comfy_table::{CellAlignment, ContentArrangement};
+use comfy_table::CellAlignment;
 use fusewright::report::Kernel;
 use fusewright::text::{abridge, basis};
 use fusewright::{Objective, Report};
@@ -11,8 +11,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::text::{self, percent, si};
+use crate::{service, terminal};
 
-const COLUMNS: usize = 100;
 const ROWS: usize = 30;
 const FEWEST_KERNELS: usize = 4;
 
@@ -20,7 +20,7 @@ const FEWEST_KERNELS: usize = 4;
 pub fn render(name: &str, report: &Report, in_full: bool) -> String {
     let is_usual = report.objective == Objective::default().to_string();
     let aim = if is_usual { String::new() } else { format!(", for least {}", report.objective) };
-    let title = text::clean(&format!("{name} on {}{aim}: estimates, not measurements", report.target));
+    let title = text::paragraph(&format!("{name} on {}{aim}: estimates, not measurements", report.target));
     let (totals, warnings) = (totals(report), warnings(report));
     // The title, three gaps, and the first and last lines of the list.
     let taken = totals.lines().count() + warnings.lines().count() + 6;
@@ -58,10 +58,13 @@ fn totals(report: &Report) -> String {
             si(report.peak_memory_bytes as f64, "B"),
             format!("{fit} {}{}", si(capacity, "B"), memory_remark(report)),
         ),
+    ];
+    let trust = [
         ("trust", "latency".to_owned(), basis(&report.trust.latency, latency_s, "s")),
         ("", "energy".to_owned(), basis(&report.trust.energy, energy_j, "J")),
     ];
-    wrapped(rows.map(|(label, figure, remark)| [label.to_owned(), figure, remark]))
+    let rows = rows.into_iter().chain(service::lines(&report.service)).chain(trust);
+    text::wrapped(rows.map(|(label, figure, remark)| [label.to_owned(), figure, remark]))
 }
 
 /// What memory planning keeps on chip, and what it hides.
@@ -79,11 +82,7 @@ fn terms<'a>(terms: impl IntoIterator<Item = (&'a str, f64)>, show: impl Fn(f64)
 }
 
 fn warnings(report: &Report) -> String {
-    wrapped(report.warnings.iter().map(|warning| ["warning:".to_owned(), warning.clone()]))
-}
-
-fn wrapped<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    text::table(rows).set_content_arrangement(ContentArrangement::Dynamic).set_width(COLUMNS as u16).trim_fmt()
+    text::wrapped(report.warnings.iter().map(|warning| ["warning:".to_owned(), warning.clone()]))
 }
 
 /// The kernels of one class, which are listed as one.
@@ -113,7 +112,7 @@ fn kernels(report: &Report, room: Option<usize>) -> String {
         let count = text::count(rest.iter().map(|group| group.count).sum::<u128>(), "more kernel");
         format!("{share:>4}  in {count}, which --all lists")
     });
-    let width = if room.is_some() { COLUMNS } else { usize::MAX };
+    let width = if room.is_some() { terminal::text_width() } else { usize::MAX };
     lines.chain(others).map(|line| printable(line.trim_end(), width)).join("\n")
 }
 

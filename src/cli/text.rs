@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use comfy_table::{CellAlignment, Table, presets};
-pub use fusewright::text::{count, percent, si};
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, presets};
+pub use fusewright::text::{compact, count, digits, dollars, percent, plural, si};
 use fusewright_lang::printable;
 use serde::Serialize;
+
+use crate::terminal;
 
 /// A user's text, harmless and of a length that can be shown.
 pub fn clean(text: &str) -> String {
@@ -25,6 +27,20 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Tab
         column.set_padding((0, if position + 1 < N { 2 } else { 0 }));
     }
     table
+}
+
+/// A table whose last column holds sentences, which wrap to the terminal.
+pub fn wrapped<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = table(rows);
+    table.set_content_arrangement(ContentArrangement::Dynamic).set_width(terminal::text_width() as u16);
+    for column in table.column_iter_mut().take(N - 1) {
+        column.set_constraint(ColumnConstraint::ContentWidth);
+    }
+    table.trim_fmt()
+}
+
+pub fn paragraph(text: &str) -> String {
+    wrapped([[text.to_owned()]])
 }
 
 /// A table in which these columns hold figures, and so are aligned to the right.

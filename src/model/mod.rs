@@ -17,7 +17,8 @@ use itertools::Itertools;
 
 use self::imports::Files;
 use self::texts::Texts;
-use crate::{Counted, Error, Fault, LoadOptions, Observer, Options, Report, Result, Target, file};
+use crate::service::Service;
+use crate::{Counted, Error, Fault, LoadOptions, Observer, Options, Report, Result, Scenario, Target, file};
 
 /// A well-typed program. Its weights are not read until it is run.
 #[derive(Clone, Debug)]
@@ -145,9 +146,17 @@ impl Model {
 }
 
 impl Compiled<'_> {
-    /// The estimates for one run.
+    /// The estimates for one run, with runs back to back at the default prices.
     pub fn report(&self) -> Report {
-        Report::new(self)
+        self.report_for(&Scenario::default()).expect("the default scenario suits any model")
+    }
+
+    /// The estimates in the user's units, at the user's rate and prices, and against the user's budgets.
+    pub fn report_for(&self, scenario: &Scenario) -> Result<Report> {
+        let mut report = Report::new(self);
+        report.service = Service::new(self, &report, scenario)?;
+        report.warnings.extend(report.service.rate.iter().flat_map(|duty| duty.omissions(&report.target)));
+        Ok(report)
     }
 
     /// Executes the schedule tile by tile, and counts what one device moves. The arguments are those of [`Model::run`].

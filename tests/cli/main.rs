@@ -52,7 +52,11 @@ impl Sandbox {
     /// The command, with arguments that hold no spaces.
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fusewright"));
-        command.args(line.split_whitespace()).current_dir(self.0.path()).env_remove("CLICOLOR_FORCE");
+        command
+            .args(line.split_whitespace())
+            .current_dir(self.0.path())
+            .env_remove("CLICOLOR_FORCE")
+            .env_remove("COLUMNS");
         command
     }
 

@@ -27,9 +27,12 @@ fn arithmetic_is_as_published() {
 
 #[test]
 fn language_models_have_their_published_sizes() {
-    for (name, count) in
-        [("gpt2", 124_439_808), ("llama3_8b_decode", 8_030_261_248), ("llama3_8b_prefill", 8_030_261_248), ("mixtral_decode", 46_702_792_704)]
-    {
+    for (name, count) in [
+        ("gpt2", 124_439_808),
+        ("llama3_8b_decode", 8_030_261_248),
+        ("llama3_8b_prefill", 8_030_261_248),
+        ("mixtral_decode", 46_702_792_704),
+    ] {
         let graph = example(name, &[]);
         let weights = graph.parameters().iter().filter(|parameter| parameter.role == Role::Weight);
         assert_eq!(weights.map(|weight| graph[weight.id].ty.elements()).sum::<usize>(), count, "{name}");

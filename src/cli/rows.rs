@@ -1,0 +1,208 @@
+//! The rows of a comparison or a sweep as columns, and the verdict on them.
+
+use fusewright::Scenario;
+use fusewright::compare::{Figures, Ranking, Row};
+use fusewright::service::{Check, Service, Verdict};
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use crate::grid::Column;
+use crate::service;
+use crate::text::{self, compact, si};
+
+/// The most names that a sentence lists.
+const MOST_NAMES: usize = 6;
+
+/// The rows that a table shows.
+pub struct Rows<'a> {
+    pub shown: Vec<&'a Row>,
+    pub scenario: &'a Scenario,
+}
+
+impl Rows<'_> {
+    pub fn chip(&self) -> Column {
+        Column::words("chip", self.shown.iter().map(|row| row.target.clone()))
+    }
+
+    pub fn latency(&self) -> Column {
+        let latency = |row: &&Row| row.figures.as_ref().map_or("failed".to_owned(), |it| si(it.latency_s, "s"));
+        Column::figures("latency", self.shown.iter().map(latency))
+    }
+
+    /// Nothing at a rate in runs, which every chip that keeps up shares.
+    pub fn throughput(&self) -> Option<Column> {
+        let heading = format!("{}/s", self.units());
+        let says_more = self.scenario.runs_per_s.is_none() || self.scenario.per.is_some();
+        says_more.then(|| self.figure(&heading, |it| it.service.units_per_s().map(compact)))
+    }
+
+    pub fn energy(&self) -> Column {
+        match self.scenario.per {
+            None => self.figure("energy", |it| Some(si(it.service.total_energy_j, "J"))),
+            Some(_) => {
+                self.figure(&format!("J/M {}", self.units()), |it| Some(compact(it.service.j_per_million_units())))
+            }
+        }
+    }
+
+    pub fn power(&self) -> Column {
+        self.figure("power", |it| it.service.mean_power_w.map(|power| si(power, "W")))
+    }
+
+    pub fn cost(&self) -> Column {
+        self.priced(&format!("$/M {}", self.units()), |it| it.usd_per_million_units().map(text::digits))
+    }
+
+    pub fn bound(&self) -> Column {
+        self.words("bound", |it| it.bound.clone())
+    }
+
+    pub fn memory(&self) -> Column {
+        self.figure("memory", |it| Some(si(it.peak_memory_bytes as f64, "B")))
+    }
+
+    pub fn fits(&self) -> Column {
+        self.words("fits", |it| if it.fits { "yes" } else { "NO" }.to_owned())
+    }
+
+    /// The duty cycle, and a verdict for each limit that is set.
+    pub fn limits(&self) -> Vec<Column> {
+        let verdicts = |heading, limit: Option<f64>, check: fn(&Service) -> Option<Check>| {
+            limit.map(|_| self.words(heading, |it| check(&it.service).map(verdict).unwrap_or_default()))
+        };
+        let duty = |it: &Figures| it.service.rate.map(|duty| service::duty_cycle(duty.duty_cycle.figure.estimate));
+        let columns = [
+            self.scenario.runs_per_s.map(|_| self.figure("duty", duty)),
+            verdicts("rate", self.scenario.runs_per_s, |it| Some(it.rate?.duty_cycle)),
+            verdicts("deadline", self.scenario.deadline_s, |it| it.deadline),
+            verdicts("budget", self.scenario.power_budget_w, |it| it.power_budget),
+        ];
+        columns.into_iter().flatten().collect()
+    }
+
+    /// A dash stands for a figure that has no meaning here.
+    pub fn figure(&self, heading: &str, cell: impl Fn(&Figures) -> Option<String>) -> Column {
+        Column::figures(heading, self.cells(|it| cell(it).unwrap_or_else(|| "-".to_owned())))
+    }
+
+    pub fn priced(&self, heading: &str, cell: impl Fn(&Service) -> Option<String>) -> Column {
+        self.figure(
+            heading,
+            |it| if it.service.price.is_some() { cell(&it.service) } else { Some("unknown".to_owned()) },
+        )
+    }
+
+    pub fn words(&self, heading: &str, cell: impl Fn(&Figures) -> String) -> Column {
+        Column::words(heading, self.cells(cell))
+    }
+
+    /// What the mark on a verdict means, if any has it.
+    pub fn footnote(&self) -> Option<String> {
+        let mut checks = self.shown.iter().flat_map(|row| &row.figures).flat_map(|it| it.service.checks());
+        checks
+            .any(|(_, check)| check.figure.likely.is_none())
+            .then(|| "A verdict with ? rests on an estimate that has no error range.".to_owned())
+    }
+
+    fn cells(&self, cell: impl Fn(&Figures) -> String) -> Vec<String> {
+        self.shown.iter().map(|row| row.figures.as_ref().map(&cell).unwrap_or_default()).collect()
+    }
+
+    fn units(&self) -> String {
+        text::plural(self.scenario.per.as_ref().map_or("run", |per| per.unit()))
+    }
+}
+
+/// What is assumed of the model's use: `, at 30 runs a second, within 20 ms`.
+pub fn conditions(scenario: &Scenario) -> String {
+    let parts = [
+        scenario.runs_per_s.map(|rate| format!(", at {} runs a second", compact(rate))),
+        scenario.deadline_s.map(|time| format!(", within {}", si(time, "s"))),
+        scenario.power_budget_w.map(|power| format!(", under {}", si(power, "W"))),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+/// Who wins what. `noun` is what a row is: a chip or a point.
+pub fn verdicts(rows: &[Row], ranking: &Ranking, noun: &str) -> String {
+    let figures = |row: usize| rows[row].figures.as_ref();
+    let Some(first) = ranking.contenders.first().and_then(|&row| figures(row)) else {
+        return text::paragraph(&nearest_miss(rows, noun));
+    };
+    let (has_limits, is_sure) = (first.service.checks().next().is_some(), first.service.verdict() == Verdict::Met);
+    let condition = match (has_limits, is_sure) {
+        (false, _) => "fit",
+        (true, true) => "fit and meet the limits",
+        (true, false) => "fit and may meet the limits, within the error; none surely does",
+    };
+    let among = format!("{} of {} {condition}", ranking.contenders.len(), text::count(rows.len() as u64, noun));
+    let mut lines = vec![["among".to_owned(), among]];
+    for (name, lead) in ranking.leads() {
+        let mut checks = figures(lead.row).into_iter().flat_map(|it| it.service.checks());
+        let is_bare = checks.any(|(_, check)| check.figure.likely.is_none());
+        let caution = if is_bare { "; it meets the limits with no error range" } else { "" };
+        lines.push([name.to_owned(), lead.describe(rows) + caution]);
+    }
+    let unpriced = names(ranking.unpriced.iter().map(|&row| rows[row].target.clone()));
+    if ranking.cheapest.is_none() {
+        lines.push(["cheapest".to_owned(), format!("unknown: no price for {unpriced}; --price gives one")]);
+    } else if !unpriced.is_empty() {
+        lines.push([String::new(), format!("left out for want of a price: {unpriced}")]);
+    }
+    let doubt = |row: usize| format!("{} would be the cheapest, but a limit is within its error", rows[row].label());
+    lines.extend(ranking.borderline.map(|row| [String::new(), doubt(row)]));
+    text::wrapped(lines)
+}
+
+/// The rows that failed, with each cause once, and then the warnings.
+pub fn troubles(rows: &[Row], warnings: &[String]) -> String {
+    let mut by_cause = IndexMap::<&str, Vec<String>>::new();
+    for (row, cause) in rows.iter().filter_map(|row| Some((row, row.error.as_ref()?))) {
+        by_cause.entry(cause).or_default().push(row.label());
+    }
+    let failures = by_cause.iter().take(MOST_NAMES).map(|(cause, labels)| {
+        let others = if labels.len() > 1 { format!(" and {} more", labels.len() - 1) } else { String::new() };
+        ["failed:".to_owned(), format!("{}{others}: {cause}", labels[0])]
+    });
+    let unlisted = by_cause.values().skip(MOST_NAMES).map(Vec::len).sum::<usize>();
+    let unlisted = (unlisted > 0).then(|| ["failed:".to_owned(), format!("{unlisted} more, whose causes --csv gives")]);
+    text::wrapped(
+        failures.chain(unlisted).chain(warnings.iter().map(|warning| ["warning:".to_owned(), warning.clone()])),
+    )
+}
+
+fn verdict(check: Check) -> String {
+    let word = match check.verdict {
+        Verdict::Met => "met",
+        Verdict::WithinError => "within error",
+        Verdict::Missed => "MISSED",
+    };
+    if check.figure.likely.is_some() { word.to_owned() } else { format!("{word}?") }
+}
+
+/// Why nothing can be named, and what comes closest.
+fn nearest_miss(rows: &[Row], noun: &str) -> String {
+    let compiled = || rows.iter().filter_map(|row| Some((row, row.figures.as_ref()?)));
+    let excess = |(_, check): &(&str, Check)| check.figure.estimate / check.limit;
+    let worst = |figures: &Figures| figures.service.checks().max_by(|a, b| excess(a).total_cmp(&excess(b)));
+    let misses = compiled().filter(|(_, it)| it.fits).filter_map(|(row, it)| Some((row, worst(it)?)));
+    if let Some((row, miss)) = misses.min_by(|a, b| excess(&a.1).total_cmp(&excess(&b.1))) {
+        let (label, times) = (row.label(), text::digits(excess(&miss)));
+        return format!(
+            "No {noun} fits and meets the limits. The nearest is {label}, which misses the {} by {times}x.",
+            miss.0
+        );
+    }
+    let load = |it: &Figures| it.peak_memory_bytes as f64 / it.memory_capacity_bytes as f64;
+    let nearest = compiled().min_by(|a, b| load(a.1).total_cmp(&load(b.1))).map(|(row, it)| {
+        let [needed, held] = [it.peak_memory_bytes, it.memory_capacity_bytes].map(|bytes| si(bytes as f64, "B"));
+        format!(" The nearest is {}, which needs {needed} and holds {held}.", row.label())
+    });
+    format!("No {noun} fits.{}", nearest.unwrap_or_default())
+}
+
+fn names(all: impl Iterator<Item = String>) -> String {
+    let all = all.unique().collect_vec();
+    let others = if all.len() > MOST_NAMES { format!(" and {} more", all.len() - MOST_NAMES) } else { String::new() };
+    all.iter().take(MOST_NAMES).join(", ") + &others
+}

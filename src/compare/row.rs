@@ -1,0 +1,103 @@
+//! A report without its kernels, which is small enough to keep by the thousand.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::report::Trust;
+use crate::service::Service;
+use crate::{Error, Report};
+
+/// One chip of a comparison, or one point of a sweep. It has either figures or an error.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// The chip's name.
+    pub target: String,
+    /// In a sweep, the value on each axis but the chip's, by the axis's name.
+    pub point: IndexMap<String, String>,
+    /// Why there are no figures, in one line.
+    pub error: Option<String>,
+    /// The estimates.
+    #[serde(flatten)]
+    pub figures: Option<Figures>,
+}
+
+/// The totals of a [`Report`], under the same names.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Figures {
+    /// The devices that run the program together.
+    pub devices: u64,
+    /// Of one run.
+    pub latency_s: f64,
+    /// Of one run on one device.
+    pub energy_j: f64,
+    /// The bound that accounts for the most time.
+    pub bound: String,
+    /// Launches.
+    pub kernel_count: u128,
+    /// On one device.
+    pub peak_memory_bytes: u64,
+    /// What one device holds.
+    pub memory_capacity_bytes: u64,
+    /// Whether it holds the peak.
+    pub fits: bool,
+    /// Throughput, power, cost and budgets, over all devices.
+    #[serde(flatten)]
+    pub service: Service,
+    /// What measurements stand behind the latency and the energy.
+    pub trust: Trust,
+    /// Everything that was approximated or assumed.
+    pub warnings: Vec<String>,
+}
+
+impl Row {
+    pub(crate) fn new(target: &str, report: Result<&Report, &Error>) -> Self {
+        let (figures, error) = (report.ok().map(Figures::of), report.err().map(Error::cause));
+        Self { target: target.to_owned(), point: IndexMap::new(), error, figures }
+    }
+
+    /// The chip and its point: `h100 at batch=8, devices=2`.
+    pub fn label(&self) -> String {
+        let point = self.point.iter().map(|(axis, value)| format!("{axis}={value}")).join(", ");
+        if point.is_empty() { self.target.clone() } else { format!("{} at {point}", self.target) }
+    }
+}
+
+impl Figures {
+    /// What was fitted to measurements: `calibrated`, `latency only`, `energy only` or `datasheet-only`.
+    pub fn basis(&self) -> &'static str {
+        match (self.trust.latency.calibrated, self.trust.energy.calibrated) {
+            (true, true) => "calibrated",
+            (true, false) => "latency only",
+            (false, true) => "energy only",
+            (false, false) => "datasheet-only",
+        }
+    }
+
+    fn of(report: &Report) -> Self {
+        Self {
+            devices: report.devices,
+            latency_s: report.latency_s,
+            energy_j: report.energy_j,
+            bound: report.bound_s.keys().next().cloned().unwrap_or_default(),
+            kernel_count: report.kernel_count,
+            peak_memory_bytes: report.peak_memory_bytes,
+            memory_capacity_bytes: report.memory_capacity_bytes,
+            fits: report.fits,
+            service: report.service.clone(),
+            trust: report.trust.clone(),
+            warnings: report.warnings.clone(),
+        }
+    }
+}
+
+/// The warnings that every row with figures has, then what any chip's rate leaves out.
+pub fn shared_warnings(rows: &[Row]) -> Vec<String> {
+    let compiled = rows.iter().filter_map(|row| Some((&row.target, row.figures.as_ref()?))).collect_vec();
+    let is_shared = |warning: &&String| compiled.iter().all(|(_, figures)| figures.warnings.contains(warning));
+    let shared = compiled.iter().take(1).flat_map(|(_, figures)| &figures.warnings).filter(is_shared);
+    let omitted = compiled.iter().filter_map(|(target, figures)| Some(figures.service.rate?.omissions(target)));
+    shared.cloned().chain(omitted.flatten()).unique().collect()
+}

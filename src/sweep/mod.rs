@@ -1,0 +1,196 @@
+//! A model over every combination of some dims, chips and chip fields.
+//!
+//! The rows come in the order of the axes, the last varying fastest, whatever the number of threads. The model is read
+//! once for each set of dims, and no schedule outlives its point.
+//!
+//! ```no_run
+//! use fusewright::load_chip;
+//! use fusewright::sweep::{Axis, Space};
+//!
+//! let mut space = Space::new("resnet50.fw", [Axis::targets(["h100", "t4"]), Axis::dim("batch", [1, 8, 64])]);
+//! space.scenario.deadline_s = Some(0.01);
+//! let sweep = space.sweep(load_chip)?;
+//! println!("{:?}", sweep.ranking.cheapest.map(|lead| sweep.rows[lead.row].label()));
+//! # Ok::<(), fusewright::Error>(())
+//! ```
+
+mod axis;
+mod front;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde::Serialize;
+
+pub use self::axis::Axis;
+use self::axis::Setup;
+use crate::compare::{Ranking, Row, shared_warnings, to_csv};
+use crate::report::SCHEMA;
+use crate::{Diagnostic, LoadOptions, Model, Observer, Options, Result, Scenario, Target};
+
+/// The most points that one sweep may have.
+pub const MOST_POINTS: usize = 10_000;
+
+/// What to sweep.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Space {
+    /// The program.
+    pub file: PathBuf,
+    /// What varies. One of them lists the chips.
+    pub axes: Vec<Axis>,
+    /// How to read the program, apart from the dims that vary.
+    pub load: LoadOptions,
+    /// How to compile it. Its observer hears of each point that is done.
+    pub options: Options,
+    /// How it is used.
+    pub scenario: Scenario,
+}
+
+/// What a sweep found. Serialised, it is the JSON that `docs/cli.md` describes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Sweep {
+    /// [`SCHEMA`].
+    pub schema: u32,
+    /// A row for each point, failed or not.
+    pub rows: Vec<Row>,
+    /// The positions of the rows that fit and that no other beats on all of `front_measures`, in order.
+    pub front: Vec<usize>,
+    /// Latency; throughput, energy and cost in the unit of work; and each size, count or rate of the chip that varies.
+    pub front_measures: Vec<String>,
+    /// The best rows among those that fit and meet the limits.
+    pub ranking: Ranking,
+    /// What holds for the whole sweep. Each row has its own too.
+    pub warnings: Vec<String>,
+}
+
+/// A position on each axis.
+type Point = Vec<usize>;
+
+impl Space {
+    /// With default options.
+    pub fn new(file: impl Into<PathBuf>, axes: impl IntoIterator<Item = Axis>) -> Self {
+        let (load, options, scenario) = Default::default();
+        Self { file: file.into(), axes: axes.into_iter().collect(), load, options, scenario }
+    }
+
+    /// Compiles every point, on all cores. A point that fails keeps its row, and only the failure of all is an error.
+    ///
+    /// `chip` makes a target from its name and the fields to override, as [`load_chip`](crate::load_chip) does.
+    pub fn sweep<T: Target>(&self, chip: impl Fn(&str, &[(String, String)]) -> Result<T> + Sync) -> Result<Sweep> {
+        self.scenario.check()?;
+        let points = self.points()?;
+        let listed = self.axes.iter().flat_map(Axis::chips);
+        let names: IndexMap<_, _> =
+            listed.map(|it| chip(it, &[]).map(|chip| (it, chip.name().to_owned()))).try_collect()?;
+        let report = |model: &Model, setup: &Setup| {
+            model.compile(&chip(&setup.target, &setup.overrides)?, &setup.options)?.report_for(&self.scenario)
+        };
+        let done = AtomicUsize::new(0);
+        self.options.observer.reach("compiling points", 0, points.len());
+        let row = |point: &Point, model: &Result<Model>| {
+            let setup = self.setup(point);
+            let name = &names[&setup.target];
+            let mut row = match model {
+                Ok(model) => Row::new(name, report(model, &setup).as_ref()),
+                Err(error) => Row::new(name, Err(error)),
+            };
+            let labels = self.axes.iter().zip(point).map(|(axis, &at)| Some((axis.name().to_owned(), axis.label(at)?)));
+            row.point = labels.flatten().collect();
+            self.options.observer.reach("compiling points", done.fetch_add(1, Ordering::Relaxed) + 1, points.len());
+            row
+        };
+        let rows_of = |sharers: &Vec<usize>| -> Vec<_> {
+            let model = self.setup(&points[sharers[0]]).model();
+            sharers.par_iter().map(|&position| (position, row(&points[position], &model))).collect()
+        };
+        let mut rows: Vec<_> = self.by_model(&points).par_iter().flat_map_iter(rows_of).collect();
+        rows.sort_by_key(|&(position, _)| position);
+        if rows.iter().all(|(_, row)| row.error.is_some()) {
+            // A row keeps only the cause, so the first point is tried again for its place and remedy.
+            let first = self.setup(&points[0]);
+            report(&first.model()?, &first)?;
+        }
+        Ok(self.judge(&points, rows.into_iter().map(|(_, row)| row).collect()))
+    }
+
+    fn points(&self) -> Result<Vec<Point>> {
+        let count = self.axes.iter().map(Axis::len).fold(1, usize::saturating_mul);
+        let refusal = if let Some(name) = self.axes.iter().map(Axis::name).duplicates().next() {
+            Diagnostic::new(format!("`{name}` is given twice")).help("give all its values at once, with commas between")
+        } else if count > MOST_POINTS {
+            let sizes = self
+                .axes
+                .iter()
+                .filter(|axis| axis.len() > 1)
+                .map(|axis| format!("{} of `{}`", axis.len(), axis.name()));
+            Diagnostic::new(format!("the sweep is over the limit of {MOST_POINTS} points"))
+                .note(format!("it has {}", sizes.format(" times ")))
+                .help("take fewer values, or split it into several sweeps")
+        } else if count == 0 || self.axes.iter().all(|axis| axis.chips().is_empty()) {
+            Diagnostic::new("a sweep needs a chip, and a value on every axis")
+        } else {
+            return Ok(self.axes.iter().map(|axis| 0..axis.len()).multi_cartesian_product().collect());
+        };
+        Err(refusal.into())
+    }
+
+    /// The positions of the points that share each model.
+    fn by_model(&self, points: &[Point]) -> Vec<Vec<usize>> {
+        let mut sharers = IndexMap::<Point, Vec<usize>>::new();
+        for (position, point) in points.iter().enumerate() {
+            let model = self.axes.iter().zip(point).filter(|(axis, _)| axis.changes_model()).map(|(_, &at)| at);
+            sharers.entry(model.collect()).or_default().push(position);
+        }
+        sharers.into_values().collect()
+    }
+
+    fn setup(&self, point: &Point) -> Setup {
+        let (file, load, options) = (self.file.clone(), self.load.clone(), self.options.clone());
+        let mut setup = Setup { file, load, target: String::new(), overrides: Vec::new(), options };
+        setup.options.observer = Observer::default();
+        self.axes.iter().zip(point).for_each(|(axis, &position)| axis.apply(position, &mut setup));
+        setup
+    }
+
+    fn judge(&self, points: &[Point], rows: Vec<Row>) -> Sweep {
+        let resources =
+            self.axes.iter().enumerate().filter_map(|(axis, it)| Some((axis, it.resource()?))).collect_vec();
+        let tolls = rows.iter().zip(points).map(|(row, point)| {
+            let mut tolls = front::tolls(row.figures.as_ref().filter(|figures| figures.fits)?);
+            tolls.extend(resources.iter().map(|(axis, amounts)| Some(amounts[point[*axis]])));
+            Some(tolls)
+        });
+        let measures = front::MEASURES.into_iter().chain(resources.iter().map(|&(axis, _)| self.axes[axis].name()));
+        let mut warnings = shared_warnings(&rows);
+        let is_priced = rows.iter().flat_map(|row| &row.figures).any(|figures| figures.service.price.is_some());
+        if is_priced && self.axes.iter().any(Axis::changes_chip) {
+            warnings.push("a chip's price goes by its name, and does not follow the fields that are set".to_owned());
+        }
+        Sweep {
+            schema: SCHEMA,
+            front: front::front(&tolls.collect_vec()),
+            front_measures: measures.map(str::to_owned).collect(),
+            ranking: Ranking::of(&rows),
+            warnings,
+            rows,
+        }
+    }
+}
+
+impl Setup {
+    fn model(&self) -> Result<Model> {
+        Model::load(&self.file, &self.load)
+    }
+}
+
+impl Sweep {
+    /// A line for each row. An unknown figure is an empty cell, and no cell is a formula.
+    pub fn to_csv(&self) -> String {
+        to_csv(&self.rows, &self.ranking, Some(&self.front))
+    }
+}
