@@ -6,6 +6,7 @@ use fusewright::{Chip, Observer, Scenario, Target};
 use itertools::Itertools;
 
 use crate::options::{Chips, Format, Overrides, Retypes, Source, Tuning};
+use crate::page::Page;
 use crate::rows::{self, Rows};
 use crate::scenario::Usage;
 use crate::text::{self, compact};
@@ -28,6 +29,8 @@ pub struct Compare {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
+    page: Page,
+    #[command(flatten)]
     usage: Usage,
 }
 
@@ -42,7 +45,10 @@ impl Compare {
         let scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
         let model = self.source.load()?;
         let targets = chips.iter().map(|chip| chip as &dyn Target).collect_vec();
-        let comparison = model.compare(&targets, &self.retypes.added_to(self.tuning.options(observer)), &scenario)?;
+        let options = self.retypes.added_to(self.tuning.options(observer));
+        let page = self.page.destination(model.files(), names.iter().chain(self.usage.file()))?;
+        let comparison = model.compare(&targets, &options, &scenario)?;
+        page.write(|| Ok(comparison.page(&model, &options, &scenario, &self.overrides.notes())))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(match self.format {
             Format { json: true, .. } => text::json(&comparison),

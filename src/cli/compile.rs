@@ -50,7 +50,7 @@ impl Compile {
         let page = self.page.destination(model.files(), [&self.target].into_iter().chain(self.usage.file()))?;
         let compiled = model.compile(&chip, &options)?;
         let report = compiled.report_for(&scenario)?;
-        page.write(|| compiled.page(&self.overrides.notes()))?;
+        page.write(|| compiled.page(&scenario, &self.overrides.notes()))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(if self.json { text::json(&report) } else { screen::render(&name, &report, self.all) })
     }

@@ -17,7 +17,6 @@ mod rows;
 mod run;
 mod scenario;
 mod screen;
-mod service;
 mod sweep;
 mod targets;
 mod terminal;
@@ -28,6 +27,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use fusewright::text::service;
 use fusewright::{Error, Fault};
 
 /// A compilation makes many small allocations, which the system's allocator is slow at.

@@ -19,6 +19,10 @@ pub struct Page {
 pub struct Destination(Option<OutputFile>);
 
 impl Page {
+    pub fn is_wanted(&self) -> bool {
+        self.html.is_some()
+    }
+
     /// Refuses a bad output before the work, which may be long.
     pub fn destination<'a>(
         &self,
@@ -31,7 +35,7 @@ impl Page {
 }
 
 impl Destination {
-    pub fn write(&self, page: impl FnOnce() -> String) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |file| file.write(page().as_bytes()))
+    pub fn write(&self, page: impl FnOnce() -> Result<String>) -> Result<()> {
+        self.0.as_ref().map_or(Ok(()), |file| file.write(page()?.as_bytes()))
     }
 }

@@ -3,15 +3,15 @@
 use fusewright::Scenario;
 use fusewright::compare::{Figures, Ranking, Row};
 use fusewright::service::{Check, Service, Verdict};
+use fusewright::text::verdict::{self, sentences};
 use indexmap::IndexMap;
-use itertools::Itertools;
 
 use crate::grid::Column;
 use crate::service;
 use crate::text::{self, compact, si};
 
-/// The most names that a sentence lists.
-const MOST_NAMES: usize = 6;
+/// The most causes of failure that are listed.
+const MOST_CAUSES: usize = 6;
 
 /// The rows that a table shows.
 pub struct Rows<'a> {
@@ -113,45 +113,17 @@ impl Rows<'_> {
     }
 }
 
-/// What is assumed of the model's use: `, at 30 runs a second, within 20 ms`.
+/// What follows a title: `, at 30 runs a second, within 20 ms`.
 pub fn conditions(scenario: &Scenario) -> String {
-    let parts = [
-        scenario.runs_per_s.map(|rate| format!(", at {} runs a second", compact(rate))),
-        scenario.deadline_s.map(|time| format!(", within {}", si(time, "s"))),
-        scenario.power_budget_w.map(|power| format!(", under {}", si(power, "W"))),
-    ];
-    parts.into_iter().flatten().collect()
+    verdict::conditions(scenario).flat_map(|condition| [", ".to_owned(), condition]).collect()
 }
 
 /// Who wins what. `noun` is what a row is: a chip or a point.
 pub fn verdicts(rows: &[Row], ranking: &Ranking, noun: &str) -> String {
-    let figures = |row: usize| rows[row].figures.as_ref();
-    let Some(first) = ranking.contenders.first().and_then(|&row| figures(row)) else {
-        return text::paragraph(&nearest_miss(rows, noun));
-    };
-    let (has_limits, is_sure) = (first.service.checks().next().is_some(), first.service.verdict() == Verdict::Met);
-    let condition = match (has_limits, is_sure) {
-        (false, _) => "fit",
-        (true, true) => "fit and meet the limits",
-        (true, false) => "fit and may meet the limits, within the error; none surely does",
-    };
-    let among = format!("{} of {} {condition}", ranking.contenders.len(), text::count(rows.len() as u64, noun));
-    let mut lines = vec![["among".to_owned(), among]];
-    for (name, lead) in ranking.leads() {
-        let mut checks = figures(lead.row).into_iter().flat_map(|it| it.service.checks());
-        let is_bare = checks.any(|(_, check)| check.figure.likely.is_none());
-        let caution = if is_bare { "; it meets the limits with no error range" } else { "" };
-        lines.push([name.to_owned(), lead.describe(rows) + caution]);
+    match &sentences(rows, ranking, noun)[..] {
+        [[_, only]] => text::paragraph(only),
+        several => text::wrapped(several.iter().cloned()),
     }
-    let unpriced = names(ranking.unpriced.iter().map(|&row| rows[row].target.clone()));
-    if ranking.cheapest.is_none() {
-        lines.push(["cheapest".to_owned(), format!("unknown: no price for {unpriced}; --price gives one")]);
-    } else if !unpriced.is_empty() {
-        lines.push([String::new(), format!("left out for want of a price: {unpriced}")]);
-    }
-    let doubt = |row: usize| format!("{} would be the cheapest, but a limit is within its error", rows[row].label());
-    lines.extend(ranking.borderline.map(|row| [String::new(), doubt(row)]));
-    text::wrapped(lines)
 }
 
 /// The rows that failed, with each cause once, and then the warnings.
@@ -160,11 +132,11 @@ pub fn troubles(rows: &[Row], warnings: &[String]) -> String {
     for (row, cause) in rows.iter().filter_map(|row| Some((row, row.error.as_ref()?))) {
         by_cause.entry(cause).or_default().push(row.label());
     }
-    let failures = by_cause.iter().take(MOST_NAMES).map(|(cause, labels)| {
+    let failures = by_cause.iter().take(MOST_CAUSES).map(|(cause, labels)| {
         let others = if labels.len() > 1 { format!(" and {} more", labels.len() - 1) } else { String::new() };
         ["failed:".to_owned(), format!("{}{others}: {cause}", labels[0])]
     });
-    let unlisted = by_cause.values().skip(MOST_NAMES).map(Vec::len).sum::<usize>();
+    let unlisted = by_cause.values().skip(MOST_CAUSES).map(Vec::len).sum::<usize>();
     let unlisted = (unlisted > 0).then(|| ["failed:".to_owned(), format!("{unlisted} more, whose causes --csv gives")]);
     text::wrapped(
         failures.chain(unlisted).chain(warnings.iter().map(|warning| ["warning:".to_owned(), warning.clone()])),
@@ -178,31 +150,4 @@ fn verdict(check: Check) -> String {
         Verdict::Missed => "MISSED",
     };
     if check.figure.likely.is_some() { word.to_owned() } else { format!("{word}?") }
-}
-
-/// Why nothing can be named, and what comes closest.
-fn nearest_miss(rows: &[Row], noun: &str) -> String {
-    let compiled = || rows.iter().filter_map(|row| Some((row, row.figures.as_ref()?)));
-    let excess = |(_, check): &(&str, Check)| check.figure.estimate / check.limit;
-    let worst = |figures: &Figures| figures.service.checks().max_by(|a, b| excess(a).total_cmp(&excess(b)));
-    let misses = compiled().filter(|(_, it)| it.fits).filter_map(|(row, it)| Some((row, worst(it)?)));
-    if let Some((row, miss)) = misses.min_by(|a, b| excess(&a.1).total_cmp(&excess(&b.1))) {
-        let (label, times) = (row.label(), text::digits(excess(&miss)));
-        return format!(
-            "No {noun} fits and meets the limits. The nearest is {label}, which misses the {} by {times}x.",
-            miss.0
-        );
-    }
-    let load = |it: &Figures| it.peak_memory_bytes as f64 / it.memory_capacity_bytes as f64;
-    let nearest = compiled().min_by(|a, b| load(a.1).total_cmp(&load(b.1))).map(|(row, it)| {
-        let [needed, held] = [it.peak_memory_bytes, it.memory_capacity_bytes].map(|bytes| si(bytes as f64, "B"));
-        format!(" The nearest is {}, which needs {needed} and holds {held}.", row.label())
-    });
-    format!("No {noun} fits.{}", nearest.unwrap_or_default())
-}
-
-fn names(all: impl Iterator<Item = String>) -> String {
-    let all = all.unique().collect_vec();
-    let others = if all.len() > MOST_NAMES { format!(" and {} more", all.len() - MOST_NAMES) } else { String::new() };
-    all.iter().take(MOST_NAMES).join(", ") + &others
 }

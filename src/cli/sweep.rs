@@ -3,11 +3,12 @@
 use clap::Args;
 use fusewright::compare::Row;
 use fusewright::sweep::{Axis, Space, Sweep as Swept};
-use fusewright::{Chip, Observer, Scenario, load_chip};
+use fusewright::{Chip, Model, Observer, Scenario, load_chip};
 use itertools::Itertools;
 
 use crate::grid::{self, Column};
 use crate::options::{Chips, Format, Program, Retypes, Tuning};
+use crate::page::Page;
 use crate::rows::{self, Rows};
 use crate::scenario::Usage;
 use crate::{Result, progress, service, text};
@@ -43,6 +44,8 @@ pub struct Sweep {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
+    page: Page,
+    #[command(flatten)]
     usage: Usage,
 }
 
@@ -55,12 +58,17 @@ impl Sweep {
     fn sweep(&self, observer: &Observer) -> Result<String> {
         let names = self.chips.or(&["h100"]);
         let chips: Vec<Chip> = names.iter().map(|name| load_chip(name, &[])).try_collect()?;
-        let axes = [Axis::targets(names)].into_iter().chain(self.fields.iter().chain(&self.dims).cloned());
+        let axes = [Axis::targets(&names)].into_iter().chain(self.fields.iter().chain(&self.dims).cloned());
         let mut space = Space::new(&self.program.file, axes);
         space.load = self.program.options();
         space.options = self.retypes.added_to(self.tuning.options(observer));
         space.scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
+        // Only reading the program finds its imports. One that needs its dims given has none.
+        let model = self.page.is_wanted().then(|| Model::load(&space.file, &space.load).ok()).flatten();
+        let files = model.map_or_else(|| vec![space.file.clone()], |model| model.files().to_vec());
+        let page = self.page.destination(&files, names.iter().chain(self.usage.file()))?;
         let sweep = space.sweep(load_chip)?;
+        page.write(|| Ok(sweep.page(&space)))?;
         let name = space.file.file_name().unwrap_or_default().to_string_lossy();
         Ok(match self.format {
             Format { json: true, .. } => text::json(&sweep),

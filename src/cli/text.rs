@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, presets};
-pub use fusewright::text::{compact, count, digits, dollars, percent, plural, si};
+pub use fusewright::text::{compact, count, digits, percent, plural, si};
 use fusewright_lang::printable;
 use serde::Serialize;
 

@@ -57,6 +57,13 @@ impl Axis {
         Self { labels, ..self }
     }
 
+    /// Drops each label that would crowd the one before it, if there is room for this many.
+    pub fn thinned(mut self, most: usize) -> Self {
+        let mut labels = std::mem::take(&mut self.labels);
+        labels.dedup_by(|next, kept| (self.fraction(next.0) - self.fraction(kept.0)) * (most as f64) < 0.9);
+        self.labelled(labels)
+    }
+
     /// From 0 to 1. A value beyond an end lies on it.
     fn fraction(&self, value: f64) -> f64 {
         let scale = |value: f64| if self.is_log { libm::log(value) } else { value };
@@ -69,7 +76,7 @@ impl Axis {
         }
         let decades = libm::log10(self.high / self.low);
         let values = if self.is_log && decades > 0.8 {
-            let steps: &[f64] = if 3.0 * decades <= most as f64 { &[1.0, 2.0, 5.0] } else { &[1.0] };
+            let steps: &[f64] = if decades < 2.0 || 3.0 * decades <= most as f64 { &[1.0, 2.0, 5.0] } else { &[1.0] };
             let powers = libm::log10(self.low).floor() as i32..=libm::log10(self.high).ceil() as i32;
             let powers = powers.step_by((decades / most as f64).ceil() as usize).map(|it| libm::exp10(it.into()));
             powers.flat_map(|power| steps.iter().map(move |step| step * power)).collect()

@@ -6,14 +6,14 @@ use super::parts::{self, likely, section, shares, tile};
 use super::profile::Profile;
 use super::sources::Sources;
 use super::{document, graph, kernels, roofline, timeline};
-use crate::text::{basis, count, si};
-use crate::{Compiled, Report};
+use crate::text::{basis, count, service, si};
+use crate::{Compiled, Report, Result, Scenario};
 
 impl Compiled<'_> {
     /// The report as one web page that loads nothing. It quotes the lines of the program that kernels came from.
     /// `notes` go under the title, for what only the caller knows, such as the fields that it set in the chip.
-    pub fn page(&self, notes: &[String]) -> String {
-        let (report, trace) = (self.report(), self.schedule.trace());
+    pub fn page(&self, scenario: &Scenario, notes: &[String]) -> Result<String> {
+        let (report, trace) = (self.report_for(scenario)?, self.schedule.trace());
         let profile = Profile::new(&report, &trace);
         let sources = Sources::new(self.model, &profile);
         let body = html! {
@@ -31,11 +31,14 @@ impl Compiled<'_> {
             }
         };
         let title = format!("{} on {}", parts::file_name(self.model.path()), report.target);
-        document(
-            &title,
-            notes.iter().cloned().chain(parts::choices(&self.options)).chain(parts::dims(&report.dims)),
-            body,
-        )
+        let devices =
+            (report.devices > 1).then(|| format!("One of {} devices; cost and budgets are of all", report.devices));
+        let facts = devices
+            .into_iter()
+            .chain(notes.iter().cloned())
+            .chain(parts::choices(&self.options))
+            .chain(parts::dims(&report.dims));
+        Ok(document(&title, facts, body))
     }
 }
 
@@ -56,6 +59,7 @@ fn totals(report: &Report) -> Markup {
             (tile("Peak memory", html! { span.bad[!report.fits] { (si(peak, "B")) } }, &[fit]))
             (tile("Kernels", report.kernel_count, &[format!("{gain:.2}× as fast as unfused")]))
         }
+        dl { @for (label, figure, remark) in service::lines(&report.service) { dt { (label) } dd { b { (figure) } " · " (remark) } } }
         @if !report.warnings.is_empty() {
             p.caption { a href="#trust" { (count(report.warnings.len() as u64, "warning")) } " on what these figures assume." }
         }

@@ -5,15 +5,19 @@
 //! has a limit on what it draws, and says so when it reaches it.
 
 mod chart;
+mod comparison;
 mod compiled;
 mod fold;
 mod graph;
 mod kernels;
 mod layout;
+mod measure;
 mod parts;
 mod profile;
 mod roofline;
+mod rows;
 mod sources;
+mod sweep;
 mod timeline;
 
 use fusewright_lang::printable;

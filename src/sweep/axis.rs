@@ -100,6 +100,16 @@ impl Axis {
         label.filter(|_| self.len() > 1)
     }
 
+    /// Its name and value, if it has only one and is not the chips'.
+    pub(crate) fn fixed(&self) -> Option<String> {
+        let value = match &self.values {
+            Values::Targets(_) => None,
+            Values::Dim(values) => values.first().map(i64::to_string),
+            Values::Field(values) => values.first().cloned(),
+        };
+        value.filter(|_| self.len() == 1).map(|value| format!("{} = {value}", self.name))
+    }
+
     /// The amounts that it gives a chip, if it varies a size, a count or a rate. A time, an energy or a power is none.
     pub(super) fn resource(&self) -> Option<Vec<f64>> {
         let Values::Field(values) = &self.values else { return None };

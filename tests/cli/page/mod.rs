@@ -4,7 +4,7 @@ mod browser;
 
 use std::fs;
 
-use fusewright::{LoadOptions, Model, Options, load_chip};
+use fusewright::{LoadOptions, Model, Options, Scenario, load_chip};
 
 use crate::{FAMILIES, Sandbox};
 
@@ -32,7 +32,8 @@ fn hostile_pages(sandbox: &Sandbox) -> Vec<String> {
     sandbox.write("hostile.fw", LAYERS.replace("x @ up);", &format!("x @ up); // {HOSTILE} \u{1b}[2J \u{202e}")));
     let name = format!("name = {}", serde_json::to_string(HOSTILE).unwrap());
     sandbox.write("hostile.toml", sandbox.stdout("targets tpu-v5e").replacen("name = \"tpu-v5e\"", &name, 1));
-    ["compile hostile.fw -t hostile.toml"].iter().map(|line| page(sandbox, line)).collect()
+    let commands = ["compile", "compare -t t4 -t edge-npu --deadline 5ms", "sweep --dim layers=1,2 --set cores=0,1,2"];
+    commands.iter().map(|command| page(sandbox, &format!("{command} hostile.fw -t hostile.toml"))).collect()
 }
 
 fn section<'a>(page: &'a str, id: &str) -> &'a str {
@@ -65,6 +66,33 @@ fn a_page_shows_every_kernel_and_folds_what_repeats() {
 }
 
 #[test]
+fn a_comparison_shows_its_verdict_its_ranges_and_what_is_unknown() {
+    let sandbox = Sandbox::new();
+    sandbox.write("layers.fw", LAYERS);
+    let line = "compare layers.fw -t h100 -t eyeriss --per token=256 --deadline 1s";
+    let (page, reports) = (page(&sandbox, line), sandbox.json(line));
+    assert!(page.contains("Fastest</span><strong>h100</strong>") && page.contains("Cost per million tokens"));
+    let charts = section(&page, "charts");
+    assert_eq!(charts.contains("class=\"range\""), !reports[0]["trust"]["latency"]["error"].is_null());
+    assert_eq!((charts.matches("<circle").count(), charts.matches(">unknown<").count()), (5, 1));
+    assert!(section(&page, "trust").contains("price unknown"));
+}
+
+#[test]
+fn a_sweep_shows_its_front_its_curves_and_its_failures() {
+    let sandbox = Sandbox::new();
+    sandbox.write("layers.fw", LAYERS);
+    let line = "sweep layers.fw --dim layers=1..8 --set cores=0,66,132";
+    let (page, sweep) = (page(&sandbox, line), sandbox.json(line));
+    let table = section(&page, "rows");
+    assert_eq!(table.matches(">front<").count(), sweep["front"].as_array().unwrap().len());
+    assert_eq!((table.matches("<tr id").count(), table.matches("failed: ").count()), (12, 4));
+    for (id, charts) in [("front", 2), ("axis0", 4), ("axis1", 4)] {
+        assert_eq!(section(&page, id).matches("<circle").count(), 8 * charts, "{id}");
+    }
+}
+
+#[test]
 fn names_stay_text() {
     let sandbox = Sandbox::new();
     let location = "<img src=x>";
@@ -92,7 +120,7 @@ fn a_parsed_model_is_quoted_and_one_with_no_kernels_has_a_page() {
     let chip = load_chip("h100", &[]).unwrap();
     let page = |text: &str| {
         let model = Model::parse("cell.fw", text, &LoadOptions::default()).unwrap();
-        model.compile(&chip, &Options::default()).unwrap().page(&[])
+        model.compile(&chip, &Options::default()).unwrap().page(&Scenario::default(), &[]).unwrap()
     };
     assert!(section(&page("fn main(x: f32[8]) { return exp(x); }"), "source").contains("return exp(x);"));
     let empty = page("fn main(x: f32[8]) { return x; }");
@@ -103,6 +131,10 @@ fn a_parsed_model_is_quoted_and_one_with_no_kernels_has_a_page() {
 #[test]
 fn a_page_never_replaces_an_input() {
     let sandbox = Sandbox::new();
-    let outcome = sandbox.run("compile dense.fw --html dense.fw");
-    assert!(outcome.status == 1 && outcome.stderr.contains("it is also an input"), "{}", outcome.stderr);
+    sandbox.write("empty.fw", "");
+    sandbox.write("layers.fw", format!("import \"empty.fw\";\n{LAYERS}"));
+    for command in ["compile", "compare", "sweep"] {
+        let outcome = sandbox.run(&format!("{command} layers.fw --html empty.fw"));
+        assert!(outcome.status == 1 && outcome.stderr.contains("it is also an input"), "{}", outcome.stderr);
+    }
 }

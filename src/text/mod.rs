@@ -1,5 +1,8 @@
 //! Figures and phrases, as the terminal and the page both show them.
 
+pub mod service;
+pub mod verdict;
+
 use itertools::Itertools;
 
 use crate::report::Basis;

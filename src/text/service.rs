@@ -1,13 +1,14 @@
 //! The lines of a report that say what a model delivers and costs, and whether it keeps its limits.
 
-use fusewright::service::{Check, Duty, Price, Service, Terms};
 use itertools::Itertools;
 
+use crate::service::{Check, Duty, Price, Service, Terms};
 use crate::text::{self, si};
 
 /// A label, a figure and a remark.
 type Line = (&'static str, String, String);
 
+/// The cost, then a line for the unit of work and for each limit that is set.
 pub fn lines(service: &Service) -> Vec<Line> {
     let per = service.per.as_ref().map(|per| {
         let (units, energy) = (text::plural(&per.unit), si(per.j_per_million, "J"));
@@ -32,7 +33,6 @@ pub fn price(price: &Price) -> String {
         Terms::Owned { purchase_usd, years, usd_per_kwh } => {
             format!("{} over {years} years and {} a kWh", text::dollars(purchase_usd), text::dollars(usd_per_kwh))
         }
-        _ => "other terms".to_owned(),
     };
     format!("{terms} ({})", provenance(price))
 }

@@ -1,0 +1,79 @@
+//! The verdict on a comparison or a sweep, in sentences.
+
+use itertools::Itertools;
+
+use crate::Scenario;
+use crate::compare::{Figures, Ranking, Row};
+use crate::service::{Check, Verdict};
+use crate::text::{self, compact, si};
+
+/// The most names that a sentence lists.
+const MOST_NAMES: usize = 6;
+
+/// What is assumed of the model's use: `at 30 runs a second`, `within 20 ms`.
+pub fn conditions(scenario: &Scenario) -> impl Iterator<Item = String> + use<> {
+    let parts = [
+        scenario.runs_per_s.map(|rate| format!("at {} runs a second", compact(rate))),
+        scenario.deadline_s.map(|time| format!("within {}", si(time, "s"))),
+        scenario.power_budget_w.map(|power| format!("under {}", si(power, "W"))),
+    ];
+    parts.into_iter().flatten()
+}
+
+/// Who wins what, each with a label, which may be empty. `noun` is what a row is: a chip or a point.
+pub fn sentences(rows: &[Row], ranking: &Ranking, noun: &str) -> Vec<[String; 2]> {
+    let figures = |row: usize| rows[row].figures.as_ref();
+    let Some(first) = ranking.contenders.first().and_then(|&row| figures(row)) else {
+        return vec![[String::new(), nearest_miss(rows, noun)]];
+    };
+    let (has_limits, is_sure) = (first.service.checks().next().is_some(), first.service.verdict() == Verdict::Met);
+    let condition = match (has_limits, is_sure) {
+        (false, _) => "fit",
+        (true, true) => "fit and meet the limits",
+        (true, false) => "fit and may meet the limits, within the error; none surely does",
+    };
+    let among = format!("{} of {} {condition}", ranking.contenders.len(), text::count(rows.len() as u64, noun));
+    let mut lines = vec![["among".to_owned(), among]];
+    for (name, lead) in ranking.leads() {
+        let mut checks = figures(lead.row).into_iter().flat_map(|it| it.service.checks());
+        let is_bare = checks.any(|(_, check)| check.figure.likely.is_none());
+        let caution = if is_bare { "; it meets the limits with no error range" } else { "" };
+        lines.push([name.to_owned(), lead.describe(rows) + caution]);
+    }
+    let unpriced = names(ranking.unpriced.iter().map(|&row| rows[row].target.clone()));
+    if ranking.cheapest.is_none() {
+        lines.push(["cheapest".to_owned(), format!("unknown: no price for {unpriced}; --price gives one")]);
+    } else if !unpriced.is_empty() {
+        lines.push([String::new(), format!("left out for want of a price: {unpriced}")]);
+    }
+    let doubt = |row: usize| format!("{} would be the cheapest, but a limit is within its error", rows[row].label());
+    lines.extend(ranking.borderline.map(|row| [String::new(), doubt(row)]));
+    lines
+}
+
+/// Why nothing can be named, and what comes closest.
+fn nearest_miss(rows: &[Row], noun: &str) -> String {
+    let compiled = || rows.iter().filter_map(|row| Some((row, row.figures.as_ref()?)));
+    let excess = |(_, check): &(&str, Check)| check.figure.estimate / check.limit;
+    let worst = |figures: &Figures| figures.service.checks().max_by(|a, b| excess(a).total_cmp(&excess(b)));
+    let misses = compiled().filter(|(_, it)| it.fits).filter_map(|(row, it)| Some((row, worst(it)?)));
+    if let Some((row, miss)) = misses.min_by(|a, b| excess(&a.1).total_cmp(&excess(&b.1))) {
+        let (label, times) = (row.label(), text::digits(excess(&miss)));
+        return format!(
+            "No {noun} fits and meets the limits. The nearest is {label}, which misses the {} by {times}x.",
+            miss.0
+        );
+    }
+    let load = |it: &Figures| it.peak_memory_bytes as f64 / it.memory_capacity_bytes as f64;
+    let nearest = compiled().min_by(|a, b| load(a.1).total_cmp(&load(b.1))).map(|(row, it)| {
+        let [needed, held] = [it.peak_memory_bytes, it.memory_capacity_bytes].map(|bytes| si(bytes as f64, "B"));
+        format!(" The nearest is {}, which needs {needed} and holds {held}.", row.label())
+    });
+    format!("No {noun} fits.{}", nearest.unwrap_or_default())
+}
+
+fn names(all: impl Iterator<Item = String>) -> String {
+    let all = all.unique().collect_vec();
+    let others = if all.len() > MOST_NAMES { format!(" and {} more", all.len() - MOST_NAMES) } else { String::new() };
+    all.iter().take(MOST_NAMES).join(", ") + &others
+}
