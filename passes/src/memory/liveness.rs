@@ -22,6 +22,8 @@ pub(super) struct Tensor {
     pub is_result: bool,
     /// Whether a kernel writes into it later.
     pub is_updated: bool,
+    /// Whether it is the next value of a state that no later step needs, and so can lie in that state's memory.
+    pub succeeds_state: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,7 +70,19 @@ impl Liveness {
             let tensor = this.find(Slot::written(output.value), program);
             this.tensors[tensor].is_result = true;
         }
+        this.find_successors(program);
         this
+    }
+
+    fn find_successors(&mut self, program: &Program) {
+        for output in program.graph.outputs() {
+            let next = self.tensor(Slot::written(output.value));
+            let (Some(state), Origin::Written(write)) = (output.replaces, self.tensors[next].origin) else { continue };
+            let state = Slot::written(program.graph.parameters()[state].id);
+            let old = self.named[state.value.index()][state.order as usize].map(|old| &self.tensors[old]);
+            let is_spent = old.is_none_or(|old| old.death().is_some_and(|death| death <= write.step));
+            self.tensors[next].succeeds_state |= is_spent;
+        }
     }
 
     /// The tensor behind a slot that some step uses.
@@ -84,7 +98,8 @@ impl Liveness {
 
     fn add(&mut self, slot: Slot, origin: Origin, program: &Program) -> usize {
         let (tensor, bytes) = (self.tensors.len(), program.bytes(slot));
-        self.tensors.push(Tensor { bytes, origin, reads: SmallVec::new(), is_result: false, is_updated: false });
+        let (reads, is_result, is_updated, succeeds_state) = Default::default();
+        self.tensors.push(Tensor { bytes, origin, reads, is_result, is_updated, succeeds_state });
         self.name(slot, tensor);
         tensor
     }

@@ -7,7 +7,7 @@ use fusewright_graph::{Op, Role};
 use fusewright_kernel::BufferKind;
 
 use super::arena::{Block, pack};
-use super::liveness::{Liveness, Origin, Use};
+use super::liveness::{Liveness, Origin, Tensor, Use};
 use crate::schedule::{Action, Program, Slot};
 
 pub(crate) fn peak_bytes(program: &Program) -> u64 {
@@ -77,7 +77,7 @@ fn blocks(program: &Program, liveness: &Liveness) -> (Vec<Block>, Vec<Option<usi
     let (mut homes, mut is_taken) = (vec![None; liveness.tensors.len()], vec![false; liveness.tensors.len()]);
     for (position, tensor) in liveness.tensors.iter().enumerate() {
         let Origin::Written(write) = tensor.origin else { continue };
-        let last = if tensor.is_result { usize::MAX } else { tensor.death().unwrap_or(write.step) };
+        let last = last_in_arena(tensor, write);
         if let Some(donor) = donors(program, liveness, write).find(|&donor| !is_taken[donor]) {
             (homes[position], is_taken[donor]) = (homes[donor], true);
         } else {
@@ -89,6 +89,11 @@ fn blocks(program: &Program, liveness: &Liveness) -> (Vec<Block>, Vec<Option<usi
         }
     }
     (blocks, homes)
+}
+
+/// The last step at which a tensor has a place in the arena. A state's successor needs one only while it is written.
+fn last_in_arena(tensor: &Tensor, write: Use) -> usize {
+    if tensor.is_result && !tensor.succeeds_state { usize::MAX } else { tensor.death().unwrap_or(write.step) }
 }
 
 /// The tensors whose memory a write may take over.
@@ -150,7 +155,7 @@ mod tests {
             let offsets = pack(&blocks);
             let placed = liveness.tensors.iter().enumerate().filter_map(|(position, tensor)| {
                 let (Origin::Written(write), Some(home)) = (tensor.origin, homes[position]) else { return None };
-                let last = if tensor.is_result { usize::MAX } else { tensor.death().unwrap_or(write.step) };
+                let last = last_in_arena(tensor, write);
                 Some((position, write, last, offsets[home]..offsets[home] + tensor.bytes))
             });
             for ((earlier, _, last, a), (_, write, _, b)) in placed.tuple_combinations() {
