@@ -1,6 +1,7 @@
 //! The `fusewright` command, from end to end. Each test runs it in a directory of its own.
 
 mod calibration;
+mod devices;
 mod docs;
 mod errors;
 mod examples;

@@ -1,0 +1,247 @@
+//! Programs on several devices, held to the same programs on one.
+
+use fusewright::graph::testing::assert_close;
+use fusewright::graph::{Op, Role, SliceRange, Tensor, TensorType, evaluate};
+use fusewright::{LoadOptions, Model, Options, Report, load_chip};
+use itertools::Itertools;
+
+use crate::Sandbox;
+
+const LINKED: [&str; 2] = ["h100", "tpu-v5e"];
+
+/// Each is what 4 devices compute from `x` and `w`, and what one does. `rows` and `columns` are a device's shards of `x`.
+const SHARDED_AND_WHOLE: [(&str, &str); 12] = [
+    ("all_reduce(columns @ shard(w, n), n)", "x @ w"),
+    ("all_reduce(max(rows, 0), n, reduce=\"max\")", "max(x, 0)"),
+    ("all_gather(x @ shard(w, n, 1), n, axis=1)", "x @ w"),
+    ("all_gather(reduce_scatter(columns @ shard(w, n), n), n)", "x @ w"),
+    ("all_gather(softmax(all_to_all(columns, n, 0, 1)), n)", "softmax(x)"),
+    ("all_gather(collective_permute(rows, n), n)", "roll(x, 2, 0)"),
+    ("all_gather(collective_permute(rows, n, pairs=[[3, 0]]), n)", "pad(x[6:], [[0, 6], [0, 0]])"),
+    ("all_gather(all_reduce(shard(shard(x, down), across, 1).sum(1), across), down)", "x.sum(1)"),
+    ("all_gather(shard(x, [[3, 0], [1, 2]]), [[3, 0], [1, 2]])", "x"),
+    ("all_gather(device_index(n)[None], n)", "iota(4)"),
+    // Neither a constant nor a weight is the same after a collective, so neither may be folded or prepared at load.
+    ("x + all_reduce(ones([8]), n)", "x + 4"),
+    ("x @ all_reduce(w, n)", "x @ w * 4"),
+];
+
+fn program(result: &str, devices: usize) -> Model {
+    let text = format!(
+        "const n = {devices};
+        fn main(x: f32[8, 8]) {{
+            weight w: f32[8, 8];
+            let rows, columns = shard(x, n), shard(x, n, 1);
+            let down, across = mesh_axis([2, 2], 0), mesh_axis([2, 2], 1);
+            return {result};
+        }}"
+    );
+    Model::parse("model.fw", text, &LoadOptions::default()).unwrap()
+}
+
+fn random_arguments(model: &Model) -> Vec<Tensor> {
+    let graph = model.graph();
+    graph.parameters().iter().zip(0..).map(|(it, seed)| Tensor::random(graph[it.id].ty.clone(), seed, 0.5)).collect()
+}
+
+/// Tensors of one type, along a new first axis.
+fn stack(tensors: &[Tensor]) -> Tensor {
+    let ty = tensors[0].ty();
+    let elements = tensors.iter().flat_map(Tensor::elements).copied().collect();
+    Tensor::new(TensorType::new(ty.dtype, &[&[tensors.len()], &ty.shape[..]].concat()), elements)
+}
+
+fn on_each(devices: usize, tensors: &[Tensor]) -> Vec<Tensor> {
+    tensors.iter().map(|tensor| stack(&vec![tensor.clone(); devices])).collect()
+}
+
+/// By device, its part of a tensor along the one axis in which `own` is smaller. Neighbours share a part if there are few.
+fn deal(whole: &Tensor, own: &TensorType, devices: usize) -> Tensor {
+    let part = |device: usize| {
+        let range = |(&all, &extent): (&usize, &usize)| {
+            let mut range = SliceRange::whole(all);
+            range.start = device * (all / extent) / devices * extent;
+            range.end = range.start + extent;
+            range
+        };
+        let ranges = whole.ty().shape.iter().zip(own.shape.iter()).map(range).collect();
+        evaluate(&Op::Slice(ranges), &[whole]).unwrap().swap_remove(0)
+    };
+    stack(&(0..devices).map(part).collect_vec())
+}
+
+#[track_caller]
+fn assert_gives(model: &Model, arguments: &[Tensor], expected: &[Tensor], context: &str) {
+    assert_close(&model.run(arguments).unwrap(), expected, context);
+    for target in LINKED {
+        let chip = load_chip(target, &[]).unwrap();
+        let (results, _) = model.compile(&chip, &Options::default()).unwrap().run(arguments).unwrap();
+        assert_close(&results, expected, &format!("{context} on {target}"));
+    }
+}
+
+fn report(model: &Model) -> Report {
+    model.compile(&load_chip("h100", &[]).unwrap(), &Options::default()).unwrap().report()
+}
+
+fn exchanges(report: &Report) -> u64 {
+    report.kernels.iter().filter(|kernel| kernel.bound == "link").map(|kernel| kernel.count).sum()
+}
+
+/// In `f32`, so that the order of a sum hardly matters.
+fn example(name: &str, dims: &[(&str, i64)], devices: usize) -> Model {
+    let sandbox = Sandbox::new();
+    for file in [name, "lib/decoder.fw", "lib/layers.fw"] {
+        sandbox.write(file, std::fs::read_to_string(format!("examples/{file}")).unwrap().replace("bf16", "f32"));
+    }
+    let options = LoadOptions::default().with_dim("devices", devices as i64);
+    Model::load(sandbox.path(name), &dims.iter().fold(options, |all, &(dim, size)| all.with_dim(dim, size))).unwrap()
+}
+
+#[track_caller]
+fn assert_equals_one_device(name: &str, dims: &[(&str, i64)], devices: usize) {
+    let (whole, sharded) = (example(name, dims, 1), example(name, dims, devices));
+    let (graph, arguments) = (sharded.graph(), random_arguments(&whole));
+    let dealt = arguments.iter().zip(graph.parameters()).map(|(all, it)| deal(all, &graph[it.id].ty, devices));
+    let results = whole.run(&arguments).unwrap();
+    assert!(results.iter().flat_map(Tensor::to_f64).all(f64::is_finite));
+    let expected = results.iter().zip(graph.outputs()).map(|(all, it)| deal(all, &graph[it.value].ty, devices));
+    assert_gives(&sharded, &dealt.collect_vec(), &expected.collect_vec(), &format!("{name} on {devices} devices"));
+}
+
+#[test]
+fn each_collective_of_the_language_gives_what_one_device_does() {
+    for (sharded, whole) in SHARDED_AND_WHOLE {
+        let (model, whole) = (program(sharded, 4), program(whole, 1));
+        let arguments = random_arguments(&whole);
+        assert_gives(&model, &arguments, &on_each(4, &whole.run(&arguments).unwrap()), sharded);
+        assert!(exchanges(&report(&model)) > 0, "{sharded}");
+    }
+}
+
+#[test]
+fn printed_collectives_parse_back() {
+    for (sharded, _) in SHARDED_AND_WHOLE {
+        let printed = program(sharded, 4).to_ir();
+        assert_eq!(Model::parse("model.fwir", &printed, &LoadOptions::default()).unwrap().to_ir(), printed);
+    }
+}
+
+#[test]
+fn one_device_needs_no_links() {
+    let model =
+        program("all_to_all(reduce_scatter(all_gather(all_reduce(collective_permute(x @ w, n), n), n), n), n)", 1);
+    let report = model.compile(&load_chip("edge-npu", &[]).unwrap(), &Options::default()).unwrap().report();
+    assert_eq!((report.devices, exchanges(&report)), (1, 0));
+}
+
+#[test]
+fn each_collective_of_stablehlo_gives_what_one_device_does() {
+    let sharded = Model::load("tests/cli/programs/sharded.mlir", &LoadOptions::default()).unwrap();
+    let whole = "fn main(x: f32[4, 8], w: f32[8, 6]) { return x @ w, x @ w, x, x, roll(x, 4, 1), iota(4) as u32; }";
+    let whole = Model::parse("whole.fw", whole, &LoadOptions::default()).unwrap();
+    let arguments = random_arguments(&whole);
+    assert_gives(&sharded, &arguments, &whole.run(&arguments).unwrap(), "sharded.mlir");
+}
+
+#[test]
+fn a_report_is_of_one_devices_shards() {
+    let sandbox = Sandbox::new();
+    sandbox.write("sharded.mlir", include_str!("programs/sharded.mlir"));
+    let report = sandbox.json("compile sharded.mlir --input-args 0");
+    assert_eq!((&report["devices"], &report["macs"]), (&4.into(), &(2 * 4 * 6).into()));
+    let linked = report["kernels"].as_array().unwrap().iter().filter(|kernel| kernel["bound"] == "link");
+    assert_eq!(linked.map(|kernel| kernel["count"].as_u64().unwrap()).sum::<u64>(), 4 + 3);
+    assert_eq!(sandbox.json("check sharded.mlir --input-args 0")["weights"][0]["shape"], serde_json::json!([4, 6]));
+}
+
+#[test]
+fn tensor_parallel_decoding_equals_one_device() {
+    let sizes = [("layers", 2), ("width", 8), ("hidden", 16), ("heads", 4), ("groups", 2), ("head", 4), ("batch", 2)];
+    for devices in [2, 4] {
+        let dims = [&sizes[..], &[("context", 3), ("vocabulary", 12)]].concat();
+        assert_equals_one_device("llama3_70b_decode.fw", &dims, devices);
+    }
+}
+
+const SMALL_TRAINING: [(&str, i64); 5] = [("batch", 8), ("layers", 2), ("width", 4), ("hidden", 6), ("classes", 5)];
+
+#[test]
+fn data_parallel_training_equals_one_device() {
+    assert_equals_one_device("training_step.fw", &SMALL_TRAINING, 4);
+}
+
+#[test]
+fn training_follows_the_gradient_of_its_loss() {
+    let model = example("training_step.fw", &SMALL_TRAINING, 1);
+    let (graph, mut arguments) = (model.graph(), random_arguments(&model));
+    let position = |name: &str| graph.parameters().iter().position(|it| it.name == name).unwrap();
+    let (weight, momentum) = (position("learn.0.up"), position("learn.0.adam.1.momentum"));
+    let labels = position("labels");
+    arguments[labels] = Tensor::from_f64(arguments[labels].ty().clone(), (0..8).map(|row| f64::from(row % 5)));
+    let next = graph.outputs().iter().position(|output| output.replaces == Some(momentum)).unwrap();
+    let (before, after) = (arguments[momentum].to_f64(), model.run(&arguments).unwrap()[next].to_f64());
+    let gradient = before.iter().zip(after).map(|(before, after)| (after - 0.9 * before) / 0.1).collect_vec();
+
+    let loss = |step: f64| {
+        let (mut moved, values) = (arguments.clone(), arguments[weight].to_f64());
+        moved[weight] =
+            Tensor::from_f64(moved[weight].ty().clone(), values.iter().zip(&gradient).map(|(w, g)| w + step * g));
+        model.run(&moved).unwrap()[0].to_f64()[0]
+    };
+    let (slope, expected) = ((loss(0.01) - loss(-0.01)) / 0.02, gradient.iter().map(|g| g * g).sum::<f64>());
+    assert!((slope / expected - 1.0).abs() < 0.05, "{slope} for {expected}");
+}
+
+#[test]
+fn the_optimisers_state_is_held_once() {
+    let model = example("training_step.fw", &[("batch", 64), ("layers", 12)], 8);
+    let state = model.graph().parameters().iter().filter(|it| it.role == Role::State);
+    let bytes = state.map(|it| model.graph()[it.id].ty.bytes()).sum::<u64>();
+    let peak = report(&model).peak_memory_bytes;
+    assert!((bytes..bytes * 3 / 2).contains(&peak), "{peak} for {bytes}");
+}
+
+#[test]
+fn a_model_that_does_not_fit_says_how_many_chips_would_hold_it() {
+    let capacity = load_chip("h100", &[]).map(|chip| fusewright::Target::memory_bytes(&chip)).unwrap();
+    let text = format!("fn main(at: i32) {{ weight table: i8[{}, 1000]; return table[at]; }}", capacity / 400);
+    let report = report(&Model::parse("large.fw", text, &LoadOptions::default()).unwrap());
+    assert_eq!((report.fits, report.least_devices), (false, 3));
+    assert_eq!(report.memory_shortfall_bytes, report.peak_memory_bytes - capacity);
+    assert!(report.warnings.iter().any(|warning| warning.contains("at least 3 chips")));
+}
+
+#[test]
+fn a_measured_all_reduce_is_estimated_as_compile_does_and_calibrates_the_links() {
+    let sandbox = Sandbox::new();
+    let estimate = |bytes: u64| {
+        sandbox.write("sum.fw", format!("fn main(x: f16[{}]) {{ return all_reduce(x, 8); }}", bytes / 2));
+        sandbox.json("compile sum.fw -t h100 --set links.efficiency=0.55 --set links.switch_efficiency=0.45")["latency_s"].as_f64().unwrap()
+    };
+    let times = (12..32).map(|power| (1_u64 << power, estimate(1 << power))).collect_vec();
+    let rows =
+        times.iter().map(|(bytes, time)| format!("h100,all_reduce,f16,bytes={bytes} devices=8,{}\n", 1e6 * time));
+    sandbox.write("t.csv", format!("target,op,dtype,dims,latency_us\n{}", rows.format("")));
+    let p90 = |options: &str| sandbox.json(&format!("validate t.csv {options}"))["groups"][0]["p90"].as_f64().unwrap();
+    assert!(p90("-t h100 --set links.efficiency=0.55 --set links.switch_efficiency=0.45") < 1e-6);
+    sandbox.stdout("calibrate t.csv -t h100 -o new.toml");
+    assert!(p90("-t new.toml") < p90("-t h100") / 2.0);
+}
+
+#[test]
+fn mistakes_are_named() {
+    let sandbox = Sandbox::new();
+    let mistakes = [
+        ("all_reduce(x, 2)", "no `[links]`"),
+        ("all_reduce(x, 0)", "1 to 65536 devices"),
+        ("reduce_scatter(x, 3)", "does not divide among 3 devices"),
+        ("all_gather(x, [[0, 1], [1, 2]])", "device 1 is named twice"),
+        ("all_reduce(all_reduce(x, 2), 4)", "devices"),
+    ];
+    for (result, message) in mistakes {
+        sandbox.write("wrong.fw", format!("fn main(x: f32[8]) {{ return {result}; }}"));
+        let outcome = sandbox.run("compile wrong.fw -t edge-npu");
+        assert!(outcome.status != 0 && outcome.stderr.contains(message), "{result}: {}", outcome.stderr);
+    }
+}
