@@ -14,7 +14,7 @@ use crate::text::{self, percent, si};
 use crate::{service, terminal};
 
 const ROWS: usize = 30;
-const FEWEST_KERNELS: usize = 4;
+const FEWEST_KERNELS: usize = 3;
 
 /// With `in_full`, no kernel is left out or cut short.
 pub fn render(name: &str, report: &Report, in_full: bool) -> String {
