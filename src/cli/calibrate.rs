@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::Args;
 use fusewright::accuracy::{Calibration, Constant, Determined, calibrate};
 use fusewright::load_chip;
-use itertools::Itertools;
 
 use crate::measured::{self, Tables};
 use crate::{Result, progress, text};
@@ -40,7 +39,9 @@ impl Calibrate {
         let header = ["figure", "default", "fitted", "range", "the rows"].map(str::to_owned);
         let constants = text::figures([header].into_iter().chain(calibration.constants.iter().map(row)), 1..3);
         let errors = match &calibration.held_out[..] {
-            [] => "The rows are all of one shape or network, so none could be held out to check the fit.".to_owned(),
+            [] => {
+                text::paragraph("The rows are all of one shape or network, so none could be held out to check the fit.")
+            }
             groups => format!("On rows held out of the fit:\n{}", measured::errors(groups)),
         };
         let has_offsets = calibration.held_out.iter().any(|group| group.offset_s != 0.0);
@@ -53,7 +54,7 @@ impl Calibrate {
             measured::left_out(&calibration.left_out),
             Some(text::clean(&format!("Wrote {}.", self.output.display()))),
         ];
-        [constants, errors, notes.into_iter().flatten().join("\n")].join("\n\n")
+        [constants, errors, text::notes(notes.into_iter().flatten())].join("\n\n")
     }
 }
 

@@ -31,9 +31,13 @@ impl Column {
 
 /// One table if that fits. Otherwise each group of columns starts a panel, and takes as many as it needs.
 pub fn render(names: &[Column], groups: &[Vec<Column>]) -> String {
+    render_within(terminal::table_width(), names, groups)
+}
+
+pub fn render_within(width: usize, names: &[Column], groups: &[Vec<Column>]) -> String {
     let fits = |columns: &[&Column]| {
         let widths = names.iter().chain(columns.iter().copied()).map(|column| column.width() + GAP);
-        widths.sum::<usize>() <= terminal::table_width() + GAP
+        widths.sum::<usize>().saturating_sub(GAP) <= width
     };
     let all = groups.iter().flatten().collect_vec();
     if fits(&all) {

@@ -6,8 +6,9 @@ use clap::Args;
 use fusewright::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
 use itertools::Itertools;
 
+use crate::grid::{self, Column};
 use crate::output::OutputFile;
-use crate::{Result, text};
+use crate::{Result, terminal, text};
 
 #[derive(Args)]
 pub struct Tables {
@@ -39,15 +40,18 @@ impl Tables {
 }
 
 pub fn errors(groups: &[GroupErrors]) -> String {
-    let header = ["chip", "op", "type", "source", "of", "rows", "median", "p90", "signed", "timer"].map(str::to_owned);
-    let rows = groups.iter().map(|group| {
-        let GroupErrors { target, op, dtype, source, quantity, .. } = group.clone();
-        let (rows, signed) = (group.rows.len().to_string(), text::signed(group.signed));
-        let [median, p90] = [group.median, group.p90].map(|error| format!("{:.1}%", 100.0 * error));
-        let timer = if group.offset_s == 0.0 { String::new() } else { format!("{:+.1} µs", 1e6 * group.offset_s) };
-        [target, op, dtype, source, quantity, rows, median, p90, signed, timer]
-    });
-    text::figures([header].into_iter().chain(rows), 5..10)
+    let words = |heading, cell: fn(&GroupErrors) -> &String| Column::words(heading, groups.iter().map(cell).cloned());
+    let figures = |heading, cell: fn(&GroupErrors) -> String| Column::figures(heading, groups.iter().map(cell));
+    let names = [words("chip", |it| &it.target), words("op", |it| &it.op), words("type", |it| &it.dtype)];
+    let origin = vec![words("source", |it| &it.source), words("of", |it| &it.quantity)];
+    let errors = vec![
+        figures("rows", |it| it.rows.len().to_string()),
+        figures("median", |it| format!("{:.1}%", 100.0 * it.median)),
+        figures("p90", |it| format!("{:.1}%", 100.0 * it.p90)),
+        figures("signed", |it| text::signed(it.signed)),
+        figures("timer", |it| if it.offset_s == 0.0 { String::new() } else { format!("{:+.1} µs", 1e6 * it.offset_s) }),
+    ];
+    grid::render_within(terminal::width().unwrap_or(usize::MAX), &names, &[origin, errors])
 }
 
 pub fn left_out(rows: &LeftOut) -> Option<String> {

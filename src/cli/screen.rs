@@ -2,7 +2,7 @@
 //!
 //! The list of kernels gives way to fit. No warning is ever left out.
 
-use comfy_table::CellAlignment;
+use comfy_table::{CellAlignment, ContentArrangement};
 use fusewright::report::Kernel;
 use fusewright::text::{abridge, basis};
 use fusewright::{Objective, Report};
@@ -15,6 +15,8 @@ use crate::{service, terminal};
 
 const ROWS: usize = 30;
 const FEWEST_KERNELS: usize = 3;
+/// A narrower screen has no room for the kernels' sources.
+const COLUMNS_FOR_SOURCES: usize = 80;
 
 /// With `in_full`, no kernel is left out or cut short.
 pub fn render(name: &str, report: &Report, in_full: bool) -> String {
@@ -103,7 +105,13 @@ fn kernels(report: &Report, room: Option<usize>) -> String {
     let (shown, rest) = groups.split_at(room.unwrap_or(usize::MAX).min(groups.len()));
     let header = ["time", "count", "each", "bound", "ops", "source"].map(str::to_owned);
     let rows = shown.iter().map(|group| group.row(report.latency_s, room.is_none()));
-    let mut table = text::table([header].into_iter().chain(rows));
+    let width = if room.is_some() { terminal::text_width() } else { usize::MAX };
+    let mut rows = [header].into_iter().chain(rows).collect_vec();
+    if width < COLUMNS_FOR_SOURCES {
+        rows.iter_mut().for_each(|[.., sources]| sources.clear());
+    }
+    let mut table = text::table(rows);
+    table.set_content_arrangement(ContentArrangement::Disabled);
     table.column_iter_mut().take(3).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     let schedules = [None].into_iter().chain(shown.iter().map(|group| Some(group.schedule(room.is_none()))));
     let lines = table.lines().zip(schedules).flat_map(|(row, schedule)| [row].into_iter().chain(schedule));
@@ -112,7 +120,6 @@ fn kernels(report: &Report, room: Option<usize>) -> String {
         let count = text::count(rest.iter().map(|group| group.count).sum::<u128>(), "more kernel");
         format!("{share:>4}  in {count}, which --all lists")
     });
-    let width = if room.is_some() { terminal::text_width() } else { usize::MAX };
     lines.chain(others).map(|line| printable(line.trim_end(), width)).join("\n")
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, presets};
+use comfy_table::{CellAlignment, Column, ColumnConstraint, ContentArrangement, Table, presets};
 pub use fusewright::text::{compact, count, digits, percent, plural, si};
 use fusewright_lang::printable;
 use serde::Serialize;
@@ -19,12 +19,15 @@ pub fn signed(error: f64) -> String {
     format!("{:+.1}%", 100.0 * error)
 }
 
-/// Aligned columns, two spaces apart and without rules.
+/// Aligned columns, two spaces apart and without rules. On a terminal too narrow for them, the widest wrap.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Table {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).add_rows(rows.into_iter().map(|row| row.map(|cell| clean(&cell))));
     for (position, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, if position + 1 < N { 2 } else { 0 }));
+    }
+    if let Some(width) = terminal::width() {
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width as u16);
     }
     table
 }
@@ -33,9 +36,7 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Tab
 pub fn wrapped<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = table(rows);
     table.set_content_arrangement(ContentArrangement::Dynamic).set_width(terminal::text_width() as u16);
-    for column in table.column_iter_mut().take(N - 1) {
-        column.set_constraint(ColumnConstraint::ContentWidth);
-    }
+    table.column_iter_mut().take(N - 1).for_each(keep_whole);
     table.trim_fmt()
 }
 
@@ -43,12 +44,24 @@ pub fn paragraph(text: &str) -> String {
     wrapped([[text.to_owned()]])
 }
 
+/// Lines of sentences, which wrap on a terminal and stay whole in a pipe.
+pub fn notes(lines: impl IntoIterator<Item = String>) -> String {
+    table(lines.into_iter().map(|line| [line])).trim_fmt()
+}
+
 /// A table in which these columns hold figures, and so are aligned to the right.
 pub fn figures<const N: usize>(rows: impl IntoIterator<Item = [String; N]>, columns: Range<usize>) -> String {
     let mut table = table(rows);
     let figures = table.column_iter_mut().take(columns.end).skip(columns.start);
-    figures.for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    for column in figures {
+        column.set_cell_alignment(CellAlignment::Right);
+        keep_whole(column);
+    }
     table.trim_fmt()
+}
+
+fn keep_whole(column: &mut Column) {
+    column.set_constraint(ColumnConstraint::ContentWidth);
 }
 
 pub fn json(value: &impl Serialize) -> String {

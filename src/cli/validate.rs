@@ -70,7 +70,7 @@ impl Validate {
             measured::left_out(&validation.left_out),
         ];
         let worst = (self.worst > 0).then(|| self.worst_rows(validation));
-        let parts = [Some(measured::errors(&validation.groups)), worst, Some(notes.into_iter().flatten().join("\n"))];
+        let parts = [Some(measured::errors(&validation.groups)), worst, Some(text::notes(notes.into_iter().flatten()))];
         parts.into_iter().flatten().join("\n\n")
     }
 

@@ -58,10 +58,16 @@ impl Row {
         Self { target: target.to_owned(), point: IndexMap::new(), error, figures }
     }
 
-    /// The chip and its point: `h100 at batch=8, devices=2`.
+    /// The chip and its point: `h100 at batch=8, devices=2`, or `8 of h100 at batch=8` if the devices do not vary.
     pub fn label(&self) -> String {
         let point = self.point.iter().map(|(axis, value)| format!("{axis}={value}")).join(", ");
-        if point.is_empty() { self.target.clone() } else { format!("{} at {point}", self.target) }
+        match self.figures.as_ref().map(|figures| figures.devices) {
+            _ if point.is_empty() => self.target.clone(),
+            Some(devices @ 2..) if !self.point.contains_key("devices") => {
+                format!("{devices} of {} at {point}", self.target)
+            }
+            _ => format!("{} at {point}", self.target),
+        }
     }
 }
 

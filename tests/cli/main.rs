@@ -1,6 +1,7 @@
 //! The `fusewright` command, from end to end. Each test runs it in a directory of its own.
 
 mod calibration;
+mod compare;
 mod devices;
 mod docs;
 mod errors;
@@ -12,8 +13,11 @@ mod page;
 mod programs;
 mod report;
 mod run;
+mod sweep;
 mod tables;
+mod terminal;
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -86,6 +90,16 @@ impl Sandbox {
         let status = if status == 0 { String::new() } else { format!("[exit status {status}]\n") };
         format!("$ fusewright {line}\n{stderr}{stdout}{status}\n")
     }
+}
+
+/// The lines of some CSV, each by its headings.
+fn records(csv: &str) -> Vec<HashMap<String, String>> {
+    csv::Reader::from_reader(csv.as_bytes()).deserialize().map(Result::unwrap).collect()
+}
+
+/// Text on one line, however it was wrapped and aligned.
+fn unwrapped(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The `.fw` files in a directory of the repository.
