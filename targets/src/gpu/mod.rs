@@ -24,10 +24,13 @@ use crate::search::{Habits, Priced, Seed, search};
 /// The threads that issue an instruction together.
 const WARP: f64 = 32.0;
 
-/// The tiles that libraries use for large, middling and small products.
-const SEEDS: [Seed; 4] = [
+/// The tiles that libraries use for large, middling and small products. Waves make a climb's ground rough, so some of
+/// the seeds lie between the powers of two.
+const SEEDS: [Seed; 6] = [
     Seed { rows: 128, columns: 128, depth: 64, elements: 4096 },
     Seed { rows: 128, columns: 256, depth: 64, elements: 4096 },
+    Seed { rows: 192, columns: 192, depth: 64, elements: 4096 },
+    Seed { rows: 192, columns: 96, depth: 64, elements: 4096 },
     Seed { rows: 64, columns: 64, depth: 128, elements: 1024 },
     Seed { rows: 64, columns: 16, depth: 256, elements: 1024 },
 ];
