@@ -68,6 +68,8 @@ pub enum Fault {
     UnknownChip(ChipError),
     #[error("the chip has no figure that may be fitted")]
     NothingToFit,
+    #[error("no kernel has the name `{subject}`, or comes from there")]
+    NoKernel { subject: String, remedy: String },
     #[error("{cause}{at}", cause = .0, at = .0.place().map(at).unwrap_or_default())]
     Compile(#[from] CompileError),
     #[error(transparent)]
@@ -141,6 +143,7 @@ impl Fault {
             Self::NoRows { .. } => "check the rows' `target` against the chip's `name`, and any `--groups`".to_owned(),
             Self::UnusedChip { .. } => "make the chip's `name` and the rows' `target` the same".to_owned(),
             Self::NothingToFit => "give some a range, as in `{ value = 0.9, range = [0.6, 1] }`".to_owned(),
+            Self::NoKernel { remedy, .. } => remedy.clone(),
             Self::Compile(CompileError::NothingToRetype(_)) => {
                 "`fusewright check` lists their names; StableHLO has weights only with `--input-args`".to_owned()
             }

@@ -18,6 +18,7 @@ pub mod accuracy;
 mod chip;
 pub mod compare;
 mod error;
+pub mod explain;
 mod file;
 mod measurements;
 mod model;

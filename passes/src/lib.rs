@@ -9,6 +9,7 @@
 
 mod algebra;
 mod canonicalise;
+pub mod explain;
 mod extract;
 mod fusion;
 mod memory;

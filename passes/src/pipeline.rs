@@ -94,6 +94,6 @@ pub(crate) fn solve(
         pinned = pin::apply(pins, &mut program, target, request)?;
         program = memory.plan(program);
     }
-    Ok(Schedule::new(load, program, unfused_latency, target, options)
+    Ok(Schedule::new(load, program, unfused_latency, target, options, request)
         .warning_of(pinned.into_iter().chain(planner.warnings).chain(failure)))
 }

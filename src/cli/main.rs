@@ -6,6 +6,8 @@ mod calibrate;
 mod check;
 mod compare;
 mod compile;
+mod explain;
+mod explanation;
 mod grid;
 mod measured;
 mod opt;
@@ -41,6 +43,7 @@ enum Command {
     Compile(compile::Compile),
     Compare(compare::Compare),
     Sweep(sweep::Sweep),
+    Explain(explain::Explain),
     Check(check::Check),
     Run(run::Run),
     Opt(opt::Opt),
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Command::Compile(command) => command.execute(),
         Command::Compare(command) => command.execute(),
         Command::Sweep(command) => command.execute(),
+        Command::Explain(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Opt(command) => command.execute(),

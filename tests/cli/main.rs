@@ -7,6 +7,7 @@ mod docs;
 mod errors;
 mod examples;
 mod experts;
+mod explain;
 mod fixtures;
 mod onnx;
 mod page;

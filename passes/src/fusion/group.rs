@@ -114,7 +114,8 @@ impl Group {
         Self::new(flow, ops.collect(), smallvec![root])
     }
 
-    fn new(flow: &Dataflow, ops: Vec<Id>, roots: Roots) -> Self {
+    /// These sorted ops, whatever the limits.
+    pub fn new(flow: &Dataflow, ops: Vec<Id>, roots: Roots) -> Self {
         let inputs = Kernel::inputs(flow.graph, &ops);
         let mut group = Self { readers: smallvec![0; inputs.len()], inputs, ops, roots, products: 0, folds: 0 };
         for &op in group.ops.iter().filter(|&&op| !flow.is_inlined(op) || group.roots.contains(&op)) {

@@ -58,6 +58,11 @@ impl<'a> Layouts<'a> {
         Self { flow, target, preferred }
     }
 
+    /// Gives a value the second layout that it has in a finished program, where a pin may have chosen it.
+    pub fn prefer(&mut self, value: Id, order: Dims) {
+        self.preferred[value.index()] = Some(order);
+    }
+
     pub fn has_preferred(&self, value: Id) -> bool {
         self.preferred[value.index()].is_some()
     }

@@ -16,6 +16,7 @@ mod pick;
 mod prices;
 mod rules;
 mod select;
+mod trial;
 
 use std::sync::Arc;
 
@@ -27,8 +28,9 @@ use self::egraph::build;
 use self::layouts::Layouts;
 pub(crate) use self::layouts::Order;
 use self::prices::Pricer;
-pub(crate) use self::prices::{PriceList, Scheduled, copy_body};
+pub(crate) use self::prices::{Obstacle, PriceList, Scheduled, copy_body};
 use self::select::select;
+pub(crate) use self::trial::{Unmerged, merge_on_trial};
 use crate::extract::Unproven;
 use crate::schedule::Program;
 use crate::storage::Storage;

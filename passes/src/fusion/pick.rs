@@ -63,7 +63,7 @@ impl Pick {
                 _ => Action::Routine(pricer.roofline(&demand::of_routine(flow, op))),
             },
             Self::Kernel(quote) => {
-                let scheduled = pricer.schedule(&quote).clone().map_err(refused)?;
+                let scheduled = pricer.schedule(&quote).clone().map_err(|why| refused(why.to_string()))?;
                 let (ops, tables) = quote.job.group().map_or((Vec::new(), vec![None]), |group| {
                     let own = group.ops().iter().filter(|&op| group.roots().contains(op) || !flow.is_free(*op));
                     (own.copied().collect(), group.tables(graph).map(|table| table.map(Slot::written)).collect())

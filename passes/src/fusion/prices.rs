@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fusewright_graph::{DType, Graph, Id, Observer, Op, Role, Source, TensorType};
-use fusewright_kernel::{Body, Bound, Cost, Demand, Kernel, Launch, Layout, Numerics, Request, Target};
+use fusewright_kernel::{
+    Body, Bound, BuildError, Cost, Demand, Kernel, Launch, Layout, Numerics, Refusal, Request, Target,
+};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -47,7 +49,16 @@ pub(crate) struct Scheduled {
 }
 
 /// A schedule, or why there is none.
-type Searched = Result<Arc<Scheduled>, String>;
+type Searched = Result<Arc<Scheduled>, Obstacle>;
+
+/// Why a set of ops has no schedule.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Obstacle {
+    #[error(transparent)]
+    Unbuilt(#[from] BuildError),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
 
 /// A kernel to be priced.
 #[derive(Clone, Debug)]
@@ -144,12 +155,11 @@ impl<'t> PriceList<'t> {
             return known.clone();
         }
         let body = Arc::new(body);
-        let searched =
-            body.schedule(self.target, &self.request).map_err(|refusal| refusal.to_string()).map(|launches| {
-                let score: Score = launches.iter().map(|launch| self.score(&launch.cost)).sum();
-                let handicap = if body.products().count() > 1 { score / TIE } else { 0 };
-                Arc::new(Scheduled { body: body.clone(), score: score + handicap, launches })
-            });
+        let searched = body.schedule(self.target, &self.request).map_err(Obstacle::from).map(|launches| {
+            let score: Score = launches.iter().map(|launch| self.score(&launch.cost)).sum();
+            let handicap = if body.products().count() > 1 { score / TIE } else { 0 };
+            Arc::new(Scheduled { body: body.clone(), score: score + handicap, launches })
+        });
         self.searched.entry(body).or_insert(searched).clone()
     }
 }
@@ -336,11 +346,11 @@ impl<'a, 't> Pricer<'a, 't> {
     }
 
     /// The bodies that compute a job: an online one if there is such, and the plain one unless that needs more passes.
-    fn forms(&self, job: &Job) -> Result<Vec<Body>, String> {
+    fn forms(&self, job: &Job) -> Result<Vec<Body>, Obstacle> {
         let (body, online) = match job {
             Job::Fused(group, _) | Job::Merged(group, _) => {
                 let kernel = Kernel::build(self.flow.graph, group.ops(), group.roots());
-                (kernel.map_err(|error| error.to_string())?.body, self.may_go_online(group))
+                (kernel?.body, self.may_go_online(group))
             }
             Job::Relayout(value, _) => (copy_body(&self.flow.graph[*value].ty), false),
         };

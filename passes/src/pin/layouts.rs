@@ -47,7 +47,7 @@ impl Pinning<'_> {
         let mut relaid = Relaid { pinning: self, moves, copies: FxHashMap::default(), present: FxHashMap::default() };
         let mut steps = Vec::new();
         for (position, mut step) in std::mem::take(&mut program.steps).into_iter().enumerate() {
-            if is_copy(&step) && moves.values.contains_key(&step.op()) {
+            if step.is_copy() && moves.values.contains_key(&step.op()) {
                 relaid.copies.insert(step.op(), step);
                 continue;
             }
@@ -90,7 +90,7 @@ impl Moves {
         let is_taken = |value: &Id, order: &Option<Dims>| self.values.get(value).is_some_and(|other| other != order);
         if asked.is_empty() {
             return Err(Misfit::LayoutAxes { kernel });
-        } else if is_copy(step) && !changes.is_empty() {
+        } else if step.is_copy() && !changes.is_empty() {
             return Err(Misfit::OnlyCopies { kernel });
         } else if changes.iter().any(|(value, order)| is_taken(value, order) || self.anchored.contains(value)) {
             return Err(Misfit::Immovable { kernel });
@@ -173,14 +173,10 @@ fn slot_for(order: &Option<Dims>) -> Order {
     if order.is_some() { Order::Preferred } else { Order::Written }
 }
 
-fn is_copy(step: &Step) -> bool {
-    matches!(&step.action, Action::Kernel { ops, .. } if ops.is_empty())
-}
-
 /// The values that must keep their layouts. A write in place cannot change its table's, and a value that two kernels
 /// store has both in use.
 fn anchored(program: &Program) -> FxHashSet<Id> {
-    let steps = || program.steps.iter().filter(|step| !is_copy(step));
+    let steps = || program.steps.iter().filter(|step| !step.is_copy());
     let updates = steps().flat_map(|step| {
         step.writes.iter().enumerate().filter_map(|(write, slot)| Some([slot.value, step.table(write)?.value]))
     });

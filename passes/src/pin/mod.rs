@@ -133,7 +133,7 @@ impl Pinning<'_> {
 }
 
 /// Numbers the launches that have no number yet, in the order of the report, which lists only regions that are costed.
-fn number(program: &mut Program, next: &mut usize, only_listed: bool) {
+pub(crate) fn number(program: &mut Program, next: &mut usize, only_listed: bool) {
     for step in &mut program.steps {
         while step.numbers.len() < step.action.launches() {
             step.numbers.push(std::mem::replace(next, *next + 1));

@@ -8,7 +8,7 @@ mod trace;
 
 use fusewright_graph::{Device, Graph, Observer, Tensor};
 use fusewright_kernel::units::{Joules, Seconds};
-use fusewright_kernel::{Cost, Counted, Numerics, Request, Target};
+use fusewright_kernel::{Cost, Counted, Request, Target};
 
 pub use self::ledger::Ledger;
 pub use self::listing::KernelRun;
@@ -31,7 +31,8 @@ pub struct Schedule {
     unfused_kernels: Seconds,
     peak_memory_bytes: u64,
     is_retyped: bool,
-    numerics: Numerics,
+    /// What it was searched for.
+    pub(crate) request: Request,
     observer: Observer,
 }
 
@@ -42,6 +43,7 @@ impl Schedule {
         unfused_kernels: Seconds,
         target: &dyn Target,
         options: &Options,
+        request: &Request,
     ) -> Self {
         let Listing { kernels, warnings, .. } = Listing::of(&program);
         let warnings = warnings.into_iter().chain(memory::padding_warning(&program));
@@ -56,7 +58,7 @@ impl Schedule {
             unfused_kernels,
             peak_memory_bytes,
             is_retyped: !options.retypes.is_empty(),
-            numerics: options.numerics,
+            request: request.clone(),
             observer: options.observer.clone(),
         }
     }
@@ -114,7 +116,7 @@ impl Schedule {
     /// What is needed to price the same schedule on a chip with other constants.
     pub fn ledger(&self) -> Ledger {
         let mut request = Request::default();
-        request.numerics = self.numerics;
+        request.numerics = self.request.numerics;
         Ledger::of(&self.program, &request)
     }
 

@@ -12,7 +12,7 @@ use crate::memory::Placement;
 use crate::storage::Storage;
 
 /// Parameters and constants are there from the start, and they and the outputs lie as written.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Program {
     pub graph: Arc<Graph>,
     pub storage: Storage,
@@ -30,7 +30,7 @@ pub(crate) struct Slot {
     pub order: Order,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Step {
     pub action: Action,
     pub reads: Vec<Slot>,
@@ -40,7 +40,7 @@ pub(crate) struct Step {
     pub numbers: Vec<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Action {
     /// Its buffers are the step's reads, less the tables at their end, and then its writes.
     /// With no `ops` it changes a layout.
@@ -87,14 +87,18 @@ impl Program {
 
     /// With what stays on chip and what is hidden, once memory is planned.
     pub fn score(&self, request: &Request) -> Seconds {
-        let of_step = |(position, step): (usize, &Step)| match (&step.action, self.placement(position)) {
+        (0..self.steps.len()).map(|step| self.score_of(step, request)).sum()
+    }
+
+    /// One step's share of the [score](Self::score).
+    pub fn score_of(&self, step: usize, request: &Request) -> Seconds {
+        match (&self.steps[step].action, self.placement(step)) {
             (_, Some(placement)) => placement.score(request),
             (Action::Kernel { scheduled, .. }, _) => scheduled.launches.iter().map(|it| request.score(&it.cost)).sum(),
             (Action::Routine(cost), _) => request.score(cost),
             (Action::Exchange(priced), _) => request.score(&priced.cost),
             (action, _) => action.regions().into_iter().map(|(region, runs)| region.score(request) * runs as f64).sum(),
-        };
-        self.steps.iter().enumerate().map(of_step).sum()
+        }
     }
 
     pub fn placement(&self, step: usize) -> Option<&Placement> {
@@ -120,6 +124,11 @@ impl Step {
     /// The node that the step computes.
     pub fn op(&self) -> Id {
         self.writes[0].value
+    }
+
+    /// Whether it only changes a layout.
+    pub fn is_copy(&self) -> bool {
+        matches!(&self.action, Action::Kernel { ops, .. } if ops.is_empty())
     }
 
     /// Its reads, less the tables that it writes into.

@@ -1,0 +1,57 @@
+//! `fusewright explain`
+
+use clap::Args;
+use fusewright::Observer;
+
+use crate::options::{Overrides, Retypes, Source, Tuning};
+use crate::{Result, explanation, progress, text};
+
+/// The classes of kernel that are explained for one line, unless all are asked for.
+const DEAREST: usize = 3;
+
+/// Says why a kernel is as it is, or with none named, what limits the program and what a better chip would gain
+#[derive(Args)]
+#[command(after_help = "Examples:
+  fusewright explain examples/gpt2.fw -t tpu-v5e
+  fusewright explain examples/mlp.fw dot_0
+  fusewright explain examples/mlp.fw mlp.fw:11")]
+pub struct Explain {
+    #[command(flatten)]
+    source: Source,
+    /// A kernel that `compile --all` names, a source line (FILE:LINE or LINE), or an ONNX node's name
+    #[arg(value_name = "KERNEL|LINE")]
+    subject: Option<String>,
+    /// A built-in chip, or a chip's TOML file
+    #[arg(short, long, value_name = "NAME|FILE.toml", default_value = "h100")]
+    target: String,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    tuning: Tuning,
+    #[command(flatten)]
+    retypes: Retypes,
+    /// Explains every kernel of a line, and cuts no list short
+    #[arg(long)]
+    all: bool,
+    /// Prints the explanation as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Explain {
+    pub fn execute(self) -> Result<String> {
+        progress::shown(self.json, |observer| self.explain(observer))
+    }
+
+    fn explain(self, observer: &Observer) -> Result<String> {
+        let options = self.retypes.added_to(self.tuning.options(observer));
+        let (chip, model) = (self.overrides.chip(&self.target)?, self.source.load()?);
+        let name = model.path().file_name().unwrap_or_default().to_string_lossy();
+        let Some(subject) = &self.subject else {
+            let program = model.explain(&chip, &options)?;
+            return Ok(if self.json { text::json(&program) } else { explanation::program(&name, &program, self.all) });
+        };
+        let kernels = model.compile(&chip, &options)?.explain(subject, if self.all { usize::MAX } else { DEAREST })?;
+        Ok(if self.json { text::json(&kernels) } else { explanation::kernels(&name, &kernels, self.all) })
+    }
+}
