@@ -9,6 +9,7 @@ mod examples;
 mod experts;
 mod explain;
 mod fixtures;
+mod guide;
 mod onnx;
 mod page;
 mod programs;
