@@ -77,7 +77,7 @@ fn savings(report: &Report) -> impl Iterator<Item = String> {
 }
 
 /// The terms that are not zero, the greatest first.
-fn terms<'a>(terms: impl IntoIterator<Item = (&'a str, f64)>, show: impl Fn(f64) -> String) -> String {
+pub fn terms<'a>(terms: impl IntoIterator<Item = (&'a str, f64)>, show: impl Fn(f64) -> String) -> String {
     let present = terms.into_iter().filter(|&(_, value)| value > 0.0).sorted_by(|a, b| b.1.total_cmp(&a.1));
     let list = present.map(|(name, value)| format!("{name} {}", show(value))).join(", ");
     if list.is_empty() { "nothing".to_owned() } else { list }
