@@ -40,8 +40,8 @@ pub fn kernels(profile: &Profile<'_>) -> Markup {
 pub fn memory(profile: &Profile<'_>, trace: &Trace) -> Markup {
     let report = profile.report;
     let most = |runs: &[Run<'_>], bytes: fn(&Run<'_>) -> u64| runs.iter().map(bytes).max().unwrap_or(0) as f64;
-    let (live, kept): (fn(&Run<'_>) -> u64, fn(&Run<'_>) -> u64) =
-        (|it| it.traced.live_bytes, |it| it.kernel.kept_bytes);
+    let live: fn(&Run<'_>) -> u64 = |it| it.traced.live_bytes;
+    let kept: fn(&Run<'_>) -> u64 = |it| it.kernel.kept_bytes;
     let x = Axis::linear("Time since the start of the run", "s", report.latency_s);
     let chart = Chart {
         x,
