@@ -145,6 +145,12 @@ fn each_collective_of_stablehlo_gives_what_one_device_does() {
 }
 
 #[test]
+fn each_replica_has_its_own_number() {
+    let model = Model::load("tests/cli/programs/replicas.mlir", &LoadOptions::default()).unwrap();
+    assert_eq!(model.run(&[]).unwrap()[0].to_f64(), [0.0, 1.0, 0.0, 1.0]);
+}
+
+#[test]
 fn a_report_is_of_one_devices_shards() {
     let sandbox = Sandbox::new();
     sandbox.write("sharded.mlir", include_str!("programs/sharded.mlir"));

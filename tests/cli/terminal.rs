@@ -18,6 +18,8 @@ fn commands() -> (Sandbox, Vec<String>) {
     let in_use = ["compile dense.fw", "compare dense.fw", "sweep dense.fw -t h100,edge-npu --dim rows=1..4"];
     let others = [
         "check convolutions.fw",
+        "explain dense.fw",
+        "explain dense.fw dot_0",
         "run dense.fw --dim rows=8 --dim width=8 --random 0 -t h100",
         "targets",
         "validate t.csv",

@@ -24,7 +24,9 @@ fn results_are_as_expected() {
 
 #[test]
 fn every_op_is_checked() {
-    let text = texts("values").concat();
+    // Collectives need several devices, so the root crate's tests check them.
+    let sharded = include_str!("../../../tests/cli/programs/sharded.mlir");
+    let text = texts("values").concat() + sharded + include_str!("../../../tests/cli/programs/replicas.mlir");
     let words = text.split([' ', '"', '(', '\n']).collect_vec();
     assert_eq!(stablehlo::supported_ops().filter(|name| !words.contains(name)).collect_vec(), [""; 0]);
 }

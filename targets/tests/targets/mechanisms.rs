@@ -155,7 +155,9 @@ fn a_gpu_neither_splits_a_forward_convolution_nor_pads_the_parts_of_a_split() {
 #[test]
 fn a_gpu_deepens_its_pipeline_to_hide_latency() {
     let stages = |set: &[&str]| {
-        let mapping = schedule(&chip("a100", set), &kernel("matmul", &[])).remove(0).mapping;
+        let mut request = Request::default();
+        request.pinned.tile = Some("128x128/32".parse().unwrap());
+        let mapping = chip("a100", set).schedule(&kernel("matmul", &[]), &request).unwrap().remove(0).mapping;
         mapping.split_once(" stages").map_or(1, |(stages, _)| stages.parse().unwrap())
     };
     assert!(stages(&["l2.latency_s=2e-6", "sm.resident_blocks=1"]) > stages(&["sm.resident_blocks=1"]));
