@@ -92,7 +92,12 @@ fn kernel(kernel: &ExplainedKernel, total_s: f64, in_full: bool) -> String {
         listed(["buffer", "holds", "tensor", "layout", "a tile", "all tiles"], kernel.buffers.iter().map(buffer));
     let further =
         (kernel.further_neighbours > 0).then(|| format!("\n{} further off were not tried", kernel.further_neighbours));
-    let neighbours = listed(["neighbour", "", "as one kernel"], kernel.neighbours.iter().map(neighbour));
+    let neighbours = match &kernel.neighbours[..] {
+        [] => String::new(),
+        all => wrapped(
+            [["neighbour", "", "as one kernel"].map(str::to_owned)].into_iter().chain(all.iter().map(neighbour)),
+        ),
+    };
     let rivals = kernel.runners_up.iter().flat_map(|it| runners_up(it, in_full));
     let rivals = listed(["runner-up, as --pin takes it", "latency", "the run's latency", "energy"], rivals);
     sections([summary, ops + &more_ops, nest, buffers, neighbours + &further.unwrap_or_default(), rivals])
@@ -157,7 +162,11 @@ fn shortened<T>(items: &[T], most: usize, in_full: bool) -> (&[T], String) {
 /// Nothing, if there are no rows.
 fn listed<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows = rows.collect_vec();
-    if rows.is_empty() { String::new() } else { wrapped([header.map(str::to_owned)].into_iter().chain(rows)) }
+    if rows.is_empty() {
+        String::new()
+    } else {
+        text::table([header.map(str::to_owned)].into_iter().chain(rows)).trim_fmt()
+    }
 }
 
 fn warnings(warnings: &[String]) -> String {
