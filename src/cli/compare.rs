@@ -2,7 +2,7 @@
 
 use clap::Args;
 use fusewright::compare::{Comparison, Figures};
-use fusewright::{Chip, Observer, Scenario, Target};
+use fusewright::{Chip, Diagnostic, Observer, Scenario, Target};
 use itertools::Itertools;
 
 use crate::options::{Chips, Format, Overrides, Retypes, Source, Tuning};
@@ -42,6 +42,10 @@ impl Compare {
     fn compare(&self, observer: &Observer) -> Result<String> {
         let names = self.chips.or(&["h100", "tpu-v5e", "edge-npu"]);
         let chips: Vec<Chip> = names.iter().map(|name| self.overrides.chip(name)).try_collect()?;
+        if let Some(name) = chips.iter().map(Chip::name).duplicates().next() {
+            let refusal = Diagnostic::new(format!("two of the chips are named `{name}`"));
+            return Err(refusal.help("list each once, and give a chip's file a `name` of its own").into());
+        }
         let scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
         let model = self.source.load()?;
         let targets = chips.iter().map(|chip| chip as &dyn Target).collect_vec();

@@ -49,8 +49,8 @@ impl Usage {
                 }
                 Some(chip) => {
                     let refusal = Diagnostic::new(format!("`--price` names `{chip}`, which is not among the chips"));
-                    let known = format!("their names are `{}`", chips.join("`, `"));
-                    return Err(refusal.help(known).suggest(chip, chips.iter().copied()).into());
+                    let remedy = format!("their names are `{}`, and `-t` adds another", chips.join("`, `"));
+                    return Err(refusal.help(remedy).into());
                 }
             }
         }

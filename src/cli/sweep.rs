@@ -88,8 +88,9 @@ impl Sweep {
                 sweep.front.len(),
                 sweep.front_measures.join(", ")
             )),
-            (shown.len() < sweep.rows.len())
-                .then(|| format!("{} are shown; --all or --csv lists the rest.", shown.len())),
+            (shown.len() < sweep.rows.len()).then(|| {
+                format!("This shows {}; --all or --csv lists the rest.", text::count(shown.len() as u64, "point"))
+            }),
             rows.footnote(),
             (is_batched && scenario.per.is_none())
                 .then(|| "Figures are for a run, whatever its batch: --per item=batch counts items.".to_owned()),

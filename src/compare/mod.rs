@@ -67,7 +67,7 @@ impl Comparison {
         to_csv(&self.rows, &self.ranking, None)
     }
 
-    /// The warnings that do not depend on the chip, then those of any chip whose rate leaves something out.
+    /// The warnings that do not depend on the chip, then those of any chip that qualify its trust or its rate.
     pub fn warnings(&self) -> Vec<String> {
         shared_warnings(&self.rows)
     }

@@ -84,6 +84,7 @@ impl Lead {
         let margin = match self.runner_up.map(|row| rows[row].label()).zip(self.ratio) {
             None => "unopposed".to_owned(),
             Some((next, 1.0)) => format!("level with {next}"),
+            Some((next, f64::INFINITY)) => format!("with nothing to do, unlike {next}"),
             Some((next, ..1.01)) => format!("by under 1% over {next}"),
             Some((next, ratio @ ..10.0)) => format!("by {ratio:.2}x over {next}"),
             Some((next, ratio)) => format!("by {ratio:.0}x over {next}"),

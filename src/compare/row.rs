@@ -43,6 +43,8 @@ pub struct Figures {
     pub memory_capacity_bytes: u64,
     /// Whether it holds the peak.
     pub fits: bool,
+    /// The fewest chips that would hold the peaks of all devices, if they were split evenly.
+    pub least_devices: u64,
     /// Throughput, power, cost and budgets, over all devices.
     #[serde(flatten)]
     pub service: Service,
@@ -92,6 +94,7 @@ impl Figures {
             peak_memory_bytes: report.peak_memory_bytes,
             memory_capacity_bytes: report.memory_capacity_bytes,
             fits: report.fits,
+            least_devices: report.least_devices,
             service: report.service.clone(),
             trust: report.trust.clone(),
             warnings: report.warnings.clone(),
@@ -99,11 +102,16 @@ impl Figures {
     }
 }
 
-/// The warnings that every row with figures has, then what any chip's rate leaves out.
+/// The words of the warnings that take away from a row's trust, which a table would otherwise overstate.
+const AGAINST_TRUST: [&str; 2] = ["the measured errors are those of", "no measurement checks"];
+
+/// The warnings that every row with figures has, those of any row against its trust, and what any rate leaves out.
 pub fn shared_warnings(rows: &[Row]) -> Vec<String> {
     let compiled = rows.iter().filter_map(|row| Some((&row.target, row.figures.as_ref()?))).collect_vec();
     let is_shared = |warning: &&String| compiled.iter().all(|(_, figures)| figures.warnings.contains(warning));
     let shared = compiled.iter().take(1).flat_map(|(_, figures)| &figures.warnings).filter(is_shared);
     let omitted = compiled.iter().filter_map(|(target, figures)| Some(figures.service.rate?.omissions(target)));
-    shared.cloned().chain(omitted.flatten()).unique().collect()
+    let doubts = compiled.iter().flat_map(|(_, figures)| &figures.warnings);
+    let doubts = doubts.filter(|warning| AGAINST_TRUST.iter().any(|words| warning.contains(words)));
+    shared.chain(doubts).cloned().chain(omitted.flatten()).unique().collect()
 }

@@ -74,7 +74,7 @@ pub fn table(headings: &[&str], figures: std::ops::Range<usize>, rows: Markup) -
 
 /// A cell that sorts by its value, and not by how that is shown.
 pub fn figure(value: f64, shown: impl Render) -> Markup {
-    html! { td.number data-value=(format!("{value:.6e}")) { (shown) } }
+    html! { td.number data-value=[(!value.is_nan()).then(|| format!("{value:.6e}"))] { (shown) } }
 }
 
 pub fn quantity(value: f64, unit: &str) -> Markup {

@@ -67,7 +67,10 @@ fn nearest_miss(rows: &[Row], noun: &str) -> String {
     let load = |it: &Figures| it.peak_memory_bytes as f64 / it.memory_capacity_bytes as f64;
     let nearest = compiled().min_by(|a, b| load(a.1).total_cmp(&load(b.1))).map(|(row, it)| {
         let [needed, held] = [it.peak_memory_bytes, it.memory_capacity_bytes].map(|bytes| si(bytes as f64, "B"));
-        format!(" The nearest is {}, which needs {needed} and holds {held}.", row.label())
+        let (label, chips) = (row.label(), it.least_devices);
+        format!(
+            " The nearest is {label}, which needs {needed} and holds {held}: at least {chips} chips, if split evenly."
+        )
     });
     format!("No {noun} fits.{}", nearest.unwrap_or_default())
 }

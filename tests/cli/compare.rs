@@ -23,6 +23,24 @@ fn copy_chip(sandbox: &Sandbox, chip: &str, file: &str, name: &str) {
 }
 
 #[test]
+fn what_qualifies_one_rows_trust_is_shown() {
+    let sandbox = Sandbox::new();
+    sandbox.write("sum.fw", "dim devices = 2; fn main(x: f32[4096]) { return all_reduce(x, devices); }");
+    let changed = unwrapped(&sandbox.stdout("compare dense.fw -t h100,a100 --set clock_hz=1e9"));
+    assert!(changed.contains("those of a100 before changing `clock_hz`"), "{changed}");
+    let spanning = unwrapped(&sandbox.stdout("sweep sum.fw --dim devices=1,8,16"));
+    assert!(spanning.contains("the network, which no measurement checks") && !spanning.contains("infx"), "{spanning}");
+}
+
+#[test]
+fn two_chips_of_one_name_are_refused() {
+    let sandbox = Sandbox::new();
+    copy_chip(&sandbox, "h100", "mine.toml", "h100");
+    let outcome = sandbox.run("compare dense.fw -t h100,mine.toml");
+    assert!(outcome.status == 1 && outcome.stderr.contains("a `name` of its own"), "{}", outcome.stderr);
+}
+
+#[test]
 fn its_json_is_that_of_compile() {
     let sandbox = Sandbox::new();
     for options in

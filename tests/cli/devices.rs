@@ -145,6 +145,14 @@ fn each_collective_of_stablehlo_gives_what_one_device_does() {
 }
 
 #[test]
+fn a_collective_that_moves_nothing_still_counts_its_devices() {
+    let sandbox = Sandbox::new();
+    sandbox.write("still.fw", "fn main(x: f32[8]) { return collective_permute(-x, 8, shift=0); }");
+    let report = sandbox.json("compile still.fw");
+    assert_eq!((&report["devices"], &report["kernel_count"]), (&8.into(), &1.into()));
+}
+
+#[test]
 fn each_replica_has_its_own_number() {
     let model = Model::load("tests/cli/programs/replicas.mlir", &LoadOptions::default()).unwrap();
     assert_eq!(model.run(&[]).unwrap()[0].to_f64(), [0.0, 1.0, 0.0, 1.0]);

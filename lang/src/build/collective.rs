@@ -8,7 +8,12 @@ use crate::Result;
 impl Builder {
     pub fn collective(&mut self, collective: Collective, x: Id) -> Result<Id> {
         collective.result(self.ty(x))?;
-        if collective.is_identity() { Ok(x) } else { self.push(Op::Collective(Box::new(collective)), &[x]) }
+        // One that moves nothing among several devices still says how many there are.
+        if collective.is_identity() && collective.devices() == 1 {
+            Ok(x)
+        } else {
+            self.push(Op::Collective(Box::new(collective)), &[x])
+        }
     }
 
     /// The device's own number among this many.

@@ -180,15 +180,17 @@ impl Tier {
     }
 }
 
-/// Each of a node's `local` members has a port, and carries its share between nodes, in a tree's steps.
+/// Each of a node's `local` members has a port, and carries its share between nodes, in a tree's steps. The last node
+/// may have fewer members, and so the fewest ports for the most data.
 fn route_between(exchange: &Exchange, local: f64, bandwidth: BytesPerSecond) -> Route {
     let (size, members) = (Bytes(exchange.bytes as f64), exchange.members as f64);
     let nodes = (members / local).ceil();
+    let last = members - (nodes - 1.0) * local;
     let levels = f64::from((nodes as u64).next_power_of_two().ilog2());
     let (sent, steps) = match exchange.pattern {
-        Pattern::AllToAll => (size * ((members - local) / members), 1.0),
+        Pattern::AllToAll => (size * ((members - last) / members), 1.0),
         Pattern::Permute => (size, 1.0),
-        pattern => (size * (passes(pattern) * (nodes - 1.0) / nodes / local), passes(pattern) * levels),
+        pattern => (size * (passes(pattern) * (members - last) / members / last), passes(pattern) * levels),
     };
     Route { sent, wire: sent / bandwidth, steps }
 }

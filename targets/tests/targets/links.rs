@@ -48,6 +48,8 @@ fn between_nodes_each_port_carries_its_share() {
     let times = [Pattern::AllReduce, Pattern::AllToAll, Pattern::Permute].map(|it| tensors("h100", &[], 32, it));
     assert_eq!(times, [10.0 * 2.0 * 0.75 / 8.0, 10.0 * 0.75, 10.0]);
     assert_eq!(tensors("h100", &["links.node_devices=1"], 8, Pattern::AllReduce), 17.5);
+    // The ninth device is alone in its node, and gets the other eight parts through its one port.
+    assert_eq!(tensors("h100", &[], 9, Pattern::AllGather), 8.8889);
 }
 
 #[test]
