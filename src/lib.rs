@@ -16,6 +16,8 @@
 
 pub mod accuracy;
 mod chip;
+#[cfg(feature = "cli")]
+pub mod cli;
 pub mod compare;
 mod error;
 pub mod explain;
@@ -27,8 +29,7 @@ pub mod report;
 pub mod service;
 pub mod sweep;
 pub mod tensors;
-#[doc(hidden)]
-pub mod text;
+mod text;
 mod trust;
 
 pub use chip::load_chip;

@@ -174,7 +174,7 @@ terms! {
 
 impl Report {
     /// All but `service`, which is derived from the rest.
-    pub(crate) fn new(compiled: &Compiled<'_>) -> Self {
+    pub(crate) fn new(compiled: &Compiled) -> Self {
         let Compiled { model, target, options, schedule } = compiled;
         let (runs, startup) = (schedule.kernels(), schedule.startup());
         let kernels = runs.iter().map(Kernel::new).collect_vec();

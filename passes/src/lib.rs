@@ -24,8 +24,11 @@ mod storage;
 
 pub use algebra::simplify;
 pub use canonicalise::{TooLarge, canonicalise};
+pub use fusion::{Order, Scheduled};
 pub use objective::compile;
 pub use options::{Fusion, LayoutMode, Objective, Options, Retype, Retyped};
 pub use pin::{Misfit, Pin};
 pub use pipeline::CompileError;
-pub use schedule::{KernelRun, Ledger, RunError, Schedule, Trace, Traced};
+pub use schedule::{
+    Action, KernelRun, LaunchNames, Ledger, PricedExchange, Program, RunError, Schedule, Slot, Step, Trace, Traced,
+};

@@ -31,11 +31,11 @@ pub use crate::measurements::{Groups, Measurement};
 use crate::{Compiled, Observer, Result, Target};
 
 /// Compiles each row for its chip through the ordinary pipeline, on all cores. An error is that of the first bad row.
-fn compile_all<'t, T: Target + 't, Kept: Send>(
+fn compile_all<'t, T: Target + Clone + 'static, Kept: Send>(
     rows: &[&Measurement],
     target_of: impl Fn(&Measurement) -> &'t T + Sync,
     observer: &Observer,
-    keep: impl Fn(&Compiled<'_>) -> Kept + Sync,
+    keep: impl Fn(&Compiled) -> Kept + Sync,
 ) -> Result<Vec<Kept>> {
     let done = AtomicUsize::new(0);
     let compile = |row: &&Measurement| {

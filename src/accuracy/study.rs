@@ -163,7 +163,7 @@ impl<'a> Study<'a> {
 }
 
 impl Scheduled {
-    fn of(compiled: &Compiled<'_>) -> Self {
+    fn of(compiled: &Compiled) -> Self {
         let times = compiled.schedule.kernels().iter().map(|it| (&it.kind, it.cost.latency.0 * it.count as f64));
         let (mut shares, total) = (IndexMap::new(), times.clone().map(|(_, time)| time).sum::<f64>());
         times.for_each(|(kind, time)| *shares.entry(kind.clone()).or_default() += time / total);

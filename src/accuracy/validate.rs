@@ -26,7 +26,7 @@ pub struct Validation {
 }
 
 /// Compiles each row that counts. `chip` gives the chip that a row's `target` names, and is asked once for each name.
-pub fn validate<T: Target>(
+pub fn validate<T: Target + Clone + 'static>(
     rows: &[Measurement],
     groups: &Groups,
     chip: impl Fn(&str) -> Result<T>,

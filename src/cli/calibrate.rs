@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use crate::accuracy::{Calibration, Constant, Determined, calibrate};
+use crate::load_chip;
 use clap::Args;
-use fusewright::accuracy::{Calibration, Constant, Determined, calibrate};
-use fusewright::load_chip;
 
-use crate::measured::{self, Tables};
-use crate::{Result, progress, text};
+use super::measured::{self, Tables};
+use super::{Result, progress, text};
 
 /// Fits a chip's free figures to measurements, and writes a new chip file
 #[derive(Args)]

@@ -1,14 +1,14 @@
 //! `fusewright check`
 
+use crate::Model;
+use crate::graph::{Role, TensorType};
 use clap::Args;
-use fusewright::Model;
-use fusewright::graph::{Role, TensorType};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::options::Source;
-use crate::{Result, output, text};
+use super::options::Source;
+use super::{Result, output, text};
 
 /// Checks a program, and lists its dims, inputs, weights and outputs
 #[derive(Args)]

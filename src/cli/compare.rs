@@ -1,16 +1,16 @@
 //! `fusewright compare`
 
+use crate::compare::{Comparison, Figures};
+use crate::{Chip, Diagnostic, Observer, Scenario};
 use clap::Args;
-use fusewright::compare::{Comparison, Figures};
-use fusewright::{Chip, Diagnostic, Observer, Scenario, Target};
 use itertools::Itertools;
 
-use crate::options::{Chips, Format, Overrides, Retypes, Source, Tuning};
-use crate::page::Page;
-use crate::rows::{self, Rows};
-use crate::scenario::Usage;
-use crate::text::{self, compact};
-use crate::{Result, grid, progress, service};
+use super::options::{Chips, Format, Overrides, Retypes, Source, Tuning};
+use super::page::Page;
+use super::rows::{self, Rows};
+use super::scenario::Usage;
+use super::text::{self, compact};
+use super::{Result, grid, progress, service};
 
 /// Estimates a program on several chips, and names the fastest, the most frugal and the cheapest
 #[derive(Args)]
@@ -48,10 +48,9 @@ impl Compare {
         }
         let scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
         let model = self.source.load()?;
-        let targets = chips.iter().map(|chip| chip as &dyn Target).collect_vec();
         let options = self.retypes.added_to(self.tuning.options(observer));
         let page = self.page.destination(model.files(), names.iter().chain(self.usage.file()))?;
-        let comparison = model.compare(&targets, &options, &scenario)?;
+        let comparison = model.compare(&chips, &options, &scenario)?;
         page.write(|| Ok(comparison.page(&model, &options, &scenario, &self.overrides.notes())))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(match self.format {

@@ -1,12 +1,12 @@
 //! `fusewright compile`
 
+use crate::Observer;
 use clap::Args;
-use fusewright::Observer;
 
-use crate::options::{Overrides, Retypes, Source, Tuning};
-use crate::page::Page;
-use crate::scenario::Usage;
-use crate::{Result, progress, screen, text};
+use super::options::{Overrides, Retypes, Source, Tuning};
+use super::page::Page;
+use super::scenario::Usage;
+use super::{Result, progress, screen, text};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
 #[derive(Args)]

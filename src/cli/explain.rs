@@ -1,10 +1,10 @@
 //! `fusewright explain`
 
+use crate::Observer;
 use clap::Args;
-use fusewright::Observer;
 
-use crate::options::{Overrides, Retypes, Source, Tuning};
-use crate::{Result, explanation, progress, text};
+use super::options::{Overrides, Retypes, Source, Tuning};
+use super::{Result, explanation, progress, text};
 
 /// The classes of kernel that are explained for one line, unless all are asked for.
 const DEAREST: usize = 3;

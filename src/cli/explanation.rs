@@ -1,14 +1,14 @@
 //! What `explain` found, as text.
 
-use fusewright::explain::{
+use crate::explain::{
     Buffer, Doubling, ExplainedKernel, ExplainedKernels, ExplainedProgram, NOISE, Neighbour, RunnersUp,
 };
-use fusewright::report::Trust;
-use fusewright::text::abridge;
+use crate::report::Trust;
+use crate::text::abridge;
 use itertools::Itertools;
 
-use crate::screen::terms;
-use crate::text::{self, percent, si, wrapped};
+use super::screen::terms;
+use super::text::{self, percent, si, wrapped};
 
 /// What a list keeps, unless all is asked for.
 const KERNELS: usize = 6;

@@ -4,7 +4,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 
-use crate::{terminal, text};
+use super::{terminal, text};
 
 const GAP: usize = 2;
 

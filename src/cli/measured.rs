@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
 use clap::Args;
-use fusewright::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
 use itertools::Itertools;
 
-use crate::grid::{self, Column};
-use crate::output::OutputFile;
-use crate::{Result, terminal, text};
+use super::grid::{self, Column};
+use super::output::OutputFile;
+use super::{Result, terminal, text};
 
 #[derive(Args)]
 pub struct Tables {

@@ -1,10 +1,10 @@
 //! `fusewright opt`
 
+use crate::Numerics;
 use clap::{Args, ValueEnum};
-use fusewright::Numerics;
 
-use crate::options::{Source, variant};
-use crate::{Result, output};
+use super::options::{Source, variant};
+use super::{Result, output};
 
 /// Runs passes over a program, and prints its IR
 #[derive(Args)]

@@ -4,15 +4,15 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use fusewright::{
+use crate::{
     Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Observer, Options, Pin, Retype, load_chip,
 };
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
 use strum::VariantNames;
 
-use crate::Result;
+use super::Result;
 
 /// Which program to read, at which dims.
 #[derive(Args)]

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use fusewright::Fault;
+use crate::Fault;
 use tempfile::NamedTempFile;
 
-use crate::{Result, text};
+use super::{Result, text};
 
 /// A place that was found fit to write to.
 pub struct OutputFile {

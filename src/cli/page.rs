@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::Result;
-use crate::output::OutputFile;
+use super::Result;
+use super::output::OutputFile;
 
 /// Whether to write a page.
 #[derive(Args)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fusewright::{Observer, Progress};
+use crate::{Observer, Progress};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// A command that ends sooner shows nothing.

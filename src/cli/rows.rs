@@ -1,14 +1,14 @@
 //! The rows of a comparison or a sweep as columns, and the verdict on them.
 
-use fusewright::Scenario;
-use fusewright::compare::{Figures, Ranking, Row};
-use fusewright::service::{Check, Service, Verdict};
-use fusewright::text::verdict::{self, sentences};
+use crate::Scenario;
+use crate::compare::{Figures, Ranking, Row};
+use crate::service::{Check, Service, Verdict};
+use crate::text::verdict::{self, sentences};
 use indexmap::IndexMap;
 
-use crate::grid::Column;
-use crate::service;
-use crate::text::{self, compact, si};
+use super::grid::Column;
+use super::service;
+use super::text::{self, compact, si};
 
 /// The most causes of failure that are listed.
 const MOST_CAUSES: usize = 6;

@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::graph::{DType, Scalar, Tensor};
+use crate::tensors::{Arguments, Bound, Format, TensorFile};
+use crate::{Counted, Fault, Model, Observer};
 use clap::Args;
-use fusewright::graph::{DType, Scalar, Tensor};
-use fusewright::tensors::{Arguments, Bound, Format, TensorFile};
-use fusewright::{Counted, Fault, Model, Observer};
 use fusewright_passes::RunError;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::check::{self, Entry};
-use crate::options::{Overrides, Source, Tuning};
-use crate::output::{self, OutputFile};
-use crate::{Result, progress, text};
+use super::check::{self, Entry};
+use super::options::{Overrides, Source, Tuning};
+use super::output::{self, OutputFile};
+use super::{Result, progress, text};
 
 /// Computes a program's outputs, as written or by executing a chip's schedule
 #[derive(Args)]

@@ -1,11 +1,11 @@
 //! The options that say how a model is used, and what chips cost.
 
+use crate::service::{Per, Price};
+use crate::{Diagnostic, Scenario};
 use clap::Args;
-use fusewright::service::{Per, Price};
-use fusewright::{Diagnostic, Scenario};
 use itertools::Itertools;
 
-use crate::Result;
+use super::Result;
 
 /// How the model is used.
 #[derive(Args)]

@@ -2,16 +2,16 @@
 //!
 //! The list of kernels gives way to fit. No warning is ever left out.
 
+use crate::report::Kernel;
+use crate::text::{abridge, basis};
+use crate::{Objective, Report};
 use comfy_table::{CellAlignment, ContentArrangement};
-use fusewright::report::Kernel;
-use fusewright::text::{abridge, basis};
-use fusewright::{Objective, Report};
 use fusewright_lang::printable;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::text::{self, percent, si};
-use crate::{service, terminal};
+use super::text::{self, percent, si};
+use super::{service, terminal};
 
 const ROWS: usize = 30;
 const FEWEST_KERNELS: usize = 3;

@@ -1,17 +1,17 @@
 //! `fusewright sweep`
 
+use crate::compare::Row;
+use crate::sweep::{Axis, Space, Sweep as Swept};
+use crate::{Chip, Model, Observer, Scenario, load_chip};
 use clap::Args;
-use fusewright::compare::Row;
-use fusewright::sweep::{Axis, Space, Sweep as Swept};
-use fusewright::{Chip, Model, Observer, Scenario, load_chip};
 use itertools::Itertools;
 
-use crate::grid::{self, Column};
-use crate::options::{Chips, Format, Program, Retypes, Tuning};
-use crate::page::Page;
-use crate::rows::{self, Rows};
-use crate::scenario::Usage;
-use crate::{Result, progress, service, text};
+use super::grid::{self, Column};
+use super::options::{Chips, Format, Program, Retypes, Tuning};
+use super::page::Page;
+use super::rows::{self, Rows};
+use super::scenario::Usage;
+use super::{Result, progress, service, text};
 
 /// A longer sweep shows only its front and its winners, unless all is asked for.
 const MOST_ROWS: usize = 40;

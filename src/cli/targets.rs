@@ -1,11 +1,11 @@
 //! `fusewright targets`
 
+use crate::{Chip, Target};
 use clap::Args;
-use fusewright::{Chip, Target};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::{Result, text};
+use super::{Result, text};
 
 /// Lists the built-in chips, or prints one's TOML file to copy and edit
 #[derive(Args)]

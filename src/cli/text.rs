@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+pub use crate::text::{compact, count, digits, percent, plural, si};
 use comfy_table::{CellAlignment, Column, ColumnConstraint, ContentArrangement, Table, presets};
-pub use fusewright::text::{compact, count, digits, percent, plural, si};
 use fusewright_lang::printable;
 use serde::Serialize;
 
-use crate::terminal;
+use super::terminal;
 
 /// A user's text, harmless and of a length that can be shown.
 pub fn clean(text: &str) -> String {

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
+use crate::accuracy::{Groups, Measurement, Validation, validate};
+use crate::{Chip, Fault, Observer};
 use clap::Args;
-use fusewright::accuracy::{Groups, Measurement, Validation, validate};
-use fusewright::{Chip, Fault, Observer};
 use itertools::Itertools;
 
-use crate::measured::{self, Tables};
-use crate::options::Overrides;
-use crate::{Result, progress, text};
+use super::measured::{self, Tables};
+use super::options::Overrides;
+use super::{Result, progress, text};
 
 /// Compiles each row of some measurement tables, and prints how far the estimates are off
 #[derive(Args)]

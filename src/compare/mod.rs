@@ -1,11 +1,11 @@
 //! One model on several chips: which is the fastest, the most frugal and the cheapest, and how sure that is.
 //!
 //! ```
-//! use fusewright::{LoadOptions, Model, Options, Scenario, Target, load_chip};
+//! use fusewright::{LoadOptions, Model, Options, Scenario, load_chip};
 //!
 //! let model = Model::parse("square.fw", "fn main(x: f16[1024, 1024]) { return x @ x; }", &LoadOptions::default())?;
 //! let (gpu, npu) = (load_chip("h100", &[])?, load_chip("edge-npu", &[])?);
-//! let comparison = model.compare(&[&gpu as &dyn Target, &npu], &Options::default(), &Scenario::default())?;
+//! let comparison = model.compare(&[gpu, npu], &Options::default(), &Scenario::default())?;
 //! assert_eq!(comparison.rows[comparison.ranking.fastest.unwrap().row].target, "h100");
 //! # Ok::<(), fusewright::Error>(())
 //! ```
@@ -41,12 +41,17 @@ pub struct Comparison {
 
 impl Model {
     /// Compiles for each chip, on all cores. A chip that fails keeps its row, and only the failure of all is an error.
-    pub fn compare(&self, targets: &[&dyn Target], options: &Options, scenario: &Scenario) -> Result<Comparison> {
+    pub fn compare<T: Target + Clone + 'static>(
+        &self,
+        targets: &[T],
+        options: &Options,
+        scenario: &Scenario,
+    ) -> Result<Comparison> {
         let (mut quiet, done) = (options.clone(), AtomicUsize::new(0));
         quiet.observer = Observer::default();
         options.observer.reach("compiling for each chip", 0, targets.len());
-        let estimate = |target: &&dyn Target| {
-            let report = self.compile(*target, &quiet).and_then(|compiled| compiled.report_for(scenario));
+        let estimate = |target: &T| {
+            let report = self.compile(target, &quiet).and_then(|compiled| compiled.report_for(scenario));
             options.observer.reach("compiling for each chip", done.fetch_add(1, Ordering::Relaxed) + 1, targets.len());
             report
         };

@@ -145,7 +145,7 @@ pub struct Price {
     pub extra_energy_j: f64,
 }
 
-impl Compiled<'_> {
+impl Compiled {
     /// Explains a kernel by its name, or those that come from a line (`mlp.fw:8`, or `8`) or from a node.
     ///
     /// Each takes some dozens of searches, so only one of each class is explained, and only the `most` dearest.
@@ -155,7 +155,7 @@ impl Compiled<'_> {
         let meant = subject::find(subject, kernels, self.model.path()).map_err(|fault| self.model.error(fault))?;
         let classes = by_class(kernels, meant);
         let (wanted, others) = classes.split_at(most.min(classes.len()));
-        let mut explainer = Explainer::new(&self.schedule, self.target, &self.options);
+        let mut explainer = Explainer::new(&self.schedule, &*self.target, &self.options);
         let explain = |(done, (members, _)): (usize, &(Vec<usize>, f64))| {
             self.options.observer.reach("pricing alternatives", done, wanted.len());
             let explanation = explainer.explain(&self.schedule.kernels()[members[0]])?;

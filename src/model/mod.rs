@@ -6,6 +6,7 @@ mod imports;
 mod texts;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use fusewright_graph::{Device, Graph, RunError, Tensor};
 use fusewright_lang::Program;
@@ -20,19 +21,19 @@ use self::texts::Texts;
 use crate::service::Service;
 use crate::{Counted, Error, Fault, LoadOptions, Observer, Options, Report, Result, Scenario, Target, file};
 
-/// A well-typed program. Its weights are not read until it is run.
+/// A well-typed program. Its weights are not read until it is run, and a clone shares the graph.
 #[derive(Clone, Debug)]
 pub struct Model {
-    program: Program,
+    program: Arc<Program>,
     path: PathBuf,
     files: Vec<PathBuf>,
-    pub(crate) texts: Texts,
+    pub(crate) texts: Arc<Texts>,
 }
 
 /// A model, fused and scheduled for one chip.
-pub struct Compiled<'a> {
-    pub(crate) model: &'a Model,
-    pub(crate) target: &'a dyn Target,
+pub struct Compiled {
+    pub(crate) model: Model,
+    pub(crate) target: Box<dyn Target>,
     pub(crate) options: Options,
     pub(crate) schedule: Schedule,
 }
@@ -50,7 +51,7 @@ impl Model {
         let texts = std::mem::take(&mut files.texts);
         let external = program.weights.values().filter_map(WeightData::location).unique();
         let files = files.into_paths().into_iter().chain(external.map(|name| path.with_file_name(name))).collect();
-        Ok(Self { program, path: path.to_owned(), files, texts })
+        Ok(Self { program: program.into(), path: path.to_owned(), files, texts: texts.into() })
     }
 
     /// Reads what would be the content of a file of this name. It touches no file, so it refuses any `import`.
@@ -59,7 +60,7 @@ impl Model {
         let program = formats::reader(&path)?(&path, content.as_ref().to_vec(), options, &mut NoImports)?;
         let mut texts = Texts::default();
         texts.keep(&path, content.as_ref());
-        Ok(Self { program, path, files: Vec::new(), texts })
+        Ok(Self { program: program.into(), path, files: Vec::new(), texts: texts.into() })
     }
 
     /// The computation.
@@ -94,14 +95,14 @@ impl Model {
 
     /// The same model in the plain spelling that the optimiser starts from.
     pub fn canonicalise(mut self) -> Result<Self> {
-        self.program.graph =
+        Arc::make_mut(&mut self.program).graph =
             fusewright_passes::canonicalise(self.graph()).map_err(|cause| self.error(CompileError::from(cause)))?;
         Ok(self)
     }
 
     /// The same model, canonical, after every algebraic rewrite that pays and that `numerics` allows.
     pub fn simplify(mut self, numerics: crate::Numerics) -> Result<Self> {
-        self.program.graph = fusewright_passes::simplify(self.graph(), numerics)
+        Arc::make_mut(&mut self.program).graph = fusewright_passes::simplify(self.graph(), numerics)
             .map_err(|cause| self.error(CompileError::from(cause)))?;
         Ok(self)
     }
@@ -126,9 +127,9 @@ impl Model {
     }
 
     /// Chooses kernels, layouts and tiles for a chip.
-    pub fn compile<'a>(&'a self, target: &'a dyn Target, options: &Options) -> Result<Compiled<'a>> {
+    pub fn compile<T: Target + Clone + 'static>(&self, target: &T, options: &Options) -> Result<Compiled> {
         let schedule = fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
-        Ok(Compiled { model: self, target, options: options.clone(), schedule })
+        Ok(Compiled { model: self.clone(), target: Box::new(target.clone()), options: options.clone(), schedule })
     }
 
     pub(crate) fn weight_data(&self, name: &str) -> Option<&WeightData> {
@@ -145,7 +146,7 @@ impl Model {
     }
 }
 
-impl Compiled<'_> {
+impl Compiled {
     /// The estimates for one run, with runs back to back at the default prices.
     pub fn report(&self) -> Report {
         self.report_for(&Scenario::default()).expect("the default scenario suits any model")

@@ -9,16 +9,16 @@ use super::{document, graph, kernels, roofline, timeline};
 use crate::text::{basis, count, service, si};
 use crate::{Compiled, Report, Result, Scenario};
 
-impl Compiled<'_> {
+impl Compiled {
     /// The report as one web page that loads nothing. It quotes the lines of the program that kernels came from.
     /// `notes` go under the title, for what only the caller knows, such as the fields that it set in the chip.
     pub fn page(&self, scenario: &Scenario, notes: &[String]) -> Result<String> {
         let (report, trace) = (self.report_for(scenario)?, self.schedule.trace());
         let profile = Profile::new(&report, &trace);
-        let sources = Sources::new(self.model, &profile);
+        let sources = Sources::new(&self.model, &profile);
         let body = html! {
             (totals(&report))
-            div.split { (roofline::draw(&profile, self.target)) (terms(&report)) }
+            div.split { (roofline::draw(&profile, &*self.target)) (terms(&report)) }
             @if !profile.runs.is_empty() {
                 (timeline::kernels(&profile))
                 (timeline::memory(&profile, &trace))

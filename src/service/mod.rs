@@ -94,7 +94,7 @@ pub(crate) struct Measures {
 }
 
 impl Service {
-    pub(crate) fn new(compiled: &Compiled<'_>, report: &Report, scenario: &Scenario) -> Result<Self> {
+    pub(crate) fn new(compiled: &Compiled, report: &Report, scenario: &Scenario) -> Result<Self> {
         scenario.check()?;
         let Compiled { model, target, .. } = compiled;
         let units = scenario.per.as_ref().map(|per| per.count(model.dims())).transpose();
@@ -124,7 +124,7 @@ impl Service {
             runs_per_s: ratio(1.0, period_s),
             total_energy_j: energy_j.estimate,
             mean_power_w: ratio(energy_j.estimate, period_s),
-            utilisation: Utilisation::new(report, *target),
+            utilisation: Utilisation::new(report, target.as_ref()),
             ops_per_j: ratio(ops, energy_j.estimate),
             ops_per_usd: run_usd.and_then(|usd| ratio(ops, usd)),
             price: price.cloned(),

@@ -81,7 +81,10 @@ impl Space {
     /// Compiles every point, on all cores. A point that fails keeps its row, and only the failure of all is an error.
     ///
     /// `chip` makes a target from its name and the fields to override, as [`load_chip`](crate::load_chip) does.
-    pub fn sweep<T: Target>(&self, chip: impl Fn(&str, &[(String, String)]) -> Result<T> + Sync) -> Result<Sweep> {
+    pub fn sweep<T: Target + Clone + 'static>(
+        &self,
+        chip: impl Fn(&str, &[(String, String)]) -> Result<T> + Sync,
+    ) -> Result<Sweep> {
         self.scenario.check()?;
         let points = self.points()?;
         let listed = self.axes.iter().flat_map(Axis::chips);

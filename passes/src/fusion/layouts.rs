@@ -17,8 +17,10 @@ pub(super) struct Layouts<'a> {
 
 /// Which of a value's two layouts is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Order {
+pub enum Order {
+    /// As the program has it.
     Written,
+    /// As the target would rather have it.
     Preferred,
 }
 

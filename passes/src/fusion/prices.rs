@@ -41,9 +41,10 @@ pub(crate) struct PriceList<'t> {
 
 /// The target's schedule for a kernel. Kernels that do the same work share one.
 #[derive(Debug)]
-pub(crate) struct Scheduled {
+pub struct Scheduled {
     /// As the target was given it, before any split.
     pub body: Arc<Body>,
+    /// One, or the two of a split.
     pub launches: Vec<Launch>,
     score: Score,
 }

@@ -2,6 +2,7 @@
 
 mod ledger;
 mod listing;
+mod names;
 mod program;
 mod run;
 mod trace;
@@ -14,7 +15,8 @@ pub use self::ledger::Ledger;
 pub use self::listing::KernelRun;
 use self::listing::Listing;
 pub(crate) use self::listing::{kernel_names, telling_buffers};
-pub(crate) use self::program::{Action, PricedExchange, Program, Slot, Step};
+pub use self::names::LaunchNames;
+pub use self::program::{Action, PricedExchange, Program, Slot, Step};
 pub use self::run::RunError;
 pub use self::trace::{Trace, Traced};
 use crate::{Options, Retype, memory};
@@ -71,6 +73,24 @@ impl Schedule {
     /// Every kernel in order. One in a loop is listed once, with its trips in its count.
     pub fn kernels(&self) -> &[KernelRun] {
         &self.kernels
+    }
+
+    /// The work done once, at load. It takes the written program's parameters, and reads only the weights among them.
+    pub fn load(&self) -> &Graph {
+        &self.load
+    }
+
+    /// The steps of one run. It takes the written program's parameters, and then the results of [`Schedule::load`].
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The names that emitted code gives to launches.
+    ///
+    /// A launch has its name in [`Schedule::kernels`]. One that is not costed, as in a conditional's cheaper branch, has
+    /// a name that none there has.
+    pub fn launch_names(&self) -> LaunchNames<'_> {
+        LaunchNames::of(&self.program, &self.kernels)
     }
 
     /// The fixed cost of starting a run.

@@ -13,39 +13,49 @@ use crate::storage::Storage;
 
 /// Parameters and constants are there from the start, and they and the outputs lie as written.
 #[derive(Clone, Debug)]
-pub(crate) struct Program {
+pub struct Program {
+    /// What the steps compute.
     pub graph: Arc<Graph>,
-    pub storage: Storage,
+    pub(crate) storage: Storage,
     /// By value and order, the memory that it takes.
-    pub sizes: Vec<[u64; 2]>,
+    pub(crate) sizes: Vec<[u64; 2]>,
+    /// In the order in which they run.
     pub steps: Vec<Step>,
     /// By step, for the kernels that the chip runs. Empty until memory is planned.
-    pub placements: Vec<Option<Placement>>,
+    pub(crate) placements: Vec<Option<Placement>>,
 }
 
 /// A value in one of its layouts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Slot {
+pub struct Slot {
+    /// The node.
     pub value: Id,
+    /// The layout.
     pub order: Order,
 }
 
+/// An action on buffers.
 #[derive(Clone, Debug)]
-pub(crate) struct Step {
+pub struct Step {
+    /// What it does.
     pub action: Action,
+    /// A kernel's inputs and tables, or another op's operands.
     pub reads: Vec<Slot>,
     /// A kernel's roots. For any other step, the op's own value, then those of its further results that are used.
     pub writes: Vec<Slot>,
     /// By launch, the number in its name. Empty unless pins fix them: a launch is then numbered by its place.
-    pub numbers: Vec<usize>,
+    pub(crate) numbers: Vec<usize>,
 }
 
+/// What a step does.
 #[derive(Clone, Debug)]
-pub(crate) enum Action {
+pub enum Action {
     /// Its buffers are the step's reads, less the tables at their end, and then its writes.
     /// With no `ops` it changes a layout.
     Kernel {
+        /// Its launches.
         scheduled: Arc<Scheduled>,
+        /// The nodes that it computes, in order.
         ops: Vec<Id>,
         /// By write, the table whose buffer it takes over.
         tables: Vec<Option<Slot>>,
@@ -60,38 +70,46 @@ pub(crate) enum Action {
     Control,
     /// A loop whose trips are known, so that its condition need not run.
     Repeat {
+        /// One trip.
         body: Program,
+        /// How often it runs.
         trips: u64,
     },
+    /// Any other loop.
     While {
+        /// Whether there is another trip.
         condition: Program,
+        /// One trip.
         body: Program,
+        /// The trips to cost, if the caller said.
         assumed_trips: Option<u64>,
     },
+    /// A conditional. Its first read chooses, and the last branch is the default.
     Branch(Vec<Program>),
 }
 
+/// A collective with its estimate.
 #[derive(Debug)]
-pub(crate) struct PricedExchange {
-    pub exchange: Exchange,
+pub struct PricedExchange {
+    pub(crate) exchange: Exchange,
     /// One device's operand and result.
-    pub io_bytes: u64,
-    pub cost: Cost,
-    pub warnings: Vec<String>,
+    pub(crate) io_bytes: u64,
+    pub(crate) cost: Cost,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Program {
-    pub fn latency(&self) -> Seconds {
+    pub(crate) fn latency(&self) -> Seconds {
         self.score(&Request::default())
     }
 
     /// With what stays on chip and what is hidden, once memory is planned.
-    pub fn score(&self, request: &Request) -> Seconds {
+    pub(crate) fn score(&self, request: &Request) -> Seconds {
         (0..self.steps.len()).map(|step| self.score_of(step, request)).sum()
     }
 
     /// One step's share of the [score](Self::score).
-    pub fn score_of(&self, step: usize, request: &Request) -> Seconds {
+    pub(crate) fn score_of(&self, step: usize, request: &Request) -> Seconds {
         match (&self.steps[step].action, self.placement(step)) {
             (_, Some(placement)) => placement.score(request),
             (Action::Kernel { scheduled, .. }, _) => scheduled.launches.iter().map(|it| request.score(&it.cost)).sum(),
@@ -101,11 +119,11 @@ impl Program {
         }
     }
 
-    pub fn placement(&self, step: usize) -> Option<&Placement> {
+    pub(crate) fn placement(&self, step: usize) -> Option<&Placement> {
         self.placements.get(step)?.as_ref()
     }
 
-    pub fn bytes(&self, slot: Slot) -> u64 {
+    pub(crate) fn bytes(&self, slot: Slot) -> u64 {
         self.sizes[slot.value.index()][slot.order as usize]
     }
 
@@ -151,7 +169,17 @@ impl Action {
         }
     }
 
-    pub fn regions_mut(&mut self) -> Vec<&mut Program> {
+    /// Its loop's condition and body, or its conditional's branches.
+    pub fn every_region(&self) -> Vec<&Program> {
+        match self {
+            Self::Repeat { body, .. } => vec![body],
+            Self::While { condition, body, .. } => vec![condition, body],
+            Self::Branch(branches) => branches.iter().collect(),
+            Self::Kernel { .. } | Self::Routine(_) | Self::Exchange(_) | Self::Alias | Self::Control => Vec::new(),
+        }
+    }
+
+    pub(crate) fn regions_mut(&mut self) -> Vec<&mut Program> {
         match self {
             Self::Repeat { body, .. } => vec![body],
             Self::While { condition, body, .. } => vec![condition, body],
@@ -161,7 +189,7 @@ impl Action {
     }
 
     /// The regions that are costed, each with how often. A conditional costs its dearest branch.
-    pub fn regions(&self) -> Vec<(&Program, u64)> {
+    pub(crate) fn regions(&self) -> Vec<(&Program, u64)> {
         match self {
             Self::Repeat { body, trips } => vec![(body, *trips)],
             Self::While { condition, body, assumed_trips } => {
@@ -183,6 +211,7 @@ impl Slot {
         if let Op::Result(position) = graph[self.value].op { position } else { 0 }
     }
 
+    /// A value in its written axis order.
     pub fn written(value: Id) -> Self {
         Self { value, order: Order::Written }
     }

@@ -28,13 +28,9 @@ mod validate;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::text::service;
+use crate::{Fault, Result};
 use clap::Parser;
-use fusewright::text::service;
-use fusewright::{Error, Fault};
-
-/// A compilation makes many small allocations, which the system's allocator is slow at.
-#[global_allocator]
-static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Compiles tensor programs, and estimates their latency and energy on GPUs, TPUs and NPUs.
 #[derive(Parser)]
@@ -52,9 +48,8 @@ enum Command {
     Calibrate(calibrate::Calibrate),
 }
 
-type Result<T, E = Error> = std::result::Result<T, E>;
-
-fn main() -> ExitCode {
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
     let text = match Command::parse() {
         Command::Compile(command) => command.execute(),
         Command::Compare(command) => command.execute(),

@@ -1,0 +1,25 @@
+//! Fusewright's back ends: a [`Schedule`](fusewright_passes::Schedule) as a program in another language.
+//!
+//! An emitter only prints the schedule, and makes no choice that the report would not show. Every identifier that it
+//! prints is its own: a name from the user's file appears only inside an escaped string. This crate does no I/O.
+
+/// A program in another language.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Emitted {
+    /// The whole file.
+    pub text: String,
+    /// Where it departs from the schedule.
+    pub warnings: Vec<String>,
+}
+
+/// Why a schedule cannot be emitted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot emit {what}: {reason}")]
+#[non_exhaustive]
+pub struct EmitError {
+    /// What stands in the way, such as an op and its place.
+    pub what: String,
+    /// Why, and what to do.
+    pub reason: String,
+}
