@@ -16,6 +16,13 @@ use fusewright_targets::ChipError;
 pub enum Error {
     /// A fault at some place in a program.
     Program(#[from] Diagnostic),
+    /// A step that a [`Builder`](crate::Builder) refused.
+    Build {
+        /// The caller's own [name](crate::Builder::at) for its node, which may be empty.
+        node: String,
+        /// What is wrong.
+        cause: Box<Diagnostic>,
+    },
     /// A fault in a chip's description.
     Chip(#[source] Box<ChipError>),
     /// A fault of a file as a whole.
@@ -83,6 +90,7 @@ impl Error {
     pub(crate) fn cause(&self) -> String {
         let cause = match self {
             Self::Program(diagnostic) => diagnostic.message.clone(),
+            Self::Build { cause, .. } => cause.message.clone(),
             Self::Chip(error) => error.fault.to_string(),
             Self::File { fault, .. } => fault.to_string(),
         };
@@ -95,6 +103,7 @@ impl Error {
         let title = |message: &str| Diagnostic::new(message).render(colour);
         match self {
             Self::Program(diagnostic) => diagnostic.render(colour),
+            Self::Build { cause, .. } => cause.render(colour),
             Self::Chip(error) => {
                 let place = error.place.as_ref().map(|place| format!("\n --> {place}"));
                 title(&error.fault.to_string()) + &place.unwrap_or_default()

@@ -41,7 +41,7 @@ pub use fusewright_lang::Diagnostic;
 pub use fusewright_lang::Options as LoadOptions;
 pub use fusewright_passes::{Fusion, LayoutMode, Objective, Options, Pin, Retype, Retyped};
 pub use fusewright_targets::Chip;
-pub use model::{Compiled, Model};
+pub use model::{Argument, Builder, Compiled, Model, Value};
 pub use report::Report;
 pub use service::Scenario;
 

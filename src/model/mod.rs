@@ -1,5 +1,6 @@
 //! A program, from loading it to running it.
 
+mod builder;
 mod devices;
 mod formats;
 mod imports;
@@ -16,6 +17,7 @@ use fusewright_passes::{CompileError, Schedule};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+pub use self::builder::{Argument, Builder, Value};
 use self::imports::Files;
 use self::texts::Texts;
 use crate::service::Service;
@@ -130,6 +132,10 @@ impl Model {
     pub fn compile<T: Target + Clone + 'static>(&self, target: &T, options: &Options) -> Result<Compiled> {
         let schedule = fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
         Ok(Compiled { model: self.clone(), target: Box::new(target.clone()), options: options.clone(), schedule })
+    }
+
+    fn built(name: &str, program: Program) -> Self {
+        Self { program: program.into(), path: name.into(), files: Vec::new(), texts: Arc::default() }
     }
 
     pub(crate) fn weight_data(&self, name: &str) -> Option<&WeightData> {

@@ -42,6 +42,12 @@ impl Builder {
         self.warnings.insert(format!("{}: {message}", self.source.as_str()));
     }
 
+    /// Does something whose warnings stand only if it succeeds.
+    pub fn attempt<T>(&mut self, act: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let earlier = self.warnings.len();
+        act(self).inspect_err(|_| self.warnings.truncate(earlier))
+    }
+
     pub fn push(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
         Ok(self.graph.push(op, operands, self.source.clone())?)
     }

@@ -22,9 +22,11 @@ mod module;
 mod operator;
 mod primitive;
 mod syntax;
+mod tracer;
 mod value;
 
-pub(crate) use {eval::call_builtin, library::Library, value::Value};
+pub(crate) use {eval::call_builtin, library::Library};
+pub use {tracer::Tracer, value::Value};
 
 use crate::{Diagnostic, Options, Program};
 

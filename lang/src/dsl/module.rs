@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::syntax::ast::{Function, Global, Item, Name, Span};
+use super::syntax::ast::{Function, Global, Item, Name, Span, Statement};
 use super::{Imported, Imports, limits, syntax};
 use crate::{Diagnostic, Result, SourceFile};
 
@@ -40,6 +40,20 @@ impl Module {
     pub fn builtin(name: &str, text: &str) -> Self {
         let parsed = Self::parse(Imported { name: name.to_owned(), text: text.to_owned() });
         Self { is_builtin: true, ..parsed.unwrap_or_else(|error| panic!("{name} does not parse: {error}")).0 }
+    }
+
+    /// Parses a caller's file of functions, which act as built-ins and see those of `earlier`, the latest first.
+    pub fn library(name: &str, text: &str, earlier: Vec<Arc<Self>>) -> Result<Self> {
+        let (module, paths) = Self::parse(Imported { name: name.to_owned(), text: text.to_owned() })?;
+        module.check_bodies()?;
+        let bodies = module.functions.values().filter_map(|function| function.body.as_deref());
+        let globals = module.globals.iter().map(|global| &global.name);
+        if let Some(other) = paths.iter().chain(globals).chain(bodies.filter_map(first_declaration)).next() {
+            return Err(Diagnostic::new("these functions can have no import, dim, const, weight or state")
+                .label(module.file(), other.span.clone(), "")
+                .help("pass what they need as an argument"));
+        }
+        Ok(Self { is_builtin: true, imports: earlier, ..module })
     }
 
     pub fn file(&self) -> SourceFile<'_> {
@@ -80,6 +94,11 @@ impl Module {
         }
     }
 
+    fn check_bodies(&self) -> Result<()> {
+        let Some(Function { name, .. }) = self.functions.values().find(|it| it.body.is_none()) else { return Ok(()) };
+        Err(Diagnostic::new(format!("`{}` has no body", name.text)).label(self.file(), name.span.clone(), ""))
+    }
+
     fn sees(&self) -> impl Iterator<Item = &Self> {
         self.imports.iter().map(|module| &**module).chain([prelude()])
     }
@@ -117,6 +136,18 @@ pub fn defined_twice(name: &str, again: (SourceFile<'_>, &Span), first: (SourceF
     error.label(again.0, again.1.clone(), "").label(first.0, first.1.clone(), "first defined here")
 }
 
+/// The first weight or state in a block.
+fn first_declaration(block: &[Statement]) -> Option<&Name> {
+    block.iter().find_map(|statement| match statement {
+        Statement::Declare(_, name, _) => Some(name),
+        Statement::For(_, block) => first_declaration(block),
+        Statement::If(arms, otherwise) => {
+            arms.iter().map(|(_, block)| block).chain([otherwise]).find_map(|block| first_declaration(block))
+        }
+        _ => None,
+    })
+}
+
 fn is_exported(name: &str) -> bool {
     name != "main" && !name.starts_with('_')
 }
@@ -131,13 +162,7 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn load(&mut self, file: Imported) -> Result<Arc<Module>> {
         let (mut module, paths) = Module::parse(file)?;
-        if let Some(Function { name, .. }) = module.functions.values().find(|function| function.body.is_none()) {
-            return Err(Diagnostic::new(format!("`{}` has no body", name.text)).label(
-                module.file(),
-                name.span.clone(),
-                "",
-            ));
-        }
+        module.check_bodies()?;
         self.loading.push(module.name.clone());
         for path in paths.iter().unique_by(|path| &path.text) {
             let imported = self.import(&module.name, &path.text).map_err(|error| {

@@ -10,8 +10,9 @@ use crate::Result;
 use crate::build::Builder;
 use crate::diagnostic::{bail, ensure};
 
-/// All but a tensor's elements are known at compile time.
+/// What an expression evaluates to. All but a tensor's elements are known at compile time.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the language's own kinds")]
 pub enum Value {
     None,
     Bool(bool),
@@ -32,6 +33,7 @@ pub struct List {
 }
 
 impl Value {
+    /// A list, if it is within the [limits].
     pub fn list(items: Vec<Self>) -> Result<Self> {
         let depth = 1 + items.iter().filter_map(Self::inner).map(|list| list.depth).max().unwrap_or(0);
         let size = items.iter().map(|item| 1 + item.size()).sum();
@@ -40,12 +42,12 @@ impl Value {
         Ok(Self::List(Rc::new(List { items, depth, size })))
     }
 
-    pub fn string(text: &str) -> Self {
+    pub(crate) fn string(text: &str) -> Self {
         Self::String(text.into())
     }
 
     /// The value that a name has where the program gives it none.
-    pub fn predefined(name: &str) -> Option<Self> {
+    pub(crate) fn predefined(name: &str) -> Option<Self> {
         Some(match name {
             "None" => Self::None,
             "true" | "True" => Self::Bool(true),
@@ -57,7 +59,7 @@ impl Value {
         })
     }
 
-    pub fn kind(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::None => "none",
             Self::Bool(_) => "bool",
@@ -70,7 +72,7 @@ impl Value {
         }
     }
 
-    pub fn items(&self) -> Option<&[Self]> {
+    pub(crate) fn items(&self) -> Option<&[Self]> {
         self.inner().map(|list| &list.items[..])
     }
 
@@ -80,11 +82,11 @@ impl Value {
     }
 
     /// The number of values inside this one.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.inner().map_or(0, |list| list.size)
     }
 
-    pub fn number(&self) -> Option<f64> {
+    pub(crate) fn number(&self) -> Option<f64> {
         match *self {
             Self::Integer(value) => Some(value as f64),
             Self::Float(value) => Some(value),
@@ -92,6 +94,7 @@ impl Value {
         }
     }
 
+    /// The node, if it is a tensor.
     pub fn tensor(&self) -> Option<Id> {
         if let Self::Tensor(id) = *self { Some(id) } else { None }
     }
