@@ -156,6 +156,11 @@ impl Fault {
             Self::Compile(CompileError::NothingToRetype(_)) => {
                 "`fusewright check` lists their names; StableHLO has weights only with `--input-args`".to_owned()
             }
+            Self::Compile(CompileError::UnknownRule { name, known }) => {
+                let near = nearest(name, known.iter().map(String::as_str));
+                near.map(|near| format!("did you mean `{near}`? ")).unwrap_or_default()
+                    + "`fusewright rules` lists them"
+            }
             Self::Compile(CompileError::Unpinnable { misfit, .. }) => misfit.remedy(),
             Self::Execute(fusewright_passes::RunError::Retyped) => {
                 "`--dtype` changes cost alone, so leave it out".to_owned()

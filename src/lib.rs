@@ -39,7 +39,7 @@ pub use fusewright_graph::{Observer, Progress};
 pub use fusewright_kernel::{Counted, Numerics, Target};
 pub use fusewright_lang::Diagnostic;
 pub use fusewright_lang::Options as LoadOptions;
-pub use fusewright_passes::{Fusion, LayoutMode, Objective, Options, Pin, Retype, Retyped};
+pub use fusewright_passes::{Fusion, LayoutMode, ListedRule, Objective, Options, Pass, Pin, Retype, Retyped, Rules};
 pub use fusewright_targets::Chip;
 pub use model::{Argument, Builder, Compiled, Model, Value};
 pub use report::Report;

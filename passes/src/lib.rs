@@ -19,7 +19,9 @@ mod pin;
 mod pipeline;
 mod planner;
 mod repeat;
+mod rules;
 mod schedule;
+mod statistics;
 mod storage;
 
 pub use algebra::simplify;
@@ -29,6 +31,8 @@ pub use objective::compile;
 pub use options::{Fusion, LayoutMode, Objective, Options, Retype, Retyped};
 pub use pin::{Misfit, Pin};
 pub use pipeline::CompileError;
+pub use rules::{ListedRule, Rules};
 pub use schedule::{
     Action, KernelRun, LaunchNames, Ledger, PricedExchange, Program, RunError, Schedule, Slot, Step, Trace, Traced,
 };
+pub use statistics::{Candidates, Pass, Searches, Statistics, Stop};

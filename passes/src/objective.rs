@@ -18,6 +18,7 @@ const LEAST_MOVE: f64 = 0.02;
 
 /// Optimises a graph for a target, and schedules it.
 pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
+    options.check()?;
     // egg times itself for its log, and first spins for milliseconds to calibrate a clock. A stopped one needs none.
     quanta::with_clock(&quanta::Clock::mock().0, || best_of_rounds(graph, target, options))
 }

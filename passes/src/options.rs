@@ -8,7 +8,7 @@ use fusewright_kernel::Numerics;
 use itertools::Itertools;
 use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
 
-use crate::Pin;
+use crate::{CompileError, Pin, Rules};
 
 /// The options of [`compile`](crate::compile).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +28,13 @@ pub struct Options {
     pub retypes: Vec<Retype>,
     /// The choices that are not left to the search. They apply once the kernels are chosen.
     pub pins: Vec<Pin>,
+    /// The rules that are added or switched off.
+    pub rules: Rules,
+    /// The kernels that fusion keeps for each value on their score alone, up to [`Options::MAX_BEAM`]. Without it, 3.
+    pub beam: Option<usize>,
+    /// The size at which an e-graph's rules stop, up to [`Options::MAX_NODE_LIMIT`]. Without it, an island of the algebra
+    /// has 600 nodes, and the e-graph of kernels, which grows only in step with the program, has no limit.
+    pub node_limit: Option<usize>,
     /// Hears how far the compilation is, and each run of its schedule.
     pub observer: Observer,
 }
@@ -95,6 +102,22 @@ pub enum LayoutMode {
     Auto,
     /// Every tensor stays as written.
     Fixed,
+}
+
+impl Options {
+    /// The widest beam.
+    pub const MAX_BEAM: usize = 64;
+    /// The highest node limit.
+    pub const MAX_NODE_LIMIT: usize = 1_000_000;
+
+    /// Refuses a limit that is too high, or a name that no rule has. Compiling begins with this.
+    pub fn check(&self) -> Result<(), CompileError> {
+        let limits = [("beam", self.beam, Self::MAX_BEAM), ("node limit", self.node_limit, Self::MAX_NODE_LIMIT)];
+        match limits.into_iter().find(|&(_, value, most)| value > Some(most)) {
+            Some((option, _, most)) => Err(CompileError::BeyondLimit { option, most }),
+            None => self.rules.check(),
+        }
+    }
 }
 
 impl Retype {

@@ -9,7 +9,7 @@ use crate::canonicalise::{Hoisted, hoist};
 use crate::fusion::PriceList;
 use crate::memory::MemoryPlanner;
 use crate::planner::Planner;
-use crate::{Fusion, Misfit, Options, Pin, Retype, Schedule, TooLarge, pin, simplify, storage};
+use crate::{Fusion, Misfit, Options, Pass, Pin, Retype, Schedule, Statistics, TooLarge, pin, simplify, storage};
 
 /// Why a graph has no schedule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,6 +33,22 @@ pub enum CompileError {
     /// A choice of type covers nothing.
     #[error("`{0}` matches no floating-point input, weight or state")]
     NothingToRetype(Retype),
+    /// A name that is switched off is no rule's.
+    #[error("there is no rule `{name}`")]
+    UnknownRule {
+        /// As it was given.
+        name: String,
+        /// The names of all rules.
+        known: Vec<String>,
+    },
+    /// An option is too high.
+    #[error("the {option} may be at most {most}")]
+    BeyondLimit {
+        /// Which, in words.
+        option: &'static str,
+        /// Its limit.
+        most: usize,
+    },
     /// A pin holds for no kernel.
     #[error("cannot pin `{pin}`: {misfit}")]
     Unpinnable {
@@ -48,7 +64,7 @@ impl CompileError {
     pub fn place(&self) -> Option<&Source> {
         match self {
             Self::TooLarge(TooLarge { place, .. }) | Self::Unschedulable { place, .. } => Some(place),
-            Self::NothingToRetype(_) | Self::Unpinnable { .. } => None,
+            _ => None,
         }
     }
 }
@@ -63,7 +79,10 @@ pub(crate) fn solve(
 ) -> Result<Schedule, CompileError> {
     options.observer.begin("simplifying");
     let mut stored = storage::of_parameters(graph, &options.retypes)?;
-    let Hoisted { load, run, made_of } = hoist(&simplify(graph, options.numerics)?);
+    let mut statistics = Statistics::default();
+    let simplified = statistics.timed(Pass::Algebra, |_| simplify(graph, options.numerics))?;
+    let Hoisted { load, run, made_of } = statistics.timed(Pass::Hoist, |_| hoist(&simplified));
+    drop(simplified);
     for (weight, hoisted) in made_of.into_iter().zip(load.outputs()) {
         let (written, own) = (graph[graph.parameters()[weight].id].ty.dtype, load[hoisted.value].ty.dtype);
         stored.push(if own.is_float() && stored[weight] != written { stored[weight] } else { own });
@@ -94,6 +113,9 @@ pub(crate) fn solve(
         pinned = pin::apply(pins, &mut program, target, request)?;
         program = memory.plan(program);
     }
-    Ok(Schedule::new(load, program, unfused_latency, target, options, request)
-        .warning_of(pinned.into_iter().chain(planner.warnings).chain(failure)))
+    let schedule = Schedule::new(load, program, unfused_latency, target, options, request);
+    let warnings = pinned.into_iter().chain(statistics.warnings()).chain(planner.warnings).chain(failure);
+    let mut schedule = schedule.warning_of(warnings);
+    schedule.statistics = statistics;
+    Ok(schedule)
 }

@@ -8,7 +8,7 @@ use crate::{
     Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Observer, Options, Pin, Retype, load_chip,
 };
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use itertools::Itertools;
 use strum::VariantNames;
 
@@ -61,6 +61,15 @@ pub struct Tuning {
     /// Fixes the `tile`, `dataflow` or `layout` of a kernel that `compile --all` names, or of `*`; repeatable
     #[arg(long = "pin", value_name = "KERNEL:KEY=VALUE")]
     pins: Vec<Pin>,
+    /// Switches off rules that `fusewright rules` lists; repeatable
+    #[arg(long = "disable-rule", value_name = "NAME,...", value_delimiter = ',')]
+    disabled_rules: Vec<String>,
+    /// The kernels that fusion keeps for each value, up to 64 [default: 3]
+    #[arg(long, value_name = "N", value_parser = up_to(Options::MAX_BEAM))]
+    beam: Option<usize>,
+    /// The size at which an e-graph's rules stop, up to 1000000 [default: 600 for algebra, none for kernels]
+    #[arg(long, value_name = "N", value_parser = up_to(Options::MAX_NODE_LIMIT))]
+    node_limit: Option<usize>,
 }
 
 /// What to change in a chip.
@@ -159,6 +168,8 @@ impl Tuning {
         options.numerics = self.numerics;
         options.trips = self.trips;
         options.pins.clone_from(&self.pins);
+        self.disabled_rules.iter().for_each(|name| options.rules.disable(name.trim()));
+        (options.beam, options.node_limit) = (self.beam, self.node_limit);
         options
     }
 }
@@ -171,6 +182,10 @@ fn setting(text: &str) -> Result<(String, String), String> {
 fn dim(text: &str) -> Result<(String, i64), String> {
     let (name, value) = setting(text)?;
     Ok((name, value.replace('_', "").parse().map_err(|_| "expected an integer after `=`")?))
+}
+
+fn up_to(most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(0..=most as u64)
 }
 
 /// Parses one of the library's enums, whose variants the help then lists.

@@ -33,6 +33,11 @@ pub fn simplify(graph: &Graph, numerics: Numerics) -> Result<Graph, TooLarge> {
     simplify_by(RULES, graph, numerics)
 }
 
+/// The names of the built-in rules.
+pub(crate) fn rule_names<'a>() -> impl Iterator<Item = &'a str> {
+    RULES.iter().map(|rule| rule.name)
+}
+
 fn simplify_by(rules: &[Rule], graph: &Graph, numerics: Numerics) -> Result<Graph, TooLarge> {
     let canonical = canonicalise(graph)?;
     let mut solver = Solver { rules, numerics, solved: FxHashMap::default() };

@@ -16,6 +16,7 @@ mod pick;
 mod prices;
 mod rules;
 mod select;
+mod switches;
 mod trial;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use self::prices::Pricer;
 pub use self::prices::Scheduled;
 pub(crate) use self::prices::{Obstacle, PriceList, copy_body};
 use self::select::select;
+pub(crate) use self::switches::BUILT_IN_RULES;
 pub(crate) use self::trial::{Unmerged, merge_on_trial};
 use crate::extract::Unproven;
 use crate::schedule::Program;

@@ -19,7 +19,7 @@ pub use self::names::LaunchNames;
 pub use self::program::{Action, PricedExchange, Program, Slot, Step};
 pub use self::run::RunError;
 pub use self::trace::{Trace, Traced};
-use crate::{Options, Retype, memory};
+use crate::{Options, Retype, Statistics, memory};
 
 /// A program, scheduled for one chip. Its costs are estimates for one run; work at load is left out.
 #[derive(Debug)]
@@ -35,6 +35,7 @@ pub struct Schedule {
     is_retyped: bool,
     /// What it was searched for.
     pub(crate) request: Request,
+    pub(crate) statistics: Statistics,
     observer: Observer,
 }
 
@@ -61,6 +62,7 @@ impl Schedule {
             peak_memory_bytes,
             is_retyped: !options.retypes.is_empty(),
             request: request.clone(),
+            statistics: Statistics::default(),
             observer: options.observer.clone(),
         }
     }
@@ -131,6 +133,11 @@ impl Schedule {
     /// What the estimate approximates or assumes.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// What the passes did to make it.
+    pub fn statistics(&self) -> &Statistics {
+        &self.statistics
     }
 
     /// What is needed to price the same schedule on a chip with other constants.

@@ -1,0 +1,58 @@
+//! The rules of a compilation: the built-in ones, less those that are switched off, and those that the caller adds.
+//!
+//! A pass asks [`Rules::is_enabled`] once for each of its rules, before it searches.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::{CompileError, Pass, algebra, fusion};
+
+/// Which rules a compilation applies. By default these are all the built-in ones. A clone is cheap.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rules {
+    disabled: Arc<BTreeSet<String>>,
+}
+
+/// A rule, as [`Rules::list`] gives it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListedRule {
+    /// What switches it off.
+    pub name: String,
+    /// The pass that applies it.
+    pub pass: Pass,
+}
+
+impl Rules {
+    /// Switches a rule off. It may be added later, so only compiling refuses a name that no rule has.
+    pub fn disable(&mut self, name: &str) {
+        Arc::make_mut(&mut self.disabled).insert(name.to_owned());
+    }
+
+    /// Whether a rule has been left on.
+    pub fn is_enabled(&self, name: &str) -> bool {
+        !self.disabled.contains(name)
+    }
+
+    /// The names that are switched off, in alphabetical order.
+    pub fn disabled(&self) -> impl Iterator<Item = &str> {
+        self.disabled.iter().map(String::as_str)
+    }
+
+    /// Every rule, on or off, in the order of the passes.
+    pub fn list(&self) -> Vec<ListedRule> {
+        let algebraic = algebra::rule_names().map(|name| (name, Pass::Algebra));
+        let all = algebraic.chain(fusion::BUILT_IN_RULES);
+        all.map(|(name, pass)| ListedRule { name: name.to_owned(), pass }).sorted_by_key(|rule| rule.pass).collect()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), CompileError> {
+        let known = self.list().into_iter().map(|rule| rule.name).collect_vec();
+        match self.disabled.iter().find(|&name| !known.contains(name)) {
+            Some(name) => Err(CompileError::UnknownRule { name: name.clone(), known }),
+            None => Ok(()),
+        }
+    }
+}
