@@ -25,7 +25,7 @@ pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<
 
 fn best_of_rounds(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
     let mut request = Request::default();
-    request.numerics = options.numerics;
+    (request.numerics, request.codegen) = (options.numerics, options.codegen);
     let (rounds, latency) = match options.objective {
         Objective::Latency => return solve(graph, target, options, &request, &options.pins),
         Objective::Energy => (1, TIE_BREAK),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fusewright_graph::{DType, Dims, TensorType};
 use fusewright_kernel::units::{Bytes, BytesPerSecond, Seconds, Watts};
 use fusewright_kernel::{
-    Body, BufferSet, Cost, Count, Demand, Evidence, Exchange, Keeper, Launch, Prefetch, Refusal, Request, Retention,
-    Room, Target,
+    Body, BufferSet, Codegen, Cost, Count, Demand, Evidence, Exchange, Keeper, Launch, Prefetch, Refusal, Request,
+    Retention, Room, Target,
 };
 use itertools::Itertools;
 
@@ -182,6 +182,9 @@ impl Target for Chip {
     fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
         match &self.model {
             Model::Gpu(gpu) => gpu.schedule(body, request),
+            _ if request.codegen == Codegen::Blocks => {
+                Err(Refusal::Unsupported("Triton kernels need a GPU, so choose one such as `h100`".to_owned()))
+            }
             Model::Systolic(systolic) => Ok(vec![systolic.schedule(body, request)?]),
             Model::Dataflow(dataflow) => Ok(vec![dataflow.schedule(body, request)?]),
         }

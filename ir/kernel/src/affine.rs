@@ -7,44 +7,50 @@ use smallvec::{SmallVec, smallvec};
 use crate::axis::AxisDef;
 use crate::{Axis, AxisSet};
 
+/// A constant plus multiples of axes.
+///
 /// Invariant: terms are sorted by axis and none is zero, so equal functions are equal values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Affine {
+pub struct Affine {
+    /// The value where every axis is at 0.
     pub constant: i64,
     terms: SmallVec<[(Axis, i64); 2]>,
 }
 
 impl Affine {
-    pub fn constant(constant: i64) -> Self {
+    pub(crate) fn constant(constant: i64) -> Self {
         Self { constant, terms: SmallVec::new() }
     }
 
     /// The row-major position of `index` in `shape`.
-    pub fn flatten(index: &[Self], shape: &[usize]) -> Self {
+    pub(crate) fn flatten(index: &[Self], shape: &[usize]) -> Self {
         index.iter().zip(shape).fold(Self::default(), |outer, (inner, &extent)| outer * extent as i64 + inner)
     }
 
+    /// Each axis with its coefficient.
     pub fn terms(&self) -> &[(Axis, i64)] {
         &self.terms
     }
 
+    /// The axes that it depends on.
     pub fn axes(&self) -> AxisSet {
         self.terms.iter().map(|&(axis, _)| axis).collect()
     }
 
+    /// What one step along an axis adds.
     pub fn coefficient(&self, axis: Axis) -> i64 {
         self.terms.iter().find(|term| term.0 == axis).map_or(0, |term| term.1)
     }
 
     /// The least and the greatest value over whole axes.
-    pub fn range(&self, axes: &[AxisDef]) -> RangeInclusive<i64> {
+    pub(crate) fn range(&self, axes: &[AxisDef]) -> RangeInclusive<i64> {
         let reach = self.terms.iter().map(|&(axis, coefficient)| coefficient * (axes[axis.index()].extent as i64 - 1));
         let (low, high) = reach.fold((0, 0), |(low, high), reach| (low + reach.min(0), high + reach.max(0)));
         self.constant + low..=self.constant + high
     }
 
     /// Whether the axes act as digits of a mixed radix, so that no value is taken twice.
-    pub fn is_injective(&self, axes: &[AxisDef]) -> bool {
+    pub(crate) fn is_injective(&self, axes: &[AxisDef]) -> bool {
         let mut terms = self.terms.clone();
         terms.sort_by_key(|term| term.1.abs());
         let mut covered = 0;
@@ -56,7 +62,7 @@ impl Affine {
     }
 
     /// The quotient and remainder by `divisor`, where both are affine over whole axes.
-    pub fn div_rem(&self, divisor: i64, axes: &[AxisDef]) -> Option<(Self, Self)> {
+    pub(crate) fn div_rem(&self, divisor: i64, axes: &[AxisDef]) -> Option<(Self, Self)> {
         let (whole, rest): (SmallVec<_>, SmallVec<_>) =
             self.terms.iter().copied().partition(|term| term.1 % divisor == 0);
         let mut remainder = Self { constant: 0, terms: rest };

@@ -10,6 +10,7 @@
 
 mod affine;
 mod axis;
+mod blocks;
 mod body;
 mod build;
 mod cost;
@@ -17,6 +18,7 @@ mod count;
 mod evidence;
 mod execute;
 mod layout;
+pub mod lowered;
 mod nest;
 mod pinned;
 mod plan;
@@ -26,6 +28,7 @@ mod target;
 pub mod units;
 
 pub use axis::{Axis, AxisSet};
+pub use blocks::{Blocks, Dimension};
 pub use body::{Body, Buffer, BufferKind};
 pub use build::{BuildError, Kernel, is_fusible};
 pub use cost::{Bound, Cost, EnergyTerms, TimeTerms};
@@ -38,4 +41,4 @@ pub use layout::Layout;
 pub use pinned::{Pinned, Tile};
 pub use plan::Plan;
 pub use residence::{BufferSet, Keeper, Prefetch, Retention, Room};
-pub use target::{Demand, Exchange, Launch, Numerics, Peaks, Refusal, Request, Target, Weights};
+pub use target::{Codegen, Demand, Exchange, Launch, Numerics, Peaks, Refusal, Request, Target, Weights};

@@ -108,6 +108,20 @@ pub struct Request {
     pub weights: Weights,
     /// What the search may not choose.
     pub pinned: Pinned,
+    /// The kind of code that the schedule must suit.
+    pub codegen: Codegen,
+}
+
+/// The kind of code that carries out a schedule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Codegen {
+    /// Whatever the chip's own libraries could do.
+    #[default]
+    Library,
+    /// GPU programs on [`Blocks`](crate::Blocks), as Triton writes them. Any other chip refuses.
+    Blocks,
 }
 
 /// What latency and energy count for. Energy is priced in time, so that scores keep one scale under every objective.
@@ -143,6 +157,8 @@ pub struct Launch {
     pub cost: Cost,
     /// The family's other choices in a few words, such as `3 stages` or `row-stationary`.
     pub mapping: String,
+    /// The tiles of one operand that a GPU's loop has in flight or in use.
+    pub stages: u8,
     /// What this launch's estimate approximates, such as an emulated type.
     pub warnings: Vec<String>,
     /// What the caller fixed. It still holds when the launch is repriced.
@@ -253,6 +269,7 @@ impl Launch {
             plan,
             cost,
             mapping: String::new(),
+            stages: 1,
             warnings: Vec::new(),
             pinned: Pinned::default(),
             stands_for: None,
@@ -262,7 +279,7 @@ impl Launch {
     /// Searches one half of a split again, under a request that pins something.
     pub fn reschedule(&mut self, target: &dyn Target, request: &Request) -> Result<(), Refusal> {
         for found in target.schedule(&self.body, request)?.into_iter().take(1) {
-            (self.plan, self.cost, self.mapping) = (found.plan, found.cost, found.mapping);
+            (self.plan, self.cost, self.mapping, self.stages) = (found.plan, found.cost, found.mapping, found.stages);
         }
         Ok(())
     }

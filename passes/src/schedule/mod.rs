@@ -33,7 +33,6 @@ pub struct Schedule {
     unfused_kernels: Seconds,
     peak_memory_bytes: u64,
     is_retyped: bool,
-    /// What it was searched for.
     pub(crate) request: Request,
     pub(crate) statistics: Statistics,
     observer: Observer,
@@ -95,6 +94,11 @@ impl Schedule {
         LaunchNames::of(&self.program, &self.kernels)
     }
 
+    /// What it was searched for.
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
     /// The fixed cost of starting a run.
     pub fn startup(&self) -> Cost {
         self.startup
@@ -143,7 +147,7 @@ impl Schedule {
     /// What is needed to price the same schedule on a chip with other constants.
     pub fn ledger(&self) -> Ledger {
         let mut request = Request::default();
-        request.numerics = self.request.numerics;
+        (request.numerics, request.codegen) = (self.request.numerics, self.request.codegen);
         Ledger::of(&self.program, &request)
     }
 

@@ -4,6 +4,7 @@
 //! of each product; and a fold is split over two launches where the grid would otherwise leave SMs idle.
 
 mod batched;
+mod blocks;
 mod cache;
 mod sm;
 mod tensor;
@@ -11,7 +12,7 @@ mod tensor;
 use std::sync::Arc;
 
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Axis, Body, BufferSet, Cost, Count, Launch, Product, Refusal, Request, Room};
+use fusewright_kernel::{Axis, Body, BufferSet, Codegen, Cost, Count, Launch, Product, Refusal, Request, Room};
 
 use self::batched::Batched;
 use self::cache::Cache;
@@ -79,11 +80,16 @@ impl Gpu {
 
     /// The best single launch, and the number of blocks that the usual tile would give.
     fn launch(&self, body: Arc<Body>, request: &Request) -> Result<(Launch, f64), Refusal> {
+        if request.codegen == Codegen::Blocks && body.has_window_on_fold() {
+            return Err(Refusal::Unsupported(
+                "a block cannot be read at shifted positions once it is folded".to_owned(),
+            ));
+        }
         let habits =
             Habits { seeds: &SEEDS, modest: None, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
         let mut found = search(&body, request, &habits, |count| self.price(&body, count, BufferSet::EMPTY, request))?;
         let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
-        launch.mapping = found.choices.to_string();
+        (launch.mapping, launch.stages) = (found.choices.to_string(), found.choices.stages);
         launch.warnings = self.platform.types.warnings(found.count(), request);
         Ok((launch, found.natural_blocks))
     }
@@ -117,7 +123,9 @@ impl Gpu {
 
     fn price(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Priced<Pipeline> {
         let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
-        let needs = self.sm.needs(count)?;
+        let padded = (request.codegen == Codegen::Blocks).then(|| blocks::padded(body, count)).transpose()?;
+        let (count, reserved) = padded.as_ref().map_or((count, 0.0), |padded| (&padded.count, padded.reserved));
+        let needs = self.sm.needs(count, reserved)?;
         let scores = self.batched.scores(body, count);
         let on_matrix = |product: &_| self.tensor.cycles(product, self.batched.tile(scores, product, count));
         let is_bound = |product: &_| scores.is_some_and(|it| it.govern(product)) || self.tensor.always_take(product);

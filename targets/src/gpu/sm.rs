@@ -41,6 +41,8 @@ pub(super) struct Needs {
     accumulators: f64,
     /// The tiles that a loop loads, which shared memory holds once for each stage.
     stage: f64,
+    /// The shared memory that it takes beside the stages.
+    reserved: f64,
 }
 
 /// What the mean block asks of an SM that it has to itself.
@@ -64,7 +66,7 @@ pub(super) struct Pipeline {
     pub time: Seconds,
     /// Held by the resident blocks together.
     pub bytes: f64,
-    stages: u8,
+    pub stages: u8,
     resident: f64,
 }
 
@@ -99,7 +101,7 @@ impl Sm {
     }
 
     /// What a block holds, if one fits.
-    pub fn needs(&self, count: &Count) -> Result<Needs, TooLarge> {
+    pub fn needs(&self, count: &Count, reserved: f64) -> Result<Needs, TooLarge> {
         let footprint = count.footprint;
         let bytes = |transfer: &Transfer| transfer.tile_bytes() as f64;
         let looped: f64 = count.transfers.iter().filter(|t| t.is_pipelined && !t.is_store).map(bytes).sum();
@@ -108,6 +110,7 @@ impl Sm {
             total: stored.max(footprint.total as f64),
             accumulators: footprint.accumulators as f64,
             stage: looped.min(footprint.inputs as f64 + footprint.weights as f64),
+            reserved,
         };
         let load = self.load(&needs, 1);
         if load <= 1.0 { Ok(needs) } else { Err(TooLarge(load)) }
@@ -133,7 +136,7 @@ impl Sm {
     /// The share that one block takes of whichever is scarcest: all memory, registers, or shared memory.
     fn load(&self, needs: &Needs, stages: u8) -> f64 {
         let registers = needs.accumulators / (self.register_bytes * ACCUMULATOR_SHARE);
-        let shared = needs.stage * f64::from(stages) / (self.onchip_bytes - self.register_bytes);
+        let shared = (needs.stage * f64::from(stages) + needs.reserved) / (self.onchip_bytes - self.register_bytes);
         (needs.with(stages) / self.onchip_bytes).max(registers).max(shared)
     }
 }

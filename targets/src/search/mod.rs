@@ -84,7 +84,7 @@ pub(crate) fn search<'a, Choices>(
     habits: &Habits<'_>,
     price: impl Fn(&Count) -> Priced<Choices>,
 ) -> Result<Found<'a, Choices>, Refusal> {
-    let space = Space::new(body, habits, request.pinned.tile.as_ref().and_then(|tile| tile.sizes(body)));
+    let space = Space::new(body, habits, request);
     let (counter, plan, seen) = (Counter::new(body), Plan::whole(body), FxHashSet::default());
     let mut climber = Climber {
         space: &space,

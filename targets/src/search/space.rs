@@ -4,7 +4,7 @@
 //! chooses only the volume of each group's tile, from the ladder 1, 2, 3, 4, 6, 8, 12..., and the volume is laid
 //! out from the group's minor axis outward. So a body of any rank has a handful of choices, and an epilogue adds none.
 
-use fusewright_kernel::{Axis, AxisSet, Body, Plan, ProductAxes, Walk};
+use fusewright_kernel::{Axis, AxisSet, Body, Codegen, Plan, ProductAxes, Request, Walk};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
@@ -35,6 +35,8 @@ pub(super) struct Space<'a> {
     taps: AxisSet,
     /// The caller's tile sizes, which leave only the loop order to choose.
     pinned: Option<SmallVec<[usize; 12]>>,
+    /// Whether a tile that does not cover its axis is a power of two.
+    in_blocks: bool,
 }
 
 struct Group {
@@ -73,12 +75,19 @@ struct Order {
 }
 
 impl<'a> Space<'a> {
-    pub fn new(body: &'a Body, habits: &'a Habits<'a>, pinned: Option<SmallVec<[usize; 12]>>) -> Self {
+    pub fn new(body: &'a Body, habits: &'a Habits<'a>, request: &Request) -> Self {
+        let pinned = request.pinned.tile.as_ref().and_then(|tile| tile.sizes(body));
+        let in_blocks = request.codegen == Codegen::Blocks;
         let products: SmallVec<[ProductAxes; 2]> = body.products().collect();
         let taps = products.iter().map(|product| product.taps).collect();
         let walks = body.walks();
         let minor_first = walks.iter().flat_map(|walk| &walk.axes).copied();
-        let ranked: SmallVec<[Axis; 32]> = AxisSet::iter(taps).chain(minor_first).collect();
+        // Blocks share no halo between taps, so they are better filled with channels.
+        let ranked: SmallVec<[Axis; 32]> = if in_blocks {
+            minor_first.filter(|&axis| !AxisSet::contains(taps, axis)).collect()
+        } else {
+            AxisSet::iter(taps).chain(minor_first).collect()
+        };
         let parallel = body.parallel_axes();
         let group = |set: AxisSet| {
             let mut axes: SmallVec<[Axis; 4]> = set.iter().collect();
@@ -89,7 +98,8 @@ impl<'a> Space<'a> {
             Group { axes, role: role(body, &products, set), is_parallel: set.meets(parallel), top }
         };
         let groups = partition(body, &products, &walks).into_iter().map(group).sorted_by_key(|group| group.role);
-        let mut space = Self { body, habits, groups: groups.collect(), orders: SmallVec::new(), taps, pinned };
+        let mut space =
+            Self { body, habits, groups: groups.collect(), orders: SmallVec::new(), taps, pinned, in_blocks };
         space.orders = space.orders();
         space
     }
@@ -185,6 +195,9 @@ impl<'a> Space<'a> {
             let quantum = if is_aligned && size >= self.habits.quantum { self.habits.quantum } else { 1 };
             // The least tile that makes no more trips leaves the least overhang.
             *tile = size.min(extent.div_ceil(extent.div_ceil(size)).next_multiple_of(quantum));
+            if self.in_blocks {
+                *tile = tile.next_power_of_two().min(extent);
+            }
             return;
         }
     }
@@ -207,7 +220,7 @@ impl<'a> Space<'a> {
 
     /// A convolution's usual tile has every tap, and for that somewhat fewer channels than a plain product's.
     fn factor_for_taps(&self, group: &Group) -> usize {
-        let taps = group.axes.iter().filter(|&&axis| self.taps.contains(axis));
+        let taps = group.axes.iter().filter(|&&axis| self.taps.contains(axis) && !self.in_blocks);
         taps.fold(1, |volume: usize, &axis| volume.saturating_mul(self.body.extent(axis)).min(1 << 16)).isqrt()
     }
 

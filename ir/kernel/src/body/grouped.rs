@@ -17,12 +17,14 @@ use itertools::Itertools;
 
 use super::{Access, Body, BufferKind, Draft, Fold, Lookup, Node, Term, Value, Write};
 use crate::affine::Affine;
-use crate::{Axis, AxisSet, Bound, Launch, Plan, Refusal, Request, Target};
+use crate::{Axis, AxisSet, Bound, Codegen, Launch, Plan, Refusal, Request, Target};
 
 impl Body {
     /// The target's launches for this body, or for its stand-in if it has a product on gathered matrices.
     pub fn schedule(self: &Arc<Self>, target: &dyn Target, request: &Request) -> Result<Vec<Launch>, Refusal> {
-        let grouped = Routing::of(self).and_then(|routing| Some((Arc::new(routing.stand_in()?), routing)));
+        // Emitted code does not sort its picks.
+        let routing = Routing::of(self).filter(|_| request.codegen == Codegen::Library);
+        let grouped = routing.and_then(|routing| Some((Arc::new(routing.stand_in()?), routing)));
         let Some((stand_in, routing)) = grouped else { return target.schedule(self, request) };
         let mut launches = target.schedule(&stand_in, request)?;
         // A chip that cannot gather or scatter rows has no grouped product.

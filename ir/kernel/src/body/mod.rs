@@ -17,7 +17,7 @@ use fusewright_graph::{DType, TensorType};
 use smallvec::SmallVec;
 
 pub(crate) use self::draft::Draft;
-pub(crate) use self::node::{Access, Binding, Fold, Lookup, Node, Store, Term, Value, Write};
+pub use self::node::{Access, Binding, Fold, Lookup, Node, Store, Term, Value, Write};
 use crate::axis::AxisDef;
 use crate::{Axis, AxisSet, Layout};
 
@@ -56,8 +56,10 @@ pub enum BufferKind {
 
 /// What follows from a node and its operands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Facts {
+pub struct Facts {
+    /// In the order that a nest lists them.
     pub operands: SmallVec<[Value; 3]>,
+    /// The type of its elements.
     pub dtype: DType,
     /// The axes of its tile.
     pub axes: AxisSet,

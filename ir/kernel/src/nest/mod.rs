@@ -16,8 +16,9 @@ use crate::affine::Affine;
 use crate::body::Value;
 use crate::{Axis, AxisSet, Body, Plan};
 
+/// The loops of one launch, and the steps in each.
 #[derive(Debug, Default)]
-pub(crate) struct Nest {
+pub struct Nest {
     /// Parents precede their children. Each scope with no parent is the top of one nest.
     pub scopes: Vec<Scope>,
     /// Operands precede their users.
@@ -28,18 +29,21 @@ pub(crate) struct Nest {
 
 /// The inside of a loop, or the top of a nest.
 #[derive(Debug, Default)]
-pub(crate) struct Scope {
+pub struct Scope {
     /// The enclosing scope, and the axis looped over.
     pub within: Option<(usize, Axis)>,
+    /// Whether its trips are independent blocks of work.
     pub spread: bool,
     /// A trip is skipped if one of these is negative throughout its tiles.
     pub visible: Vec<Affine>,
+    /// In order.
     pub steps: Vec<Step>,
 }
 
 /// One placement of a node. A node that two passes need is placed in each.
 #[derive(Debug)]
-pub(crate) struct Tile {
+pub struct Tile {
+    /// The node.
     pub value: Value,
     /// Where it is computed: for a fold, its innermost loop.
     pub at: Placed,
@@ -51,26 +55,34 @@ pub(crate) struct Tile {
 
 /// Work in a scope, and the tiles that it reads.
 #[derive(Debug)]
-pub(crate) struct Placed {
+pub struct Placed {
+    /// Where it is done.
     pub scope: usize,
+    /// Positions in [`Nest::tiles`].
     pub operands: SmallVec<[usize; 3]>,
 }
 
+/// One thing that a scope does. It names a tile, a store or a scope by its position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
-    /// Allots a tile's buffer and fills it. It may take over the buffer of an operand of its shape that dies here.
+pub enum Step {
+    /// Allots a tile's buffer and fills it.
     Compute {
+        /// The tile.
         tile: usize,
+        /// An operand of its shape that dies here, whose buffer it takes over.
         reusing: Option<usize>,
     },
     /// Allots the accumulator of a fold or a running maximum.
     Start(usize),
+    /// Combines the current tiles into an accumulator.
     Accumulate(usize),
     /// Brings an online sum to its final maximum.
     Finish(usize),
     /// Runs a store, on the first trip of the loops that it does not depend on.
     Store(usize),
+    /// Runs an inner scope once for each tile of its axis.
     Loop(usize),
+    /// Gives up a tile's buffer.
     Free(usize),
 }
 
@@ -95,7 +107,7 @@ impl Loops {
 }
 
 impl Nest {
-    pub fn lower(body: &Body, loops: &Loops) -> Self {
+    pub(crate) fn lower(body: &Body, loops: &Loops) -> Self {
         steps::sequence(body, place::place(body, loops))
     }
 

@@ -1,0 +1,142 @@
+//! Tiles as a block language such as Triton holds them: arrays whose every side is a power of two.
+//!
+//! A GPU's search prices these shapes and the emitter prints them, so both take them from here.
+
+use fusewright_graph::DType;
+use itertools::Itertools;
+
+use crate::body::{Node, Term, Value};
+use crate::{Axis, AxisSet, Body};
+
+/// The depth of one instruction of the matrix unit.
+const LEAST_DEPTH_BITS: usize = 256;
+
+/// A product with fewer rows and columns than this is not worth padding for the matrix unit.
+const LEAST_SIDE: usize = 16;
+
+/// The dimensions that the blocks of one launch share.
+#[derive(Clone, Debug)]
+pub struct Blocks<'a> {
+    body: &'a Body,
+    dimensions: Vec<Dimension>,
+}
+
+/// Axes that play one part in every fold and store, such as a convolution's pixels, laid end to end.
+/// An axis whose tile is one element is in no dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dimension {
+    /// Its axes.
+    pub axes: AxisSet,
+    /// A power of two that is no less than the product of their tiles. A mask hides the rest.
+    pub size: usize,
+}
+
+impl Body {
+    /// Whether a window reads a fold's result. A block has no way to shift, so each tap would repeat the fold.
+    pub fn has_window_on_fold(&self) -> bool {
+        self.folds().any(|(value, _)| self.has_derived(self.facts(value).axes))
+    }
+
+    /// Whether any of these axes [is derived](Self::is_derived).
+    pub fn has_derived(&self, axes: AxisSet) -> bool {
+        axes.iter().any(|axis| self.is_derived(axis))
+    }
+}
+
+impl<'a> Blocks<'a> {
+    /// The blocks of a body, given each axis's tile size.
+    pub fn new(body: &'a Body, tile: impl Fn(Axis) -> usize) -> Self {
+        let dimension = |axes: AxisSet| {
+            let volume = axes.iter().map(&tile).fold(1, usize::saturating_mul);
+            Dimension { axes, size: volume.checked_next_power_of_two().unwrap_or(usize::MAX) }
+        };
+        let wide = (body.parallel_axes() | body.folded_axes()).iter().filter(|&axis| tile(axis) > 1).collect();
+        let mut blocks = Self { body, dimensions: partition(body, wide).into_iter().map(dimension).collect() };
+        for (value, fold) in body.folds() {
+            let Some(dtype) = blocks.matrix_type(value) else { continue };
+            let lack = LEAST_DEPTH_BITS / dtype.bits() as usize / blocks.elements(fold.axes);
+            let depth = blocks.dimensions.iter_mut().filter(|dimension| dimension.axes.meets(fold.axes));
+            depth.take(1).for_each(|dimension| dimension.size *= lack.max(1));
+        }
+        blocks
+    }
+
+    /// Every dimension. Where it can be, the order is a product's: batch, rows, depth, columns.
+    pub fn dimensions(&self) -> &[Dimension] {
+        &self.dimensions
+    }
+
+    /// The elements of a block over these axes, padding included. A derived axis stands for those that move it.
+    pub fn elements(&self, axes: AxisSet) -> usize {
+        let axes = self.body.bases(axes);
+        self.dimensions.iter().filter(|it| it.axes.meets(axes)).map(|it| it.size).fold(1, usize::saturating_mul)
+    }
+
+    /// The type in which the matrix unit takes the operands of a product, if it runs there.
+    /// Any other product is a block of terms and their sum.
+    pub fn matrix_type(&self, product: Value) -> Option<DType> {
+        let Node::Fold(fold) = self.body.node(product) else { return None };
+        let Term::Product { operands, .. } = fold.term else { return None };
+        let [left, right] = operands.map(|operand| self.body.facts(operand));
+        let sides = [left.axes - right.axes, right.axes - left.axes].map(|own| self.elements(own - fold.axes));
+        let is_matrix = sides.iter().all(|&side| side > 1) && sides.iter().any(|&side| side >= LEAST_SIDE);
+        let dtype = match (left.dtype, right.dtype, fold.dtype) {
+            (DType::I8, DType::I8, DType::I32) => DType::I8,
+            (left, right, DType::F32) if left == right && left.is_float() && left != DType::F64 => left,
+            (.., DType::F32) => DType::F32,
+            _ => return None,
+        };
+        (is_matrix && self.elements(fold.axes) > 1).then_some(dtype)
+    }
+
+    /// The axes and the bytes of each operand of the matrix unit, and whether it comes straight from memory.
+    pub fn matrix_operands(&self) -> impl Iterator<Item = (AxisSet, u64, bool)> {
+        self.body.folds().flat_map(move |(value, fold)| {
+            let operands = self.matrix_type(value).map(|dtype| {
+                self.body.facts(value).operands[..2].iter().map(move |&operand| {
+                    let facts = self.body.facts(operand);
+                    let bytes = dtype.bytes(self.elements(facts.axes | fold.axes) as u64);
+                    (facts.axes, bytes, facts.dtype == dtype && self.is_loaded(operand))
+                })
+            });
+            operands.into_iter().flatten()
+        })
+    }
+
+    /// The elements of the largest block.
+    pub fn largest(&self) -> usize {
+        let body = self.body;
+        let terms = body.folds().filter(|&(value, _)| self.matrix_type(value).is_none());
+        let terms = terms.map(|(value, fold)| body.facts(value).axes | fold.axes);
+        let blocks = body.facts.iter().map(|facts| facts.axes).chain(body.scopes()).chain(terms);
+        blocks.map(|axes| self.elements(axes)).max().unwrap_or(1)
+    }
+
+    fn is_loaded(&self, value: Value) -> bool {
+        match self.body.node(value) {
+            Node::Window { source, .. } => self.is_loaded(*source),
+            node => matches!(node, Node::Load(_)),
+        }
+    }
+}
+
+/// The axes of each dimension, in order.
+fn partition(body: &Body, wide: AxisSet) -> Vec<AxisSet> {
+    let roles = body.products().map(|it| [it.batch, it.rows, it.depth, it.columns]).collect_vec();
+    // Joining axes that no fold needs together would hide a transpose or a broadcast from the compiler.
+    let joined = wide & (body.folded_axes() | roles.iter().flatten().copied().collect());
+    let mut sets = vec![joined];
+    for cut in roles.iter().flatten().copied().chain(body.scopes()) {
+        sets = sets.into_iter().flat_map(|set| [set & cut, set - cut]).filter(|set| !set.is_empty()).collect();
+    }
+    let mut ordered = (wide - joined).iter().map(AxisSet::from).collect_vec();
+    for parts in &roles {
+        for (position, &part) in parts.iter().enumerate() {
+            let later: AxisSet = parts[position + 1..].iter().copied().collect();
+            let place = ordered.iter().position(|set| set.meets(later)).unwrap_or(ordered.len());
+            ordered.splice(place..place, sets.extract_if(.., |set| set.meets(part)));
+        }
+    }
+    ordered.into_iter().chain(sets).collect()
+}

@@ -1,0 +1,53 @@
+//! What a plan holds and multiplies once its tiles are padded to [`Blocks`].
+//!
+//! The limits are those within which Triton's code for sm_90 keeps its blocks in registers and shared memory.
+
+use fusewright_kernel::{Blocks, Body, Count};
+
+use crate::search::TooLarge;
+
+/// The most elements of one block beside the matrix unit: 128 for each of 256 threads.
+const MOST_RESULTS: usize = 1 << 15;
+
+/// The same elsewhere, where each element may also need an address and a mask.
+const MOST_ELEMENTS: usize = 1 << 14;
+
+/// The shared memory for barriers, for reductions across warps, and that the driver keeps.
+const SCRATCH_BYTES: u64 = 8 << 10;
+
+pub(super) struct Padded {
+    pub count: Count,
+    /// The shared memory that a block takes beside its stages.
+    pub reserved: f64,
+}
+
+pub(super) fn padded(body: &Body, count: &Count) -> Result<Padded, TooLarge> {
+    let blocks = Blocks::new(body, |axis| count.extents[axis.index()] as usize);
+    let most = if blocks.matrix_operands().next().is_some() { MOST_RESULTS } else { MOST_ELEMENTS };
+    let excess = blocks.largest() as f64 / most as f64;
+    if excess > 1.0 {
+        return Err(TooLarge(excess));
+    }
+    let (mut count, size) = (count.clone(), |axes| blocks.elements(axes) as u64);
+    for transfer in &mut count.transfers {
+        let padding = size(transfer.axes).saturating_sub(transfer.elements.tile);
+        transfer.elements.tile += padding;
+        if !transfer.is_store {
+            count.footprint.inputs += transfer.dtype.bytes(padding);
+        }
+    }
+    for product in &mut count.products {
+        let (axes, tile) = (product.axes, &mut product.tile);
+        [tile.batch, tile.rows, tile.columns, tile.depth] = [axes.batch, axes.rows, axes.columns, axes.depth].map(size);
+        let padding = (tile.batch * tile.rows * tile.columns).saturating_sub(product.results.tile);
+        count.footprint.accumulators += product.dtypes[0].accumulator().bytes(padding);
+    }
+    // The matrix unit reads a stage where it lies only if it is 16 bits wide. Any other operand is laid out again.
+    let is_a_stage = |axes| {
+        let mut stages = count.transfers.iter().filter(|it| it.is_pipelined && !it.is_store && it.dtype.bits() == 16);
+        stages.any(|stage| body.bases(stage.axes) == body.bases(axes))
+    };
+    let copies = blocks.matrix_operands().filter(|&(axes, _, is_loaded)| !is_loaded || !is_a_stage(axes));
+    let reserved = (SCRATCH_BYTES + copies.map(|(_, bytes, _)| bytes).sum::<u64>()) as f64;
+    Ok(Padded { count, reserved })
+}
