@@ -80,6 +80,12 @@ pub enum Fault {
     #[error("{cause}{at}", cause = .0, at = .0.place().map(at).unwrap_or_default())]
     Compile(#[from] CompileError),
     #[error(transparent)]
+    Emit(#[from] fusewright_emit::EmitError),
+    #[error("a program that is costed in other types cannot be emitted")]
+    EmitRetyped,
+    #[error("{found} tensors are given for the program's {expected} {what}")]
+    TensorCount { what: &'static str, expected: usize, found: usize },
+    #[error(transparent)]
     Interpret(#[from] RunError),
     #[error(transparent)]
     Execute(#[from] fusewright_passes::RunError),
@@ -162,7 +168,7 @@ impl Fault {
                     + "`fusewright rules` lists them"
             }
             Self::Compile(CompileError::Unpinnable { misfit, .. }) => misfit.remedy(),
-            Self::Execute(fusewright_passes::RunError::Retyped) => {
+            Self::EmitRetyped | Self::Execute(fusewright_passes::RunError::Retyped) => {
                 "`--dtype` changes cost alone, so leave it out".to_owned()
             }
             _ => return None,

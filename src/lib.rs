@@ -19,6 +19,7 @@ mod chip;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod compare;
+mod compiled;
 mod error;
 pub mod explain;
 mod file;
@@ -33,15 +34,19 @@ mod text;
 mod trust;
 
 pub use chip::load_chip;
+pub use compiled::{Compiled, Executable, schedule};
 pub use error::{Error, Fault};
+pub use fusewright_emit::Emitted;
 pub use fusewright_graph as graph;
 pub use fusewright_graph::{Observer, Progress};
 pub use fusewright_kernel::{Counted, Numerics, Target};
 pub use fusewright_lang::Diagnostic;
 pub use fusewright_lang::Options as LoadOptions;
-pub use fusewright_passes::{Fusion, LayoutMode, ListedRule, Objective, Options, Pass, Pin, Retype, Retyped, Rules};
+pub use fusewright_passes::{
+    Backend, Fusion, LayoutMode, ListedRule, Objective, Options, Pass, Pin, Retype, Retyped, Rules,
+};
 pub use fusewright_targets::Chip;
-pub use model::{Argument, Builder, Compiled, Model, Value};
+pub use model::{Argument, Builder, Model, Value};
 pub use report::Report;
 pub use service::Scenario;
 

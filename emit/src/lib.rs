@@ -3,6 +3,12 @@
 //! An emitter only prints the schedule, and makes no choice that the report would not show. Every identifier that it
 //! prints is its own: a name from the user's file appears only inside an escaped string. This crate does no I/O.
 
+mod stablehlo;
+
+use fusewright_graph::Source;
+
+pub use stablehlo::stablehlo;
+
 /// A program in another language.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -22,4 +28,11 @@ pub struct EmitError {
     pub what: String,
     /// Why, and what to do.
     pub reason: String,
+}
+
+impl EmitError {
+    fn opaque(name: &str, place: &Source) -> Self {
+        let at = if place.as_str().is_empty() { String::new() } else { format!(" (at {})", place.as_str()) };
+        Self { what: format!("`{name}`{at}"), reason: "it is opaque, so only its types are known".to_owned() }
+    }
 }

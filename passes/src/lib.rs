@@ -28,7 +28,7 @@ pub use algebra::simplify;
 pub use canonicalise::{TooLarge, canonicalise};
 pub use fusion::{Order, Scheduled};
 pub use objective::compile;
-pub use options::{Fusion, LayoutMode, Objective, Options, Retype, Retyped};
+pub use options::{Backend, Fusion, LayoutMode, Objective, Options, Retype, Retyped};
 pub use pin::{Misfit, Pin};
 pub use pipeline::CompileError;
 pub use rules::{ListedRule, Rules};

@@ -37,6 +37,8 @@ pub struct Options {
     /// The size at which an e-graph's rules stop, up to [`Options::MAX_NODE_LIMIT`]. Without it, an island of the algebra
     /// has 600 nodes, and the e-graph of kernels, which grows only in step with the program, has no limit.
     pub node_limit: Option<usize>,
+    /// The language that the schedule must suit, if it is to be emitted.
+    pub backend: Option<Backend>,
     /// Hears how far the compilation is, and each run of its schedule.
     pub observer: Observer,
 }
@@ -106,7 +108,23 @@ pub enum LayoutMode {
     Fixed,
 }
 
+/// A language in which a schedule can be emitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Backend {
+    /// A module with a function for each kernel, which XLA compiles. It suits any schedule.
+    StableHlo,
+    /// A Python module with a Triton kernel for each kernel of a GPU.
+    Triton,
+}
+
 impl Options {
+    /// The same options, with the search held to what a back end can emit.
+    pub fn for_backend(self, backend: Backend) -> Self {
+        Self { backend: Some(backend), ..self }
+    }
+
     /// The widest beam.
     pub const MAX_BEAM: usize = 64;
     /// The highest node limit.

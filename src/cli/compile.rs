@@ -3,6 +3,7 @@
 use crate::Observer;
 use clap::Args;
 
+use super::emit::Emit;
 use super::options::{Overrides, Retypes, Source, Tuning};
 use super::page::Page;
 use super::scenario::Usage;
@@ -34,6 +35,8 @@ pub struct Compile {
     #[command(flatten)]
     page: Page,
     #[command(flatten)]
+    emit: Emit,
+    #[command(flatten)]
     usage: Usage,
 }
 
@@ -43,13 +46,20 @@ impl Compile {
     }
 
     fn report(self, observer: &Observer) -> Result<String> {
-        let options = self.retypes.added_to(self.tuning.options(observer));
+        let options = self.emit.added_to(self.retypes.added_to(self.tuning.options(observer)));
         let chip = self.overrides.chip(&self.target)?;
         let scenario = self.usage.scenario(&[chip.name()])?;
         let model = self.source.load()?;
-        let page = self.page.destination(model.files(), [&self.target].into_iter().chain(self.usage.file()))?;
+        let others = || [&self.target].into_iter().chain(self.usage.file());
+        let (page, code) =
+            (self.page.destination(model.files(), others())?, self.emit.destination(model.files(), others())?);
         let compiled = model.compile(&chip, &options)?;
-        let report = compiled.report_for(&scenario)?;
+        let mut report = compiled.report_for(&scenario)?;
+        if let Some((backend, file)) = code {
+            let emitted = compiled.emit(backend)?;
+            file.write(emitted.text.as_bytes())?;
+            report.warnings.extend(emitted.warnings);
+        }
         page.write(|| compiled.page(&scenario, &self.overrides.notes()))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(if self.json { text::json(&report) } else { screen::render(&name, &report, self.all) })

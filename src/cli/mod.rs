@@ -6,6 +6,7 @@ mod calibrate;
 mod check;
 mod compare;
 mod compile;
+mod emit;
 mod explain;
 mod explanation;
 mod grid;

@@ -25,7 +25,7 @@ impl Model {
     }
 
     /// Runs each device on its own arguments. Of what they give beside their outputs, the first's is returned.
-    pub(super) fn on_each_device<T: Send, E: Send + From<RunError>>(
+    pub(crate) fn on_each_device<T: Send, E: Send + From<RunError>>(
         &self,
         arguments: &[Tensor],
         is_stranded: fn(&E) -> bool,
@@ -46,7 +46,8 @@ impl Model {
         Ok((gathered, others.swap_remove(0)))
     }
 
-    fn share(&self, position: usize, argument: &Tensor, device: usize) -> Result<Tensor, RunError> {
+    /// One device's part of an argument.
+    pub(crate) fn share(&self, position: usize, argument: &Tensor, device: usize) -> Result<Tensor, RunError> {
         let (expected, stacked) = self.argument_types(position);
         if Some(argument.ty()) == stacked.as_ref() {
             let own = shard(argument, &Sharding(vec![along_first_axis(self.devices())]), device)?;

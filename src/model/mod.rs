@@ -13,15 +13,14 @@ use fusewright_graph::{Device, Graph, RunError, Tensor};
 use fusewright_lang::Program;
 use fusewright_lang::dsl::NoImports;
 use fusewright_lang::onnx::WeightData;
-use fusewright_passes::{CompileError, Schedule};
+use fusewright_passes::CompileError;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 pub use self::builder::{Argument, Builder, Value};
 use self::imports::Files;
 use self::texts::Texts;
-use crate::service::Service;
-use crate::{Counted, Error, Fault, LoadOptions, Observer, Options, Report, Result, Scenario, Target, file};
+use crate::{Error, Fault, LoadOptions, Observer, Result, file};
 
 /// A well-typed program. Its weights are not read until it is run, and a clone shares the graph.
 #[derive(Clone, Debug)]
@@ -30,14 +29,6 @@ pub struct Model {
     path: PathBuf,
     files: Vec<PathBuf>,
     pub(crate) texts: Arc<Texts>,
-}
-
-/// A model, fused and scheduled for one chip.
-pub struct Compiled {
-    pub(crate) model: Model,
-    pub(crate) target: Box<dyn Target>,
-    pub(crate) options: Options,
-    pub(crate) schedule: Schedule,
 }
 
 impl Model {
@@ -128,12 +119,6 @@ impl Model {
         Ok(outputs)
     }
 
-    /// Chooses kernels, layouts and tiles for a chip.
-    pub fn compile<T: Target + Clone + 'static>(&self, target: &T, options: &Options) -> Result<Compiled> {
-        let schedule = fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
-        Ok(Compiled { model: self.clone(), target: Box::new(target.clone()), options: options.clone(), schedule })
-    }
-
     fn built(name: &str, program: Program) -> Self {
         Self { program: program.into(), path: name.into(), files: Vec::new(), texts: Arc::default() }
     }
@@ -149,28 +134,5 @@ impl Model {
 
     pub(crate) fn error(&self, fault: impl Into<Fault>) -> Error {
         fault.into().at(&self.path)
-    }
-}
-
-impl Compiled {
-    /// The estimates for one run, with runs back to back at the default prices.
-    pub fn report(&self) -> Report {
-        self.report_for(&Scenario::default()).expect("the default scenario suits any model")
-    }
-
-    /// The estimates in the user's units, at the user's rate and prices, and against the user's budgets.
-    pub fn report_for(&self, scenario: &Scenario) -> Result<Report> {
-        let mut report = Report::new(self);
-        report.service = Service::new(self, &report, scenario)?;
-        report.warnings.extend(report.service.rate.iter().flat_map(|duty| duty.omissions(&report.target)));
-        Ok(report)
-    }
-
-    /// Executes the schedule tile by tile, and counts what one device moves. The arguments are those of [`Model::run`].
-    pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted)> {
-        let run = |device: &Device, own: &[Tensor]| self.schedule.run_on(device, own);
-        self.model
-            .on_each_device(arguments, fusewright_passes::RunError::is_stranded, run)
-            .map_err(|cause| self.model.error(cause))
     }
 }

@@ -7,7 +7,7 @@ mod program;
 mod run;
 mod trace;
 
-use fusewright_graph::{Device, Graph, Observer, Tensor};
+use fusewright_graph::{Device, Graph, Observer, Tensor, check_memory, interpret};
 use fusewright_kernel::units::{Joules, Seconds};
 use fusewright_kernel::{Cost, Counted, Request, Target};
 
@@ -158,15 +158,22 @@ impl Schedule {
 
     /// Executes the schedule tile by tile, on an argument for each parameter of the written program.
     pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
-        self.run_on(&Device::default(), arguments)
+        self.run_on(&Device::default(), &[arguments, &self.prepare(arguments)?].concat())
     }
 
-    /// As [`Schedule::run`], on one device of several. Only the first reports its progress.
-    pub fn run_on(&self, device: &Device, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
+    /// Does the work of [`Schedule::load`], once it is known that the schedule can be run.
+    pub fn prepare(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
         if self.is_retyped {
             return Err(RunError::Retyped);
         }
+        check_memory(&self.program.graph)?;
+        self.observer.begin("preparing weights");
+        Ok(interpret(&self.load, arguments)?)
+    }
+
+    /// Executes [`Schedule::program`] on one device, given arguments of its types. Only the first reports its progress.
+    pub fn run_on(&self, device: &Device, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
         let observer = if device.number() == 0 { self.observer.clone() } else { Observer::default() };
-        run::run(&self.load, &self.program, device, arguments, &observer)
+        run::run(&self.program, device, arguments, &observer)
     }
 }

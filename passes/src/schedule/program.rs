@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op};
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Cost, Exchange, Request};
+use fusewright_kernel::{Cost, Exchange, Layout, Request};
 use rustc_hash::FxHashSet;
 
 use crate::fusion::{Order, Scheduled};
@@ -123,7 +123,8 @@ impl Program {
         self.placements.get(step)?.as_ref()
     }
 
-    pub(crate) fn bytes(&self, slot: Slot) -> u64 {
+    /// The memory that a slot takes.
+    pub fn bytes(&self, slot: Slot) -> u64 {
         self.sizes[slot.value.index()][slot.order as usize]
     }
 
@@ -152,6 +153,12 @@ impl Step {
     /// Its reads, less the tables that it writes into.
     pub fn inputs(&self) -> &[Slot] {
         &self.reads[..self.reads.len() - (0..self.writes.len()).filter_map(|write| self.table(write)).count()]
+    }
+
+    /// The layout in which a kernel leaves one of its writes. Any other step leaves them as written.
+    pub fn layout(&self, write: usize) -> Option<&Layout> {
+        let Action::Kernel { scheduled, .. } = &self.action else { return None };
+        Some(&scheduled.body.buffers()[self.inputs().len() + write].layout)
     }
 
     /// The table whose buffer a write takes over.

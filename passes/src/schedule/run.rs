@@ -1,6 +1,6 @@
 //! Runs a program's steps: kernels through the tile executor, and the ops that have no body through the interpreter.
 
-use fusewright_graph::{DType, Device, Graph, Observer, Op, Scalar, Tensor, check_memory, interpret, limits};
+use fusewright_graph::{DType, Device, Graph, Observer, Op, Scalar, Tensor, limits};
 use fusewright_kernel::{Counted, ExecuteError, Launch, Layout, Memory, execute};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -31,17 +31,13 @@ impl RunError {
 }
 
 pub(super) fn run(
-    load: &Graph,
     program: &Program,
     device: &Device,
     arguments: &[Tensor],
     observer: &Observer,
 ) -> Result<(Vec<Tensor>, Counted), RunError> {
-    check_memory(&program.graph)?;
-    observer.begin("preparing weights");
-    let hoisted = interpret(load, arguments)?;
     let mut runner = Runner { device: device.clone(), observer: observer.clone(), ..Runner::default() };
-    let outputs = runner.program(program, &[arguments, &hoisted].concat())?;
+    let outputs = runner.program(program, arguments)?;
     Ok((outputs, runner.counted))
 }
 

@@ -1,0 +1,84 @@
+//! A kernel as a function: the ops that lie between its reads and its writes.
+
+use fusewright_graph::{Dims, Graph, Id, Op};
+use fusewright_passes::Step;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Module;
+use super::function::Function;
+use super::steps::Stored;
+use crate::EmitError;
+
+const SPLIT: &str = "StableHLO cannot split a fold, so the first function of a split kernel finishes it";
+
+impl<'a> Module<'a> {
+    /// Defines and calls a function for each launch.
+    pub(super) fn kernel(
+        &mut self,
+        caller: &mut Function,
+        graph: &Graph,
+        step: &'a Step,
+        reads: &[Stored],
+    ) -> Result<Vec<Stored>, EmitError> {
+        let mut reads = step.reads.iter().map(|slot| slot.value).zip(reads.iter().cloned()).collect_vec();
+        let orders = (0..step.writes.len()).filter_map(|write| Some(step.layout(write)?.order.clone()));
+        let writes = step.writes.iter().map(|slot| slot.value).zip(orders).collect_vec();
+        let names = self.names.of_step(step).to_vec();
+        if let [partial, _] = &names[..] {
+            self.warnings.insert(SPLIT.to_owned());
+            let is_fold =
+                |id: Id| matches!(graph[id].op, Op::Dot(_) | Op::Conv(_) | Op::Reduce { .. } | Op::ReduceWindow { .. });
+            let is_read = |id: Id| reads.iter().any(|(read, _)| *read == id);
+            let epilogue = reached(graph, &writes, |id| is_read(id) || is_fold(id));
+            let folds = epilogue.into_iter().filter(|&id| is_fold(id) && !is_read(id));
+            let folds = folds.map(|id| (id, (0..graph[id].ty.rank()).collect())).collect_vec();
+            let totals = self.launch(caller, partial, graph, &reads, &folds)?;
+            reads.extend(folds.into_iter().map(|(id, _)| id).zip(totals));
+        }
+        self.launch(caller, &names[names.len() - 1], graph, &reads, &writes)
+    }
+
+    fn launch(
+        &mut self,
+        caller: &mut Function,
+        name: &str,
+        graph: &Graph,
+        reads: &[(Id, Stored)],
+        writes: &[(Id, Dims)],
+    ) -> Result<Vec<Stored>, EmitError> {
+        let reads: FxHashMap<Id, &Stored> = reads.iter().map(|(id, stored)| (*id, stored)).collect();
+        let needed = reached(graph, writes, |id| reads.contains_key(&id));
+        let operands = needed.iter().filter_map(|id| Some(reads.get(id)?.value.clone())).collect_vec();
+
+        let mut function = Function::default();
+        let arguments = operands.iter().map(|operand| function.argument(&operand.ty)).collect_vec();
+        let (mut unread, mut values) = (arguments.iter(), FxHashMap::default());
+        for id in needed {
+            let value = if let Some((stored, argument)) = reads.get(&id).and_then(|it| Some((it, unread.next()?))) {
+                let inverse = (0..stored.order.len()).sorted_by_key(|&at| stored.order[at]).collect_vec();
+                function.transpose(argument, &inverse)
+            } else {
+                let operands = graph[id].operands.iter().map(|operand| Clone::clone(&values[operand])).collect_vec();
+                function.node(graph, id, &operands)?.remove(0)
+            };
+            values.insert(id, value);
+        }
+        let results = writes.iter().map(|(id, order)| function.transpose(&values[id], order)).collect_vec();
+        self.functions.push(function.private(name, &arguments, &results));
+
+        let stored = caller.call(name, &operands, &results).into_iter().zip(writes);
+        Ok(stored.map(|(value, (_, order))| Stored { value, order: order.clone() }).collect())
+    }
+}
+
+/// The writes and all that they need, in order, as far as the nodes at which the walk `stops`.
+fn reached(graph: &Graph, writes: &[(Id, Dims)], stops: impl Fn(Id) -> bool) -> Vec<Id> {
+    let (mut pending, mut reached) = (writes.iter().map(|&(id, _)| id).collect_vec(), FxHashSet::default());
+    while let Some(id) = pending.pop() {
+        if reached.insert(id) && !stops(id) {
+            pending.extend(&graph[id].operands);
+        }
+    }
+    reached.into_iter().sorted().collect()
+}

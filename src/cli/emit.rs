@@ -1,0 +1,37 @@
+//! `--emit`, an option of `fusewright compile`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::options::variant;
+use super::output::OutputFile;
+use crate::{Backend, Options, Result};
+
+/// Whether to write the optimised program.
+#[derive(Args)]
+pub struct Emit {
+    /// Also writes the optimised program: StableHLO for XLA, or a Python module of Triton kernels
+    #[arg(long = "emit", value_name = "LANGUAGE", requires = "output", value_parser = variant::<Backend>())]
+    backend: Option<Backend>,
+    /// Where --emit writes it
+    #[arg(short, long, value_name = "OUT", requires = "backend")]
+    output: Option<PathBuf>,
+}
+
+impl Emit {
+    pub fn added_to(&self, options: Options) -> Options {
+        self.backend.into_iter().fold(options, Options::for_backend)
+    }
+
+    /// Refuses a bad output before the work, which may be long.
+    pub fn destination<'a>(
+        &self,
+        files: &'a [PathBuf],
+        others: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Option<(Backend, OutputFile)>> {
+        let inputs = files.iter().map(PathBuf::as_path).chain(others.into_iter().map(Path::new));
+        let file = self.output.as_deref().map(|path| OutputFile::new(path, inputs)).transpose()?;
+        Ok(self.backend.zip(file))
+    }
+}

@@ -1,0 +1,91 @@
+//! A model that is scheduled for one chip, and what can be done with it.
+
+mod executable;
+pub mod schedule;
+
+use std::sync::Arc;
+
+use fusewright_graph::{Device, Tensor};
+use fusewright_passes::{RunError, Schedule};
+
+pub use self::executable::Executable;
+use crate::service::Service;
+use crate::{Backend, Counted, Diagnostic, Emitted, Fault, Model, Options, Report, Result, Scenario, Target};
+
+/// A model, fused and scheduled for one chip. It is `Send` and `Sync`, and a clone shares the schedule.
+#[derive(Clone)]
+pub struct Compiled {
+    pub(crate) model: Model,
+    pub(crate) target: Arc<dyn Target>,
+    pub(crate) options: Options,
+    pub(crate) schedule: Arc<Schedule>,
+}
+
+impl Model {
+    /// Chooses kernels, layouts and tiles for a chip.
+    pub fn compile<T: Target + Clone + 'static>(&self, target: &T, options: &Options) -> Result<Compiled> {
+        let schedule = fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
+        let (model, target) = (self.clone(), Arc::new(target.clone()));
+        Ok(Compiled { model, target, options: options.clone(), schedule: schedule.into() })
+    }
+}
+
+impl Compiled {
+    /// What was compiled.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The estimates for one run, with runs back to back at the default prices.
+    pub fn report(&self) -> Report {
+        self.report_for(&Scenario::default()).expect("the default scenario suits any model")
+    }
+
+    /// The estimates in the user's units, at the user's rate and prices, and against the user's budgets.
+    pub fn report_for(&self, scenario: &Scenario) -> Result<Report> {
+        let mut report = Report::new(self);
+        report.service = Service::new(self, &report, scenario)?;
+        report.warnings.extend(report.service.rate.iter().flat_map(|duty| duty.omissions(&report.target)));
+        Ok(report)
+    }
+
+    /// Executes the schedule tile by tile, and counts what one device moves. The arguments are those of [`Model::run`].
+    ///
+    /// It does the work on weights each time. To run often, [bind](Self::bind) them.
+    pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted)> {
+        self.run_with(arguments, |_, own| self.schedule.prepare(own))
+    }
+
+    /// The optimised program in another language. For Triton, compile with [`Options::for_backend`].
+    ///
+    /// ```
+    /// use fusewright::{Backend, LoadOptions, Model, Options, load_chip};
+    ///
+    /// let model = Model::parse("square.fw", "fn main(x: f32[8, 8]) { return relu(x @ x); }", &LoadOptions::default())?;
+    /// let compiled = model.compile(&load_chip("tpu-v5e", &[])?, &Options::default())?;
+    /// assert!(compiled.emit(Backend::StableHlo)?.text.contains("call @dot_0("));
+    /// # Ok::<(), fusewright::Error>(())
+    /// ```
+    pub fn emit(&self, backend: Backend) -> Result<Emitted> {
+        if !self.options.retypes.is_empty() {
+            return Err(self.model.error(Fault::EmitRetyped));
+        }
+        let emitted = match backend {
+            Backend::StableHlo => fusewright_emit::stablehlo(&self.schedule),
+            _ => return Err(Diagnostic::new(format!("there is no emitter for {backend}")).into()),
+        };
+        emitted.map_err(|cause| self.model.error(cause))
+    }
+
+    /// `prepared` gives the results of the load-time work, from a device's number and its own arguments.
+    fn run_with(
+        &self,
+        arguments: &[Tensor],
+        prepared: impl Fn(usize, &[Tensor]) -> Result<Vec<Tensor>, RunError> + Sync,
+    ) -> Result<(Vec<Tensor>, Counted)> {
+        let run = |device: &Device, own: &[Tensor]| {
+            self.schedule.run_on(device, &[own, &prepared(device.number(), own)?].concat())
+        };
+        self.model.on_each_device(arguments, RunError::is_stranded, run).map_err(|cause| self.model.error(cause))
+    }
+}
