@@ -15,7 +15,6 @@
 //! This crate does all the project's I/O. Bad input gives an [`Error`], never a panic.
 
 pub mod accuracy;
-mod chip;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod compare;
@@ -26,14 +25,15 @@ mod file;
 mod measurements;
 mod model;
 mod page;
+mod registry;
 pub mod report;
 pub mod service;
 pub mod sweep;
+pub mod target;
 pub mod tensors;
 mod text;
 mod trust;
 
-pub use chip::load_chip;
 pub use compiled::{Compiled, Executable, schedule};
 pub use error::{Error, Fault};
 pub use fusewright_emit::Emitted;
@@ -47,6 +47,7 @@ pub use fusewright_passes::{
 };
 pub use fusewright_targets::Chip;
 pub use model::{Argument, Builder, Model, Value};
+pub use registry::{Registry, load_chip};
 pub use report::Report;
 pub use service::Scenario;
 

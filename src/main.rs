@@ -7,5 +7,5 @@ use std::process::ExitCode;
 static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    fusewright::cli::main()
+    fusewright::cli::main(fusewright::Registry::default())
 }

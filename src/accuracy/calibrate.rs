@@ -1,5 +1,7 @@
 //! Fits a chip's free figures to measurements, and says how well they are then known.
 
+use std::slice;
+
 use fusewright_targets::{Figure, Fit};
 use itertools::Itertools;
 use serde::Serialize;
@@ -8,7 +10,7 @@ use super::evidence::evidence;
 use super::selection::select;
 use super::study::Study;
 use super::{GroupErrors, Groups, LeftOut, Measurement};
-use crate::{Chip, Fault, Observer, Result};
+use crate::{Chip, Fault, Options, Result};
 
 /// The shares of a figure's uncertainty above which the rows determine it barely, and not at all.
 const SOME_DOUBT: f64 = 0.6;
@@ -67,7 +69,7 @@ pub enum Determined {
 ///
 /// The fit starts from the figures' defaults, so an earlier calibration leaves no trace. The new file is the chip's
 /// own with the results written in, and holds none of its overrides.
-pub fn calibrate(rows: &[Measurement], groups: &Groups, chip: &Chip, observer: &Observer) -> Result<Calibration> {
+pub fn calibrate(rows: &[Measurement], groups: &Groups, chip: &Chip, options: &Options) -> Result<Calibration> {
     let figures = chip.figures().iter().filter(|figure| figure.freedom.is_some()).collect_vec();
     if figures.is_empty() {
         return Err(Fault::NothingToFit.at(chip.name()));
@@ -77,15 +79,15 @@ pub fn calibrate(rows: &[Measurement], groups: &Groups, chip: &Chip, observer: &
     let groups = groups.to_fit(&rows);
     let mut study = Study::new(chip, &figures, &groups, &rows);
 
-    let first = study.converge(&study.defaults(), observer)?;
+    let first = study.converge(&study.defaults(), options)?;
     let verdicts = study.doubts(&first).map(Determined::by).take(figures.len()).collect_vec();
     // What the rows say nothing of goes back to its default, and the rest make up for that.
     verdicts.iter().positions(|&verdict| verdict == Determined::No).for_each(|figure| study.hold(figure));
-    let best = study.converge(&first.values, observer)?;
+    let best = study.converge(&first.values, options)?;
     let constants = itertools::izip!(&figures, &best.values, verdicts);
     let constants = constants.filter_map(|(figure, &value, it)| Constant::new(figure, value, it)).collect_vec();
 
-    observer.begin("holding out rows");
+    options.observer.begin("holding out rows");
     let held_out = study.held_out(&best);
     let mut fit = Fit::default();
     let moved = constants.iter().filter(|constant| constant.determined != Determined::No);
@@ -94,7 +96,7 @@ pub fn calibrate(rows: &[Measurement], groups: &Groups, chip: &Chip, observer: &
     fit.evidence = evidence(&groups, &rows, &best.schedules, &held_out);
     let (target, chip_file) = (chip.name().to_owned(), chip.fitted_text(&fit));
     // Ranges that are each sound can still meet in a chip that is not.
-    Chip::parse(&target, &chip_file, &[])?;
+    Chip::parse_with(slice::from_ref(chip.family()), &target, &chip_file, &[])?;
     Ok(Calibration { target, constants, held_out, left_out, chip_file })
 }
 

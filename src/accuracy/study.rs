@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::fit::{Problem, Unknown};
 use super::{GroupErrors, Measurement, compile_all};
 use crate::measurements::Group;
-use crate::{Chip, Compiled, Error, Observer, Result};
+use crate::{Chip, Compiled, Error, Options, Result};
 
 /// The most times that the rows are compiled. A round that gains less than the share is the last.
 const ROUNDS: usize = 6;
@@ -70,13 +70,13 @@ impl<'a> Study<'a> {
     }
 
     /// Compiles and solves in turn, for as long as the errors of the real pipeline fall.
-    pub fn converge(&self, start: &[f64], observer: &Observer) -> Result<Round> {
+    pub fn converge(&self, start: &[f64], options: &Options) -> Result<Round> {
         let start = self.unknowns.iter().zip(start).map(|(it, value)| value.clamp(*it.range.start(), *it.range.end()));
-        let mut best = self.round(start.collect(), observer)?;
+        let mut best = self.round(start.collect(), options)?;
         for _ in 1..ROUNDS {
-            observer.begin("fitting");
+            options.observer.begin("fitting");
             let values = self.problem(&best.schedules, &self.weights, |problem| problem.explore(&best.values));
-            let next = self.round(values, observer)?;
+            let next = self.round(values, options)?;
             let gain = 1.0 - next.noise / best.noise;
             best = if gain > 0.0 { next } else { best };
             if gain < LEAST_GAIN {
@@ -119,9 +119,9 @@ impl<'a> Study<'a> {
         values[self.figures.len() + group.timer]
     }
 
-    fn round(&self, values: Vec<f64>, observer: &Observer) -> Result<Round> {
+    fn round(&self, values: Vec<f64>, options: &Options) -> Result<Round> {
         let chip = self.chip_at(&values)?;
-        let schedules = compile_all(self.rows, |_| &chip, observer, Scheduled::of)?;
+        let schedules = compile_all(self.rows, |_| &chip, options, Scheduled::of)?;
         let noise = self.problem(&schedules, &self.weights, |problem| problem.noise(&values));
         Ok(Round { values, schedules, noise })
     }

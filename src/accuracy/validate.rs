@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::selection::select;
 use super::{GroupErrors, Groups, LeftOut, Measurement, compile_all, plot};
 use crate::measurements::Group;
-use crate::{Error, Observer, Result, Target};
+use crate::{Error, Options, Result, Target};
 
 /// The offsets tried for a timer divide its range into this many steps.
 const OFFSET_STEPS: u32 = 40;
@@ -30,7 +30,7 @@ pub fn validate<T: Target + Clone + 'static>(
     rows: &[Measurement],
     groups: &Groups,
     chip: impl Fn(&str) -> Result<T>,
-    observer: &Observer,
+    options: &Options,
 ) -> Result<Validation> {
     let (counted, left_out) = select(rows, groups, None)?;
     let load = |row: &&Measurement| match chip(&row.target) {
@@ -42,7 +42,7 @@ pub fn validate<T: Target + Clone + 'static>(
     let totals = compile_all(
         &counted,
         |row| &chips[&row.target],
-        observer,
+        options,
         |it| (it.schedule.latency().0, it.schedule.energy().0),
     )?;
     let errors = groups.of(&counted).into_iter().map(|group| {

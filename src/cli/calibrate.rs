@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::Registry;
 use crate::accuracy::{Calibration, Constant, Determined, calibrate};
-use crate::load_chip;
 use clap::Args;
 
 use super::measured::{self, Tables};
@@ -27,10 +27,12 @@ pub struct Calibrate {
 }
 
 impl Calibrate {
-    pub fn execute(self) -> Result<String> {
-        let (chip, (rows, groups)) = (load_chip(&self.target, &[])?, self.tables.read()?);
+    pub fn execute(self, registry: &Registry) -> Result<String> {
+        let (chip, (rows, groups)) = (registry.chip(&self.target, &[])?, self.tables.read()?);
         let output = self.tables.output(&self.output, &rows, Some(&self.target))?;
-        let calibration = progress::shown(self.json, |observer| calibrate(&rows, &groups, &chip, observer))?;
+        let calibration = progress::shown(self.json, |observer| {
+            calibrate(&rows, &groups, &chip, &measured::options(registry, observer))
+        })?;
         output.write(calibration.chip_file.as_bytes())?;
         Ok(if self.json { text::json(&calibration) } else { self.render(&calibration) })
     }

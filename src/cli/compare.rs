@@ -1,11 +1,12 @@
 //! `fusewright compare`
 
 use crate::compare::{Comparison, Figures};
-use crate::{Chip, Diagnostic, Observer, Scenario};
+use crate::{Chip, Diagnostic, Observer, Registry, Scenario};
 use clap::Args;
 use itertools::Itertools;
 
-use super::options::{Chips, Format, Overrides, Retypes, Source, Tuning};
+use super::compilation::{Chips, Compilation};
+use super::options::{Format, Overrides, Source};
 use super::page::Page;
 use super::rows::{self, Rows};
 use super::scenario::Usage;
@@ -19,13 +20,7 @@ pub struct Compare {
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
-    chips: Chips,
-    #[command(flatten)]
-    overrides: Overrides,
-    #[command(flatten)]
-    tuning: Tuning,
-    #[command(flatten)]
-    retypes: Retypes,
+    compilation: Compilation<Chips<Overrides>>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -35,23 +30,24 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn execute(self) -> Result<String> {
-        progress::shown(self.format.json, |observer| self.compare(observer))
+    pub fn execute(self, registry: &Registry) -> Result<String> {
+        progress::shown(self.format.json, |observer| self.compare(registry, observer))
     }
 
-    fn compare(&self, observer: &Observer) -> Result<String> {
-        let names = self.chips.or(&["h100", "tpu-v5e", "edge-npu"]);
-        let chips: Vec<Chip> = names.iter().map(|name| self.overrides.chip(name)).try_collect()?;
+    fn compare(&self, registry: &Registry, observer: &Observer) -> Result<String> {
+        let overrides = &self.compilation.on.set;
+        let names = self.compilation.on.or(&["h100", "tpu-v5e", "edge-npu"], registry);
+        let chips: Vec<Chip> = names.iter().map(|name| overrides.chip(registry, name)).try_collect()?;
         if let Some(name) = chips.iter().map(Chip::name).duplicates().next() {
             let refusal = Diagnostic::new(format!("two of the chips are named `{name}`"));
             return Err(refusal.help("list each once, and give a chip's file a `name` of its own").into());
         }
         let scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
         let model = self.source.load()?;
-        let options = self.retypes.added_to(self.tuning.options(observer));
+        let options = self.compilation.options(registry, observer)?;
         let page = self.page.destination(model.files(), names.iter().chain(self.usage.file()))?;
         let comparison = model.compare(&chips, &options, &scenario)?;
-        page.write(|| Ok(comparison.page(&model, &options, &scenario, &self.overrides.notes())))?;
+        page.write(|| Ok(comparison.page(&model, &options, &scenario, &overrides.notes())))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(match self.format {
             Format { json: true, .. } => text::json(&comparison),

@@ -1,10 +1,11 @@
 //! `fusewright compile`
 
-use crate::Observer;
+use crate::{Observer, Registry};
 use clap::Args;
 
+use super::compilation::{Compilation, OneChip};
 use super::emit::Emit;
-use super::options::{Overrides, Retypes, Source, Tuning};
+use super::options::Source;
 use super::page::Page;
 use super::scenario::Usage;
 use super::{Result, progress, screen, text};
@@ -17,15 +18,8 @@ use super::{Result, progress, screen, text};
 pub struct Compile {
     #[command(flatten)]
     source: Source,
-    /// A built-in chip, or a chip's TOML file
-    #[arg(short, long, value_name = "NAME|FILE.toml", default_value = "h100")]
-    target: String,
     #[command(flatten)]
-    overrides: Overrides,
-    #[command(flatten)]
-    tuning: Tuning,
-    #[command(flatten)]
-    retypes: Retypes,
+    compilation: Compilation<OneChip>,
     /// Lists every kernel in full, however long that takes to scroll
     #[arg(long, conflicts_with = "json")]
     all: bool,
@@ -41,16 +35,17 @@ pub struct Compile {
 }
 
 impl Compile {
-    pub fn execute(self) -> Result<String> {
-        progress::shown(self.json, |observer| self.report(observer))
+    pub fn execute(self, registry: &Registry) -> Result<String> {
+        progress::shown(self.json, |observer| self.report(registry, observer))
     }
 
-    fn report(self, observer: &Observer) -> Result<String> {
-        let options = self.emit.added_to(self.retypes.added_to(self.tuning.options(observer)));
-        let chip = self.overrides.chip(&self.target)?;
+    fn report(self, registry: &Registry, observer: &Observer) -> Result<String> {
+        let options = self.emit.added_to(self.compilation.options(registry, observer)?);
+        let OneChip { target, overrides } = &self.compilation.on;
+        let chip = self.compilation.on.chip(registry)?;
         let scenario = self.usage.scenario(&[chip.name()])?;
         let model = self.source.load()?;
-        let others = || [&self.target].into_iter().chain(self.usage.file());
+        let others = || [target].into_iter().chain(self.usage.file());
         let (page, code) =
             (self.page.destination(model.files(), others())?, self.emit.destination(model.files(), others())?);
         let compiled = model.compile(&chip, &options)?;
@@ -60,7 +55,7 @@ impl Compile {
             file.write(emitted.text.as_bytes())?;
             report.warnings.extend(emitted.warnings);
         }
-        page.write(|| compiled.page(&scenario, &self.overrides.notes()))?;
+        page.write(|| compiled.page(&scenario, &overrides.notes()))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         Ok(if self.json { text::json(&report) } else { screen::render(&name, &report, self.all) })
     }

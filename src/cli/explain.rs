@@ -1,9 +1,10 @@
 //! `fusewright explain`
 
-use crate::Observer;
+use crate::{Observer, Registry};
 use clap::Args;
 
-use super::options::{Overrides, Retypes, Source, Tuning};
+use super::compilation::{Compilation, OneChip};
+use super::options::Source;
 use super::{Result, explanation, progress, text};
 
 /// The classes of kernel that are explained for one line, unless all are asked for.
@@ -21,15 +22,8 @@ pub struct Explain {
     /// A kernel that `compile --all` names, a source line (FILE:LINE or LINE), or an ONNX node's name
     #[arg(value_name = "KERNEL|LINE")]
     subject: Option<String>,
-    /// A built-in chip, or a chip's TOML file
-    #[arg(short, long, value_name = "NAME|FILE.toml", default_value = "h100")]
-    target: String,
     #[command(flatten)]
-    overrides: Overrides,
-    #[command(flatten)]
-    tuning: Tuning,
-    #[command(flatten)]
-    retypes: Retypes,
+    compilation: Compilation<OneChip>,
     /// Explains every kernel of a line, and cuts no list short
     #[arg(long)]
     all: bool,
@@ -39,13 +33,13 @@ pub struct Explain {
 }
 
 impl Explain {
-    pub fn execute(self) -> Result<String> {
-        progress::shown(self.json, |observer| self.explain(observer))
+    pub fn execute(self, registry: &Registry) -> Result<String> {
+        progress::shown(self.json, |observer| self.explain(registry, observer))
     }
 
-    fn explain(self, observer: &Observer) -> Result<String> {
-        let options = self.retypes.added_to(self.tuning.options(observer));
-        let (chip, model) = (self.overrides.chip(&self.target)?, self.source.load()?);
+    fn explain(self, registry: &Registry, observer: &Observer) -> Result<String> {
+        let options = self.compilation.options(registry, observer)?;
+        let (chip, model) = (self.compilation.on.chip(registry)?, self.source.load()?);
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
         let Some(subject) = &self.subject else {
             let program = model.explain(&chip, &options)?;

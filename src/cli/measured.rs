@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
+use crate::{Observer, Options, Registry};
 use clap::Args;
 use itertools::Itertools;
 
@@ -37,6 +38,13 @@ impl Tables {
         let tables = self.tables.iter().chain(&self.groups).map(PathBuf::as_path);
         OutputFile::new(path, tables.chain(rows.iter().filter_map(Measurement::file)).chain(target.map(Path::new)))
     }
+}
+
+/// How rows are compiled: by default, as they would be by `compile`.
+pub fn options(registry: &Registry, observer: &Observer) -> Options {
+    let mut options = registry.options();
+    options.observer = observer.clone();
+    options
 }
 
 pub fn errors(groups: &[GroupErrors]) -> String {

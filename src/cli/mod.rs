@@ -5,6 +5,7 @@
 mod calibrate;
 mod check;
 mod compare;
+mod compilation;
 mod compile;
 mod emit;
 mod explain;
@@ -26,11 +27,12 @@ mod terminal;
 mod text;
 mod validate;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::text::service;
-use crate::{Fault, Result};
+use crate::{Diagnostic, Fault, Registry, Result};
 use clap::Parser;
 
 /// Compiles tensor programs, and estimates their latency and energy on GPUs, TPUs and NPUs.
@@ -49,25 +51,40 @@ enum Command {
     Calibrate(calibrate::Calibrate),
 }
 
-/// Runs the command that the process's arguments name.
-pub fn main() -> ExitCode {
-    let text = match Command::parse() {
-        Command::Compile(command) => command.execute(),
-        Command::Compare(command) => command.execute(),
-        Command::Sweep(command) => command.execute(),
-        Command::Explain(command) => command.execute(),
-        Command::Check(command) => command.execute(),
-        Command::Run(command) => command.execute(),
-        Command::Opt(command) => command.execute(),
-        Command::Targets(command) => command.execute(),
-        Command::Validate(command) => command.execute(),
-        Command::Calibrate(command) => command.execute(),
-    };
-    match text.and_then(|text| print(&text)) {
+/// The whole command line, with whatever the registry adds. It runs the command that the process's arguments name.
+pub fn main(registry: Registry) -> ExitCode {
+    match Command::parse().execute(&registry).and_then(|text| print(&text)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::message(&error.render(true));
             ExitCode::FAILURE
+        }
+    }
+}
+
+/// What [`main`] would print for these arguments, such as `["compile", "mlp.fw"]`. It serves an outside crate's tests.
+pub fn run(registry: &Registry, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String> {
+    let arguments = ["fusewright".into()].into_iter().chain(arguments.into_iter().map(Into::<OsString>::into));
+    match Command::try_parse_from(arguments) {
+        Ok(command) => command.execute(registry),
+        Err(help) if !help.use_stderr() => Ok(help.to_string()),
+        Err(usage) => Err(Diagnostic::new(usage.to_string().trim_start_matches("error: ")).into()),
+    }
+}
+
+impl Command {
+    fn execute(self, registry: &Registry) -> Result<String> {
+        match self {
+            Self::Compile(command) => command.execute(registry),
+            Self::Compare(command) => command.execute(registry),
+            Self::Sweep(command) => command.execute(registry),
+            Self::Explain(command) => command.execute(registry),
+            Self::Check(command) => command.execute(),
+            Self::Run(command) => command.execute(registry),
+            Self::Opt(command) => command.execute(registry),
+            Self::Targets(command) => command.execute(registry),
+            Self::Validate(command) => command.execute(registry),
+            Self::Calibrate(command) => command.execute(registry),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `fusewright opt`
 
-use crate::Numerics;
+use crate::{Numerics, Registry};
 use clap::{Args, ValueEnum};
 
 use super::options::{Source, variant};
@@ -29,7 +29,7 @@ enum Pass {
 }
 
 impl Opt {
-    pub fn execute(self) -> Result<String> {
+    pub fn execute(self, _registry: &Registry) -> Result<String> {
         let model = self.passes.iter().try_fold(self.source.load()?, |model, pass| match pass {
             Pass::Canonicalise => model.canonicalise(),
             Pass::Algebra => model.simplify(self.numerics),

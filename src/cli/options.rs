@@ -4,12 +4,9 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::{
-    Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Observer, Options, Pin, Retype, load_chip,
-};
+use crate::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Options, Pin, Registry};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use itertools::Itertools;
 use strum::VariantNames;
 
 use super::Result;
@@ -80,22 +77,6 @@ pub struct Overrides {
     overrides: Vec<(String, String)>,
 }
 
-/// Which types to cost tensors as.
-#[derive(Args)]
-pub struct Retypes {
-    /// Costs all floats, `weights`, or tensors named by a glob, as if they had type T; repeatable
-    #[arg(long = "dtype", value_name = "[WHAT=]T")]
-    retypes: Vec<Retype>,
-}
-
-/// Several chips.
-#[derive(Args)]
-pub struct Chips {
-    /// Built-in chips, chips' TOML files, or `all`; repeatable
-    #[arg(short, long = "target", value_name = "CHIP,...", value_delimiter = ',')]
-    targets: Vec<String>,
-}
-
 /// How to print a table.
 #[derive(Args)]
 pub struct Format {
@@ -107,36 +88,14 @@ pub struct Format {
     pub csv: bool,
 }
 
-impl Retypes {
-    pub fn added_to(&self, mut options: Options) -> Options {
-        options.retypes.clone_from(&self.retypes);
-        options
-    }
-}
-
-impl Chips {
-    /// Each name once, or the usual ones if none was given.
-    pub fn or(&self, usual: &[&str]) -> Vec<String> {
-        let given = self.targets.iter().flat_map(|name| match name.trim() {
-            "all" => Chip::builtin_names().map(str::to_owned).collect(),
-            name => vec![name.to_owned()],
-        });
-        if self.targets.is_empty() {
-            usual.iter().map(|&name| name.to_owned()).collect()
-        } else {
-            given.unique().collect()
-        }
-    }
-}
-
 impl Overrides {
     /// What a page says of them.
     pub fn notes(&self) -> Vec<String> {
         self.overrides.iter().map(|(key, value)| format!("{key} = {value}")).collect()
     }
 
-    pub fn chip(&self, target: &str) -> Result<Chip> {
-        load_chip(target, &self.overrides)
+    pub fn chip(&self, registry: &Registry, target: &str) -> Result<Chip> {
+        registry.chip(target, &self.overrides)
     }
 }
 
@@ -159,9 +118,7 @@ impl Program {
 }
 
 impl Tuning {
-    pub fn options(&self, observer: &Observer) -> Options {
-        let mut options = Options::default();
-        options.observer = observer.clone();
+    pub fn apply(&self, options: &mut Options) -> Result<()> {
         options.objective = self.objective;
         options.fusion = self.fusion;
         options.layout = self.layout;
@@ -170,7 +127,7 @@ impl Tuning {
         options.pins.clone_from(&self.pins);
         self.disabled_rules.iter().for_each(|name| options.rules.disable(name.trim()));
         (options.beam, options.node_limit) = (self.beam, self.node_limit);
-        options
+        Ok(())
     }
 }
 

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use crate::graph::{DType, Scalar, Tensor};
 use crate::tensors::{Arguments, Bound, Format, TensorFile};
-use crate::{Counted, Fault, Model, Observer};
+use crate::{Counted, Fault, Model, Observer, Registry};
 use clap::Args;
 use fusewright_passes::RunError;
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::check::{self, Entry};
-use super::options::{Overrides, Source, Tuning};
+use super::compilation::Compilation;
+use super::options::{Overrides, Source};
 use super::output::{self, OutputFile};
 use super::{Result, progress, text};
 
@@ -19,6 +20,8 @@ use super::{Result, progress, text};
 #[derive(Args)]
 #[command(mut_group("Overrides", |overrides| overrides.requires("target")))]
 #[command(mut_group("Tuning", |tuning| tuning.requires("target")))]
+// `--dtype` is accepted only to say why it does not apply.
+#[command(mut_arg("retypes", |dtype| dtype.hide(true)))]
 pub struct Run {
     #[command(flatten)]
     source: Source,
@@ -34,19 +37,20 @@ pub struct Run {
     /// Where to write the outputs, as out0, out1...: .npz or .safetensors
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    compilation: Compilation<AnyChip>,
+    /// Prints the outputs' types and what was counted as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct AnyChip {
     /// Executes this chip's schedule tile by tile, and counts what it moves
     #[arg(short, long, value_name = "NAME|FILE.toml")]
     target: Option<String>,
     #[command(flatten)]
     overrides: Overrides,
-    #[command(flatten)]
-    tuning: Tuning,
-    /// Accepted only to say why it does not apply.
-    #[arg(long, hide = true)]
-    dtype: Vec<String>,
-    /// Prints the outputs' types and what was counted as JSON
-    #[arg(long)]
-    json: bool,
 }
 
 #[derive(Serialize)]
@@ -65,17 +69,19 @@ struct Counts {
 }
 
 impl Run {
-    pub fn execute(self) -> Result<String> {
-        let (text, warnings) = progress::shown(self.json, |observer| self.run(observer))?;
+    pub fn execute(self, registry: &Registry) -> Result<String> {
+        let (text, warnings) = progress::shown(self.json, |observer| self.run(registry, observer))?;
         output::warn(&warnings);
         Ok(text)
     }
 
     /// What to print, and the warnings.
-    fn run(&self, observer: &Observer) -> Result<(String, Vec<String>)> {
-        let chip = self.target.as_ref().map(|target| self.overrides.chip(target)).transpose()?;
+    fn run(&self, registry: &Registry, observer: &Observer) -> Result<(String, Vec<String>)> {
+        let AnyChip { target, overrides } = &self.compilation.on;
+        let chip = target.as_ref().map(|target| overrides.chip(registry, target)).transpose()?;
+        let options = self.compilation.options(registry, observer)?;
         let model = self.source.load()?;
-        if !self.dtype.is_empty() {
+        if !options.retypes.is_empty() {
             return Err(Fault::Execute(RunError::Retyped).at(model.path()));
         }
         let destination = self.output.as_ref().map(|path| self.destination(path, &model)).transpose()?;
@@ -83,7 +89,7 @@ impl Run {
         let Bound { tensors, warnings, .. } = self.arguments()?.bind(&model)?;
         let (results, counts) = match &chip {
             Some(chip) => {
-                let (results, counted) = model.compile(chip, &self.tuning.options(observer))?.run(&tensors)?;
+                let (results, counted) = model.compile(chip, &options)?.run(&tensors)?;
                 let Counted { kernels: kernel_count, tiles, tile_bytes, .. } = counted;
                 (results, Some(Counts { kernel_count, tiles, tile_bytes }))
             }
@@ -104,7 +110,7 @@ impl Run {
     /// Refuses a bad output before the run, which may be long.
     fn destination(&self, path: &Path, model: &Model) -> Result<(OutputFile, Format)> {
         let given = self.inputs.iter().chain(&self.weights).chain(model.files()).map(PathBuf::as_path);
-        Ok((OutputFile::new(path, given.chain(self.target.iter().map(Path::new)))?, Format::of(path)?))
+        Ok((OutputFile::new(path, given.chain(self.compilation.on.target.iter().map(Path::new)))?, Format::of(path)?))
     }
 
     fn arguments(&self) -> Result<Arguments> {

@@ -2,12 +2,13 @@
 
 use crate::compare::Row;
 use crate::sweep::{Axis, Space, Sweep as Swept};
-use crate::{Chip, Model, Observer, Scenario, load_chip};
+use crate::{Chip, Model, Observer, Registry, Scenario};
 use clap::Args;
 use itertools::Itertools;
 
+use super::compilation::{Chips, Compilation};
 use super::grid::{self, Column};
-use super::options::{Chips, Format, Program, Retypes, Tuning};
+use super::options::{Format, Program};
 use super::page::Page;
 use super::rows::{self, Rows};
 use super::scenario::Usage;
@@ -30,14 +31,7 @@ pub struct Sweep {
     #[arg(long = "dim", value_name = "NAME=VALUES", value_parser = Axis::parse_dim)]
     dims: Vec<Axis>,
     #[command(flatten)]
-    chips: Chips,
-    /// The values of one field of the chip; repeatable
-    #[arg(long = "set", value_name = "KEY=VALUES", value_parser = Axis::parse_field)]
-    fields: Vec<Axis>,
-    #[command(flatten)]
-    tuning: Tuning,
-    #[command(flatten)]
-    retypes: Retypes,
+    compilation: Compilation<Chips<FieldAxes>>,
     /// Lists every point of a long sweep, and not only the front
     #[arg(long, conflicts_with_all = ["json", "csv"])]
     all: bool,
@@ -49,25 +43,32 @@ pub struct Sweep {
     usage: Usage,
 }
 
+#[derive(Args)]
+struct FieldAxes {
+    /// The values of one field of the chip; repeatable
+    #[arg(long = "set", value_name = "KEY=VALUES", value_parser = Axis::parse_field)]
+    fields: Vec<Axis>,
+}
+
 impl Sweep {
-    pub fn execute(self) -> Result<String> {
+    pub fn execute(self, registry: &Registry) -> Result<String> {
         // A sweep is long and its output is often redirected, so it shows its progress whatever it prints.
-        progress::shown(false, |observer| self.sweep(observer))
+        progress::shown(false, |observer| self.sweep(registry, observer))
     }
 
-    fn sweep(&self, observer: &Observer) -> Result<String> {
-        let names = self.chips.or(&["h100"]);
-        let chips: Vec<Chip> = names.iter().map(|name| load_chip(name, &[])).try_collect()?;
-        let axes = [Axis::targets(&names)].into_iter().chain(self.fields.iter().chain(&self.dims).cloned());
+    fn sweep(&self, registry: &Registry, observer: &Observer) -> Result<String> {
+        let (names, fields) = (self.compilation.on.or(&["h100"], registry), &self.compilation.on.set.fields);
+        let chips: Vec<Chip> = names.iter().map(|name| registry.chip(name, &[])).try_collect()?;
+        let axes = [Axis::targets(&names)].into_iter().chain(fields.iter().chain(&self.dims).cloned());
         let mut space = Space::new(&self.program.file, axes);
         space.load = self.program.options();
-        space.options = self.retypes.added_to(self.tuning.options(observer));
+        space.options = self.compilation.options(registry, observer)?;
         space.scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
         // Only reading the program finds its imports. One that needs its dims given has none.
         let model = self.page.is_wanted().then(|| Model::load(&space.file, &space.load).ok()).flatten();
         let files = model.map_or_else(|| vec![space.file.clone()], |model| model.files().to_vec());
         let page = self.page.destination(&files, names.iter().chain(self.usage.file()))?;
-        let sweep = space.sweep(load_chip)?;
+        let sweep = space.sweep(|name, overrides| registry.chip(name, overrides))?;
         page.write(|| Ok(sweep.page(&space)))?;
         let name = space.file.file_name().unwrap_or_default().to_string_lossy();
         Ok(match self.format {

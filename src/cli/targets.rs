@@ -1,6 +1,6 @@
 //! `fusewright targets`
 
-use crate::{Chip, Target};
+use crate::{Registry, Target};
 use clap::Args;
 use itertools::Itertools;
 use serde::Serialize;
@@ -28,11 +28,11 @@ struct Entry {
 }
 
 impl Targets {
-    pub fn execute(self) -> Result<String> {
+    pub fn execute(self, registry: &Registry) -> Result<String> {
         let entries: Vec<_> = match &self.name {
-            Some(name) if !self.json => return Ok(Chip::builtin_text(name)?.to_owned()),
-            Some(name) => vec![Entry::new(name)?],
-            None => Chip::builtin_names().map(Entry::new).try_collect()?,
+            Some(name) if !self.json => return Ok(registry.chip_text(name)?.to_owned()),
+            Some(name) => vec![Entry::new(registry, name)?],
+            None => registry.chip_names().map(|name| Entry::new(registry, name)).try_collect()?,
         };
         if self.json {
             return Ok(text::json(&entries));
@@ -48,8 +48,8 @@ impl Targets {
 }
 
 impl Entry {
-    fn new(name: &str) -> Result<Self> {
-        let chip = Chip::builtin(name)?;
+    fn new(registry: &Registry, name: &str) -> Result<Self> {
+        let chip = registry.chip(name, &[])?;
         Ok(Self {
             name: chip.name().to_owned(),
             family: chip.family().to_string(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::accuracy::{Groups, Measurement, Validation, validate};
-use crate::{Chip, Fault, Observer};
+use crate::{Chip, Fault, Observer, Registry};
 use clap::Args;
 use itertools::Itertools;
 
@@ -34,17 +34,23 @@ pub struct Validate {
 }
 
 impl Validate {
-    pub fn execute(self) -> Result<String> {
+    pub fn execute(self, registry: &Registry) -> Result<String> {
         let (rows, groups) = self.tables.read()?;
         let plot =
             self.plot.as_ref().map(|path| self.tables.output(path, &rows, self.target.as_deref())).transpose()?;
-        let validation = progress::shown(self.json, |observer| self.validate(&rows, &groups, observer))?;
+        let validation = progress::shown(self.json, |observer| self.validate(&rows, &groups, registry, observer))?;
         plot.map(|plot| plot.write(validation.to_svg().as_bytes())).transpose()?;
         Ok(if self.json { text::json(&validation) } else { self.render(&validation) })
     }
 
-    fn validate(&self, rows: &[Measurement], groups: &Groups, observer: &Observer) -> Result<Validation> {
-        let own = self.target.as_ref().map(|target| self.overrides.chip(target)).transpose()?;
+    fn validate(
+        &self,
+        rows: &[Measurement],
+        groups: &Groups,
+        registry: &Registry,
+        observer: &Observer,
+    ) -> Result<Validation> {
+        let own = self.target.as_ref().map(|target| self.overrides.chip(registry, target)).transpose()?;
         let is_one_chip = rows.iter().map(|row| &row.target).all_equal();
         let stands_for = |own: &Chip, name: &str| is_one_chip || own.name().eq_ignore_ascii_case(name);
         if let Some((own, path)) = own.as_ref().zip(self.target.as_ref())
@@ -52,13 +58,13 @@ impl Validate {
         {
             return Err(Fault::UnusedChip { target: own.name().to_owned() }.at(path));
         }
-        let chip = |name: &str| match (&own, Chip::builtin_text(name)) {
+        let chip = |name: &str| match (&own, registry.chip_text(name)) {
             (Some(own), _) if stands_for(own, name) => Ok(own.clone()),
-            // A table names built-in chips, and never a file to read.
+            // A table names known chips, and never a file to read.
             (_, Err(unknown)) => Err(Fault::UnknownChip(unknown).at(name)),
-            (_, Ok(_)) => self.overrides.chip(name),
+            (_, Ok(_)) => self.overrides.chip(registry, name),
         };
-        validate(rows, groups, chip, observer)
+        validate(rows, groups, chip, &measured::options(registry, observer))
     }
 
     fn render(&self, validation: &Validation) -> String {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::by_class;
 use crate::report::{SCHEMA, Trust};
-use crate::{Chip, Model, Objective, Observer, Options, Report, Result};
+use crate::{Chip, Diagnostic, Model, Objective, Observer, Options, Report, Result};
 
 /// Searches on two chips may end this far apart by chance, so a smaller gain is no finding.
 pub const NOISE: f64 = 0.02;
@@ -182,6 +182,9 @@ impl Study<'_> {
     }
 
     fn compile(&self, doubled: &[Resource]) -> Result<Report> {
+        if self.doubled(doubled).is_empty() {
+            return Err(Diagnostic::new("the chip's file has no figure under the usual key").into());
+        }
         Ok(self.model.compile(&self.chip.with(self.doubled(doubled))?, &self.options)?.report())
     }
 

@@ -20,7 +20,7 @@ pub use self::groups::Groups;
 pub(crate) use self::groups::{Group, GroupKey};
 use self::sheet::{Record, Sheet};
 use self::single_ops::SingleOp;
-use crate::{Error, Fault, LoadOptions, Model, Options, Result, Retype, Retyped, file};
+use crate::{Error, Fault, LoadOptions, Model, Observer, Options, Result, Retype, Retyped, file};
 
 /// The op of a row that times a whole model.
 const MODEL: &str = "model";
@@ -88,9 +88,10 @@ impl Measurement {
         if let Program::File { path, .. } = &self.program { Some(path) } else { None }
     }
 
-    /// The program that was measured, and how to compile it.
-    pub(crate) fn program(&self) -> Result<(Cow<'_, Model>, Options)> {
-        let mut options = Options::default();
+    /// The program that was measured, and how to compile it: as `usual` says, in the row's own type.
+    pub(crate) fn program(&self, usual: &Options) -> Result<(Cow<'_, Model>, Options)> {
+        let mut options = usual.clone();
+        options.observer = Observer::default();
         let model = match &self.program {
             Program::Op { op, parsed } => match parsed.get() {
                 Some(model) => Cow::Borrowed(&**model),

@@ -1,24 +1,21 @@
 //! A chip: a file's figures, given to the model of its family.
 
 use std::sync::Arc;
+use std::{fmt, slice};
 
 use fusewright_graph::{DType, Dims, TensorType};
-use fusewright_kernel::units::{Bytes, BytesPerSecond, Seconds, Watts};
+use fusewright_kernel::units::{Seconds, Watts};
 use fusewright_kernel::{
-    Body, BufferSet, Codegen, Cost, Count, Demand, Evidence, Exchange, Keeper, Launch, Prefetch, Refusal, Request,
-    Retention, Room, Target,
+    Body, BufferSet, Cost, Count, Demand, Evidence, Exchange, Launch, Peaks, Prefetch, Refusal, Request, Retention,
+    Room, Target,
 };
 use itertools::Itertools;
 
-use crate::dataflow::Dataflow;
-use crate::file::{ChipError, Fault, Fields, Figure, Fit, Provenance, closest, range, read_evidence, rewrite};
-use crate::gpu::Gpu;
-use crate::links::Links;
-use crate::platform::Platform;
-use crate::systolic::Systolic;
+use crate::Family;
+use crate::file::{ChipError, Fields, Figure, Fit, Provenance, read_evidence, rewrite};
 
 /// An accelerator, ready to schedule and price kernels.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Chip {
     name: String,
     description: String,
@@ -28,29 +25,8 @@ pub struct Chip {
     /// The file, and what was changed after reading it.
     text: Arc<str>,
     overrides: Vec<(String, String)>,
-    model: Model,
-    host_link: Option<BytesPerSecond>,
-    links: Option<Links>,
-}
-
-/// The kinds of chip, each with a model of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
-pub enum Family {
-    /// Many small cores behind a cache, which run a grid of independent blocks.
-    Gpu,
-    /// A few cores, each with large systolic arrays and a scratchpad.
-    Systolic,
-    /// An array of processing elements, onto which loops can be mapped in several ways.
-    Dataflow,
-}
-
-#[derive(Clone, Debug)]
-enum Model {
-    Gpu(Gpu),
-    Systolic(Systolic),
-    Dataflow(Dataflow),
+    family: Family,
+    model: Arc<dyn Target>,
 }
 
 macro_rules! builtin {
@@ -66,7 +42,8 @@ const BUILTIN: &[(&str, &str)] = builtin! {
     "edge-npu", "eyeriss", "hexagon-v75", "apple-ane", "edge-tpu", "ethos-u65", "tesla-fsd", "cerebras-wse3"
 };
 
-const HOST_LINK: &str = "host_link_bytes_per_s";
+/// The key that names a built-in chip from which a file takes the fields that it lacks.
+const BASE: &str = "base";
 
 /// The version of the file format.
 const FORMAT: f64 = 1.0;
@@ -80,11 +57,7 @@ impl Chip {
     /// The file of a built-in chip, whose name may be in any letter case.
     pub fn builtin_text(name: &str) -> Result<&'static str, ChipError> {
         let found = BUILTIN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        found.map(|&(_, text)| text).ok_or_else(|| {
-            let all = || Self::builtin_names().map(str::to_owned).collect();
-            let nearest = closest(name, Self::builtin_names()).map_or_else(all, |near| vec![near]);
-            Fault::UnknownChip { name: name.to_owned(), nearest }.at(None)
-        })
+        found.map(|&(_, text)| text).ok_or_else(|| ChipError::unknown_chip(name, Self::builtin_names()))
     }
 
     /// A built-in chip, whose name may be in any letter case.
@@ -94,40 +67,45 @@ impl Chip {
 
     /// The chip that a TOML text describes. Each override is a dotted key and the text of its value.
     pub fn parse(file_name: &str, text: &str, overrides: &[(String, String)]) -> Result<Self, ChipError> {
+        Self::parse_with(&[], file_name, text, overrides)
+    }
+
+    /// As [`Chip::parse`], where the file may also name one of these families.
+    pub fn parse_with(
+        families: &[Family],
+        file_name: &str,
+        text: &str,
+        overrides: &[(String, String)],
+    ) -> Result<Self, ChipError> {
         let mut fields = Fields::parse(file_name, text, overrides)?;
         fields.version("format", FORMAT);
-        let families = [Family::Gpu, Family::Systolic, Family::Dataflow].map(|family| (family.to_string(), family));
-        let family = fields.choice("family", &families);
+        if fields.has(BASE) {
+            let bases = BUILTIN.iter().map(|&base| (base.0, base)).collect_vec();
+            let (name, text) = fields.choice(BASE, &bases);
+            fields.inherit(name, text)?;
+        }
+        let builtin = Family::builtin();
+        let families = builtin.iter().chain(families).map(|family| (family.name(), family));
+        let family = fields.choice("family", &families.unique_by(|&(name, _)| name).collect_vec()).clone();
         fields.check()?;
 
         let (name, description) = (fields.text("name"), fields.text("description"));
-        let platform = Platform::read(&mut fields);
-        let model = match family {
-            Family::Gpu => Model::Gpu(Gpu::read(&mut fields, platform)),
-            Family::Systolic => Model::Systolic(Systolic::read(&mut fields, platform)),
-            Family::Dataflow => Model::Dataflow(Dataflow::read(&mut fields, platform)),
-        };
-        let host_link = fields.has(HOST_LINK).then(|| BytesPerSecond(fields.number(HOST_LINK, range::BANDWIDTH)));
-        let links = Links::read(&mut fields, host_link);
+        let model = family.read(&mut fields);
         let not_modelled = if fields.has("not_modelled") { fields.lines("not_modelled") } else { Vec::new() };
         let (evidence, text, overrides) = (read_evidence(&mut fields), text.into(), overrides.to_vec());
-        Ok(Self {
-            name,
-            description,
-            figures: fields.finish()?,
-            not_modelled,
-            evidence,
-            text,
-            overrides,
-            model,
-            host_link,
-            links,
-        })
+        let figures = fields.finish()?;
+        Ok(Self { name, description, figures, not_modelled, evidence, text, overrides, family, model })
     }
 
     /// The same chip with further overrides.
     pub fn with(&self, overrides: impl IntoIterator<Item = (String, String)>) -> Result<Self, ChipError> {
-        Self::parse(&self.name, &self.text, &self.overrides.iter().cloned().chain(overrides).collect::<Vec<_>>())
+        let overrides = self.overrides.iter().cloned().chain(overrides).collect_vec();
+        Self::parse_with(slice::from_ref(&self.family), &self.name, &self.text, &overrides)
+    }
+
+    /// The chip's file, without overrides.
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     /// The chip's file, without overrides, after a fit of its [free](Figure::freedom) figures.
@@ -142,12 +120,8 @@ impl Chip {
     }
 
     /// Which model prices its kernels.
-    pub fn family(&self) -> Family {
-        match self.model {
-            Model::Gpu(_) => Family::Gpu,
-            Model::Systolic(_) => Family::Systolic,
-            Model::Dataflow(_) => Family::Dataflow,
-        }
+    pub fn family(&self) -> &Family {
+        &self.family
     }
 
     /// What the chip is, in one line.
@@ -164,111 +138,39 @@ impl Chip {
     pub fn figures(&self) -> &[Figure] {
         &self.figures
     }
-
-    fn platform(&self) -> &Platform {
-        match &self.model {
-            Model::Gpu(gpu) => &gpu.platform,
-            Model::Systolic(systolic) => &systolic.platform,
-            Model::Dataflow(dataflow) => &dataflow.platform,
-        }
-    }
 }
 
+/// Leaves these questions to the family's model.
+macro_rules! ask_the_model {
+    ($(fn $method:ident($($argument:ident: $type:ty),*) -> $answer:ty;)*) => {$(
+        fn $method(&self, $($argument: $type),*) -> $answer {
+            self.model.$method($($argument),*)
+        }
+    )*};
+}
+
+#[deny(clippy::missing_trait_methods, reason = "a default would hide the model's own answer")]
 impl Target for Chip {
+    ask_the_model! {
+        fn schedule(body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal>;
+        fn roofline(demand: &Demand, request: &Request) -> Cost;
+        fn preferred_order(ty: &TensorType, channels: Option<usize>) -> Option<Dims>;
+        fn native_tile(dtype: DType) -> Option<[usize; 2]>;
+        fn dataflows() -> Vec<String>;
+        fn exchange(exchange: &Exchange) -> Result<(Cost, Vec<String>), Refusal>;
+        fn peaks(dtype: DType) -> Peaks;
+        fn idle_power() -> Option<Watts>;
+        fn host_transfer(bytes: u64) -> Option<Seconds>;
+        fn startup() -> Cost;
+        fn memory_bytes() -> u64;
+        fn room(running: Option<(&Launch, &Count)>) -> Room;
+        fn retention() -> Retention;
+        fn reprice(launch: &Launch, count: &Count, resident: BufferSet, request: &Request) -> Cost;
+        fn prefetch(during: &Cost, next: &Cost, at_best: &Cost, bytes: u64) -> Prefetch;
+    }
+
     fn name(&self) -> &str {
         &self.name
-    }
-
-    fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
-        match &self.model {
-            Model::Gpu(gpu) => gpu.schedule(body, request),
-            _ if request.codegen == Codegen::Blocks => {
-                Err(Refusal::Unsupported("Triton kernels need a GPU, so choose one such as `h100`".to_owned()))
-            }
-            Model::Systolic(systolic) => Ok(vec![systolic.schedule(body, request)?]),
-            Model::Dataflow(dataflow) => Ok(vec![dataflow.schedule(body, request)?]),
-        }
-    }
-
-    fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
-        match &self.model {
-            Model::Dataflow(dataflow) => dataflow.roofline(demand, request),
-            _ => self.platform().roofline(demand, request),
-        }
-    }
-
-    fn preferred_order(&self, ty: &TensorType, channels: Option<usize>) -> Option<Dims> {
-        let others = |minor: usize| (0..ty.rank()).filter(move |&axis| axis != minor);
-        let order = match (&self.model, channels) {
-            // Every family's matrix unit wants a convolution's channels side by side.
-            (_, Some(channels)) => others(channels).chain([channels]).collect(),
-            (Model::Systolic(systolic), None) => systolic.least_padded_order(ty)?,
-            _ => return None,
-        };
-        Some(order).filter(|order: &Dims| !order.is_sorted())
-    }
-
-    fn native_tile(&self, _dtype: DType) -> Option<[usize; 2]> {
-        if let Model::Systolic(systolic) = &self.model { Some(systolic.native_tile()) } else { None }
-    }
-
-    fn dataflows(&self) -> Vec<String> {
-        match &self.model {
-            Model::Gpu(_) => Vec::new(),
-            Model::Systolic(systolic) => systolic.dataflows(),
-            Model::Dataflow(dataflow) => dataflow.dataflows(),
-        }
-    }
-
-    fn exchange(&self, exchange: &Exchange) -> Result<(Cost, Vec<String>), Refusal> {
-        let lack = || Refusal::Unsupported("its file has no `[links]`, so it runs programs for one device".to_owned());
-        self.links.as_ref().ok_or_else(lack)?.price(exchange, self.platform())
-    }
-
-    fn idle_power(&self) -> Option<Watts> {
-        Some(self.platform().idle)
-    }
-
-    fn host_transfer(&self, bytes: u64) -> Option<Seconds> {
-        self.host_link.map(|bandwidth| Bytes(bytes as f64) / bandwidth)
-    }
-
-    fn startup(&self) -> Cost {
-        self.platform().startup()
-    }
-
-    fn memory_bytes(&self) -> u64 {
-        self.platform().dram.capacity
-    }
-
-    fn room(&self, running: Option<(&Launch, &Count)>) -> Room {
-        match &self.model {
-            Model::Gpu(gpu) => gpu.room(running),
-            Model::Systolic(systolic) => systolic.room(running.map(|(launch, _)| launch)),
-            Model::Dataflow(dataflow) => dataflow.room(running.map(|(_, count)| count)),
-        }
-    }
-
-    fn retention(&self) -> Retention {
-        if let Model::Dataflow(dataflow) = &self.model { dataflow.retention } else { Retention::default() }
-    }
-
-    fn reprice(&self, launch: &Launch, count: &Count, resident: BufferSet, request: &Request) -> Cost {
-        let request = &request.pinning(&launch.pinned);
-        let cost = match &self.model {
-            Model::Gpu(gpu) => gpu.reprice(&launch.body, count, resident, request),
-            Model::Systolic(systolic) => systolic.reprice(&launch.body, count, resident, request),
-            Model::Dataflow(dataflow) => dataflow.reprice(&launch.body, count, resident, request),
-        };
-        cost.unwrap_or(launch.cost)
-    }
-
-    fn prefetch(&self, during: &Cost, next: &Cost, at_best: &Cost, bytes: u64) -> Prefetch {
-        match &self.model {
-            Model::Gpu(_) => Prefetch::default(),
-            Model::Systolic(systolic) => systolic.platform.prefetch(during, next, at_best, bytes),
-            Model::Dataflow(dataflow) => dataflow.prefetch(during, next, at_best, bytes),
-        }
     }
 
     fn caveats(&self) -> Vec<String> {
@@ -283,13 +185,22 @@ impl Target for Chip {
         if !self.not_modelled.is_empty() {
             caveats.push(format!("not modelled on {name}: {}", self.not_modelled.join("; ")));
         }
-        if matches!(self.room(None).keeper, Keeper::Scratchpads(2..)) {
-            caveats.push("a tensor that stays on chip is taken to be as near to each core as its own tiles".to_owned());
-        }
+        caveats.extend(self.model.caveats());
         caveats
+    }
+
+    fn overrides(&self) -> &[(String, String)] {
+        &self.overrides
     }
 
     fn evidence(&self) -> &[Evidence] {
         &self.evidence
+    }
+}
+
+impl fmt::Debug for Chip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, family, overrides, .. } = self;
+        f.debug_struct("Chip").field("name", name).field("family", family).field("overrides", overrides).finish()
     }
 }

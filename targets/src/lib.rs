@@ -14,8 +14,11 @@
 //! # Ok::<(), fusewright_targets::ChipError>(())
 //! ```
 
+mod builtin;
 mod chip;
+mod correction;
 mod dataflow;
+mod family;
 mod file;
 mod gpu;
 mod links;
@@ -24,5 +27,8 @@ mod product;
 mod search;
 mod systolic;
 
-pub use chip::{Chip, Family};
-pub use file::{ChipError, Fault, Figure, Fit, Freedom, Place, Provenance};
+pub use builtin::BuiltinModel;
+pub use chip::Chip;
+pub use correction::Correction;
+pub use family::Family;
+pub use file::{ChipError, Fault, Fields, Figure, Fit, Freedom, Place, Provenance};

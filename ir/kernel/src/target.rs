@@ -23,7 +23,9 @@ pub trait Target: Send + Sync {
 
     /// An axis order worth trying beside the written one, outermost first. `channels` is the axis that
     /// convolutions nearby contract or produce.
-    fn preferred_order(&self, ty: &TensorType, channels: Option<usize>) -> Option<Dims>;
+    fn preferred_order(&self, _ty: &TensorType, _channels: Option<usize>) -> Option<Dims> {
+        None
+    }
 
     /// The blocks in which the chip stores a tensor's two minor axes, if it does.
     fn native_tile(&self, _dtype: DType) -> Option<[usize; 2]> {
@@ -79,9 +81,10 @@ pub trait Target: Send + Sync {
 
     /// The cost of a launch under the plan that it has, if these buffers are read from or written to the chip's own
     /// memory. The host's launches are never repriced.
-    fn reprice(&self, launch: &Launch, _count: &Count, _resident: BufferSet, _request: &Request) -> Cost {
-        launch.cost
-    }
+    ///
+    /// The launch may come from a chip with other figures, since that is how a calibration tries them. So the answer
+    /// must follow from the count, and not from the cost that the launch has.
+    fn reprice(&self, launch: &Launch, count: &Count, resident: BufferSet, request: &Request) -> Cost;
 
     /// What loading at most `bytes` early, `during` one launch, gains the `next`. That would cost `at_best` if all
     /// that may come early were on chip.
@@ -90,7 +93,14 @@ pub trait Target: Send + Sync {
     }
 
     /// What every estimate for this chip assumes, one sentence each.
-    fn caveats(&self) -> Vec<String>;
+    fn caveats(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The figures that the user changed, each by its key, for a report to record.
+    fn overrides(&self) -> &[(String, String)] {
+        &[]
+    }
 
     /// The measurements that the chip was fitted to. With none, it is datasheet-only.
     fn evidence(&self) -> &[Evidence] {

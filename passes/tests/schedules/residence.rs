@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fusewright_graph::testing::random_program;
 use fusewright_graph::{DType, Dims, TensorType};
-use fusewright_kernel::{Body, Cost, Demand, Launch, Refusal, Request, Target};
+use fusewright_kernel::{Body, BufferSet, Cost, Count, Demand, Launch, Refusal, Request, Target};
 use fusewright_passes::{Fusion, KernelRun, Options, Schedule, compile};
 use fusewright_targets::Chip;
 
@@ -162,7 +162,7 @@ impl Target for Forgetful<'_> {
         self.0.memory_bytes()
     }
 
-    fn caveats(&self) -> Vec<String> {
-        self.0.caveats()
+    fn reprice(&self, launch: &Launch, _: &Count, _: BufferSet, _: &Request) -> Cost {
+        launch.cost
     }
 }

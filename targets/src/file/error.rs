@@ -54,6 +54,15 @@ pub enum Place {
     Override(String),
 }
 
+impl ChipError {
+    /// That of a name which none of these chips has.
+    pub fn unknown_chip<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Self {
+        let nearest =
+            closest(name, known.clone()).map_or_else(|| known.map(str::to_owned).collect(), |near| vec![near]);
+        Fault::UnknownChip { name: name.to_owned(), nearest }.at(None)
+    }
+}
+
 impl Fault {
     pub(crate) fn at(self, place: impl Into<Option<Place>>) -> ChipError {
         ChipError { fault: Box::new(self), place: place.into() }

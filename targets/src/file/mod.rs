@@ -4,6 +4,7 @@
 //! stand-in, and [`Fields::finish`] returns the fault. The keys asked for are thus the format's only schema, and a
 //! key that nobody asked for is a misspelling.
 
+mod base;
 mod entries;
 mod error;
 mod evidence;
@@ -16,7 +17,7 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use self::entries::{Entry, Value};
-pub(crate) use self::error::closest;
+use self::error::closest;
 pub use self::error::{ChipError, Fault, Place};
 pub(crate) use self::evidence::read_evidence;
 use self::figure::FIGURE_PARTS;
@@ -40,7 +41,12 @@ pub(crate) mod range {
     pub const EFFICIENCY: Range = 0.01..=1.0;
 }
 
-pub(crate) struct Fields {
+/// The fields of a chip file and its overrides, which a model asks for by dotted key.
+///
+/// No question fails. After a fault the answer is a stand-in within the range, and the chip is then refused with the
+/// field's name and line, as it is for a field that nobody asked for. Every number can be overridden and swept, and a
+/// calibration fits those to which the file gives a `range`.
+pub struct Fields {
     file: String,
     entries: IndexMap<String, Entry>,
     /// Every key that may appear.
@@ -50,7 +56,7 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
-    pub fn parse(file: &str, text: &str, overrides: &[(String, String)]) -> Result<Self, ChipError> {
+    pub(crate) fn parse(file: &str, text: &str, overrides: &[(String, String)]) -> Result<Self, ChipError> {
         let entries = entries::entries(file, text, overrides)?;
         Ok(Self { file: file.to_owned(), entries, known: IndexSet::new(), figures: Vec::new(), first_fault: None })
     }
@@ -62,26 +68,27 @@ impl Fields {
     }
 
     /// Whether an optional table is given. `first` is the field that a misspelt name of the table is corrected to.
-    pub fn has_table(&mut self, table: &str, first: &str) -> bool {
+    pub(crate) fn has_table(&mut self, table: &str, first: &str) -> bool {
         self.has(&format!("{table}.{first}")) || !self.names_under(table).is_empty()
     }
 
     /// Whether a field comes from an override and not from the file.
-    pub fn is_overridden(&self, key: &str) -> bool {
+    pub(crate) fn is_overridden(&self, key: &str) -> bool {
         self.entry(key).is_some_and(|entry| matches!(entry.place, Place::Override(_)))
     }
 
     /// Accepts a figure without reading it, where it has been superseded or another fault is the one to report.
-    pub fn allow_figure(&mut self, key: &str) {
+    pub(crate) fn allow_figure(&mut self, key: &str) {
         self.known.extend(FIGURE_PARTS.iter().map(|part| format!("{key}.{part}")).chain([key.to_owned()]));
     }
 
     /// The names of the tables or fields directly under `table`.
-    pub fn names_under(&self, table: &str) -> Vec<String> {
+    pub(crate) fn names_under(&self, table: &str) -> Vec<String> {
         let inside = self.entries.keys().filter_map(|key| key.strip_prefix(table)?.strip_prefix('.'));
         inside.filter_map(|rest| rest.split('.').next()).unique().map(str::to_owned).collect()
     }
 
+    /// A number, which must lie in `range`.
     pub fn number(&mut self, key: &str, range: RangeInclusive<f64>) -> f64 {
         self.figure(key, range, false)
     }
@@ -91,12 +98,13 @@ impl Fields {
         if self.has(key) { self.number(key, range) } else { absent }
     }
 
+    /// A whole number, which must lie in `range`.
     pub fn whole(&mut self, key: &str, range: RangeInclusive<f64>) -> f64 {
         self.figure(key, range, true)
     }
 
     /// Requires the one version of the format that there is.
-    pub fn version(&mut self, key: &str, version: f64) {
+    pub(crate) fn version(&mut self, key: &str, version: f64) {
         self.read(
             key,
             || version.to_string(),
@@ -104,11 +112,13 @@ impl Fields {
         );
     }
 
+    /// `true` or `false`.
     pub fn flag(&mut self, key: &str) -> bool {
         let flag = |value: &Value| if let Value::Flag(flag) = value { Some(*flag) } else { None };
         self.read(key, || "true or false".to_owned(), flag).unwrap_or_default()
     }
 
+    /// One line of text.
     pub fn text(&mut self, key: &str) -> String {
         let line = |value: &Value| match value {
             Value::Text(text) if !text.is_empty() && !text.contains(char::is_control) => Some(text.clone()),
@@ -118,7 +128,7 @@ impl Fields {
     }
 
     /// Any number of lines of text.
-    pub fn lines(&mut self, key: &str) -> Vec<String> {
+    pub(crate) fn lines(&mut self, key: &str) -> Vec<String> {
         let lines = |value: &Value| match value {
             Value::List(lines) if !lines.iter().any(|line| line.contains(char::is_control)) => Some(lines.clone()),
             _ => None,
@@ -127,12 +137,12 @@ impl Fields {
     }
 
     /// A whole number that is no figure of the chip.
-    pub fn count(&mut self, key: &str) -> usize {
+    pub(crate) fn count(&mut self, key: &str) -> usize {
         self.bounded(key, &range::COUNT, true) as usize
     }
 
     /// Two numbers in order, both within `range`.
-    pub fn interval(&mut self, key: &str, range: RangeInclusive<f64>) -> RangeInclusive<f64> {
+    pub(crate) fn interval(&mut self, key: &str, range: RangeInclusive<f64>) -> RangeInclusive<f64> {
         let expected = || format!("`[least, most]`, both from {} to {}", short(*range.start()), short(*range.end()));
         let inside = |value: &Value| match *value {
             Value::Interval(a, b) if a <= b && range.contains(&a) && range.contains(&b) => Some(a..=b),
@@ -149,7 +159,7 @@ impl Fields {
     }
 
     /// At least one of the named choices.
-    pub fn choices<T: Clone>(&mut self, key: &str, choices: &[(impl AsRef<str>, T)]) -> Vec<T> {
+    pub(crate) fn choices<T: Clone>(&mut self, key: &str, choices: &[(impl AsRef<str>, T)]) -> Vec<T> {
         let list = |value: &Value| match value {
             Value::List(words) if !words.is_empty() => Some(words.clone()),
             Value::Text(text) => Some(text.split(',').map(|word| word.trim().to_owned()).collect()),
@@ -166,12 +176,12 @@ impl Fields {
     }
 
     /// The first fault so far, for a field that decides which others there are.
-    pub fn check(&self) -> Result<(), ChipError> {
+    pub(crate) fn check(&self) -> Result<(), ChipError> {
         self.first_fault.clone().map_or(Ok(()), Err)
     }
 
     /// Every figure read. An unknown key is reported before all else, since it often explains a missing one.
-    pub fn finish(mut self) -> Result<Vec<Figure>, ChipError> {
+    pub(crate) fn finish(mut self) -> Result<Vec<Figure>, ChipError> {
         for source in self.names_under("sources") {
             self.text(&format!("sources.{source}"));
         }

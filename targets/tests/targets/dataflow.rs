@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fusewright_graph::{DType, Precision};
 use fusewright_kernel::{Body, BufferSet, Cost, Counter, Demand, Request, Target};
-use fusewright_targets::{Chip, Family};
+use fusewright_targets::Chip;
 use itertools::iproduct;
 
 use crate::harness::{body, chip, cost, kernel, schedule};
@@ -130,7 +130,7 @@ fn dma_that_cannot_overlap_adds_its_time_and_prefetches_nothing() {
 
 #[test]
 fn more_bandwidth_or_clock_never_slows_a_plan() {
-    let names = Chip::builtin_names().filter(|name| chip(name, &[]).family() == Family::Dataflow);
+    let names = Chip::builtin_names().filter(|name| chip(name, &[]).family().name() == "dataflow");
     for (name, program) in iproduct!(names, ["linear_gelu", "stem", "depthwise", "attention", "gemv"]) {
         let (base, body) = (chip(name, &["power.limit_w=1e6"]), kernel(program, &[]));
         let launch = schedule(&base, &body).remove(0);

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use fusewright_kernel::{Request, Target};
-use fusewright_targets::{Chip, Family, Fault, Provenance};
+use fusewright_targets::{Chip, Fault, Provenance};
 
 use crate::harness::{FAMILIES, chip, kernel, pairs};
 
@@ -35,8 +35,8 @@ fn every_builtin_figure_cites_a_listed_source_or_is_assumed_or_fitted_within_its
 
 #[test]
 fn names_ignore_letter_case() {
-    let families = ["H100", "TPU-v4", "Edge-NPU"].map(|name| Chip::builtin(name).unwrap().family());
-    assert_eq!(families, [Family::Gpu, Family::Systolic, Family::Dataflow]);
+    let families = ["H100", "TPU-v4", "Edge-NPU"].map(|name| Chip::builtin(name).unwrap().family().to_string());
+    assert_eq!(families, ["gpu", "systolic", "dataflow"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewright_kernel::{Body, BufferSet, Cost, Counter, Request, Target};
-use fusewright_targets::{Chip, Family};
+use fusewright_targets::Chip;
 use itertools::{Itertools, iproduct};
 
 use crate::harness::{body, chip, cost, kernel, latency, schedule};
@@ -122,7 +122,7 @@ fn more_bandwidth_clock_or_memory_never_slows_a_kernel() {
         [product("f16", [3000, 1500, 2000]), attention(2048, 2048), kernel("softmax", &[]), kernel("gemv", &[])];
     let chips = Chip::builtin_names().map(|name| chip(name, &[UNLIMITED]));
     let keys = ["dram.bandwidth_bytes_per_s", "vmem.bandwidth_bytes_per_s", "clock_hz", "onchip_bytes"];
-    for (chip, key) in chips.filter(|chip| chip.family() == Family::Systolic).cartesian_product(keys) {
+    for (chip, key) in chips.filter(|chip| chip.family().name() == "systolic").cartesian_product(keys) {
         let value = chip.figures().iter().find(|figure| figure.key == key).unwrap().value;
         let better = chip.with([(key.to_owned(), (2.0 * value).to_string())]).unwrap();
         for body in &bodies {

@@ -1,0 +1,68 @@
+//! What every command that compiles takes: its chips, how to compile for them, and which types to cost.
+
+use crate::{Chip, Observer, Options, Registry, Retype};
+use clap::Args;
+use itertools::Itertools;
+
+use super::Result;
+use super::options::{Overrides, Tuning};
+
+/// `Choice` is how the command names its chips.
+#[derive(Args)]
+pub struct Compilation<Choice: Args> {
+    #[command(flatten)]
+    pub on: Choice,
+    #[command(flatten)]
+    tuning: Tuning,
+    /// Costs all floats, `weights`, or tensors named by a glob, as if they had type T; repeatable
+    #[arg(long = "dtype", value_name = "[WHAT=]T")]
+    retypes: Vec<Retype>,
+}
+
+/// One chip.
+#[derive(Args)]
+pub struct OneChip {
+    /// A built-in chip, or a chip's TOML file
+    #[arg(short, long, value_name = "NAME|FILE.toml", default_value = "h100")]
+    pub target: String,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+/// Several chips. `Fields` is what `--set` takes.
+#[derive(Args)]
+pub struct Chips<Fields: Args> {
+    /// Built-in chips, chips' TOML files, or `all`; repeatable
+    #[arg(short, long = "target", value_name = "CHIP,...", value_delimiter = ',')]
+    targets: Vec<String>,
+    #[command(flatten)]
+    pub set: Fields,
+}
+
+impl<Choice: Args> Compilation<Choice> {
+    pub fn options(&self, registry: &Registry, observer: &Observer) -> Result<Options> {
+        let mut options = registry.options();
+        options.observer = observer.clone();
+        options.retypes.clone_from(&self.retypes);
+        self.tuning.apply(&mut options)?;
+        Ok(options)
+    }
+}
+
+impl OneChip {
+    pub fn chip(&self, registry: &Registry) -> Result<Chip> {
+        self.overrides.chip(registry, &self.target)
+    }
+}
+
+impl<Fields: Args> Chips<Fields> {
+    /// Each name once, or the usual ones if none was given.
+    pub fn or(&self, usual: &[&str], registry: &Registry) -> Vec<String> {
+        let given = self.targets.iter().flat_map(|name| match name.trim() {
+            "all" => registry.chip_names().collect(),
+            name => vec![name],
+        });
+        let names = if self.targets.is_empty() { usual.to_vec() } else { given.unique().collect() };
+        names.into_iter().map(str::to_owned).collect()
+    }
+}
