@@ -52,3 +52,8 @@ pub use report::Report;
 pub use service::Scenario;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The manual's example runs as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/api.md")]
+struct Manual;

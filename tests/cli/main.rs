@@ -1,9 +1,11 @@
 //! The `fusewright` command, from end to end. Each test runs it in a directory of its own.
 
+mod api;
 mod calibration;
 mod compare;
 mod devices;
 mod docs;
+mod emit;
 mod errors;
 mod examples;
 mod experts;
