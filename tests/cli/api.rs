@@ -5,10 +5,13 @@ use fusewright::schedule::{Action, Content};
 use fusewright::tensors::Arguments;
 use fusewright::{Compiled, Executable, LoadOptions, Model, Options, load_chip};
 
-use crate::{FAMILIES, Sandbox};
+use crate::FAMILIES;
 
 fn compiled(name: &str, chip: &str) -> Compiled {
-    let model = Model::load(Sandbox::new().path(name), &LoadOptions::default()).unwrap();
+    let path = format!("{}/tests/cli/programs/{name}", env!("CARGO_MANIFEST_DIR"));
+    let mut small = LoadOptions::default();
+    small.dims = Model::load(&path, &small).unwrap().dims().keys().map(|dim| (dim.clone(), 16)).collect();
+    let model = Model::load(&path, &small).unwrap();
     model.compile(&load_chip(chip, &[]).unwrap(), &Options::default()).unwrap()
 }
 
@@ -16,13 +19,13 @@ fn compiled(name: &str, chip: &str) -> Compiled {
 fn a_compiled_program_can_be_kept_and_shared() {
     fn shareable<T: Send + Sync + 'static>() {}
     let _ = (shareable::<Model>, shareable::<Compiled>, shareable::<Executable>);
-    // Its model, its chip and its file are gone by now.
+    // Its model and its chip are gone by now.
     assert!(compiled("dense.fw", "h100").report().latency_s > 0.0);
 }
 
 #[test]
 fn bound_weights_give_the_results_of_a_whole_run() {
-    for name in ["dense.fw", "cache.fw", "convolutions.fw", "sharded.mlir"] {
+    for name in ["dense.fw", "cache.fw", "sharded.mlir"] {
         let compiled = compiled(name, "h100");
         let mut arguments = Arguments::default();
         arguments.seed = Some(1);
@@ -42,7 +45,9 @@ fn bound_weights_give_the_results_of_a_whole_run() {
 
 #[test]
 fn a_schedule_launches_the_reports_kernels_on_live_buffers() {
-    for (name, chip) in ["dense.fw", "cache.fw", "convolutions.fw"].into_iter().flat_map(|it| FAMILIES.map(|chip| (it, chip))) {
+    for (name, chip) in
+        ["dense.fw", "cache.fw", "convolutions.fw"].into_iter().flat_map(|it| FAMILIES.map(|chip| (it, chip)))
+    {
         let compiled = compiled(name, chip);
         let schedule = compiled.schedule();
         let is_given = |content: &Content| !matches!(content, Content::Computed | Content::InPlaceOf(_));

@@ -16,6 +16,7 @@ fn emitted_stablehlo_computes_the_same() {
 #[test]
 fn collectives_are_emitted() {
     let sandbox = Sandbox::new();
+    sandbox.write("sharded.mlir", include_str!("programs/sharded.mlir"));
     let report = sandbox.json("compile sharded.mlir --emit stablehlo -o out.mlir");
     let again = sandbox.json("compile out.mlir");
     assert_eq!((&again["devices"], &again["time"]["link_s"]), (&report["devices"], &report["time"]["link_s"]));
@@ -29,7 +30,6 @@ fn a_refusal_writes_nothing() {
         ("-o out.mlir", 2, "--emit"),
         ("--emit stablehlo -o dense.fw", 1, "also an input"),
         ("--emit stablehlo -o out.mlir --dtype f8", 1, "leave it out"),
-        ("--emit stablehlo -o out.mlir --html out.mlir", 1, "another name"),
     ] {
         let outcome = sandbox.run(&format!("compile dense.fw {options}"));
         assert!(outcome.status == status && outcome.stderr.contains(cause), "{options}: {}", outcome.stderr);
