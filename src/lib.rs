@@ -27,6 +27,8 @@ mod model;
 mod page;
 mod registry;
 pub mod report;
+#[cfg(feature = "screen")]
+mod screen;
 pub mod service;
 pub mod sweep;
 pub mod target;

@@ -8,7 +8,7 @@ use super::emit::Emit;
 use super::options::Source;
 use super::page::Page;
 use super::scenario::Usage;
-use super::{Result, progress, screen, text};
+use super::{Result, progress, text};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
 #[derive(Args)]
@@ -57,6 +57,6 @@ impl Compile {
         }
         page.write(|| compiled.page(&scenario, &overrides.notes()))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
-        Ok(if self.json { text::json(&report) } else { screen::render(&name, &report, self.all) })
+        Ok(if self.json { text::json(&report) } else { report.screen(&name, self.all) })
     }
 }

@@ -7,7 +7,7 @@ use crate::report::Trust;
 use crate::text::abridge;
 use itertools::Itertools;
 
-use super::screen::terms;
+use crate::screen::terms;
 use super::text::{self, percent, si, wrapped};
 
 /// What a list keeps, unless all is asked for.

@@ -20,17 +20,15 @@ mod progress;
 mod rows;
 mod run;
 mod scenario;
-mod screen;
 mod sweep;
 mod targets;
-mod terminal;
-mod text;
 mod validate;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::screen::{terminal, text};
 use crate::text::service;
 use crate::{Diagnostic, Fault, Registry, Result};
 use clap::Parser;

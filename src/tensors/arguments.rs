@@ -30,7 +30,7 @@ pub struct Arguments {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Bound {
-    /// One for each parameter, in its declared element type and a shape that [`Model::run`] takes.
+    /// One for each parameter that was wanted, in its declared element type and a shape that [`Model::run`] takes.
     pub tensors: Vec<Tensor>,
     /// What was ignored, or lost in rounding.
     pub warnings: Vec<String>,
@@ -39,19 +39,25 @@ pub struct Bound {
 impl Arguments {
     /// Reads or draws each argument. A model that is too large to run is refused before any is allocated.
     pub fn bind(self, model: &Model) -> Result<Bound> {
+        self.bind_only(model, |_| true)
+    }
+
+    /// The same for the parameters of some roles, such as the weights alone.
+    pub fn bind_only(self, model: &Model, is_wanted: impl Fn(Role) -> bool) -> Result<Bound> {
         let graph = model.graph();
         check_memory_on(graph, model.devices()).map_err(|cause| model.error(cause))?;
         let mut files = [self.inputs, self.weights];
-        let places = locate(model, &files);
+        let wanted = graph.parameters().iter().enumerate().filter(|(_, parameter)| is_wanted(parameter.role));
+        let (positions, parameters): (Vec<_>, Vec<_>) = wanted.unzip();
+        let places = locate(model, &positions, &files);
         let unused = unused(&files, &places);
         let random = self.seed.map(|seed| Random::new(graph, seed));
-        let find = |(parameter, place): (_, &Option<_>)| {
+        let find = |(&parameter, place): (_, &Option<_>)| {
             if place.is_none() { Stored::find(model, parameter) } else { Ok(None) }
         };
-        let stored: Vec<_> = graph.parameters().iter().zip(&places).map(find).try_collect()?;
-        let lacking =
-            izip!(graph.parameters(), &places, &stored).filter(|(_, place, own)| place.is_none() && own.is_none());
-        let lacking = lacking.map(|(parameter, ..)| parameter).collect_vec();
+        let stored: Vec<_> = parameters.iter().zip(&places).map(find).try_collect()?;
+        let lacking = izip!(&parameters, &places, &stored).filter(|(_, place, own)| place.is_none() && own.is_none());
+        let lacking = lacking.map(|(&parameter, ..)| parameter).collect_vec();
         if random.is_none() && !lacking.is_empty() {
             return Err(missing(model, &files, &lacking, unused));
         }
@@ -61,14 +67,14 @@ impl Arguments {
             format!("`{}` is not beside the model, so its weights are random", printable(location, 200))
         });
         let mut bound = Bound { tensors: Vec::new(), warnings: absent.chain(ignored(&unused)).collect() };
-        for (position, (parameter, place)) in graph.parameters().iter().zip(&places).enumerate() {
+        for (position, parameter, place, stored) in izip!(positions, parameters, &places, &stored) {
             let (ty, by_device) = model.argument_types(position);
             match place.as_ref().and_then(|(file, key)| files[*file].as_mut().zip(Some(key))) {
                 Some((file, key)) => {
                     let array = file.read_either(key, &ty.shape, by_device.as_ref().map(|ty| &ty.shape[..]))?;
                     bound.push(key, &array, ty.dtype).map_err(|fault| fault.at(&file.path))?;
                 }
-                None => match &stored[position] {
+                None => match stored {
                     Some(stored) => bound.tensors.push(stored.read(model, parameter)?),
                     None => bound.tensors.extend(random.iter().map(|random| random.argument(position, ty.clone()))),
                 },
@@ -106,11 +112,12 @@ fn own_file(role: Role) -> usize {
     usize::from(role == Role::Weight)
 }
 
-fn locate(model: &Model, files: &Files) -> Vec<Option<Place>> {
+fn locate(model: &Model, positions: &[usize], files: &Files) -> Vec<Option<Place>> {
     let parameters = model.graph().parameters();
     let names: HashSet<_> = parameters.iter().map(|parameter| &parameter.name).collect();
     let holds = |(file, key): &Place| files[*file].as_ref().is_some_and(|file| file.names.contains(key));
-    let places = parameters.iter().enumerate().map(|(position, parameter)| {
+    let places = positions.iter().map(|&position| {
+        let parameter = &parameters[position];
         let alias = Some(format!("arg{position}")).filter(|alias| !names.contains(alias));
         let own = own_file(parameter.role);
         [own, 1 - own].into_iter().cartesian_product([parameter.name.clone()].into_iter().chain(alias)).find(holds)

@@ -4,6 +4,7 @@
 //! more memory than the model's arguments do, whatever it claims to hold.
 
 mod arguments;
+mod memory;
 mod npz;
 mod random;
 mod safetensors;
@@ -62,6 +63,12 @@ impl TensorFile {
         };
         let archive = open(file).map_err(|cause| Fault::Malformed { format, cause: cause.to_string() }.at(path))?;
         Ok(Self { path: path.to_owned(), names: archive.names().into_iter().collect(), archive })
+    }
+
+    /// Arrays in memory, which stand for a file of this name.
+    pub fn holding(name: &str, arrays: impl IntoIterator<Item = (String, Tensor)>) -> Self {
+        let archive = Box::new(memory::Memory(arrays.into_iter().collect()));
+        Self { path: name.into(), names: archive.names().into_iter().collect(), archive }
     }
 
     /// The names of the arrays.

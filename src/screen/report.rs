@@ -18,8 +18,14 @@ const FEWEST_KERNELS: usize = 3;
 /// A narrower screen has no room for the kernels' sources.
 const COLUMNS_FOR_SOURCES: usize = 80;
 
-/// With `in_full`, no kernel is left out or cut short.
-pub fn render(name: &str, report: &Report, in_full: bool) -> String {
+impl Report {
+    /// What `fusewright compile` prints for a program of this name. With `in_full`, no kernel is left out or cut short.
+    pub fn screen(&self, name: &str, in_full: bool) -> String {
+        render(name, self, in_full)
+    }
+}
+
+fn render(name: &str, report: &Report, in_full: bool) -> String {
     let is_usual = report.objective == Objective::default().to_string();
     let aim = if is_usual { String::new() } else { format!(", for least {}", report.objective) };
     let title = text::paragraph(&format!("{name} on {}{aim}: estimates, not measurements", report.target));

@@ -1,0 +1,46 @@
+"""A tensor compiler that estimates latency and energy on GPUs, TPUs and NPUs.
+
+>>> import fusewright as fw
+>>> model = fw.Model.parse("fn main(x: f16[64, 64]) { return relu(x @ x); }")
+>>> fw.compile(model, target="h100").report.kernel_count
+1
+"""
+
+from ._compiled import Compiled, compile, run
+from ._core import VERSION as __version__
+from ._core import targets
+from ._errors import (
+    ArgumentError,
+    ChipError,
+    CompileError,
+    Error,
+    FileError,
+    FusewrightWarning,
+    OptionError,
+    ProgramError,
+    RunError,
+)
+from ._load import load
+from ._model import Model, Tensor
+from .report import Report
+
+__all__ = [
+    "ArgumentError",
+    "ChipError",
+    "CompileError",
+    "Compiled",
+    "Error",
+    "FileError",
+    "FusewrightWarning",
+    "Model",
+    "OptionError",
+    "ProgramError",
+    "Report",
+    "RunError",
+    "Tensor",
+    "__version__",
+    "compile",
+    "load",
+    "run",
+    "targets",
+]

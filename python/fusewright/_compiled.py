@@ -1,0 +1,81 @@
+"""A model that is scheduled for one chip."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Unpack
+
+from . import _core, _options
+from ._load import Source, load
+from ._model import Arrays, Model
+from ._options import Field, Options, Path, Reading
+from ._record import framed
+from .report import Report
+
+
+class Compiled:
+    """What `compile` returns. Several threads may use it at once."""
+
+    def __init__(self, model: Model, core: _core.Compiled) -> None:
+        self.model = model
+        self._core = core
+
+    @cached_property
+    def report(self) -> Report:
+        """The estimates for one run."""
+        return Report(*self._core.report())
+
+    def run(self, *arguments: Any, inputs: Arrays | None = None, weights: Any = None, random: int | None = None) -> Any:
+        """Executes the schedule tile by tile, to check it and not for speed. The arguments are those of `Model.run`."""
+        return self.model._call(self._core.run, arguments, inputs, self.model._encode_weights(weights), random)
+
+    def to_html(self) -> str:
+        """The report as one web page that loads nothing."""
+        return self._core.page()
+
+    def __repr__(self) -> str:
+        return str(self.report)
+
+    def _repr_html_(self) -> str:
+        return framed(self.to_html())
+
+
+def compile(
+    source: Source,
+    *examples: Any,
+    target: Path = "h100",
+    set: Mapping[str, Field] | None = None,
+    dims: Mapping[str, int] | None = None,
+    **options: Unpack[Options],
+) -> Compiled:
+    """Fuses and schedules a program for a built-in chip or a chip's file, with the fields in `set` overridden."""
+    _options.check(options, Options)
+    model = load(source, *examples, dims=dims, **_options.only(options, Reading))
+    chip = _options.target(target, set)
+    return Compiled(model, model._core.compile(chip, _options.tuning(options), _options.usage(options)))
+
+
+def run(
+    source: Source,
+    *arguments: Any,
+    inputs: Arrays | None = None,
+    weights: Any = None,
+    random: int | None = None,
+    target: Path | None = None,
+    set: Mapping[str, Field] | None = None,
+    dims: Mapping[str, int] | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Computes a program's results: as written, or with a `target`, by executing that chip's schedule.
+
+    A function or a module is traced on the arguments. The rest is as for `Model.run`.
+    """
+    _options.check(options, Options)
+    reading = _options.only(options, Reading)
+    tuning: Any = {keyword: value for keyword, value in options.items() if keyword not in reading and value is not None}
+    if target is None and (set or tuning):
+        raise TypeError(f"{next(iter(tuning), 'set')!r} needs a 'target'")
+    model = load(source, *(arguments if callable(source) else ()), dims=dims, **reading)
+    weight_args = _options.listed(reading.get("weight_args"))
+    others = [argument for position, argument in enumerate(arguments) if position not in weight_args]
+    runner = model if target is None else compile(model, target=target, set=set, **tuning)
+    return runner.run(*others, inputs=inputs, weights=weights, random=random)

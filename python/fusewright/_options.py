@@ -1,0 +1,105 @@
+"""Keyword options, which mirror the command line's, and the regular form in which the extension takes them."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, Literal, TypeAlias, TypedDict
+
+Path: TypeAlias = str | os.PathLike[str]
+Field: TypeAlias = bool | int | float | str | Sequence[int]
+Price: TypeAlias = float | str
+Backend: TypeAlias = Literal["stablehlo", "triton"]
+
+
+class Reading(TypedDict, total=False):
+    """How to read a program."""
+
+    input_args: Sequence[int]
+    opaque: bool
+    outputs: str | Sequence[str]
+    weight_args: int | Sequence[int]
+
+
+class Tuning(TypedDict, total=False):
+    """How to compile it."""
+
+    objective: Literal["latency", "energy", "edp"]
+    fusion: Literal["none", "greedy", "greedy-all", "saturate", "exact"]
+    layout: Literal["auto", "fixed"]
+    numerics: Literal["relaxed", "strict"]
+    trips: int
+    dtype: str | Sequence[str]
+    pins: str | Sequence[str]
+    disable_rules: str | Sequence[str]
+    beam: int
+    node_limit: int
+
+
+class Usage(TypedDict, total=False):
+    """How it is used, in SI units, and what chips cost."""
+
+    per: str
+    rate: float
+    deadline: float
+    power_budget: float
+    price: Price | Mapping[str, Price]
+    prices: Path
+
+
+class Options(Reading, Tuning, Usage, total=False):
+    """All three."""
+
+
+def check(options: Mapping[str, Any], known: Any) -> None:
+    """Refuses a keyword that the `TypedDict` lacks, as Python would for a function that named them all."""
+    for keyword in options:
+        if keyword not in known.__annotations__:
+            near = get_close_matches(keyword, [*known.__annotations__, "dims", "target", "targets"], n=1)
+            hint = f"; did you mean {near[0]!r}?" if near and near[0] != keyword else ""
+            raise TypeError(f"unexpected keyword argument {keyword!r}{hint}")
+
+
+def only(options: Mapping[str, Any], part: Any) -> Any:
+    """The options that are given and that a `TypedDict` names."""
+    return {
+        keyword: value for keyword, value in options.items() if keyword in part.__annotations__ and value is not None
+    }
+
+
+def reading(options: Mapping[str, Any], dims: Mapping[str, int] | None) -> dict[str, Any]:
+    return _each(options, Reading, lists=["outputs"]) | {"dims": dict(dims or {})}
+
+
+def tuning(options: Mapping[str, Any]) -> dict[str, Any]:
+    return _each(options, Tuning, lists=["dtype", "pins", "disable_rules"])
+
+
+def usage(options: Mapping[str, Any]) -> dict[str, Any]:
+    price = options.get("price")
+    prices = price.items() if isinstance(price, Mapping) else [(None, one) for one in listed(price)]
+    return _each(options, Usage, lists=[]) | {"price": [(chip, str(one)) for chip, one in prices]}
+
+
+def target(name: Path, fields: Mapping[str, Field] | None) -> tuple[str, list[tuple[str, str]]]:
+    return os.fspath(name), [(key, field(value)) for key, value in (fields or {}).items()]
+
+
+def field(value: Field) -> str:
+    """A value as `--set` takes it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return f"[{','.join(map(str, value))}]" if isinstance(value, list | tuple) else str(value)
+
+
+def listed(values: Any) -> list[Any]:
+    """A repeatable option takes none, one or several."""
+    if values is None:
+        return []
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+
+def _each(options: Mapping[str, Any], part: Any, lists: list[str]) -> dict[str, Any]:
+    values = {keyword: options.get(keyword) for keyword in part.__annotations__}
+    return values | {keyword: listed(values[keyword]) for keyword in lists}

@@ -1,0 +1,34 @@
+//! `fusewright._core`, the extension under the Python package. `fusewright/_core.pyi` states its types.
+//!
+//! It only converts values and releases the GIL. What a Python user sees is written in Python.
+
+#![cfg(feature = "extension")]
+
+mod compiled;
+mod error;
+mod model;
+mod options;
+mod released;
+mod tensors;
+
+use std::path::Path;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_core")]
+mod extension {
+    #[pymodule_export]
+    use super::{compiled::Compiled, model::Model, options::targets};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
+
+/// As the command line prints it.
+fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("plain data serialises")
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

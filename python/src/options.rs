@@ -1,0 +1,138 @@
+//! Keyword options, as dictionaries that `_options.py` has put in a regular form.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use fusewright::{Chip, Diagnostic, LoadOptions, Options, Scenario, load_chip};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use pyo3::prelude::*;
+use strum::VariantNames;
+
+use crate::error::Result;
+
+/// A chip's name or path, and the fields to override.
+#[derive(FromPyObject)]
+pub struct Target(String, Vec<(String, String)>);
+
+/// How to read a program.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Reading {
+    dims: Option<IndexMap<String, i64>>,
+    input_args: Option<Vec<usize>>,
+    opaque: Option<bool>,
+    outputs: Vec<String>,
+}
+
+/// How to compile it.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Tuning {
+    objective: Option<String>,
+    fusion: Option<String>,
+    layout: Option<String>,
+    numerics: Option<String>,
+    trips: Option<u64>,
+    dtype: Vec<String>,
+    pins: Vec<String>,
+    disable_rules: Vec<String>,
+    beam: Option<usize>,
+    node_limit: Option<usize>,
+}
+
+/// How it is used.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Usage {
+    per: Option<String>,
+    rate: Option<f64>,
+    deadline: Option<f64>,
+    power_budget: Option<f64>,
+    price: Vec<(Option<String>, String)>,
+    prices: Option<PathBuf>,
+}
+
+/// The names of the built-in chips.
+#[pyfunction]
+pub fn targets() -> Vec<&'static str> {
+    Chip::builtin_names().collect()
+}
+
+impl Target {
+    pub fn chip(&self) -> Result<Chip> {
+        Ok(load_chip(&self.0, &self.1)?)
+    }
+
+    /// What a page says of the overrides.
+    pub fn notes(&self) -> Vec<String> {
+        self.1.iter().map(|(key, value)| format!("{key} = {value}")).collect()
+    }
+}
+
+impl Reading {
+    pub fn options(self) -> LoadOptions {
+        let mut options = LoadOptions::default();
+        options.dims = self.dims.unwrap_or_default();
+        options.input_args = self.input_args;
+        options.opaque = self.opaque.unwrap_or_default();
+        options.outputs = self.outputs;
+        options
+    }
+}
+
+impl Tuning {
+    pub fn options(self) -> Result<Options> {
+        let mut options = Options::default();
+        options.objective = variant("objective", self.objective)?.unwrap_or_default();
+        options.fusion = variant("fusion", self.fusion)?.unwrap_or_default();
+        options.layout = variant("layout", self.layout)?.unwrap_or_default();
+        options.numerics = variant("numerics", self.numerics)?.unwrap_or_default();
+        options.trips = self.trips;
+        options.retypes = self.dtype.iter().map(|text| parse("dtype", text)).try_collect()?;
+        options.pins = self.pins.iter().map(|text| parse("pins", text)).try_collect()?;
+        self.disable_rules.iter().for_each(|name| options.rules.disable(name));
+        options.beam = self.beam;
+        options.node_limit = self.node_limit;
+        Ok(options)
+    }
+}
+
+impl Usage {
+    pub fn scenario(self, chips: &[Chip]) -> Result<Scenario> {
+        let mut scenario = Scenario::default();
+        scenario.per = self.per.map(|text| parse("per", &text)).transpose()?;
+        scenario.runs_per_s = self.rate;
+        scenario.deadline_s = self.deadline;
+        scenario.power_budget_w = self.power_budget;
+        self.prices.iter().try_for_each(|path| scenario.prices.read(path))?;
+        for (chip, text) in self.price {
+            let price = parse("price", &text)?;
+            match chip {
+                None => scenario.prices.set_all(price),
+                Some(chip) if chips.iter().any(|it| it.name().eq_ignore_ascii_case(&chip)) => {
+                    scenario.prices.set(&chip, price);
+                }
+                Some(chip) => return Err(invalid("price", &chip, one_of(chips.iter().map(Chip::name))).into()),
+            }
+        }
+        Ok(scenario)
+    }
+}
+
+pub fn variant<T: FromStr + VariantNames>(keyword: &str, text: Option<String>) -> Result<Option<T>> {
+    let read = |text: String| text.parse().map_err(|_| invalid(keyword, &text, one_of(T::VARIANTS.iter().copied())));
+    Ok(text.map(read).transpose()?)
+}
+
+fn parse<T: FromStr<Err = String>>(keyword: &str, text: &str) -> Result<T> {
+    Ok(text.parse().map_err(|remedy| invalid(keyword, text, remedy))?)
+}
+
+fn invalid(keyword: &str, text: &str, remedy: String) -> Diagnostic {
+    Diagnostic::new(format!("invalid value `{text}` for `{keyword}`")).help(remedy)
+}
+
+fn one_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    format!("expected one of `{}`", names.format("`, `"))
+}

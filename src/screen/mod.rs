@@ -1,0 +1,11 @@
+//! Results as text for a terminal, for the command line and for any other front end that prints them.
+
+// Only the command line uses all the helpers.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod report;
+pub mod terminal;
+pub mod text;
+
+pub use self::report::terms;
+use crate::text::service;
