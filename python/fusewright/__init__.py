@@ -6,7 +6,7 @@
 1
 """
 
-from ._compiled import Compiled, compile, run
+from ._compiled import Compiled, Emitted, Executable, compile, emit, run
 from ._core import VERSION as __version__
 from ._core import targets
 from ._errors import (
@@ -29,7 +29,9 @@ __all__ = [
     "ChipError",
     "CompileError",
     "Compiled",
+    "Emitted",
     "Error",
+    "Executable",
     "FileError",
     "FusewrightWarning",
     "Model",
@@ -40,6 +42,7 @@ __all__ = [
     "Tensor",
     "__version__",
     "compile",
+    "emit",
     "load",
     "run",
     "targets",

@@ -2,14 +2,36 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from . import _core, _options
+from ._errors import warn
 from ._load import Source, load
 from ._model import Arrays, Model
-from ._options import Field, Options, Path, Reading
+from ._options import Backend, Field, Options, Path, Reading
 from ._record import framed
 from .report import Report
+
+
+class Emitted(NamedTuple):
+    """A program in another language, and where it departs from the schedule."""
+
+    text: str
+    warnings: list[str]
+
+
+class Executable:
+    """A compiled program whose weights are bound, and whose work on them is done."""
+
+    def __init__(self, model: Model, core: _core.Executable) -> None:
+        self.model = model
+        self._core = core
+
+    def run(self, *arguments: Any, inputs: Arrays | None = None, random: int | None = None) -> Any:
+        """As `Compiled.run`, without the weights."""
+        return self.model._call(self._core.run, arguments, inputs, None, random)
+
+    __call__ = run
 
 
 class Compiled:
@@ -27,6 +49,16 @@ class Compiled:
     def run(self, *arguments: Any, inputs: Arrays | None = None, weights: Any = None, random: int | None = None) -> Any:
         """Executes the schedule tile by tile, to check it and not for speed. The arguments are those of `Model.run`."""
         return self.model._call(self._core.run, arguments, inputs, self.model._encode_weights(weights), random)
+
+    def bind(self, weights: Any = None, *, random: int | None = None) -> Executable:
+        """Copies the weights and does the work on them once, for many runs."""
+        core, warnings = self._core.bind((None, self.model._encode_weights(weights), random))
+        warn(warnings)
+        return Executable(self.model, core)
+
+    def emit(self, backend: Backend) -> Emitted:
+        """The optimised program. For Triton, compile with `backend="triton"`."""
+        return Emitted(*self._core.emit(backend))
 
     def to_html(self) -> str:
         """The report as one web page that loads nothing."""
@@ -79,3 +111,16 @@ def run(
     others = [argument for position, argument in enumerate(arguments) if position not in weight_args]
     runner = model if target is None else compile(model, target=target, set=set, **tuning)
     return runner.run(*others, inputs=inputs, weights=weights, random=random)
+
+
+def emit(
+    source: Source,
+    *examples: Any,
+    target: Path = "h100",
+    set: Mapping[str, Field] | None = None,
+    dims: Mapping[str, int] | None = None,
+    **options: Unpack[Options],
+) -> Emitted:
+    """Compiles a program for the `backend`, which is StableHLO unless it is given, and emits it."""
+    backend = options.setdefault("backend", "stablehlo")
+    return compile(source, *examples, target=target, set=set, dims=dims, **options).emit(backend)

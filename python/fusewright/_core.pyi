@@ -3,7 +3,7 @@ from typing import Any, Final, TypeAlias, final
 
 from ._arrays import Encoded, Output
 
-__all__ = ["VERSION", "Compiled", "Model", "targets"]
+__all__ = ["VERSION", "Compiled", "Executable", "Model", "targets"]
 
 VERSION: Final[str]
 
@@ -37,4 +37,10 @@ class Model:
 class Compiled:
     def report(self) -> tuple[str, str]: ...
     def page(self) -> str: ...
+    def run(self, given: _Given) -> _Results: ...
+    def bind(self, given: _Given) -> tuple[Executable, list[str]]: ...
+    def emit(self, backend: str) -> tuple[str, list[str]]: ...
+
+@final
+class Executable:
     def run(self, given: _Given) -> _Results: ...

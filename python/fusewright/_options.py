@@ -33,6 +33,7 @@ class Tuning(TypedDict, total=False):
     disable_rules: str | Sequence[str]
     beam: int
     node_limit: int
+    backend: Backend
 
 
 class Usage(TypedDict, total=False):

@@ -2,23 +2,26 @@
 
 use std::slice;
 
+use fusewright::graph::Role;
 use fusewright::{Model, Report, Scenario};
 use pyo3::prelude::*;
 
 use crate::error::Result;
-use crate::options::{Target, Tuning, Usage};
+use crate::options::{Target, Tuning, Usage, variant};
 use crate::released::released;
 use crate::tensors::{Given, Results, results};
 use crate::{file_name, json};
 
 #[pyclass(frozen, module = "fusewright._core")]
 pub struct Compiled {
-    model: Model,
     compiled: fusewright::Compiled,
     scenario: Scenario,
     notes: Vec<String>,
     report: Report,
 }
+
+#[pyclass(frozen, module = "fusewright._core")]
+pub struct Executable(fusewright::Executable);
 
 impl Compiled {
     pub fn new(model: &Model, target: Target, tuning: Tuning, usage: Usage) -> Result<Self> {
@@ -26,7 +29,7 @@ impl Compiled {
         let scenario = usage.scenario(slice::from_ref(&chip))?;
         let compiled = model.compile(&chip, &tuning.options()?)?;
         let report = compiled.report_for(&scenario)?;
-        Ok(Self { model: model.clone(), compiled, scenario, notes: target.notes(), report })
+        Ok(Self { compiled, scenario, notes: target.notes(), report })
     }
 }
 
@@ -34,7 +37,7 @@ impl Compiled {
 impl Compiled {
     /// As JSON, and as text.
     fn report(&self) -> (String, String) {
-        (json(&self.report), self.report.screen(&file_name(self.model.path()), false))
+        (json(&self.report), self.report.screen(&file_name(self.compiled.model().path()), false))
     }
 
     fn page(&self, py: Python<'_>) -> Result<String> {
@@ -43,8 +46,33 @@ impl Compiled {
 
     fn run(&self, py: Python<'_>, given: Given) -> Result<Results> {
         released(py, || {
-            let bound = given.bind(&self.model, |_| true)?;
+            let bound = given.bind(self.compiled.model(), |_| true)?;
             Ok(results(&self.compiled.run(&bound.tensors)?.0, bound.warnings))
+        })
+    }
+
+    /// With the warnings.
+    fn bind(&self, py: Python<'_>, given: Given) -> Result<(Executable, Vec<String>)> {
+        released(py, || {
+            let bound = given.bind(self.compiled.model(), |role| role == Role::Weight)?;
+            Ok((Executable(self.compiled.bind(&bound.tensors)?), bound.warnings))
+        })
+    }
+
+    /// The text, and the warnings.
+    fn emit(&self, py: Python<'_>, backend: &str) -> Result<(String, Vec<String>)> {
+        let backend = variant("backend", backend)?;
+        let emitted = released(py, || self.compiled.emit(backend))?;
+        Ok((emitted.text, emitted.warnings))
+    }
+}
+
+#[pymethods]
+impl Executable {
+    fn run(&self, py: Python<'_>, given: Given) -> Result<Results> {
+        released(py, || {
+            let bound = given.bind(self.0.compiled().model(), |role| role != Role::Weight)?;
+            Ok(results(&self.0.run(&bound.tensors)?, bound.warnings))
         })
     }
 }

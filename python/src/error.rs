@@ -31,7 +31,7 @@ impl From<Refusal> for PyErr {
                 Fault::FixedShapes { .. } | Fault::NeedlessOption { .. } => OptionError::new_err,
                 Fault::MissingArray { .. } | Fault::MissingData { .. } => ArgumentError::new_err,
                 Fault::Shape { .. } | Fault::OutOfRange { .. } => ArgumentError::new_err,
-                Fault::Compile(_) => CompileError::new_err,
+                Fault::Compile(_) | Fault::Emit(_) | Fault::EmitRetyped => CompileError::new_err,
                 Fault::Interpret(_) | Fault::Execute(_) => RunError::new_err,
                 _ => FileError::new_err,
             },

@@ -18,7 +18,7 @@ use pyo3::prelude::*;
 #[pymodule(name = "_core")]
 mod extension {
     #[pymodule_export]
-    use super::{compiled::Compiled, model::Model, options::targets};
+    use super::{compiled::Compiled, compiled::Executable, model::Model, options::targets};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

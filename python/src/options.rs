@@ -39,6 +39,7 @@ pub struct Tuning {
     disable_rules: Vec<String>,
     beam: Option<usize>,
     node_limit: Option<usize>,
+    backend: Option<String>,
 }
 
 /// How it is used.
@@ -84,16 +85,17 @@ impl Reading {
 impl Tuning {
     pub fn options(self) -> Result<Options> {
         let mut options = Options::default();
-        options.objective = variant("objective", self.objective)?.unwrap_or_default();
-        options.fusion = variant("fusion", self.fusion)?.unwrap_or_default();
-        options.layout = variant("layout", self.layout)?.unwrap_or_default();
-        options.numerics = variant("numerics", self.numerics)?.unwrap_or_default();
+        options.objective = choice("objective", self.objective)?;
+        options.fusion = choice("fusion", self.fusion)?;
+        options.layout = choice("layout", self.layout)?;
+        options.numerics = choice("numerics", self.numerics)?;
         options.trips = self.trips;
         options.retypes = self.dtype.iter().map(|text| parse("dtype", text)).try_collect()?;
         options.pins = self.pins.iter().map(|text| parse("pins", text)).try_collect()?;
         self.disable_rules.iter().for_each(|name| options.rules.disable(name));
         options.beam = self.beam;
         options.node_limit = self.node_limit;
+        options.backend = self.backend.map(|text| variant("backend", &text)).transpose()?;
         Ok(options)
     }
 }
@@ -120,9 +122,12 @@ impl Usage {
     }
 }
 
-pub fn variant<T: FromStr + VariantNames>(keyword: &str, text: Option<String>) -> Result<Option<T>> {
-    let read = |text: String| text.parse().map_err(|_| invalid(keyword, &text, one_of(T::VARIANTS.iter().copied())));
-    Ok(text.map(read).transpose()?)
+pub fn variant<T: FromStr + VariantNames>(keyword: &str, text: &str) -> Result<T> {
+    Ok(text.parse().map_err(|_| invalid(keyword, text, one_of(T::VARIANTS.iter().copied())))?)
+}
+
+fn choice<T: FromStr + VariantNames + Default>(keyword: &str, text: Option<String>) -> Result<T> {
+    text.map_or(Ok(T::default()), |text| variant(keyword, &text))
 }
 
 fn parse<T: FromStr<Err = String>>(keyword: &str, text: &str) -> Result<T> {

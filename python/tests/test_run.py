@@ -39,6 +39,16 @@ def test_an_array_may_have_any_layout_or_a_wider_type(layer, x):
     assert_right(fw.run(layer, x, weights=WEIGHTS))
 
 
+def test_weights_are_bound_once_and_copied(layer):
+    weights = {name: array.copy() for name, array in WEIGHTS.items()}
+    executable = fw.compile(layer).bind(weights)
+    weights["w"].fill(0)
+    assert_right(executable(X))
+    np.testing.assert_array_equal(executable.run(inputs={"x": 0 * X})[0], np.maximum(B, 0))
+    with pytest.raises(fw.ArgumentError, match="no array is given for the input `x`"):
+        executable()
+
+
 def test_arrays_go_by_name_or_come_from_files(layer, tmp_path):
     np.savez(tmp_path / "in.npz", x=X)
     np.savez(tmp_path / "weights.npz", **WEIGHTS)
