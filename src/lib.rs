@@ -30,6 +30,7 @@ pub mod report;
 #[cfg(feature = "screen")]
 mod screen;
 pub mod service;
+pub mod statistics;
 pub mod sweep;
 pub mod target;
 pub mod tensors;
@@ -45,13 +46,14 @@ pub use fusewright_kernel::{Counted, Numerics, Target};
 pub use fusewright_lang::Diagnostic;
 pub use fusewright_lang::Options as LoadOptions;
 pub use fusewright_passes::{
-    Backend, Fusion, LayoutMode, ListedRule, Objective, Options, Pass, Pin, Retype, Retyped, Rules,
+    Backend, Fusion, LayoutMode, ListedRule, Objective, Options, Pass, Pin, Proposal, Retype, Retyped, Rules,
 };
 pub use fusewright_targets::Chip;
 pub use model::{Argument, Builder, Model, Value};
 pub use registry::{Registry, load_chip};
 pub use report::Report;
 pub use service::Scenario;
+pub use statistics::Statistics;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -26,13 +26,14 @@ mod storage;
 
 pub use algebra::simplify;
 pub use canonicalise::{TooLarge, canonicalise};
-pub use fusion::{Order, Scheduled};
+pub use fusion::{Order, Proposal, Scheduled};
 pub use objective::compile;
 pub use options::{Backend, Fusion, LayoutMode, Objective, Options, Retype, Retyped};
 pub use pin::{Misfit, Pin};
 pub use pipeline::CompileError;
 pub use rules::{ListedRule, Rules};
 pub use schedule::{
-    Action, KernelRun, LaunchNames, Ledger, PricedExchange, Program, RunError, Schedule, Slot, Step, Trace, Traced,
+    Action, Annotated, KernelRun, LaunchNames, Ledger, PricedExchange, Program, RunError, Schedule, Slot, Step, Trace,
+    Traced,
 };
 pub use statistics::{Candidates, Pass, Searches, Statistics, Stop};

@@ -4,11 +4,13 @@
 //! loses to `latency` on that measure. Each later round prices a joule at what the best schedule so far takes to spend
 //! one, T0 / E0. For `edp` that minimises T / T0 + E / E0, the tangent of the product there.
 
+use std::collections::BTreeMap;
+
 use fusewright_graph::Graph;
 use fusewright_kernel::{Request, Target, Weights};
 
 use crate::pipeline::solve;
-use crate::{CompileError, Objective, Options, Schedule};
+use crate::{CompileError, Objective, Options, Pin, Schedule};
 
 /// Under `energy`, latency only breaks ties.
 const TIE_BREAK: f64 = 1e-6;
@@ -19,19 +21,31 @@ const LEAST_MOVE: f64 = 0.02;
 /// Optimises a graph for a target, and schedules it.
 pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
     options.check()?;
+    // The counts are those of the round that stands, and the times those of all.
+    let mut times = BTreeMap::new();
+    let mut round = |request: &Request, pins: &[Pin]| {
+        let schedule = solve(graph, target, options, request, pins)?;
+        schedule.statistics.times.iter().for_each(|(&pass, &time)| *times.entry(pass).or_default() += time);
+        Ok(schedule)
+    };
     // egg times itself for its log, and first spins for milliseconds to calibrate a clock. A stopped one needs none.
-    quanta::with_clock(&quanta::Clock::mock().0, || best_of_rounds(graph, target, options))
+    let mut schedule = quanta::with_clock(&quanta::Clock::mock().0, || best_of_rounds(options, &mut round))?;
+    schedule.statistics.times = times;
+    Ok(schedule)
 }
 
-fn best_of_rounds(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
+fn best_of_rounds(
+    options: &Options,
+    mut round: impl FnMut(&Request, &[Pin]) -> Result<Schedule, CompileError>,
+) -> Result<Schedule, CompileError> {
     let mut request = Request::default();
     (request.numerics, request.codegen) = (options.numerics, options.codegen);
     let (rounds, latency) = match options.objective {
-        Objective::Latency => return solve(graph, target, options, &request, &options.pins),
+        Objective::Latency => return round(&request, &options.pins),
         Objective::Energy => (1, TIE_BREAK),
         Objective::Edp => (2, 1.0),
     };
-    let (mut best, mut winner) = (solve(graph, target, options, &request, &[])?, request.clone());
+    let (mut best, mut winner) = (round(&request, &[])?, request.clone());
     for _ in 0..rounds {
         let seconds_per_joule = best.latency().0 / best.energy().0;
         let has_moved = (seconds_per_joule - request.weights.seconds_per_joule).abs() > LEAST_MOVE * seconds_per_joule;
@@ -39,12 +53,12 @@ fn best_of_rounds(graph: &Graph, target: &dyn Target, options: &Options) -> Resu
             break;
         }
         request.weights = Weights { latency, seconds_per_joule };
-        let next = solve(graph, target, options, &request, &[]).ok();
+        let next = round(&request, &[]).ok();
         let Some(next) = next.filter(|next| options.objective.of(next) < options.objective.of(&best)) else { break };
         (best, winner) = (next, request.clone());
     }
     // Pins name the kernels of the round that wins without them.
-    if options.pins.is_empty() { Ok(best) } else { solve(graph, target, options, &winner, &options.pins) }
+    if options.pins.is_empty() { Ok(best) } else { round(&winner, &options.pins) }
 }
 
 impl Objective {

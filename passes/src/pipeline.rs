@@ -41,6 +41,9 @@ pub enum CompileError {
         /// The names of all rules.
         known: Vec<String>,
     },
+    /// An added rule has the name of another.
+    #[error("two rules have the name `{0}`")]
+    RuleNamedTwice(String),
     /// An option is too high.
     #[error("the {option} may be at most {most}")]
     BeyondLimit {
@@ -88,10 +91,14 @@ pub(crate) fn solve(
         stored.push(if own.is_float() && stored[weight] != written { stored[weight] } else { own });
     }
     let (run, mut planner) = (Arc::new(run), Planner::new(PriceList::new(target, options, request), options));
+    *planner.statistics() = statistics;
     let subject = planner.subject(&run, &stored);
     let mut memory = MemoryPlanner::new(target, request.clone());
-    let mut plan = |fusion| planner.plan(&subject, fusion).map(|program| memory.plan(program));
-    let mut program = plan(Fusion::None)?;
+    let mut plan = |fusion| {
+        let program = planner.plan(&subject, fusion);
+        program.map(|program| planner.statistics().timed(Pass::Memory, |_| memory.plan(program)))
+    };
+    let (mut program, mut winner) = (plan(Fusion::None)?, Fusion::None);
     let unfused_latency = program.latency();
     // Each mode follows the same others, whose searches correct its estimates, so it gives the same result as a rival
     // as on its own. A search by estimates could lose to a rival, the more so once memory is planned.
@@ -100,7 +107,7 @@ pub(crate) fn solve(
     for fusion in modes.into_iter().filter(|&fusion| fusion <= options.fusion) {
         match plan(fusion) {
             Ok(next) if options.fusion < Fusion::Saturate || next.score(request) <= program.score(request) => {
-                program = next
+                (program, winner) = (next, fusion)
             }
             Err(error) if fusion == options.fusion => {
                 failure = Some(format!("{fusion} fusion failed, so a simpler mode stands: {error}"))
@@ -108,12 +115,15 @@ pub(crate) fn solve(
             _ => {}
         }
     }
+    let mut statistics = std::mem::take(planner.statistics());
+    statistics.winner = winner;
     let mut pinned = Vec::new();
     if !pins.is_empty() {
-        pinned = pin::apply(pins, &mut program, target, request)?;
-        program = memory.plan(program);
+        pinned = statistics.timed(Pass::Pin, |_| pin::apply(pins, &mut program, target, request))?;
+        program = statistics.timed(Pass::Memory, |_| memory.plan(program));
     }
-    let schedule = Schedule::new(load, program, unfused_latency, target, options, request);
+    let schedule =
+        statistics.timed(Pass::List, |_| Schedule::new(load, program, unfused_latency, target, options, request));
     let warnings = pinned.into_iter().chain(statistics.warnings()).chain(planner.warnings).chain(failure);
     let mut schedule = schedule.warning_of(warnings);
     schedule.statistics = statistics;

@@ -10,7 +10,7 @@ use crate::fusion::{PriceList, choose_steps};
 use crate::repeat::Repeat;
 use crate::schedule::{Action, Program};
 use crate::storage::{self, Storage};
-use crate::{CompileError, Fusion, Options};
+use crate::{CompileError, Fusion, Options, Statistics};
 
 pub(crate) struct Planner<'a> {
     pub warnings: IndexSet<String>,
@@ -31,6 +31,10 @@ pub(crate) struct Subject<'g> {
 impl<'a> Planner<'a> {
     pub fn new(prices: PriceList<'a>, options: &'a Options) -> Self {
         Self { warnings: IndexSet::new(), prices, options }
+    }
+
+    pub fn statistics(&mut self) -> &mut Statistics {
+        &mut self.prices.statistics
     }
 
     pub fn subject<'g>(&self, graph: &'g Arc<Graph>, stored: &'g [DType]) -> Subject<'g> {
@@ -77,7 +81,7 @@ impl<'a> Planner<'a> {
     }
 
     fn choose(&mut self, graph: &Arc<Graph>, storage: Storage, fusion: Fusion) -> Result<Program, CompileError> {
-        let (program, unproven) = choose_steps(graph, storage, fusion, self.options.layout, &mut self.prices)?;
+        let (program, unproven) = choose_steps(graph, storage, fusion, self.options, &mut self.prices)?;
         self.warnings.extend(unproven.map(|why| format!("the choice of kernels is not proven to be the best: {why}")));
         Ok(program)
     }

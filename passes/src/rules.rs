@@ -5,14 +5,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use fusewright_graph::Graph;
 use itertools::Itertools;
 
-use crate::{CompileError, Pass, algebra, fusion};
+use crate::fusion::AddedRule;
+use crate::{CompileError, Pass, Proposal, algebra, fusion};
 
 /// Which rules a compilation applies. By default these are all the built-in ones. A clone is cheap.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
     disabled: Arc<BTreeSet<String>>,
+    fusion: Arc<Vec<AddedRule>>,
 }
 
 /// A rule, as [`Rules::list`] gives it.
@@ -26,6 +29,15 @@ pub struct ListedRule {
 }
 
 impl Rules {
+    /// Adds a fusion rule: a function from a graph to kernels that the search should also consider.
+    ///
+    /// It sees the graph after algebra and hoisting, and each loop's body as a graph of its own. It may be called more
+    /// than once, and must answer alike each time. A proposal that cannot be a kernel is counted as pruned, and any
+    /// other is chosen only if it pays. The modes below [`Fusion::Saturate`](crate::Fusion::Saturate) do not call it.
+    pub fn add_fusion(&mut self, name: &str, propose: impl Fn(&Graph) -> Vec<Proposal> + Send + Sync + 'static) {
+        Arc::make_mut(&mut self.fusion).push(AddedRule { name: name.to_owned(), propose: Arc::new(propose) });
+    }
+
     /// Switches a rule off. It may be added later, so only compiling refuses a name that no rule has.
     pub fn disable(&mut self, name: &str) {
         Arc::make_mut(&mut self.disabled).insert(name.to_owned());
@@ -44,12 +56,22 @@ impl Rules {
     /// Every rule, on or off, in the order of the passes.
     pub fn list(&self) -> Vec<ListedRule> {
         let algebraic = algebra::rule_names().map(|name| (name, Pass::Algebra));
-        let all = algebraic.chain(fusion::BUILT_IN_RULES);
+        let all = algebraic
+            .chain(fusion::BUILT_IN_RULES)
+            .chain(self.fusion.iter().map(|rule| (rule.name.as_str(), Pass::Fuse)));
         all.map(|(name, pass)| ListedRule { name: name.to_owned(), pass }).sorted_by_key(|rule| rule.pass).collect()
+    }
+
+    /// The added fusion rules that are on.
+    pub(crate) fn added_to_fusion(&self) -> impl Iterator<Item = &AddedRule> {
+        self.fusion.iter().filter(|rule| self.is_enabled(&rule.name))
     }
 
     pub(crate) fn check(&self) -> Result<(), CompileError> {
         let known = self.list().into_iter().map(|rule| rule.name).collect_vec();
+        if let Some(name) = known.iter().duplicates().next() {
+            return Err(CompileError::RuleNamedTwice(name.clone()));
+        }
         match self.disabled.iter().find(|&name| !known.contains(name)) {
             Some(name) => Err(CompileError::UnknownRule { name: name.clone(), known }),
             None => Ok(()),

@@ -91,7 +91,7 @@ pub struct Searches {
 pub struct Candidates {
     /// All that it offered.
     pub proposed: u64,
-    /// Those dropped before the choice: illegal, refused by the chip, known already, or outside the beam.
+    /// Those dropped before the choice: illegal, refused by the chip, repeated, or outside the beam.
     pub pruned: u64,
     /// Those in its pass's result.
     pub chosen: u64,
@@ -148,6 +148,13 @@ impl Statistics {
             self.searches.get(&pass)?.stops.get(&stop)?;
             Some(format!("the search for {sought} stopped at its {limit}, so it may have missed better ones{remedy}"))
         })
+    }
+}
+
+impl Candidates {
+    /// Given how many were `kept`, that is, not pruned.
+    pub(crate) fn new(proposed: usize, kept: usize, chosen: usize) -> Self {
+        Self { proposed: proposed as u64, pruned: (proposed - kept) as u64, chosen: chosen as u64 }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A model that is scheduled for one chip, and what can be done with it.
 
 mod executable;
+mod printed;
 pub mod schedule;
 
 use std::sync::Arc;

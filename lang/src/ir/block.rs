@@ -10,12 +10,17 @@ use super::syntax::{self, Block, Statement, Text};
 use crate::Result;
 
 pub fn write(graph: &Graph) -> String {
+    lines(graph).join("\n")
+}
+
+/// An item for each node, and one for the results.
+pub fn lines(graph: &Graph) -> impl Iterator<Item = String> {
     let output = |output: &Output| match output.replaces {
         Some(state) => format!(" {} replaces {}", output.value, graph.parameters()[state].id),
         None => format!(" {}", output.value),
     };
     let results = format!("return{}", graph.outputs().iter().map(output).format(","));
-    graph.ids().map(|id| write_node(graph, id)).chain([results]).join("\n")
+    graph.ids().map(|id| write_node(graph, id)).chain([results])
 }
 
 pub fn read(block: &Block<'_>) -> Result<Graph> {

@@ -22,17 +22,25 @@ mod ops;
 mod syntax;
 
 use fusewright_graph::Graph;
+use itertools::Itertools;
 
 pub(crate) use constant::read_element;
 
-use crate::{Diagnostic, SourceFile};
+use crate::{Diagnostic, SourceFile, printable};
 
 /// The version of the format that [`print()`] writes, and the newest that [`parse`] reads.
 pub const VERSION: u32 = 1;
 
 /// The text of a graph.
 pub fn print(graph: &Graph) -> String {
-    format!("fwir {VERSION}\n{}\n", block::write(graph))
+    print_with_comments(graph, &[])
+}
+
+/// The same with comments, which are given in order, each with the number of nodes that come before it.
+pub fn print_with_comments(graph: &Graph, comments: &[(usize, String)]) -> String {
+    let comments = comments.iter().map(|(place, text)| (*place, format!("// {}", printable(text, usize::MAX))));
+    let lines = comments.merge_by(block::lines(graph).enumerate(), |comment, line| comment.0 <= line.0);
+    format!("fwir {VERSION}\n{}\n", lines.map(|(_, line)| line).format("\n"))
 }
 
 /// The graph that a text spells. Every node's type is inferred afresh, and must be the one written.

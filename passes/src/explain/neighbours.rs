@@ -109,6 +109,7 @@ impl Explainer<'_> {
     fn excuse(&self, is_within_limits: bool) -> String {
         match self.options.fusion {
             mode if mode < Fusion::Saturate => format!("`--fusion {mode}` tries fewer kernels than the default"),
+            _ if self.options.rules.disabled().next().is_some() => "some rules are switched off".to_owned(),
             _ if !is_within_limits => "the search tries no kernel with so many ops, folds or tensors".to_owned(),
             _ if !self.options.pins.is_empty() => "kernels are chosen before pins apply".to_owned(),
             _ => "the search prices only the merges that promise most, and before memory is planned".to_owned(),

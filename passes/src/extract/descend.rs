@@ -5,6 +5,7 @@ use petgraph::unionfind::UnionFind;
 
 use super::Prices;
 use super::solution::Solution;
+use crate::Stop;
 
 /// The most sweeps over all classes. Two nearly always reach a local optimum.
 const SWEEPS: usize = 4;
@@ -33,7 +34,7 @@ pub(super) fn adopt_better_regions(solution: &mut Solution, other: &Solution, pr
 }
 
 /// Swaps single nodes, and drops shared values, for as long as either helps.
-pub(super) fn descend(solution: &mut Solution, prices: &mut impl Prices) {
+pub(super) fn descend(solution: &mut Solution, prices: &mut impl Prices) -> Stop {
     let choices = solution.choices;
     let mut readers = vec![Vec::new(); choices.classes.len()];
     for node in 0..choices.nodes.len() {
@@ -48,9 +49,10 @@ pub(super) fn descend(solution: &mut Solution, prices: &mut impl Prices) {
             improved |= drop_shared(solution, class, &readers[class], prices);
         }
         if !improved {
-            break;
+            return Stop::Saturated;
         }
     }
+    Stop::SweepLimit
 }
 
 /// No single reader gains by avoiding a value that others keep alive, so they all try together.

@@ -18,6 +18,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 pub(crate) use self::exact::{Unproven, exact};
+use crate::Stop;
 
 /// A cost in whole units, so that sums are exact and a descent ends.
 pub(crate) type Score = i128;
@@ -69,14 +70,14 @@ impl Choices {
     }
 }
 
-/// The chosen node of each class that the roots need, in topological order.
-pub(crate) fn extract(choices: &Choices, prices: &mut impl Prices) -> Vec<usize> {
+/// The chosen node of each class that the roots need, in topological order, and why the descent ended.
+pub(crate) fn extract(choices: &Choices, prices: &mut impl Prices) -> (Vec<usize>, Stop) {
     let mut solution = start::by_shared_cost(choices, prices, 0);
     let (some, all) = choices.nodes.iter().fold((0, !0), |(some, all), node| (some | node.habits, all & node.habits));
     for habit in (0..Habits::BITS).map(|bit| 1 << bit).filter(|habit| habit & some & !all != 0) {
         let restricted = start::by_shared_cost(choices, prices, habit);
         descend::adopt_better_regions(&mut solution, &restricted, prices);
     }
-    descend::descend(&mut solution, prices);
-    solution.live_nodes().collect()
+    let stop = descend::descend(&mut solution, prices);
+    (solution.live_nodes().collect(), stop)
 }

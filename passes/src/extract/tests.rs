@@ -38,7 +38,7 @@ fn problem(classes: &[Vec<(Score, Vec<usize>)>]) -> (Choices, Table) {
 
 fn extracted_cost(classes: &[Vec<(Score, Vec<usize>)>]) -> Score {
     let (choices, mut prices) = problem(classes);
-    extract(&choices, &mut prices).into_iter().map(|node| prices.exact[node]).sum()
+    extract(&choices, &mut prices).0.into_iter().map(|node| prices.exact[node]).sum()
 }
 
 #[test]

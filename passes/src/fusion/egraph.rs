@@ -15,6 +15,7 @@ use super::greedy::Seeds;
 use super::layouts::Order;
 use super::pick::Pick;
 use super::prices::{Job, Pricer, Quote};
+use crate::Stop;
 use crate::schedule::Slot;
 
 pub(super) type EGraph<'p, 'a, 't> = egg::EGraph<Term, Kernels<'p, 'a, 't>>;
@@ -50,15 +51,19 @@ pub(super) struct Kernels<'p, 'a, 't> {
 
 /// Saturates an e-graph of the seeds. Applying the rules class by class in topological order reaches their fixed
 /// point in one sweep, where a `Runner` would search every class again for each op that a kernel grows by.
+///
+/// Once the e-graph has `node_limit` nodes, later values get their seeds alone.
 pub(super) fn build<'p, 'a, 't>(
     pricer: &'p mut Pricer<'a, 't>,
     seeds: &Seeds,
     rules: &[Rule<'p, 'a, 't>],
-) -> EGraph<'p, 'a, 't> {
+    node_limit: Option<usize>,
+) -> (EGraph<'p, 'a, 't>, Stop) {
     let (flow, layouts, graph) = (pricer.flow, pricer.layouts, pricer.flow.graph);
     let (native, available) = (vec![[None; 2]; graph.len()], vec![[None; 2]; graph.len()]);
     let upstream = vec![0.0; graph.len()];
     let mut egraph = EGraph::new(Kernels { pricer, quotes: Vec::new(), native, available, upstream });
+    let mut stop = Stop::Saturated;
     for value in graph.ids() {
         egraph.analysis.pricer.observer().reach("choosing kernels", value.index(), graph.len());
         let operands = graph[value].operands.iter().map(|&x| egraph.analysis.class_of(x, Order::Written));
@@ -68,9 +73,16 @@ pub(super) fn build<'p, 'a, 't>(
             Origin::Alias | Origin::Step => Term::Step(value, operands.collect()),
             Origin::Result => Term::Proj(value, operands.collect_vec()[0]),
             Origin::Kernel => {
-                let seed = egraph.analysis.pricer.quote_natural(seeds[value.index()].clone().expect("it has a seed"));
+                let (pricer, group) =
+                    (&mut egraph.analysis.pricer, seeds[value.index()].as_ref().expect("it has a seed"));
+                let seed = pricer.quote_natural(group.clone());
+                pricer.tally.seeds.kept.extend(group.has_absorbed(flow).then(|| seed.clone()));
                 let class = add_kernel(&mut egraph, seed);
                 for rule in rules {
+                    if node_limit.is_some_and(|limit| egraph.total_size() >= limit) {
+                        stop = Stop::NodeLimit;
+                        break;
+                    }
                     let matches = rule.searcher.search_eclass(&egraph, egraph.find(class));
                     rule.apply(&mut egraph, matches.as_slice());
                 }
@@ -82,7 +94,7 @@ pub(super) fn build<'p, 'a, 't>(
         make_available(&mut egraph, value, layouts.has_preferred(value));
     }
     egraph.rebuild();
-    egraph
+    (egraph, stop)
 }
 
 /// Adds a fused kernel to the native class of what it stores, and returns that class.

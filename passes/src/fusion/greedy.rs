@@ -101,6 +101,7 @@ impl Fuser<'_, '_, '_> {
             (merged.products <= 1 || !self.one_product).then(|| Rc::new(merged))
         };
         let merged: Vec<_> = self.readers[producer.index()].iter().map(absorb).collect::<Option<_>>()?;
+        self.pricer.tally.seeds.proposed += merged.len();
         let mut saving = if self.stays[producer.index()] { 0 } else { self.score(own) };
         for group in &merged {
             saving += self.score(self.group(group.root())) - self.score(group.clone());

@@ -76,13 +76,26 @@ impl Group {
     pub fn beside(&self, other: &Self, roots: Roots, flow: &Dataflow) -> Option<Self> {
         let mut ops = Vec::with_capacity(self.ops.len() + other.ops.len());
         ops.extend(self.ops.iter().merge(&other.ops).dedup());
+        Self::within_limits(flow, ops, roots)
+    }
+
+    /// These sorted ops, if the search considers a kernel of their size and kind.
+    pub fn within_limits(flow: &Dataflow, ops: Vec<Id>, roots: Roots) -> Option<Self> {
+        if ops.len() > MAX_OPS || roots.len() > MAX_ROOTS {
+            return None;
+        }
         let (mut folds, mut computes_a_table) = (0, false);
         for (id, op) in ops.iter().map(|&id| (id, &flow.graph[id].op)) {
             folds += usize::from(is_fold(op)) + usize::from(is_product(op));
             computes_a_table |= is_indexed(op) && flow.table(id).is_some_and(|table| ops.contains(&table));
         }
-        let is_allowed = ops.len() <= MAX_OPS && roots.len() <= MAX_ROOTS && folds <= MAX_FOLDS && !computes_a_table;
+        let is_allowed = folds <= MAX_FOLDS && !computes_a_table;
         is_allowed.then(|| Self::new(flow, ops, roots)).filter(|merged| merged.inputs.len() <= MAX_INPUTS)
+    }
+
+    /// Whether it computes a value that it could have read.
+    pub fn has_absorbed(&self, flow: &Dataflow) -> bool {
+        self.ops.iter().any(|op| !flow.is_inlined(*op) && !self.roots.contains(op))
     }
 
     /// The fraction of a value's readers that are in the group. A table that it overwrites has no other.

@@ -7,12 +7,17 @@
 use std::collections::{BTreeSet, BinaryHeap};
 use std::rc::Rc;
 
+use fusewright_graph::Id;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::group::Roots;
+use super::layouts::Order;
 use super::pick::Pick;
 use super::prices::{Job, Pricer, Quote};
-use crate::extract::Score;
+use super::switches::Switches;
+use crate::Candidates;
+use crate::extract::{REFUSED, Score};
 use crate::schedule::Slot;
 
 /// A pair is searched only if, at best, it saves one part in this many of its cost.
@@ -21,27 +26,32 @@ const WORTHWHILE: Score = 500;
 /// The readers of its results that a kernel is paired with.
 const NEAREST_READERS: usize = 3;
 
-/// The steps, still in an order in which they can run.
-pub(super) fn merge(picks: Vec<Pick>, pricer: &mut Pricer) -> Vec<Pick> {
-    let outputs = pricer.flow.graph.outputs().iter().map(|output| Slot::written(output.value)).collect();
-    let (writer, readers, queue) = Default::default();
-    let mut merger = Merger { pricer, steps: vec![None; picks.len()], writer, readers, outputs, queue };
-    picks.into_iter().enumerate().for_each(|(position, pick)| merger.insert(position, pick));
-    (0..merger.steps.len()).for_each(|position| merger.propose_around(position));
-    while let Some((_, pair)) = merger.queue.pop() {
-        let Some(Merged { quote, position, apart }) = merger.merged(pair) else { continue };
-        if merger.pricer.exact(&quote) < apart {
-            let replaced = pair.map(|position| merger.remove(position));
-            merger.insert(position, Pick::Kernel(quote));
-            replaced.into_iter().for_each(|step| merger.sweep(step.reads));
-            merger.propose_around(position);
-        }
+/// The steps, still in an order in which they can run, and what became of the pairs that the built-in rule saw.
+///
+/// After those, it tries the kernels that store each set of values in `wanted`, whether or not they share a tensor.
+pub(super) fn merge(
+    picks: &[Pick],
+    pricer: &mut Pricer,
+    switches: &Switches,
+    wanted: impl Iterator<Item = Roots>,
+) -> (Vec<Pick>, Candidates) {
+    if !switches.is_rich {
+        return (picks.to_vec(), Candidates::default());
     }
-    merger.steps.into_iter().flatten().map(|step| step.pick).collect()
+    let outputs = pricer.flow.graph.outputs().iter().map(|output| Slot::written(output.value)).collect();
+    let (writer, readers, queue, proposed) = Default::default();
+    let (steps, absorbs) = (vec![None; picks.len()], switches.absorbs);
+    let mut merger = Merger { pricer, absorbs, steps, writer, readers, outputs, queue, proposed };
+    picks.iter().enumerate().for_each(|(position, pick)| merger.insert(position, pick.clone()));
+    let candidates = if switches.merges { merger.merge_neighbours() } else { Candidates::default() };
+    wanted.for_each(|values| merger.merge_writers(&values));
+    (merger.steps.into_iter().flatten().map(|step| step.pick).collect(), candidates)
 }
 
 struct Merger<'p, 'a, 't> {
     pricer: &'p mut Pricer<'a, 't>,
+    /// Whether a merged kernel may keep to itself what one of its parts stored.
+    absorbs: bool,
     /// Invariant: a step comes after those whose results it reads.
     steps: Vec<Option<Placed>>,
     writer: FxHashMap<Slot, usize>,
@@ -49,6 +59,8 @@ struct Merger<'p, 'a, 't> {
     outputs: FxHashSet<Slot>,
     /// Pairs of positions, in order, by the most that they could save.
     queue: BinaryHeap<(Score, [usize; 2])>,
+    /// The pairs that have been weighed for the queue.
+    proposed: usize,
 }
 
 #[derive(Clone)]
@@ -66,6 +78,48 @@ struct Merged {
 }
 
 impl Merger<'_, '_, '_> {
+    fn merge_neighbours(&mut self) -> Candidates {
+        (0..self.steps.len()).for_each(|position| self.propose_around(position));
+        let (mut runnable, mut chosen) = (0, 0);
+        while let Some((_, pair)) = self.queue.pop() {
+            let Some(merged) = self.merged(pair) else { continue };
+            runnable += usize::from(self.pricer.exact(&merged.quote) < REFUSED);
+            if let Some(position) = self.commit_if_better(pair, merged) {
+                chosen += 1;
+                self.propose_around(position);
+            }
+        }
+        Candidates::new(self.proposed, runnable, chosen)
+    }
+
+    /// Merges the kernel that stores each value into the one that stores the first, as far as each merge pays.
+    fn merge_writers(&mut self, values: &[Id]) {
+        for &value in values {
+            let first = values.iter().find_map(|&value| self.kernel_storing(value));
+            let Some((first, other)) = first.zip(self.kernel_storing(value)).filter(|(a, b)| a != b) else { continue };
+            let pair = [first.min(other), first.max(other)];
+            if let Some(merged) = self.merged(pair) {
+                self.commit_if_better(pair, merged);
+            }
+        }
+    }
+
+    fn kernel_storing(&self, value: Id) -> Option<usize> {
+        let writers = [Order::Written, Order::Preferred].map(|order| self.writer.get(&Slot { value, order }).copied());
+        writers.into_iter().flatten().find(|&it| self.quote_at(it).is_some_and(|quote| quote.job.group().is_some()))
+    }
+
+    /// Returns where the merged kernel is.
+    fn commit_if_better(&mut self, pair: [usize; 2], Merged { quote, position, apart }: Merged) -> Option<usize> {
+        if self.pricer.exact(&quote) >= apart {
+            return None;
+        }
+        let replaced = pair.map(|position| self.remove(position));
+        self.insert(position, Pick::Kernel(quote));
+        replaced.into_iter().for_each(|step| self.sweep(step.reads));
+        Some(position)
+    }
+
     fn insert(&mut self, position: usize, pick: Pick) {
         let (reads, writes) = pick.slots(self.pricer);
         reads.iter().for_each(|&slot| _ = self.readers.entry(slot).or_default().insert(position));
@@ -109,6 +163,7 @@ impl Merger<'_, '_, '_> {
         for other in readers.chain(neighbours).sorted_unstable().dedup().collect_vec() {
             let pair = [position.min(other), position.max(other)];
             let Some(Merged { quote, apart, .. }) = self.merged(pair) else { continue };
+            self.proposed += 1;
             let rooflines = pair.iter().filter_map(|&it| self.quote_at(it)).map(|it| self.pricer.least(it));
             let saving = rooflines.sum::<Score>() - self.pricer.least(&quote);
             self.queue.extend((saving * WORTHWHILE > apart).then_some((saving, pair)));
@@ -116,7 +171,7 @@ impl Merger<'_, '_, '_> {
     }
 
     fn quote_at(&self, position: usize) -> Option<&Quote> {
-        if let Pick::Kernel(quote) = &self.steps[position].as_ref()?.pick { Some(quote) } else { None }
+        self.steps[position].as_ref()?.pick.quote()
     }
 
     /// The two kernels as one, if they can be.
@@ -128,7 +183,8 @@ impl Merger<'_, '_, '_> {
         let writes = writes.copied().sorted_by_key(|slot| slot.value).collect_vec();
         // The search before this one has weighed every pair that leaves one output.
         let was_weighed = writes.len() == 1 && quotes.iter().all(|quote| matches!(quote.job, Job::Fused(..)));
-        if was_weighed || !writes.iter().map(|slot| slot.value).all_unique() {
+        let absorbs = writes.len() < steps.iter().map(|step| step.writes.len()).sum();
+        if was_weighed || absorbs && !self.absorbs || !writes.iter().map(|slot| slot.value).all_unique() {
             return None;
         }
         let roots = writes.iter().map(|slot| slot.value).collect();

@@ -19,6 +19,10 @@ pub(super) enum Pick {
 }
 
 impl Pick {
+    pub fn quote(&self) -> Option<&Quote> {
+        if let Self::Kernel(quote) = self { Some(quote) } else { None }
+    }
+
     /// What it reads, with the tables that it overwrites last, and what it writes.
     pub fn slots(&self, pricer: &Pricer) -> (Vec<Slot>, Vec<Slot>) {
         let flow = pricer.flow;

@@ -11,6 +11,7 @@ use fusewright_kernel::{
     Body, Bound, BuildError, Cost, Demand, Kernel, Launch, Layout, Numerics, Refusal, Request, Target,
 };
 use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
@@ -18,9 +19,11 @@ use super::dataflow::{Dataflow, Origin, is_product};
 use super::demand;
 use super::group::Group;
 use super::layouts::{Layouts, Order, Reading, Variant};
-use crate::Options;
+use super::switches::{ONLINE_REDUCTION, SKIP_MASKED_TILES};
+use super::tally::Tally;
 use crate::extract::{REFUSED, Score};
 use crate::schedule::Slot;
+use crate::{Options, Pass, Statistics};
 
 /// A kernel of several products must win by one part in this many. A tile search resolves no less, and prefetch hides
 /// about as much between the same products run apart.
@@ -28,9 +31,13 @@ const TIE: Score = 500;
 
 /// The prices found so far in one compilation.
 pub(crate) struct PriceList<'t> {
+    /// They are kept here because any pass that asks for a price may set off a search for tiles.
+    pub statistics: Statistics,
     target: &'t dyn Target,
     request: Request,
     observer: Observer,
+    /// The forms that the numerics and the rules allow.
+    allowed: Form,
     ops: IndexSet<(Op, TensorType), FxBuildHasher>,
     /// Each with the type that it is stored in, and whether it is a weight.
     buffers: IndexSet<(TensorType, Layout, DType, bool), FxBuildHasher>,
@@ -62,13 +69,20 @@ pub(crate) enum Obstacle {
 }
 
 /// A kernel to be priced.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Job {
     Fused(Rc<Group>, Variant),
     /// A group of several roots, with the layout of each buffer.
     Merged(Rc<Group>, Vec<Order>),
     /// A copy of a value into this layout from its other one.
     Relayout(Id, Order),
+}
+
+/// How a body departs from its ops as written.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub is_online: bool,
+    pub skips_tiles: bool,
 }
 
 /// A job, and its place in the price list.
@@ -86,12 +100,15 @@ struct Price {
     roofline: Score,
     parts: SmallVec<[usize; 2]>,
     searched: Option<Searched>,
+    /// Those that were searched, the best first.
+    forms: SmallVec<[Form; 2]>,
 }
 
 /// Prices the kernels of one graph.
 pub(super) struct Pricer<'a, 't> {
     pub flow: &'a Dataflow<'a>,
     pub layouts: &'a Layouts<'a>,
+    pub tally: Tally,
     list: &'a mut PriceList<'t>,
     /// By value, its place among the list's ops, and among its buffers in each order.
     ops: Vec<u32>,
@@ -102,6 +119,13 @@ pub(super) struct Pricer<'a, 't> {
 }
 
 impl Job {
+    /// A group of several roots, in the layouts that need no copy.
+    pub fn merged(group: Rc<Group>, layouts: &Layouts) -> Self {
+        let buffers = group.inputs().iter().chain(group.roots());
+        let orders = buffers.map(|&value| layouts.read_order(value, Reading::Computed)).collect();
+        Self::Merged(group, orders)
+    }
+
     pub fn group(&self) -> Option<&Rc<Group>> {
         match self {
             Self::Fused(group, _) | Self::Merged(group, _) => Some(group),
@@ -119,7 +143,10 @@ impl Scheduled {
 
 impl<'t> PriceList<'t> {
     pub fn new(target: &'t dyn Target, options: &Options, request: &Request) -> Self {
+        let allows = |rule| request.numerics == Numerics::Relaxed && options.rules.is_enabled(rule);
         Self {
+            statistics: Statistics::default(),
+            allowed: Form { is_online: allows(ONLINE_REDUCTION), skips_tiles: allows(SKIP_MASKED_TILES) },
             target,
             request: request.clone(),
             observer: options.observer.clone(),
@@ -155,6 +182,7 @@ impl<'t> PriceList<'t> {
         if let Some(known) = self.searched.get(&body) {
             return known.clone();
         }
+        self.statistics.tile_searches += 1;
         let body = Arc::new(body);
         let searched = body.schedule(self.target, &self.request).map_err(Obstacle::from).map(|launches| {
             let score: Score = launches.iter().map(|launch| self.score(&launch.cost)).sum();
@@ -170,7 +198,7 @@ fn score_of(searched: &Searched) -> Score {
 }
 
 impl<'a, 't> Pricer<'a, 't> {
-    /// With `online`, a kernel may use online reductions where the numerics allow.
+    /// With `online`, a kernel may use online reductions where the numerics and the rules allow.
     pub fn new(flow: &'a Dataflow, layouts: &'a Layouts, list: &'a mut PriceList<'t>, online: bool) -> Self {
         let graph = flow.graph;
         let (mut ops, mut buffers) = (vec![0; graph.len()], vec![[0; 2]; graph.len()]);
@@ -186,7 +214,8 @@ impl<'a, 't> Pricer<'a, 't> {
             }
         }
         Self {
-            online: online && list.request.numerics == Numerics::Relaxed,
+            online: online && list.allowed.is_online,
+            tally: Tally::default(),
             flow,
             layouts,
             list,
@@ -208,7 +237,8 @@ impl<'a, 't> Pricer<'a, 't> {
             Job::Relayout(value, _) => demand.bytes = 2.0 * self.flow.bytes(*value),
         }
         let (roofline, parts) = (self.list.score(&self.roofline(&demand)), self.parts(&job));
-        let price = Price { roofline, parts: parts.iter().map(|part| part.entry).collect(), searched: None };
+        let entries = parts.iter().map(|part| part.entry).collect();
+        let price = Price { roofline, parts: entries, searched: None, forms: SmallVec::new() };
         let quote = Quote { job, entry: self.list.prices.insert_full(signature, price).0 };
         if parts.is_empty() && self.is_core(&quote.job) {
             self.exact(&quote);
@@ -254,12 +284,26 @@ impl<'a, 't> Pricer<'a, 't> {
     /// The cheapest of the target's schedules for the job's forms.
     pub fn schedule(&mut self, quote: &Quote) -> &Searched {
         if self.list.prices[quote.entry].searched.is_none() {
+            let timer = self.list.statistics.start();
             let searched = self.forms(&quote.job).and_then(|forms| {
-                forms.into_iter().map(|body| self.list.search(body)).min_by_key(score_of).expect("there is a form")
+                let searched = forms.into_iter().map(|(form, body)| (form, self.list.search(body)));
+                let (forms, searched): (_, Vec<_>) = searched.sorted_by_key(|(_, searched)| score_of(searched)).unzip();
+                self.list.prices[quote.entry].forms = forms;
+                searched.into_iter().next().expect("there is a form")
             });
             self.list.prices[quote.entry].searched = Some(searched);
+            self.list.statistics.stop(timer, Pass::Tile);
         }
         self.list.prices[quote.entry].searched.as_ref().expect("just searched")
+    }
+
+    /// The forms of a job that have been searched, the best first.
+    pub fn forms_of(&self, quote: &Quote) -> &[Form] {
+        &self.list.prices[quote.entry].forms
+    }
+
+    pub fn statistics(&mut self) -> &mut Statistics {
+        &mut self.list.statistics
     }
 
     pub fn roofline(&self, demand: &Demand) -> Cost {
@@ -347,7 +391,7 @@ impl<'a, 't> Pricer<'a, 't> {
     }
 
     /// The bodies that compute a job: an online one if there is such, and the plain one unless that needs more passes.
-    fn forms(&self, job: &Job) -> Result<Vec<Body>, Obstacle> {
+    fn forms(&self, job: &Job) -> Result<Vec<(Form, Body)>, Obstacle> {
         let (body, online) = match job {
             Job::Fused(group, _) | Job::Merged(group, _) => {
                 let kernel = Kernel::build(self.flow.graph, group.ops(), group.roots());
@@ -361,13 +405,13 @@ impl<'a, 't> Pricer<'a, 't> {
         let body = body.with_layouts(layouts);
         let is_retyped = storage.floats.is_some() || !stored.clone().eq(body.buffers().iter().map(|it| it.ty.dtype));
         let online = online.then(|| body.online()).flatten();
-        let finish = |body: Body| {
-            let body =
-                if self.list.request.numerics == Numerics::Relaxed { body.skipping_masked_tiles() } else { body };
-            if is_retyped { body.retyped(stored.clone(), storage.floats) } else { body }
+        let finish = |body: Body, is_online| {
+            let body = if self.list.allowed.skips_tiles { body.skipping_masked_tiles() } else { body };
+            let form = Form { is_online, skips_tiles: body.skips_tiles() };
+            (form, if is_retyped { body.retyped(stored.clone(), storage.floats) } else { body })
         };
         let plain = online.as_ref().is_none_or(|online| online.has_maximum()).then_some(body);
-        Ok(plain.into_iter().chain(online).map(finish).collect())
+        Ok(plain.map(|body| finish(body, false)).into_iter().chain(online.map(|body| finish(body, true))).collect())
     }
 }
 

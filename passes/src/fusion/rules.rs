@@ -7,21 +7,24 @@ use egg::{Applier, Id as Class, PatternAst, Rewrite, SearchMatches, Searcher, Su
 use fusewright_graph::Id;
 use itertools::Itertools;
 
+use super::added::Vetted;
 use super::egraph::{EGraph, Kernels, Rule, Term, add_kernel, kernels_in};
 use super::group::Group;
 use super::layouts::Order;
 use super::prices::{Job, Quote};
+use super::switches::{ABSORB_PRODUCER, CHANGE_LAYOUT};
 use crate::extract::REFUSED;
 
-/// The kernels kept for a value on their score alone.
+/// The kernels kept for a value on their score alone, unless the caller says.
 const BEAM: usize = 3;
 
 /// `kernel(ops, .., x, ..)` where `x = kernel(more, ..)` becomes `kernel(ops + more, ..)`.
 ///
 /// It saves a launch and a round trip through memory. It hurts when the producer is then computed again, for each of
 /// its readers or for each tile of a product, or when the two want different tiles.
-pub(super) fn absorb_producer<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
-    rule("absorb-producer", |egraph, seed| {
+pub(super) fn absorb_producer<'p, 'a, 't>(width: Option<usize>) -> Rule<'p, 'a, 't> {
+    let width = width.unwrap_or(BEAM);
+    rule(ABSORB_PRODUCER, move |egraph, seed| {
         let flow = egraph.analysis.pricer.flow;
         let single = Rc::new(Group::single(flow, seed.root()));
         let mut beam = vec![Candidate::new(egraph, single)];
@@ -32,15 +35,17 @@ pub(super) fn absorb_producer<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
             let readers = beam.iter().filter(|kept| kept.absorbable_below(bound, egraph).contains(&input));
             let pairs = readers.cartesian_product(&producers);
             let merged = pairs.filter_map(|(reader, producer)| reader.group.absorbing(producer, flow)).collect_vec();
+            egraph.analysis.pricer.tally.absorbed.proposed += merged.len();
             for group in merged {
                 if !beam.iter().any(|kept| *kept.group == group) {
                     beam.push(Candidate::new(egraph, Rc::new(group)));
                 }
             }
-            prune(&mut beam, egraph);
+            prune(&mut beam, width, egraph);
             bound = input;
         }
         egraph.analysis.upstream[seed.root().index()] = settle(&beam, egraph);
+        egraph.analysis.pricer.tally.absorbed.kept.extend(beam[1..].iter().map(|kept| kept.quote.clone()));
         beam.into_iter().filter(|kept| kept.group != *seed).map(|kept| kept.quote).collect()
     })
 }
@@ -48,13 +53,27 @@ pub(super) fn absorb_producer<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
 /// A kernel may read and store its tensors as written or as the target prefers. Readers that want the other layout
 /// get a copy.
 pub(super) fn change_layout<'p, 'a, 't>() -> Rule<'p, 'a, 't> {
-    rule("change-layout", |egraph, seed| {
+    rule(CHANGE_LAYOUT, |egraph, seed| {
         let groups = natural_groups(egraph, seed.root());
         let pricer = &mut egraph.analysis.pricer;
         let layouts = pricer.layouts;
         let jobs =
             groups.iter().flat_map(|it| layouts.alternatives(it).into_iter().map(|to| Job::Fused(it.clone(), to)));
-        jobs.map(|job| pricer.quote(job)).collect()
+        let quotes = jobs.map(|job| pricer.quote(job)).collect_vec();
+        pricer.tally.layouts.proposed += quotes.len();
+        pricer.tally.layouts.kept.extend_from_slice(&quotes);
+        quotes
+    })
+}
+
+/// The kernels of a rule from outside, less those that the class has already.
+pub(super) fn added<'p, 'a, 't>(vetted: &Vetted) -> Rule<'p, 'a, 't> {
+    let by_root = vetted.groups().cloned().into_group_map_by(Group::root);
+    rule(vetted.name, move |egraph, seed| {
+        let Some(proposed) = by_root.get(&seed.root()) else { return Vec::new() };
+        let known = natural_groups(egraph, seed.root());
+        let new = proposed.iter().unique_by(|group| group.ops()).filter(|&group| known.iter().all(|it| **it != *group));
+        new.map(|group| egraph.analysis.pricer.quote_natural(Rc::new(group.clone()))).collect()
     })
 }
 
@@ -95,10 +114,10 @@ impl Candidate {
 
 /// Keeps the op alone (which comes first), the best few, and the best of each kind. A half-built attention scores
 /// badly until its last op arrives, and survives by its kind.
-fn prune(beam: &mut Vec<Candidate>, egraph: &EGraph) {
+fn prune(beam: &mut Vec<Candidate>, width: usize, egraph: &EGraph) {
     let others = beam.split_off(1).into_iter().map(|candidate| (candidate.score(egraph), candidate));
     for (score, candidate) in others.sorted_by(|a, b| a.0.total_cmp(&b.0)) {
-        let is_wanted = beam.len() <= BEAM || !beam[1..].iter().any(|kept| kept.kind() == candidate.kind());
+        let is_wanted = beam.len() <= width || !beam[1..].iter().any(|kept| kept.kind() == candidate.kind());
         beam.extend((is_wanted && score < (REFUSED / 2) as f64).then_some(candidate));
     }
 }
@@ -128,10 +147,13 @@ fn natural_groups(egraph: &EGraph, value: Id) -> Vec<Rc<Group>> {
 }
 
 /// From a class's first kernel to further kernels that store the same value.
-type Propose = fn(&mut EGraph, &Rc<Group>) -> Vec<Quote>;
+type Propose = dyn Fn(&mut EGraph, &Rc<Group>) -> Vec<Quote> + Send + Sync;
 
-fn rule<'p, 'a, 't>(name: &str, propose: Propose) -> Rule<'p, 'a, 't> {
-    Rewrite::new(name, HasKernel, AddKernels(propose)).expect("these rules have no variables")
+fn rule<'p, 'a, 't>(
+    name: &str,
+    propose: impl Fn(&mut EGraph, &Rc<Group>) -> Vec<Quote> + Send + Sync + 'static,
+) -> Rule<'p, 'a, 't> {
+    Rewrite::new(name, HasKernel, AddKernels(Box::new(propose))).expect("these rules have no variables")
 }
 
 struct HasKernel;
@@ -151,7 +173,7 @@ impl<'p, 'a, 't> Searcher<Term, Kernels<'p, 'a, 't>> for HasKernel {
     }
 }
 
-struct AddKernels(Propose);
+struct AddKernels(Box<Propose>);
 
 impl<'p, 'a, 't> Applier<Term, Kernels<'p, 'a, 't>> for AddKernels {
     fn apply_one(

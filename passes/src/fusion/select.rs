@@ -11,21 +11,35 @@ use super::greedy::Seeds;
 use super::layouts::Order;
 use super::pick::Pick;
 use super::prices::Quote;
+use crate::Stop;
 use crate::extract::{Choices, Habits, Prices, Score, Unproven, exact, extract};
 
-/// The steps that the e-graph's outputs need, in order. If the choice was to be exact and may not be, also why.
-pub(super) fn select(mut egraph: EGraph, seeds: &Seeds, is_exact: bool) -> (Vec<Pick>, Option<Unproven>) {
+pub(super) struct Selection {
+    /// The steps that the e-graph's outputs need, in order.
+    pub picks: Vec<Pick>,
+    pub stop: Stop,
+    /// If the choice was to be exact and may not be, why.
+    pub unproven: Option<Unproven>,
+}
+
+pub(super) fn select(egraph: &mut EGraph, seeds: &Seeds, is_exact: bool) -> Selection {
     egraph.analysis.pricer.observer().begin("extracting");
-    let (choices, terms) = flatten(&egraph, seeds);
+    let (choices, terms) = flatten(egraph, seeds);
     let covers = is_exact.then(|| covers(&terms, &egraph.analysis));
     let mut costs = Costs { terms: &terms, kernels: &mut egraph.analysis };
-    let mut chosen = extract(&choices, &mut costs);
+    let (mut chosen, descent) = extract(&choices, &mut costs);
     let unproven = covers.and_then(|covers| exact(&choices, &covers, &mut chosen, &mut costs).err());
     let pick = |node: usize| match terms[node] {
         Term::Step(op, _) => Some(Pick::Other(op)),
         ref term => egraph.analysis.quote_of(term).cloned().map(Pick::Kernel),
     };
-    (chosen.into_iter().filter_map(pick).collect(), unproven)
+    let stop = match unproven {
+        Some(Unproven::TooLarge | Unproven::NodeLimit) => Stop::NodeLimit,
+        Some(Unproven::Failed) => Stop::Failed,
+        None if is_exact => Stop::Optimal,
+        None => descent,
+    };
+    Selection { picks: chosen.into_iter().filter_map(pick).collect(), stop, unproven }
 }
 
 /// For each op that a kernel must compute, the nodes that do.

@@ -1,6 +1,6 @@
-//! The names of the built-in rules that choose kernels.
+//! The built-in rules that choose kernels: their names, and which of them a mode applies.
 
-use crate::Pass;
+use crate::{Fusion, Pass, Rules};
 
 pub(super) const GLUE_CHAINS: &str = "glue-chains";
 pub(super) const PRIORITY_FUSION: &str = "priority-fusion";
@@ -19,3 +19,32 @@ pub(crate) const BUILT_IN_RULES: [(&str, Pass); 7] = [
     (SKIP_MASKED_TILES, Pass::Tile),
     (MERGE_OUTPUTS, Pass::Merge),
 ];
+
+/// What one mode of fusion may do.
+pub(super) struct Switches {
+    /// Whether a built-in rule may have a kernel compute a value in place of reading it. Gluing, priority fusion and
+    /// merging do that too, and would otherwise bring back what `absorb-producer` no longer makes.
+    pub absorbs: bool,
+    pub glues: bool,
+    pub seeds: bool,
+    /// Whether it searches beyond its seeds.
+    pub saturates: bool,
+    /// Whether it has kernels with several products or outputs, and online reductions.
+    pub is_rich: bool,
+    pub merges: bool,
+}
+
+impl Switches {
+    pub fn new(rules: &Rules, fusion: Fusion) -> Self {
+        let absorbs = fusion != Fusion::None && rules.is_enabled(ABSORB_PRODUCER);
+        let is_rich = fusion >= Fusion::GreedyAll;
+        Self {
+            absorbs,
+            glues: absorbs && rules.is_enabled(GLUE_CHAINS),
+            seeds: absorbs && rules.is_enabled(PRIORITY_FUSION),
+            saturates: fusion >= Fusion::Saturate,
+            is_rich,
+            merges: is_rich && rules.is_enabled(MERGE_OUTPUTS),
+        }
+    }
+}

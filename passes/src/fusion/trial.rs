@@ -1,9 +1,7 @@
 //! Merges any two kernels of a finished program, whether or not the search would, to find what that costs.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use fusewright_graph::{Graph, Id};
 use fusewright_kernel::Kernel;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -39,7 +37,7 @@ pub(crate) enum Unmerged {
 /// another step needs of theirs, and keeps their layouts.
 pub(crate) fn merge_on_trial(program: &Program, pair: [usize; 2], prices: &mut PriceList) -> Result<Merged, Unmerged> {
     let (graph, both) = (&*program.graph, pair.map(|position| &program.steps[position]));
-    let ops = both.iter().flat_map(|step| all_ops(graph, step)).sorted().dedup().collect_vec();
+    let ops = both.iter().flat_map(|step| step.all_ops(graph)).sorted().dedup().collect_vec();
     let order_read = |value| both.iter().flat_map(|step| step.inputs()).find(|slot| slot.value == value).copied();
     let inputs = Kernel::inputs(graph, &ops).into_iter().filter_map(order_read).collect_vec();
     let tables = both.iter().flat_map(|step| &step.reads[step.inputs().len()..]);
@@ -60,26 +58,14 @@ pub(crate) fn merge_on_trial(program: &Program, pair: [usize; 2], prices: &mut P
     let flow = Dataflow::new(graph, &program.storage, glue::free_nodes(graph, true));
     let layouts = layouts_of(both, &flow, prices);
     let roots: Roots = writes.iter().map(|slot| slot.value).collect();
-    let group = Group::new(&flow, ops, roots.clone());
-    let is_within_limits = group.beside(&group, roots, &flow).is_some();
+    let is_within_limits = Group::within_limits(&flow, ops.clone(), roots.clone()).is_some();
+    let group = Group::new(&flow, ops, roots);
     let pricer = &mut Pricer::new(&flow, &layouts, prices, true);
     let quote = pricer.quote(Job::Merged(Rc::new(group), inputs.iter().chain(&writes).map(|it| it.order).collect()));
     pricer.schedule(&quote).clone().map_err(Unmerged::Unscheduled)?;
     let mut merged = Pick::Kernel(quote).into_step(pricer).expect("it has just been scheduled");
     merged.numbers = both[0].numbers[..1].to_vec();
     Ok(Merged { position: before.len(), steps: [before, vec![merged], after].concat(), is_within_limits })
-}
-
-/// A kernel's ops with the free ones, which its step leaves out: all between its reads and its writes.
-fn all_ops(graph: &Graph, step: &Step) -> BTreeSet<Id> {
-    let (mut ops, mut pending) = (BTreeSet::new(), step.writes.iter().map(|slot| slot.value).collect_vec());
-    while let Some(op) = pending.pop() {
-        if ops.insert(op) {
-            let operands = &graph[op].operands[usize::from(graph[op].op.writes_in_place())..];
-            pending.extend(operands.iter().filter(|&&value| step.inputs().iter().all(|slot| slot.value != value)));
-        }
-    }
-    ops
 }
 
 /// The other steps: those that run before a merged kernel with these reads, and those that must wait for it.

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::Repeat;
 use crate::fusion::{PriceList, choose_steps};
 use crate::storage::Storage;
-use crate::{Fusion, LayoutMode, Options, canonicalise};
+use crate::{Fusion, Options, canonicalise};
 
 /// Two dozen layers of `statements`, which may read the first layer's result as `first`.
 fn layers(statements: &str, result: &str) -> Graph {
@@ -36,7 +36,9 @@ fn pumped_steps_are_those_that_the_whole_graph_gets() {
     assert!(3 * short.len() < 2 * graph.len());
     let [whole, short] = [&graph, &short].map(|graph| {
         let mut prices = PriceList::new(&chip, &Options::default(), &Request::default());
-        choose_steps(&Arc::new(graph.clone()), storage(graph), Fusion::Greedy, LayoutMode::Auto, &mut prices).unwrap().0
+        choose_steps(&Arc::new(graph.clone()), storage(graph), Fusion::Greedy, &Options::default(), &mut prices)
+            .unwrap()
+            .0
     });
     let pumped = Repeat::find(&graph, &storage(&graph)).unwrap().pumped(&short.steps).unwrap();
     let slots =

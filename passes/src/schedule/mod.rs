@@ -1,16 +1,19 @@
 //! A compiled program: its kernels in order, what they cost, and the means to run them.
 
+mod annotated;
 mod ledger;
 mod listing;
 mod names;
 mod program;
 mod run;
+mod text;
 mod trace;
 
 use fusewright_graph::{Device, Graph, Observer, Tensor, check_memory, interpret};
 use fusewright_kernel::units::{Joules, Seconds};
 use fusewright_kernel::{Cost, Counted, Request, Target};
 
+pub use self::annotated::Annotated;
 pub use self::ledger::Ledger;
 pub use self::listing::KernelRun;
 use self::listing::Listing;

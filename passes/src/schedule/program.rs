@@ -1,5 +1,6 @@
 //! A graph as a sequence of steps on buffers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op};
@@ -159,6 +160,18 @@ impl Step {
     pub fn layout(&self, write: usize) -> Option<&Layout> {
         let Action::Kernel { scheduled, .. } = &self.action else { return None };
         Some(&scheduled.body.buffers()[self.inputs().len() + write].layout)
+    }
+
+    /// Its ops with the free ones, which a kernel's list leaves out: all between its reads and its writes.
+    pub(crate) fn all_ops(&self, graph: &Graph) -> BTreeSet<Id> {
+        let (mut ops, mut pending) = (BTreeSet::new(), Vec::from_iter(self.writes.iter().map(|slot| slot.value)));
+        while let Some(op) = pending.pop() {
+            if ops.insert(op) {
+                let operands = &graph[op].operands[usize::from(graph[op].op.writes_in_place())..];
+                pending.extend(operands.iter().filter(|&&value| self.inputs().iter().all(|slot| slot.value != value)));
+            }
+        }
+        ops
     }
 
     /// The table whose buffer a write takes over.

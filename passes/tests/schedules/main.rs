@@ -8,6 +8,7 @@ mod physics;
 mod pins;
 mod random;
 mod repeats;
+mod research;
 mod residence;
 mod retyped;
 mod trace;

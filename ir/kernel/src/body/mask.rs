@@ -59,6 +59,11 @@ impl Body {
         self
     }
 
+    /// Whether any of its folds skips masked tiles.
+    pub fn skips_tiles(&self) -> bool {
+        self.folds().any(|(_, fold)| !fold.visible.is_empty())
+    }
+
     fn mask(&self, select: Value) -> Option<Mask> {
         let Node::Map(ScalarOp::Select, operands) = self.node(select) else { return None };
         let (shown, fill, when) = match (self.node(operands[1]), self.node(operands[2])) {
