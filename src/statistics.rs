@@ -59,6 +59,27 @@ pub struct Rule {
 
 impl Compiled {
     /// What the passes did: e-graph sizes, each rule's candidates, times, and why each search stopped.
+    ///
+    /// Here the built-in way to fuse is off, and a [new rule](crate::Rules::add_fusion) gives each product an epilogue.
+    ///
+    /// ```
+    /// use fusewright::graph::{Graph, Op};
+    /// use fusewright::{LoadOptions, Model, Options, Proposal, load_chip};
+    ///
+    /// fn epilogues(graph: &Graph) -> Vec<Proposal> {
+    ///     let product = |reader| graph[reader].operands.iter().copied().find(|&x| matches!(graph[x].op, Op::Dot(_)));
+    ///     graph.ids().filter_map(|reader| Some(Proposal::new([product(reader)?], [reader]))).collect()
+    /// }
+    ///
+    /// let mut options = Options::default();
+    /// options.rules.disable("absorb-producer");
+    /// options.rules.add_fusion("epilogues", epilogues);
+    /// let model = Model::parse("f.fw", "fn main(x: f32[64, 64]) { return tanh(x @ x); }", &LoadOptions::default())?;
+    /// let compiled = model.compile(&load_chip("h100", &[])?, &options)?;
+    /// assert_eq!(compiled.report().kernels[0].ops, "dot+tanh");
+    /// assert_eq!(compiled.statistics().rules["epilogues"].chosen, 1);
+    /// # Ok::<(), fusewright::Error>(())
+    /// ```
     pub fn statistics(&self) -> Statistics {
         let (counted, rules) = (self.schedule.statistics(), &self.options.rules);
         let searches = counted.searches.iter().map(|(pass, it)| {

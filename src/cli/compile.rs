@@ -8,7 +8,7 @@ use super::emit::Emit;
 use super::options::Source;
 use super::page::Page;
 use super::scenario::Usage;
-use super::{Result, progress, text};
+use super::{Result, output, progress, statistics, text};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
 #[derive(Args)]
@@ -26,6 +26,12 @@ pub struct Compile {
     /// Prints the report as JSON
     #[arg(long)]
     json: bool,
+    /// Adds the e-graphs' sizes, each rule's candidates, and the time of each pass
+    #[arg(long)]
+    stats: bool,
+    /// Prints the schedule in place of the report: a stable text with no costs, for snapshots
+    #[arg(long, conflicts_with_all = ["json", "all", "stats"])]
+    schedule: bool,
     #[command(flatten)]
     page: Page,
     #[command(flatten)]
@@ -57,6 +63,15 @@ impl Compile {
         }
         page.write(|| compiled.page(&scenario, &overrides.notes()))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();
-        Ok(if self.json { text::json(&report) } else { report.screen(&name, self.all) })
+        if self.schedule {
+            output::warn(&report.warnings);
+            return Ok(compiled.to_text());
+        }
+        Ok(match (self.json, self.stats.then(|| compiled.statistics())) {
+            (true, None) => text::json(&report),
+            (true, Some(counted)) => statistics::json(&report, &counted),
+            (false, None) => report.screen(&name, self.all),
+            (false, Some(counted)) => format!("{}\n\n{}", report.screen(&name, self.all), statistics::render(&counted)),
+        })
     }
 }

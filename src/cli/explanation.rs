@@ -7,8 +7,8 @@ use crate::report::Trust;
 use crate::text::abridge;
 use itertools::Itertools;
 
-use crate::screen::terms;
 use super::text::{self, percent, si, wrapped};
+use crate::screen::terms;
 
 /// What a list keeps, unless all is asked for.
 const KERNELS: usize = 6;

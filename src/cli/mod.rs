@@ -18,8 +18,10 @@ mod output;
 mod page;
 mod progress;
 mod rows;
+mod rules;
 mod run;
 mod scenario;
+mod statistics;
 mod sweep;
 mod targets;
 mod validate;
@@ -44,6 +46,7 @@ enum Command {
     Check(check::Check),
     Run(run::Run),
     Opt(opt::Opt),
+    Rules(rules::Rules),
     Targets(targets::Targets),
     Validate(validate::Validate),
     Calibrate(calibrate::Calibrate),
@@ -80,6 +83,7 @@ impl Command {
             Self::Check(command) => command.execute(),
             Self::Run(command) => command.execute(registry),
             Self::Opt(command) => command.execute(registry),
+            Self::Rules(command) => command.execute(registry),
             Self::Targets(command) => command.execute(registry),
             Self::Validate(command) => command.execute(registry),
             Self::Calibrate(command) => command.execute(registry),

@@ -1,40 +1,63 @@
 //! `fusewright opt`
 
-use crate::{Numerics, Registry};
+use crate::{Observer, Registry};
 use clap::{Args, ValueEnum};
 
-use super::options::{Source, variant};
-use super::{Result, output};
+use super::compilation::{Compilation, OneChip};
+use super::options::Source;
+use super::{Result, output, progress};
 
 /// Runs passes over a program, and prints its IR
 #[derive(Args)]
+#[command(after_help = "Example: fusewright opt examples/mlp.fw --passes fuse -t tpu-v5e")]
 pub struct Opt {
     #[command(flatten)]
     source: Source,
-    /// The passes to run, in order
+    /// The passes to run; each runs those above it first
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     passes: Vec<Pass>,
-    /// Whether the passes may move roundings
-    #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<Numerics>())]
-    numerics: Numerics,
+    #[command(flatten)]
+    compilation: Compilation<OneChip>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+/// In the order in which they run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 enum Pass {
     /// Folds constants, shares subexpressions and removes what does nothing
     #[value(alias = "canonicalize")]
     Canonicalise,
-    /// Canonicalises, then cancels transposes and converts, folds scales into weights and reorders products
+    /// Cancels transposes and converts, folds scales into weights and reorders products
     Algebra,
+    /// Moves work on weights to load time
+    Hoist,
+    /// Chooses kernels, layouts and tiles for the chip
+    Fuse,
+    /// Chooses what stays on chip, and what is loaded early
+    Memory,
 }
 
 impl Opt {
-    pub fn execute(self, _registry: &Registry) -> Result<String> {
-        let model = self.passes.iter().try_fold(self.source.load()?, |model, pass| match pass {
-            Pass::Canonicalise => model.canonicalise(),
-            Pass::Algebra => model.simplify(self.numerics),
-        })?;
-        output::warn(model.warnings());
-        Ok(model.to_ir())
+    pub fn execute(self, registry: &Registry) -> Result<String> {
+        let (text, warnings) = progress::shown(false, |observer| self.print(registry, observer))?;
+        output::warn(&warnings);
+        Ok(text)
+    }
+
+    /// The IR, and the warnings.
+    fn print(&self, registry: &Registry, observer: &Observer) -> Result<(String, Vec<String>)> {
+        let (options, chip) = (self.compilation.options(registry, observer)?, self.compilation.on.chip(registry)?);
+        let (written, last) = (self.source.load()?, self.passes.iter().max().copied());
+        let model = match last {
+            None => written,
+            Some(Pass::Canonicalise) => written.canonicalise()?,
+            Some(Pass::Algebra | Pass::Hoist) => written.simplify(options.numerics)?,
+            Some(pass @ (Pass::Fuse | Pass::Memory)) => {
+                let compiled = written.compile(&chip, &options)?;
+                let warnings = [written.warnings(), compiled.schedule.warnings()].concat();
+                return Ok((compiled.to_ir_showing(pass == Pass::Memory)?, warnings));
+            }
+        };
+        let text = if last == Some(Pass::Hoist) { model.to_hoisted_ir()? } else { model.to_ir() };
+        Ok((text, model.warnings().to_vec()))
     }
 }

@@ -15,6 +15,11 @@ fn the_guides_output_is_current() {
 }
 
 #[test]
+fn the_research_pages_output_is_current() {
+    keep_current("docs/research.md", with_fresh_output);
+}
+
+#[test]
 fn the_readmes_output_is_current() {
     keep_current("README.md", with_fresh_output);
 }

@@ -16,6 +16,7 @@ mod onnx;
 mod page;
 mod programs;
 mod report;
+mod research;
 mod run;
 mod sweep;
 mod tables;
