@@ -6,9 +6,10 @@
 1
 """
 
+from ._builder import Builder
 from ._compiled import Compiled, Emitted, Executable, compile, emit, run
 from ._core import VERSION as __version__
-from ._core import targets
+from ._core import DType, Value, targets
 from ._errors import (
     ArgumentError,
     ChipError,
@@ -26,9 +27,11 @@ from .report import Report
 
 __all__ = [
     "ArgumentError",
+    "Builder",
     "ChipError",
     "CompileError",
     "Compiled",
+    "DType",
     "Emitted",
     "Error",
     "Executable",
@@ -40,6 +43,7 @@ __all__ = [
     "Report",
     "RunError",
     "Tensor",
+    "Value",
     "__version__",
     "compile",
     "emit",

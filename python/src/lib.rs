@@ -4,6 +4,7 @@
 
 #![cfg(feature = "extension")]
 
+mod builder;
 mod compiled;
 mod error;
 mod model;
@@ -17,6 +18,9 @@ use pyo3::prelude::*;
 
 #[pymodule(name = "_core")]
 mod extension {
+    #[pymodule_export]
+    use super::builder::{Builder, DType, Value};
+
     #[pymodule_export]
     use super::{compiled::Compiled, compiled::Executable, model::Model, options::targets};
 
