@@ -167,6 +167,10 @@ impl Fault {
                 near.map(|near| format!("did you mean `{near}`? ")).unwrap_or_default()
                     + "`fusewright rules` lists them"
             }
+            Self::Compile(CompileError::Rule(refusal)) => {
+                let place = refusal.place.as_ref().map(|place| format!(" (at {place})")).unwrap_or_default();
+                format!("mend the rule{place}, or give it a guard that leaves this match out")
+            }
             Self::Compile(CompileError::Unpinnable { misfit, .. }) => misfit.remedy(),
             Self::EmitRetyped | Self::Execute(fusewright_passes::RunError::Retyped) => {
                 "`--dtype` changes cost alone, so leave it out".to_owned()

@@ -27,6 +27,7 @@ mod model;
 mod page;
 mod registry;
 pub mod report;
+mod rules;
 #[cfg(feature = "screen")]
 mod screen;
 pub mod service;
@@ -45,6 +46,7 @@ pub use fusewright_graph::{Observer, Progress};
 pub use fusewright_kernel::{Counted, Numerics, Target};
 pub use fusewright_lang::Diagnostic;
 pub use fusewright_lang::Options as LoadOptions;
+pub use fusewright_passes::{AlgebraicRule, Refusal, RuleError, SideError};
 pub use fusewright_passes::{
     Backend, Fusion, LayoutMode, ListedRule, Objective, Options, Pass, Pin, Proposal, Retype, Retyped, Rules,
 };
@@ -52,6 +54,7 @@ pub use fusewright_targets::Chip;
 pub use model::{Argument, Builder, Model, Value};
 pub use registry::{Registry, load_chip};
 pub use report::Report;
+pub use rules::{load_rules, parse_rules};
 pub use service::Scenario;
 pub use statistics::Statistics;
 

@@ -24,8 +24,8 @@ mod schedule;
 mod statistics;
 mod storage;
 
-pub use algebra::simplify;
-pub use canonicalise::{TooLarge, canonicalise};
+pub use algebra::{AlgebraicRule, Refusal, RuleError, SideError, simplify};
+pub use canonicalise::{TooLarge, canonicalise, canonicalise_by};
 pub use fusion::{Order, Proposal, Scheduled};
 pub use objective::compile;
 pub use options::{Backend, Fusion, LayoutMode, Objective, Options, Retype, Retyped};

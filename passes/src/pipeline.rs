@@ -44,6 +44,9 @@ pub enum CompileError {
     /// An added rule has the name of another.
     #[error("two rules have the name `{0}`")]
     RuleNamedTwice(String),
+    /// An added rule failed its trial at the types of a match.
+    #[error(transparent)]
+    Rule(#[from] crate::Refusal),
     /// An option is too high.
     #[error("the {option} may be at most {most}")]
     BeyondLimit {
@@ -83,7 +86,7 @@ pub(crate) fn solve(
     options.observer.begin("simplifying");
     let mut stored = storage::of_parameters(graph, &options.retypes)?;
     let mut statistics = Statistics::default();
-    let simplified = statistics.timed(Pass::Algebra, |_| simplify(graph, options.numerics))?;
+    let simplified = statistics.timed(Pass::Algebra, |statistics| simplify(graph, options, statistics))?;
     let Hoisted { load, run, made_of } = statistics.timed(Pass::Hoist, |_| hoist(&simplified));
     drop(simplified);
     for (weight, hoisted) in made_of.into_iter().zip(load.outputs()) {

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use fusewright_graph::Graph;
 use itertools::Itertools;
 
+use crate::algebra::Added;
+use crate::canonicalise::rule_names as canonicalising_rules;
 use crate::fusion::AddedRule;
-use crate::{CompileError, Pass, Proposal, algebra, fusion};
+use crate::{AlgebraicRule, CompileError, Pass, Proposal, Refusal, RuleError, algebra, fusion};
 
 /// Which rules a compilation applies. By default these are all the built-in ones. A clone is cheap.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
     disabled: Arc<BTreeSet<String>>,
+    pub(crate) algebraic: Arc<Vec<Added>>,
     fusion: Arc<Vec<AddedRule>>,
 }
 
@@ -29,6 +32,15 @@ pub struct ListedRule {
 }
 
 impl Rules {
+    /// Adds an algebraic rule, once it has been tried on random tensors. Compiling tries it again where it matches.
+    pub fn add_algebraic(&mut self, rule: impl AlgebraicRule) -> Result<(), RuleError> {
+        if self.list().iter().any(|other| other.name == rule.name()) {
+            return Err(Refusal::new(&rule, "has the name of another").into());
+        }
+        Arc::make_mut(&mut self.algebraic).push(Added::new(rule)?);
+        Ok(())
+    }
+
     /// Adds a fusion rule: a function from a graph to kernels that the search should also consider.
     ///
     /// It sees the graph after algebra and hoisting, and each loop's body as a graph of its own. It may be called more
@@ -55,8 +67,10 @@ impl Rules {
 
     /// Every rule, on or off, in the order of the passes.
     pub fn list(&self) -> Vec<ListedRule> {
-        let algebraic = algebra::rule_names().map(|name| (name, Pass::Algebra));
-        let all = algebraic
+        let algebraic = algebra::rule_names().chain(self.algebraic.iter().map(|rule| rule.name.as_str()));
+        let all = canonicalising_rules()
+            .map(|name| (name, Pass::Canonicalise))
+            .chain(algebraic.map(|name| (name, Pass::Algebra)))
             .chain(fusion::BUILT_IN_RULES)
             .chain(self.fusion.iter().map(|rule| (rule.name.as_str(), Pass::Fuse)));
         all.map(|(name, pass)| ListedRule { name: name.to_owned(), pass }).sorted_by_key(|rule| rule.pass).collect()

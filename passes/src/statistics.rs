@@ -69,6 +69,8 @@ pub struct Statistics {
     pub tile_searches: u64,
     /// The mode whose kernels stand. It is simpler than the one asked for if it did better.
     pub winner: Fusion,
+    /// What a user should know of the added rules.
+    pub(crate) remarks: Vec<String>,
 }
 
 /// The searches of one pass.
@@ -137,17 +139,18 @@ impl Statistics {
         *self.rules.entry(rule.to_owned()).or_default() += candidates;
     }
 
-    /// A sentence for each limit that stopped the rules of an e-graph.
-    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+    /// A sentence for each limit that stopped the rules of an e-graph, and for each added rule that needs attention.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
         let limits = [
             (Stop::NodeLimit, "node limit", "; raise it with `--node-limit N`"),
             (Stop::SweepLimit, "limit on sweeps", ""),
         ];
         let egraphs = [(Pass::Algebra, "algebraic rewrites"), (Pass::Fuse, "kernels")];
-        itertools::iproduct!(egraphs, limits).filter_map(|((pass, sought), (stop, limit, remedy))| {
+        let stops = itertools::iproduct!(egraphs, limits).filter_map(|((pass, sought), (stop, limit, remedy))| {
             self.searches.get(&pass)?.stops.get(&stop)?;
             Some(format!("the search for {sought} stopped at its {limit}, so it may have missed better ones{remedy}"))
-        })
+        });
+        stops.chain(self.remarks.iter().cloned())
     }
 }
 

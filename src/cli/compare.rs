@@ -45,7 +45,9 @@ impl Compare {
         let scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
         let model = self.source.load()?;
         let options = self.compilation.options(registry, observer)?;
-        let page = self.page.destination(model.files(), names.iter().chain(self.usage.file()))?;
+        let page = self
+            .page
+            .destination(&self.compilation.files_with(model.files()), names.iter().chain(self.usage.file()))?;
         let comparison = model.compare(&chips, &options, &scenario)?;
         page.write(|| Ok(comparison.page(&model, &options, &scenario, &overrides.notes())))?;
         let name = model.path().file_name().unwrap_or_default().to_string_lossy();

@@ -1,5 +1,7 @@
 //! What every command that compiles takes: its chips, how to compile for them, and which types to cost.
 
+use std::path::PathBuf;
+
 use crate::{Chip, Observer, Options, Registry, Retype};
 use clap::Args;
 use itertools::Itertools;
@@ -46,6 +48,11 @@ impl<Choice: Args> Compilation<Choice> {
         options.retypes.clone_from(&self.retypes);
         self.tuning.apply(&mut options)?;
         Ok(options)
+    }
+
+    /// A program's files and those of the rules, none of which an output may replace.
+    pub fn files_with(&self, program: &[PathBuf]) -> Vec<PathBuf> {
+        [program, &self.tuning.rule_files].concat()
     }
 }
 

@@ -51,9 +51,9 @@ impl Compile {
         let chip = self.compilation.on.chip(registry)?;
         let scenario = self.usage.scenario(&[chip.name()])?;
         let model = self.source.load()?;
+        let files = self.compilation.files_with(model.files());
         let others = || [target].into_iter().chain(self.usage.file());
-        let (page, code) =
-            (self.page.destination(model.files(), others())?, self.emit.destination(model.files(), others())?);
+        let (page, code) = (self.page.destination(&files, others())?, self.emit.destination(&files, others())?);
         let compiled = model.compile(&chip, &options)?;
         let mut report = compiled.report_for(&scenario)?;
         if let Some((backend, file)) = code {

@@ -58,6 +58,9 @@ pub struct Tuning {
     /// Fixes the `tile`, `dataflow` or `layout` of a kernel that `compile --all` names, or of `*`; repeatable
     #[arg(long = "pin", value_name = "KERNEL:KEY=VALUE")]
     pins: Vec<Pin>,
+    /// Adds the rewrites in a file, such as `rule double(x): x + x => 2 * x;`; repeatable
+    #[arg(long = "rules", value_name = "FILE")]
+    pub rule_files: Vec<PathBuf>,
     /// Switches off rules that `fusewright rules` lists; repeatable
     #[arg(long = "disable-rule", value_name = "NAME,...", value_delimiter = ',')]
     disabled_rules: Vec<String>,
@@ -127,7 +130,7 @@ impl Tuning {
         options.pins.clone_from(&self.pins);
         self.disabled_rules.iter().for_each(|name| options.rules.disable(name.trim()));
         (options.beam, options.node_limit) = (self.beam, self.node_limit);
-        Ok(())
+        self.rule_files.iter().try_for_each(|path| crate::load_rules(path, &mut options.rules))
     }
 }
 

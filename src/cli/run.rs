@@ -109,7 +109,8 @@ impl Run {
 
     /// Refuses a bad output before the run, which may be long.
     fn destination(&self, path: &Path, model: &Model) -> Result<(OutputFile, Format)> {
-        let given = self.inputs.iter().chain(&self.weights).chain(model.files()).map(PathBuf::as_path);
+        let files = self.compilation.files_with(model.files());
+        let given = self.inputs.iter().chain(&self.weights).chain(&files).map(PathBuf::as_path);
         Ok((OutputFile::new(path, given.chain(self.compilation.on.target.iter().map(Path::new)))?, Format::of(path)?))
     }
 

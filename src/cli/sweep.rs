@@ -67,7 +67,8 @@ impl Sweep {
         // Only reading the program finds its imports. One that needs its dims given has none.
         let model = self.page.is_wanted().then(|| Model::load(&space.file, &space.load).ok()).flatten();
         let files = model.map_or_else(|| vec![space.file.clone()], |model| model.files().to_vec());
-        let page = self.page.destination(&files, names.iter().chain(self.usage.file()))?;
+        let page =
+            self.page.destination(&self.compilation.files_with(&files), names.iter().chain(self.usage.file()))?;
         let sweep = space.sweep(|name, overrides| registry.chip(name, overrides))?;
         page.write(|| Ok(sweep.page(&space)))?;
         let name = space.file.file_name().unwrap_or_default().to_string_lossy();

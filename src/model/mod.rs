@@ -13,14 +13,13 @@ use fusewright_graph::{Device, Graph, RunError, Tensor};
 use fusewright_lang::Program;
 use fusewright_lang::dsl::NoImports;
 use fusewright_lang::onnx::WeightData;
-use fusewright_passes::CompileError;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 pub use self::builder::{Argument, Builder, Value};
 use self::imports::Files;
 use self::texts::Texts;
-use crate::{Error, Fault, LoadOptions, Observer, Result, file};
+use crate::{Error, Fault, LoadOptions, Observer, Options, Result, file};
 
 /// A well-typed program. Its weights are not read until it is run, and a clone shares the graph.
 #[derive(Clone, Debug)]
@@ -87,16 +86,19 @@ impl Model {
     }
 
     /// The same model in the plain spelling that the optimiser starts from.
-    pub fn canonicalise(mut self) -> Result<Self> {
-        Arc::make_mut(&mut self.program).graph =
-            fusewright_passes::canonicalise(self.graph()).map_err(|cause| self.error(CompileError::from(cause)))?;
+    pub fn canonicalise(mut self, options: &Options) -> Result<Self> {
+        let graph =
+            options.check().and_then(|()| Ok(fusewright_passes::canonicalise_by(self.graph(), &options.rules)?));
+        Arc::make_mut(&mut self.program).graph = graph.map_err(|cause| self.error(cause))?;
         Ok(self)
     }
 
-    /// The same model, canonical, after every algebraic rewrite that pays and that `numerics` allows.
-    pub fn simplify(mut self, numerics: crate::Numerics) -> Result<Self> {
-        Arc::make_mut(&mut self.program).graph = fusewright_passes::simplify(self.graph(), numerics)
-            .map_err(|cause| self.error(CompileError::from(cause)))?;
+    /// The same model, canonical, after every algebraic rewrite that pays and that the options allow.
+    pub fn simplify(mut self, options: &Options) -> Result<Self> {
+        let mut statistics = fusewright_passes::Statistics::default();
+        let graph = options.check().and_then(|()| fusewright_passes::simplify(self.graph(), options, &mut statistics));
+        Arc::make_mut(&mut self.program).graph = graph.map_err(|cause| self.error(cause))?;
+        Arc::make_mut(&mut self.program).warnings.extend(statistics.warnings());
         Ok(self)
     }
 

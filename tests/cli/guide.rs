@@ -24,6 +24,11 @@ fn the_readmes_output_is_current() {
     keep_current("README.md", with_fresh_output);
 }
 
+#[test]
+fn the_output_of_rules_is_current() {
+    keep_current("docs/rules.md", with_fresh_output);
+}
+
 /// In each console block, a line that starts with `$` is a command and the rest is its output.
 fn with_fresh_output(page: &str) -> String {
     let (top, blocks) = page.split_once(OPENING).expect("the page shows a command");

@@ -17,6 +17,7 @@ mod page;
 mod programs;
 mod report;
 mod research;
+mod rules;
 mod run;
 mod sweep;
 mod tables;

@@ -29,3 +29,9 @@ pub const OPERATIONS: usize = 500_000;
 
 /// The most steps of compile-time work. An expression is one step, and calls, iterations and long lists are several.
 pub const STEPS: usize = 10_000_000;
+
+/// The most rules of one file.
+pub const RULES: usize = 1_000;
+
+/// The most [steps](STEPS) that one side of a rule takes. It is lowered many times.
+pub const RULE_STEPS: usize = 20_000;

@@ -21,10 +21,12 @@ pub mod limits;
 mod module;
 mod operator;
 mod primitive;
+mod rules;
 mod syntax;
 mod tracer;
 mod value;
 
+pub use rules::{Rule, parse_rules};
 pub(crate) use {eval::call_builtin, library::Library};
 pub use {tracer::Tracer, value::Value};
 
@@ -32,7 +34,7 @@ use crate::{Diagnostic, Options, Program};
 
 /// Lowers the program whose `main` is in `text`. Nodes name their source by the last part of `file_name`.
 pub fn lower(file_name: &str, text: &str, options: &Options, imports: &mut dyn Imports) -> Result<Program, Diagnostic> {
-    eval::lower(&module::load(file_name, text, imports)?, options)
+    eval::lower(&module::load(file_name, text, syntax::Kind::Program, imports)?, options)
 }
 
 /// The signature of each built-in function, such as `softmax(x, axis=-1)`.

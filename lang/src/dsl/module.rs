@@ -8,7 +8,8 @@ use std::sync::{Arc, LazyLock};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::syntax::ast::{Function, Global, Item, Name, Span, Statement};
+use super::syntax::Kind;
+use super::syntax::ast::{Function, Global, Item, Name, Parameter, Rule, Span, Statement};
 use super::{Imported, Imports, limits, syntax};
 use crate::{Diagnostic, Result, SourceFile};
 
@@ -16,6 +17,7 @@ pub struct Module {
     pub name: String,
     pub globals: Vec<Global>,
     pub functions: IndexMap<Box<str>, Function>,
+    pub rules: Vec<Rule>,
     /// Such a file sees the prelude's private functions, and its lines appear in no error and no node's source.
     pub is_builtin: bool,
     text: String,
@@ -24,9 +26,9 @@ pub struct Module {
 }
 
 /// Parses a file and all that it imports. Each file follows its imports, so this one is last.
-pub fn load(name: &str, text: &str, imports: &mut dyn Imports) -> Result<Vec<Arc<Module>>> {
+pub fn load(name: &str, text: &str, kind: Kind, imports: &mut dyn Imports) -> Result<Vec<Arc<Module>>> {
     let mut loader = Loader { imports, loaded: IndexMap::new(), loading: Vec::new() };
-    loader.load(Imported { name: name.to_owned(), text: text.to_owned() })?;
+    loader.load(Imported { name: name.to_owned(), text: text.to_owned() }, kind)?;
     Ok(loader.loaded.into_values().collect())
 }
 
@@ -38,13 +40,13 @@ pub fn prelude() -> &'static Module {
 impl Module {
     /// Parses a file that is part of the compiler.
     pub fn builtin(name: &str, text: &str) -> Self {
-        let parsed = Self::parse(Imported { name: name.to_owned(), text: text.to_owned() });
+        let parsed = Self::parse(Imported { name: name.to_owned(), text: text.to_owned() }, Kind::Program);
         Self { is_builtin: true, ..parsed.unwrap_or_else(|error| panic!("{name} does not parse: {error}")).0 }
     }
 
     /// Parses a caller's file of functions, which act as built-ins and see those of `earlier`, the latest first.
     pub fn library(name: &str, text: &str, earlier: Vec<Arc<Self>>) -> Result<Self> {
-        let (module, paths) = Self::parse(Imported { name: name.to_owned(), text: text.to_owned() })?;
+        let (module, paths) = Self::parse(Imported { name: name.to_owned(), text: text.to_owned() }, Kind::Program)?;
         module.check_bodies()?;
         let bodies = module.functions.values().filter_map(|function| function.body.as_deref());
         let globals = module.globals.iter().map(|global| &global.name);
@@ -104,20 +106,20 @@ impl Module {
     }
 
     /// The module without its imports, and their paths.
-    fn parse(Imported { name, text }: Imported) -> Result<(Self, Vec<Name>)> {
+    fn parse(Imported { name, text }: Imported, kind: Kind) -> Result<(Self, Vec<Name>)> {
         let file = SourceFile { name: &name, text: &text };
         let (mut paths, mut globals, mut functions) = (Vec::new(), Vec::new(), IndexMap::<_, Function>::new());
-        for item in syntax::parse(file)? {
+        let mut rules = Vec::new();
+        for item in syntax::parse(file, kind)? {
             match item {
                 Item::Import(path) => paths.push(path),
                 Item::Global(global) => globals.push(global),
+                Item::Rule(rule) => {
+                    check_distinct(file, &rule.variables)?;
+                    rules.push(*rule);
+                }
                 Item::Function(function) => {
-                    let mut seen = IndexMap::new();
-                    for Name { text, span } in function.parameters.iter().map(|parameter| &parameter.name) {
-                        if let Some(first) = seen.insert(text, span) {
-                            return Err(defined_twice(text, (file, span), (file, first)));
-                        }
-                    }
+                    check_distinct(file, &function.parameters)?;
                     let Name { text, span } = &function.name;
                     if let Some(first) = functions.get(text) {
                         return Err(defined_twice(text, (file, span), (file, &first.name.span)));
@@ -127,7 +129,7 @@ impl Module {
             }
         }
         let line_starts = text.match_indices('\n').map(|(offset, _)| offset + 1).collect();
-        Ok((Self { name, globals, functions, is_builtin: false, text, line_starts, imports: Vec::new() }, paths))
+        Ok((Self { name, globals, functions, rules, is_builtin: false, text, line_starts, imports: Vec::new() }, paths))
     }
 }
 
@@ -148,6 +150,16 @@ fn first_declaration(block: &[Statement]) -> Option<&Name> {
     })
 }
 
+fn check_distinct(file: SourceFile<'_>, parameters: &[Parameter]) -> Result<()> {
+    let mut seen = IndexMap::new();
+    for Name { text, span } in parameters.iter().map(|parameter| &parameter.name) {
+        if let Some(first) = seen.insert(text, span) {
+            return Err(defined_twice(text, (file, span), (file, first)));
+        }
+    }
+    Ok(())
+}
+
 fn is_exported(name: &str) -> bool {
     name != "main" && !name.starts_with('_')
 }
@@ -160,8 +172,8 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn load(&mut self, file: Imported) -> Result<Arc<Module>> {
-        let (mut module, paths) = Module::parse(file)?;
+    fn load(&mut self, file: Imported, kind: Kind) -> Result<Arc<Module>> {
+        let (mut module, paths) = Module::parse(file, kind)?;
         module.check_bodies()?;
         self.loading.push(module.name.clone());
         for path in paths.iter().unique_by(|path| &path.text) {
@@ -191,6 +203,6 @@ impl Loader<'_> {
         if self.loaded.len() + self.loading.len() >= limits::FILES {
             return Err(Diagnostic::new(format!("the program exceeds the limit of {} files", limits::FILES)));
         }
-        self.load(file)
+        self.load(file, Kind::Program)
     }
 }

@@ -1,6 +1,6 @@
-//! The e-graph of one island. Its nodes are the IR's ops, and its analysis knows types and what load time knows.
+//! The e-graph of one island, or of a whole graph. Its nodes are the IR's ops, and its analysis knows types and what load time knows.
 //!
-//! Invariant: every node is well-typed, since [`EGraph::add`] is the only way in.
+//! Invariant: every node is well-typed, since [`EGraph::add`] checks it, and what is inserted comes from a graph.
 
 use std::rc::Rc;
 
@@ -11,17 +11,20 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::islands::Expression;
+use super::proposals::Proposals;
 use super::rules::{Match, Rule};
+use crate::Stop;
 use crate::canonicalise::Known;
 
 pub(super) type Class = egg::Id;
 pub(super) type Operands = SmallVec<[Class; 3]>;
 
 /// Saturation stops at either limit, and the best form so far is still a right one.
-const NODE_LIMIT: usize = 600;
+pub(super) const NODE_LIMIT: usize = 600;
 const SWEEP_LIMIT: usize = 10;
 
-pub(super) struct EGraph(pub egg::EGraph<Term, Heads>);
+/// The second field is the number of nodes at which rules stop.
+pub(super) struct EGraph(pub egg::EGraph<Term, Heads>, usize);
 
 /// A node without its operands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -61,9 +64,13 @@ pub(super) fn is_product(op: &Op) -> bool {
 }
 
 impl EGraph {
+    pub fn new(node_limit: usize) -> Self {
+        Self(egg::EGraph::default(), node_limit)
+    }
+
     /// The e-graph of an expression, and the class of each step.
-    pub fn of(expression: &Expression) -> (Self, Vec<Class>) {
-        let (mut egraph, mut classes) = (Self(egg::EGraph::default()), Vec::with_capacity(expression.len()));
+    pub fn of(expression: &Expression, node_limit: usize) -> (Self, Vec<Class>) {
+        let (mut egraph, mut classes) = (Self::new(node_limit), Vec::with_capacity(expression.len()));
         for step in expression {
             let operands = step.operands.iter().map(|&operand| classes[operand]).collect();
             classes.push(egraph.insert(step.head.clone(), operands));
@@ -71,11 +78,66 @@ impl EGraph {
         (egraph, classes)
     }
 
-    /// Applies the rules until they add nothing, and says whether any applied.
+    /// Applies the rules until they add nothing, or reach a limit.
     ///
     /// A sweep visits operands first and merges at once, so a transpose sinks through a whole chain in one.
-    pub fn saturate<'r>(&mut self, rules: impl Iterator<Item = &'r Rule> + Clone) -> bool {
-        (0..SWEEP_LIMIT).take_while(|_| self.sweep(rules.clone())).count() > 0
+    pub fn saturate<'r>(&mut self, rules: impl Iterator<Item = &'r Rule> + Clone, proposals: &mut Proposals) -> Stop {
+        for _ in 0..SWEEP_LIMIT {
+            let before = proposals.kept();
+            (0..self.0.nodes().len()).for_each(|index| self.apply_at(index, rules.clone(), proposals));
+            self.0.rebuild();
+            if self.is_full() {
+                return Stop::NodeLimit;
+            } else if proposals.kept() == before {
+                return Stop::Saturated;
+            }
+        }
+        Stop::SweepLimit
+    }
+
+    /// Applies the rules whose outer op is the node that was added at this position.
+    pub fn apply_at<'r>(
+        &mut self,
+        index: usize,
+        rules: impl Iterator<Item = &'r Rule> + Clone,
+        proposals: &mut Proposals,
+    ) {
+        let Some(outer) = self.node(index.into(), &self.0.nodes()[index]) else { return };
+        // Arithmetic at load is free however it is written.
+        if matches!(outer.op(), Op::Map(_)) && self.facts(outer.class).known != Known::AtRun {
+            return;
+        }
+        for (side, &operand) in outer.operands.iter().enumerate() {
+            for inner in self.nodes(operand) {
+                for rule in rules.clone() {
+                    if !self.is_full()
+                        && let Some(equal) = (rule.rewrite)(self, &Match { outer: &outer, side, inner: &inner })
+                    {
+                        proposals.offer(self, rule.name, outer.class, equal);
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.nodes().len() >= self.1
+    }
+
+    /// Adds a node that is known to be well-typed.
+    pub fn insert(&mut self, head: Head, operands: Operands) -> Class {
+        let (number, _) = self.0.analysis.0.insert_full(Rc::new(head));
+        self.0.add(Term(number, operands))
+    }
+
+    /// The class that holds an op, other than a product, on these operands.
+    pub fn lookup(&self, op: Op, operands: &[Class]) -> Option<Class> {
+        self.0.lookup(Term(self.0.analysis.0.get_index_of(&Head::Op(op, None))?, operands.into()))
+    }
+
+    /// A node as its class holds it, now that classes have merged.
+    pub fn canonical(&self, term: &Term) -> Term {
+        term.clone().map_children(|operand| self.0.find(operand))
     }
 
     /// Adds an op, unless it would exceed a limit of the IR. One that does nothing is its operand.
@@ -142,37 +204,6 @@ impl EGraph {
         matches!(**head, Head::Op(..)).then(|| Node { class, operands: term.1.clone(), head: head.clone() })
     }
 
-    fn sweep<'r>(&mut self, rules: impl Iterator<Item = &'r Rule> + Clone) -> bool {
-        let mut changed = false;
-        for index in 0..self.0.nodes().len() {
-            let Some(outer) = self.node(index.into(), &self.0.nodes()[index]) else { continue };
-            // Arithmetic at load is free however it is written.
-            if matches!(outer.op(), Op::Map(_)) && self.facts(outer.class).known != Known::AtRun {
-                continue;
-            }
-            for (side, &operand) in outer.operands.iter().enumerate() {
-                for inner in self.nodes(operand) {
-                    changed |= self.apply(rules.clone(), &Match { outer: &outer, side, inner: &inner });
-                }
-            }
-        }
-        self.0.rebuild();
-        changed
-    }
-
-    fn apply<'r>(&mut self, rules: impl Iterator<Item = &'r Rule>, found: &Match) -> bool {
-        let mut changed = false;
-        for rule in rules {
-            if self.0.nodes().len() < NODE_LIMIT
-                && let Some(equal) = (rule.rewrite)(self, found)
-            {
-                debug_assert_eq!(self.ty(equal), self.ty(found.outer.class), "`{}` changes a type", rule.name);
-                changed |= self.0.union(found.outer.class, equal);
-            }
-        }
-        changed
-    }
-
     fn add_checked(&mut self, op: Op, written_at: Option<usize>, operands: &[Class]) -> Option<Class> {
         let types: SmallVec<[_; 3]> = operands.iter().map(|&x| self.ty(x)).collect();
         let keeps_type = infer(&op, &types).ok()?[0] == *types[0];
@@ -183,11 +214,6 @@ impl EGraph {
         };
         drop(types);
         Some(if does_nothing { operands[0] } else { self.insert(Head::Op(op, written_at), operands.into()) })
-    }
-
-    fn insert(&mut self, head: Head, operands: Operands) -> Class {
-        let (number, _) = self.0.analysis.0.insert_full(Rc::new(head));
-        self.0.add(Term(number, operands))
     }
 }
 

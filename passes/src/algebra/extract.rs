@@ -11,13 +11,15 @@ use super::islands::{Expression, Step};
 use crate::canonicalise::Known;
 
 /// The multiply-accumulates that take as long as moving one element. A guess, within the range of today's chips.
-const MACS_PER_ELEMENT: u128 = 64;
+pub(super) const MACS_PER_ELEMENT: u128 = 64;
 
 /// A cheaper expression for an island.
 pub(super) struct Improved {
     pub steps: Expression,
     /// For each step, the written step whose source it takes.
     pub origins: Vec<usize>,
+    /// The steps, as nodes of the e-graph.
+    pub nodes: Vec<Term>,
 }
 
 /// The work of the expression whose steps are in these classes.
@@ -43,14 +45,16 @@ pub(super) fn cheaper_than(written: u128, egraph: &EGraph, classes: &[Class]) ->
     let steps = best.iter().map(step).collect_vec();
     // A value that was written keeps its source, and a new one takes its user's.
     let mut origins = vec![classes.len() - 1; steps.len()];
-    for (position, class) in egraph.0.lookup_expr_ids(&best)?.into_iter().enumerate().rev() {
+    let own = egraph.0.lookup_expr_ids(&best)?;
+    for (position, &class) in own.iter().enumerate().rev() {
         let same_value = || classes.iter().position(|&it| egraph.0.find(it) == class);
         let origin = steps[position].head.written_at().or_else(same_value).unwrap_or(origins[position]);
         for &step in steps[position].operands.iter().chain([&position]) {
             origins[step] = origin;
         }
     }
-    Some(Improved { steps, origins })
+    let nodes = best.iter().map(|term| term.clone().map_children(|step| own[usize::from(step)])).collect();
+    Some(Improved { steps, origins, nodes })
 }
 
 struct Work<'a>(&'a EGraph);
@@ -70,7 +74,7 @@ impl CostFunction<Term> for Work<'_> {
 }
 
 /// What one op costs each run, in multiply-accumulates.
-fn work(egraph: &EGraph, head: &Head, class: Class, operands: &[Class]) -> u128 {
+pub(super) fn work(egraph: &EGraph, head: &Head, class: Class, operands: &[Class]) -> u128 {
     let (Head::Op(op, _), facts) = (head, egraph.facts(class)) else { return 0 };
     let elements = |x: Class| egraph.ty(x).elements() as u128;
     let product = |side: usize, summed: &[usize]| {

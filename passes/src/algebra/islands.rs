@@ -11,7 +11,7 @@ use super::egraph::{Facts, Head, is_product};
 use crate::canonicalise::{Known, LoadTime};
 
 /// The most ops of one island, views aside. It bounds the recursion here, and keeps the pass linear.
-const ISLAND_OPS: usize = 48;
+pub(super) const ISLAND_OPS: usize = 48;
 
 /// Operands come before their users, and the root last. It holds no graph id, so equal islands have equal expressions.
 pub(super) type Expression = Vec<Step>;
@@ -128,6 +128,11 @@ impl<'a> Islands<'a> {
         let user = readers.any.filter(|_| readers.count == 1)?;
         self.roots[user.index()].filter(|root| self.readers[root.index()].quantise == readers.quantise)
     }
+}
+
+/// The values that are rounded to a coarse grid before any product sums them.
+pub(super) fn feeding_quantisers(graph: &Graph) -> impl Iterator<Item = Id> {
+    graph.ids().zip(readers(graph)).filter(|(_, readers)| readers.quantise).map(|(id, _)| id)
 }
 
 fn readers(graph: &Graph) -> Vec<Readers> {

@@ -36,10 +36,12 @@ use fusewright_graph::{Graph, Id, Op, Opaque, Region, Source, TypeError};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
+use crate::Rules;
 pub(crate) use hoist::{Hoisted, Known, LoadTime, hoist, load_times};
 use rewriter::Rewriter;
-pub(crate) use transcript::Transcript;
-use transcript::{copy_output, needed, outputs};
+pub(crate) use rewriter::rule_names;
+pub(crate) use transcript::{Transcript, needed};
+use transcript::{copy_output, outputs};
 
 /// The canonical spelling of an op exceeds a [limit](fusewright_graph::limits) that the op itself is within.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +56,12 @@ pub struct TooLarge {
 
 /// The canonical form of a graph.
 pub fn canonicalise(graph: &Graph) -> Result<Graph, TooLarge> {
-    canonical(graph, Scope::Program)
+    canonicalise_by(graph, &Rules::default())
+}
+
+/// As [`canonicalise`], without the rules that are switched off.
+pub fn canonicalise_by(graph: &Graph, rules: &Rules) -> Result<Graph, TooLarge> {
+    canonical(graph, Scope::Program, rules)
 }
 
 /// What a graph is for, which says whether its signature may change and which parameters it may overwrite.
@@ -65,10 +72,10 @@ enum Scope {
     OtherRegion,
 }
 
-fn canonical(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
+fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLarge> {
     let is_empty = |id: Id| graph[id].ty.elements() == 0;
     let in_signature = |id| scope == Scope::Program || !is_empty(id);
-    let mut rewriter = Rewriter::default();
+    let mut rewriter = Rewriter::new(rules);
     let declared = graph.parameters().iter().map(|it| in_signature(it.id).then(|| rewriter.declare(graph, it)));
     let parameters = declared.collect_vec();
 
@@ -77,7 +84,7 @@ fn canonical(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
     for id in graph.ids().filter(|id| live[id.index()]) {
         let node = &graph[id];
         let operands: SmallVec<[_; 3]> = node.operands.iter().map(|x| results[x.index()][0]).collect();
-        let op = with_canonical_insides(&node.op)?;
+        let op = with_canonical_insides(&node.op, rules)?;
         results[id.index()] = rewriter.at(graph.source(id), |rewriter| match op {
             Op::Parameter(_) if is_empty(id) => Some(smallvec![rewriter.empty(&node.ty)?]),
             Op::Parameter(position) => Some(smallvec![parameters[position]?]),
@@ -95,8 +102,8 @@ fn canonical(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
     in_place::sweep_and_protect_tables(&rewritten, scope)
 }
 
-fn with_canonical_insides(op: &Op) -> Result<Op, TooLarge> {
-    let region = |region: &Region, scope| canonical(region, scope).map(Arc::new);
+fn with_canonical_insides(op: &Op, rules: &Rules) -> Result<Op, TooLarge> {
+    let region = |region: &Region, scope| canonical(region, scope, rules).map(Arc::new);
     let other = |inner: &Region| region(inner, Scope::OtherRegion);
     Ok(match op {
         Op::Sort { axis, before } => Op::Sort { axis: *axis, before: other(before)? },

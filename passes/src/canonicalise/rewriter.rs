@@ -9,33 +9,41 @@ use smallvec::SmallVec;
 
 use super::transcript::copy_parameter;
 use super::{TooLarge, broadcasts, chains, constants, empty, joins, no_ops, padding, phases};
+use crate::Rules;
 
 /// Adds something simpler than a node and returns it, or else returns `None`.
 type Rule = fn(&mut Rewriter, &Draft) -> Option<Id>;
 
 /// The first rule that applies wins, so each may assume that those above it do not.
-const RULES: &[Rule] = &[
-    empty::empty_result,
-    empty::empty_operand,
-    no_ops::normalise_attributes,
-    no_ops::identity,
-    no_ops::neutral_operand,
-    no_ops::decided_select,
-    broadcasts::rearranged_scalar,
-    broadcasts::shrink_map,
-    constants::uniform,
-    constants::reduced_splat,
-    constants::fold,
-    constants::static_gather,
-    chains::merge,
-    joins::narrow,
-    broadcasts::skip_unit_reshape,
-    no_ops::only_reshapes,
-    padding::crop,
-    padding::spread,
-    phases::split_into_phases,
-    padding::spread_before_window,
+///
+/// One with a name can be switched off. The others uphold what later passes rely on.
+const RULES: &[(Option<&str>, Rule)] = &[
+    (None, empty::empty_result),
+    (None, empty::empty_operand),
+    (None, no_ops::normalise_attributes),
+    (None, no_ops::identity),
+    (Some("drop-neutral-operand"), no_ops::neutral_operand),
+    (Some("decide-select"), no_ops::decided_select),
+    (Some("rearrange-splat"), broadcasts::rearranged_scalar),
+    (Some("broadcast-after-map"), broadcasts::shrink_map),
+    (None, constants::uniform),
+    (Some("reduce-splat"), constants::reduced_splat),
+    (Some("fold-constants"), constants::fold),
+    (Some("gather-to-slice"), constants::static_gather),
+    (Some("merge-views"), chains::merge),
+    (None, joins::narrow),
+    (Some("skip-unit-reshape"), broadcasts::skip_unit_reshape),
+    (None, no_ops::only_reshapes),
+    (None, padding::crop),
+    (None, padding::spread),
+    (None, phases::split_into_phases),
+    (None, padding::spread_before_window),
 ];
+
+/// The names of the rules that can be switched off.
+pub(crate) fn rule_names<'a>() -> impl Iterator<Item = &'a str> {
+    RULES.iter().filter_map(|&(name, _)| name)
+}
 
 /// A well-typed node that is about to be added.
 pub(super) struct Draft<'a> {
@@ -48,12 +56,19 @@ pub(super) struct Draft<'a> {
 #[derive(Default)]
 pub(super) struct Rewriter {
     pub graph: Graph,
+    /// By position, whether a rule is switched off.
+    disabled: [bool; RULES.len()],
     known: FxHashMap<(Op, SmallVec<[Id; 3]>), Id>,
     source: Source,
     exceeded: Option<TypeError>,
 }
 
 impl Rewriter {
+    pub fn new(rules: &Rules) -> Self {
+        let disabled = std::array::from_fn(|position| RULES[position].0.is_some_and(|name| !rules.is_enabled(name)));
+        Self { disabled, ..Self::default() }
+    }
+
     /// Declares a parameter of another graph.
     pub fn declare(&mut self, of: &Graph, parameter: &Parameter) -> Id {
         copy_parameter(&mut self.graph, of, parameter)
@@ -71,7 +86,8 @@ impl Rewriter {
         let inferred = infer(&op, &operands.iter().map(|&x| self.ty(x)).collect::<SmallVec<[_; 3]>>());
         let types = self.within_limits(inferred)?;
         let draft = Draft { op: &op, operands, ty: &types[0] };
-        RULES.iter().find_map(|rule| rule(self, &draft)).or_else(|| self.share(op, operands))
+        let mut enabled = RULES.iter().zip(self.disabled).filter(|&(_, is_off)| !is_off);
+        enabled.find_map(|((_, rule), _)| rule(self, &draft)).or_else(|| self.share(op, operands))
     }
 
     /// The node that is exactly this, added if it is new. A barrier, a copy or an opaque op is always new.

@@ -54,7 +54,7 @@ impl<'a> Transcript<'a> {
 }
 
 /// For each node, whether the roots need it. What is `given` needs nothing in turn.
-pub(super) fn needed(graph: &Graph, roots: impl IntoIterator<Item = Id>, given: impl Fn(Id) -> bool) -> Vec<bool> {
+pub(crate) fn needed(graph: &Graph, roots: impl IntoIterator<Item = Id>, given: impl Fn(Id) -> bool) -> Vec<bool> {
     let mut needed = vec![false; graph.len()];
     roots.into_iter().for_each(|root| needed[root.index()] = true);
     for id in graph.ids().rev() {

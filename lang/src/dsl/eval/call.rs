@@ -73,7 +73,7 @@ impl<'p> Evaluator<'p> {
         }
     }
 
-    fn check_type(&mut self, name: &str, value: &Value, declared: &'p Expr) -> Result<()> {
+    pub(super) fn check_type(&mut self, name: &str, value: &Value, declared: &'p Expr) -> Result<()> {
         let ty = self.evaluate_type(declared)?;
         if value.tensor().is_some_and(|id| *self.builder.ty(id) == ty) {
             return Ok(());

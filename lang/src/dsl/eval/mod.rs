@@ -6,6 +6,7 @@
 mod call;
 mod expression;
 mod higher_order;
+mod rule;
 mod scope;
 mod statement;
 
@@ -15,6 +16,7 @@ use fusewright_graph::{Id, Role, Source};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+pub use self::rule::RuleScope;
 use self::scope::{Frame, Path};
 use super::limits;
 use super::module::{Module, defined_twice, prelude};
@@ -85,6 +87,7 @@ struct Evaluator<'p> {
     parameter_names: FxHashMap<String, usize>,
     sources: FxHashMap<(&'p str, usize), Source>,
     used: Usage,
+    most_steps: usize,
 }
 
 struct State<'p> {
@@ -106,6 +109,7 @@ impl<'p> Evaluator<'p> {
     fn new(builder: &'p mut Builder) -> Self {
         Self {
             used: Usage { earlier_operations: builder.graph.len(), ..Usage::default() },
+            most_steps: limits::STEPS,
             builder,
             globals: IndexMap::new(),
             frame: Frame::new(prelude(), None),
@@ -218,7 +222,7 @@ impl<'p> Evaluator<'p> {
             "the unrolled program exceeds the limit of {} operations",
             limits::OPERATIONS
         );
-        ensure!(self.used.steps <= limits::STEPS, "compile-time work exceeds the limit of {} steps", limits::STEPS);
+        ensure!(self.used.steps <= self.most_steps, "compile-time work exceeds the limit of {} steps", self.most_steps);
         ensure!(
             self.used.nesting < limits::TOTAL_NESTING,
             "calls and expressions nest deeper than the limit of {}, in `{}`",

@@ -6,7 +6,7 @@ mod devices;
 mod inspect;
 mod movement;
 
-use fusewright_graph::{BinaryOp, Op, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, Op, Role, ScalarOp, UnaryOp};
 
 use self::arguments::Call;
 use super::value::Value;
@@ -25,6 +25,7 @@ fn lowering(name: &str) -> Lowering {
         "kind" => |call| Ok(Value::string(call.value("x").kind())),
         "shape" => inspect::shape,
         "dtype" => |call| Ok(Value::DType(call.builder.dtype(call.tensor("x")?))),
+        "is_weight" => |call| Ok(Value::Bool(call.builder.graph.role(call.tensor("x")?) == Some(Role::Weight))),
         "len" => inspect::len,
         "range" => inspect::range,
         "int" => inspect::int,

@@ -24,6 +24,16 @@ pub enum Item {
     Import(Name),
     Global(Global),
     Function(Function),
+    Rule(Box<Rule>),
+}
+
+/// `rule name(variables): left => right if guard;`.
+pub struct Rule {
+    pub name: Name,
+    pub variables: Vec<Parameter>,
+    pub left: Expr,
+    pub right: Expr,
+    pub guard: Option<Expr>,
 }
 
 /// A `dim` or a `const`.

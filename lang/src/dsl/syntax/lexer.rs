@@ -10,7 +10,7 @@ use crate::{Diagnostic, Result, SourceFile};
 #[logos(skip(r"//[^\r\n]*", allow_greedy = true))]
 pub enum Token<'a> {
     #[regex("as|assert|const|dim|else|fn|for|if|import|in|let|return|state|weight", priority = 3)]
-    #[regex(r"[-+*/%@&|^!~<>=.,:;()\[\]{}]|[-+*/<>=!]=|\*\*|&&|\|\||<<|>>|\.\.\.?")]
+    #[regex(r"[-+*/%@&|^!~<>=.,:;()\[\]{}]|[-+*/<>=!]=|=>|\*\*|&&|\|\||<<|>>|\.\.\.?")]
     Symbol(&'a str),
     #[regex("[A-Za-z_][A-Za-z0-9_]*", priority = 2)]
     Name(&'a str),

@@ -3,9 +3,12 @@
 pub mod ast;
 mod lexer;
 
+use itertools::Itertools;
 use lalrpop_util::{ParseError, lalrpop_mod};
 
+use self::lexer::Token;
 use super::limits;
+use super::rules::RULES_VERSION;
 use crate::{Diagnostic, Result, SourceFile};
 
 lalrpop_mod!(
@@ -14,19 +17,51 @@ lalrpop_mod!(
     "/dsl/syntax/grammar.rs"
 );
 
-pub fn parse(file: SourceFile<'_>) -> Result<Vec<ast::Item>> {
+/// What a file holds. Only a file of rules has the keyword `rule`, so a program may use the name.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Program,
+    Rules,
+}
+
+pub fn parse(file: SourceFile<'_>, kind: Kind) -> Result<Vec<ast::Item>> {
     if file.text.len() > limits::FILE_BYTES {
         let message = format!("the file exceeds the limit of {} MiB", limits::FILE_BYTES >> 20);
         return Err(Diagnostic::new(message).label(file, 0..0, ""));
     }
-    grammar::ItemsParser::new().parse(file, lexer::tokens(file)).map_err(|mut error| {
+    let header = if kind == Kind::Rules { version_tokens(file)? } else { 0 };
+    let tokens = lexer::tokens(file).skip(header).map_ok(|token| match token {
+        (start, Token::Name("rule"), end) if kind == Kind::Rules => (start, Token::Symbol("rule"), end),
+        _ => token,
+    });
+    grammar::ItemsParser::new().parse(file, tokens).map_err(|mut error| {
         if let ParseError::UnrecognizedToken { expected, .. } | ParseError::UnrecognizedEof { expected, .. } =
             &mut error
         {
+            expected.retain(|terminal| kind == Kind::Rules || terminal != r#""rule""#);
             summarise(expected);
         }
         Diagnostic::from_parse_error(file, error)
     })
+}
+
+/// The number of tokens in the line `fwrules 1`, which is optional. A newer version may have another grammar.
+fn version_tokens(file: SourceFile<'_>) -> Result<usize> {
+    let mut tokens = lexer::tokens(file);
+    let Some(Ok((start, Token::Name("fwrules"), end))) = tokens.next() else { return Ok(0) };
+    let version = match tokens.next() {
+        Some(Ok((_, Token::Integer(digits), _))) => digits.parse().ok(),
+        _ => None,
+    };
+    let (message, help) = match version {
+        Some(1..=RULES_VERSION) => return Ok(2),
+        Some(newer @ 1..) => (
+            format!("the file is in version {newer} of the format for rules, and the newest known is {RULES_VERSION}"),
+            "read it with a newer Fusewright".to_owned(),
+        ),
+        _ => ("expected a version after `fwrules`".to_owned(), format!("write `fwrules {RULES_VERSION}`")),
+    };
+    Err(Diagnostic::new(message).label(file, start..end, "").help(help))
 }
 
 /// Where the first terminal is expected, the word stands for all of them.

@@ -31,7 +31,7 @@ pub(super) fn converts_to(node: &Node) -> Option<DType> {
 }
 
 /// Whether a type is a float whose roundings are small. A narrower one is a quantisation, which the program means.
-pub(super) fn is_computed_in(dtype: DType) -> bool {
+pub(in crate::algebra) fn is_computed_in(dtype: DType) -> bool {
     dtype.is_float() && dtype.bits() >= 16
 }
 

@@ -9,6 +9,8 @@ mod reshapes;
 mod scales;
 mod transposes;
 
+pub(super) use converts::is_computed_in;
+
 use super::egraph::{Class, EGraph, Node};
 
 /// How many ops a rule looks through. It also ends a walk around a cycle of the e-graph.

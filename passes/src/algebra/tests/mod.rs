@@ -9,8 +9,9 @@ use fusewright_kernel::Numerics;
 use fusewright_lang::{Options, dsl};
 use itertools::Itertools;
 
-use super::{RULES, simplify, simplify_by};
+use super::RULES;
 use crate::canonicalise::{canonicalise, hoist};
+use crate::{CompileError, Statistics};
 
 #[test]
 fn each_rule_fires_where_it_should_and_nowhere_else() {
@@ -18,14 +19,14 @@ fn each_rule_fires_where_it_should_and_nowhere_else() {
         let path = format!("{}/src/algebra/tests/cases/{}.fw", env!("CARGO_MANIFEST_DIR"), rule.name);
         let (cases, mut listing) = (std::fs::read_to_string(path).unwrap(), String::new());
         assert!(cases.contains("// Fires") && cases.contains("// Stays"), "{}", rule.name);
-        let others = RULES.iter().filter(|other| other.name != rule.name).copied().collect_vec();
         for case in cases.split("\n\n") {
             let (graph, title) = (lower(case), case.lines().next().unwrap());
             for (numerics, may_fire) in [(Numerics::Relaxed, true), (Numerics::Strict, rule.exact)] {
-                let fired = checked(&graph, numerics, case) != simplify_by(&others, &graph, numerics).unwrap();
+                let fired =
+                    checked(&graph, numerics, case) != simplify_without(&[rule.name], &graph, numerics).unwrap();
                 assert_eq!(fired, may_fire && title.starts_with("// Fires"), "{}, {numerics}: {case}", rule.name);
             }
-            let [before, after] = [canonicalise(&graph), simplify(&graph, Numerics::Relaxed)].map(Result::unwrap);
+            let [before, after] = [canonicalise(&graph).unwrap(), simplify(&graph, Numerics::Relaxed).unwrap()];
             writeln!(listing, "{title}\n   {}\n=> {}\n", ops_of_a_run(&before), ops_of_a_run(&after)).unwrap();
         }
         insta::assert_snapshot!(rule.name, listing);
@@ -92,6 +93,16 @@ fn a_product_keeps_its_line() {
 fn depth_takes_no_stack() {
     let graph = lower("fn main(x: f32[2, 3]) { for i in 0..10000 { x = (-x).T; } return x; }");
     assert!(simplify(&graph, Numerics::Strict).unwrap().len() < 10_500);
+}
+
+fn simplify(graph: &Graph, numerics: Numerics) -> Result<Graph, CompileError> {
+    simplify_without(&[], graph, numerics)
+}
+
+fn simplify_without(disabled: &[&str], graph: &Graph, numerics: Numerics) -> Result<Graph, CompileError> {
+    let mut options = crate::Options { numerics, ..Default::default() };
+    disabled.iter().for_each(|name| options.rules.disable(name));
+    super::simplify(graph, &options, &mut Statistics::default())
 }
 
 fn lower(source: &str) -> Graph {

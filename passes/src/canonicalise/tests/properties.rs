@@ -1,10 +1,11 @@
 //! Whole programs: random ones, and one that is very deep.
 
-use fusewright_graph::testing::random_program;
-use fusewright_graph::{BinaryOp, DType};
+use fusewright_graph::testing::{assert_close, random_arguments, random_program};
+use fusewright_graph::{BinaryOp, DType, interpret};
 
 use super::{Sketch, checked};
-use crate::canonicalise::{canonicalise, hoist};
+use crate::Rules;
+use crate::canonicalise::{canonicalise, canonicalise_by, hoist, rule_names};
 
 #[test]
 fn random_programs_keep_their_values() {
@@ -23,4 +24,23 @@ fn depth_takes_no_stack() {
     });
     let hoisted = hoist(&canonicalise(&graph).unwrap());
     assert_eq!([hoisted.load.len(), hoisted.run.len()], [20_001, 2]);
+}
+
+#[test]
+fn each_named_rule_can_be_switched_off() {
+    let graphs = (0..150).map(|seed| random_program(seed, 50)).collect::<Vec<_>>();
+    let mut changed = 0;
+    for name in rule_names() {
+        let mut rules = Rules::default();
+        rules.disable(name);
+        for graph in &graphs {
+            let without = canonicalise_by(graph, &rules).unwrap();
+            if without != canonicalise(graph).unwrap() {
+                let arguments = random_arguments(graph, 0);
+                assert_close(&interpret(&without, &arguments).unwrap(), &interpret(graph, &arguments).unwrap(), name);
+                changed += 1;
+            }
+        }
+    }
+    assert!(changed > 50, "too easy: {changed} programs changed");
 }

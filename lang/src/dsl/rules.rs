@@ -1,0 +1,76 @@
+//! Files of rewrite rules, which `docs/rules.md` describes.
+//!
+//! A rule is generic, so it stays a syntax tree, and each side is lowered on the variables that a caller supplies.
+
+use std::sync::Arc;
+
+use fusewright_graph::{Graph, Id, TensorType};
+
+use super::eval::RuleScope;
+use super::module::{self, Module};
+use super::syntax::{Kind, ast};
+use super::{Imported, limits};
+use crate::{Diagnostic, Result};
+
+/// The newest version of the format that [`parse_rules`] reads.
+pub const RULES_VERSION: u32 = 1;
+
+/// One `rule` of a file. It may use the file's functions and constants.
+#[derive(Clone)]
+pub struct Rule {
+    module: Arc<Module>,
+    position: usize,
+    variables: Vec<(String, Option<TensorType>)>,
+}
+
+/// The rules of a file, in order.
+pub fn parse_rules(file_name: &str, text: &str) -> Result<Vec<Rule>> {
+    let mut alone = |_: &str, _: &str| Err::<Imported, _>("a file of rules stands alone".to_owned());
+    let module = module::load(file_name, text, Kind::Rules, &mut alone)?.swap_remove(0);
+    if let Some(extra) = module.rules.get(limits::RULES) {
+        let message = format!("the file exceeds the limit of {} rules", limits::RULES);
+        return Err(Diagnostic::new(message).label(module.file(), extra.name.span.clone(), ""));
+    }
+    let rule = |(position, rule): (usize, &ast::Rule)| {
+        let names = rule.variables.iter().map(|variable| variable.name.text.to_string());
+        let variables = names.zip(RuleScope { module: &module, rule }.declared_types()?).collect();
+        Ok(Rule { module: module.clone(), position, variables })
+    };
+    module.rules.iter().enumerate().map(rule).collect()
+}
+
+impl Rule {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.scope().rule.name.text
+    }
+
+    /// Its file and line.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.module.name, self.module.line(self.scope().rule.name.span.start))
+    }
+
+    /// The name of each variable, and its type if that is declared.
+    pub fn variables(&self) -> &[(String, Option<TensorType>)] {
+        &self.variables
+    }
+
+    /// Adds the left side to a graph that holds a value for each variable.
+    pub fn left(&self, graph: &mut Graph, variables: &[Id]) -> Result<Id> {
+        self.scope().left(graph, variables)
+    }
+
+    /// Adds the right side, if the guard holds. It stretches to the shape of `left`, and a literal takes its type.
+    pub fn right(&self, graph: &mut Graph, variables: &[Id], left: Id) -> Result<Option<Id>> {
+        self.scope().right(graph, variables, left)
+    }
+
+    /// Points an error at the rule's name.
+    pub fn locate(&self, error: Diagnostic) -> Diagnostic {
+        error.label(self.module.file(), self.scope().rule.name.span.clone(), "")
+    }
+
+    fn scope(&self) -> RuleScope<'_> {
+        RuleScope { module: &self.module, rule: &self.module.rules[self.position] }
+    }
+}

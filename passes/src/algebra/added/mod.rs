@@ -1,0 +1,156 @@
+//! Rules that a caller adds, as text or in code. Each is a pair of expressions that can be built at any types.
+//!
+//! ```text
+//! on adding:     probe types --> equation --> trial, and the outline of the left side
+//! on compiling:  outline --> values for the variables --> equation at their types --> exact match --> trial --> e-graph
+//! ```
+//!
+//! Both sides are canonicalised as the program is, so they share its spelling.
+//! Invariant: a rule is applied only at types for which it has passed a [trial].
+
+mod choose;
+mod equation;
+mod matching;
+mod probes;
+mod search;
+mod shrink;
+mod trial;
+mod whole;
+
+use std::sync::Arc;
+use std::{error, fmt};
+
+use fusewright_graph::{Graph, Id, TensorType};
+
+use matching::Outline;
+pub(super) use search::Search;
+
+/// The most variables of a rule.
+const VARIABLES: usize = 16;
+
+/// Why a side of a rule cannot be built at some types.
+pub type SideError = Box<dyn error::Error + Send + Sync>;
+
+/// An identity between two expressions, for [`Rules::add_algebraic`](crate::Rules::add_algebraic).
+///
+/// The compiler has both sides built at the types of each match, and where either fails the rule does not apply.
+/// It tries the rule on random tensors, which also tells it whether roundings change, and judges the profit itself.
+///
+/// ```
+/// use fusewright_graph::{Graph, Id, Op, ScalarOp, Source, UnaryOp};
+/// use fusewright_passes::{AlgebraicRule, Rules, SideError};
+///
+/// /// `f(f(x))` is `f(x)`.
+/// struct Idempotent(UnaryOp);
+///
+/// impl AlgebraicRule for Idempotent {
+///     fn name(&self) -> String {
+///         format!("{}-once", self.0)
+///     }
+///     fn variables(&self) -> Vec<String> {
+///         vec!["x".into()]
+///     }
+///     fn left(&self, graph: &mut Graph, x: &[Id]) -> Result<Id, SideError> {
+///         let once = graph.push(Op::Map(ScalarOp::Unary(self.0)), x, Source::default())?;
+///         Ok(graph.push(Op::Map(ScalarOp::Unary(self.0)), &[once], Source::default())?)
+///     }
+///     fn right(&self, graph: &mut Graph, _: &[Id], left: Id) -> Result<Option<Id>, SideError> {
+///         Ok(Some(graph[left].operands[0]))
+///     }
+/// }
+///
+/// let mut rules = Rules::default();
+/// assert!(rules.add_algebraic(Idempotent(UnaryOp::Abs)).is_ok());
+/// assert!(rules.add_algebraic(Idempotent(UnaryOp::Neg)).unwrap_err().to_string().contains("is wrong"));
+/// ```
+pub trait AlgebraicRule: Send + Sync + 'static {
+    /// What messages and statistics call it, and what switches it off.
+    fn name(&self) -> String;
+
+    /// The names of the tensors that it is an identity in.
+    fn variables(&self) -> Vec<String>;
+
+    /// Adds the expression to look for. Each variable is a parameter: a weight if it is known before a run.
+    fn left(&self, graph: &mut Graph, variables: &[Id]) -> Result<Id, SideError>;
+
+    /// Adds an expression that equals `left`, or gives `None` where the rule's guard does not hold.
+    fn right(&self, graph: &mut Graph, variables: &[Id], left: Id) -> Result<Option<Id>, SideError>;
+
+    /// The type at which to try a variable first, for a rule that suits only particular shapes.
+    fn example(&self, _variable: usize) -> Option<TensorType> {
+        None
+    }
+
+    /// Where it is written, for messages.
+    fn place(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Why a rule was not added.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RuleError {
+    /// Its trial failed, or it is of a kind that cannot be used.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// No types were found at which both sides can be built.
+    #[error("the rule `{rule}` cannot be built at any of the types tried; with {types}: {cause}")]
+    Unbuildable {
+        /// Its name.
+        rule: String,
+        /// The variables' types at the attempt that came furthest.
+        types: String,
+        /// What the rule said there.
+        cause: SideError,
+    },
+}
+
+/// What is the matter with a rule.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the rule `{rule}` {finding}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// Its name.
+    pub rule: String,
+    /// Where it is written, if it says.
+    pub place: Option<String>,
+    /// What was found, such as a counter-example.
+    pub finding: String,
+}
+
+/// A rule that has passed its first trial, or whose guard admitted no probe.
+#[derive(Clone)]
+pub(crate) struct Added {
+    pub name: String,
+    rule: Arc<dyn AlgebraicRule>,
+    /// The forms that its left side takes, which may differ with rank and type.
+    outlines: Arc<[Outline]>,
+}
+
+impl Added {
+    pub fn new(rule: impl AlgebraicRule) -> Result<Self, RuleError> {
+        if !(1..=VARIABLES).contains(&rule.variables().len()) {
+            return Err(Refusal::new(&rule, format!("must have from 1 to {VARIABLES} variables")).into());
+        }
+        Ok(Self { name: rule.name(), outlines: probes::examine(&rule)?.into(), rule: Arc::new(rule) })
+    }
+}
+
+impl Refusal {
+    pub(crate) fn new(rule: &dyn AlgebraicRule, finding: impl Into<String>) -> Self {
+        Self { rule: rule.name(), place: rule.place(), finding: finding.into() }
+    }
+}
+
+impl PartialEq for Added {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.rule, &other.rule)
+    }
+}
+
+impl fmt::Debug for Added {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}

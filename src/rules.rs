@@ -1,0 +1,79 @@
+//! Adds rewrite rules from text, which `docs/rules.md` describes.
+
+use std::path::Path;
+
+use fusewright_graph::{Graph, Id, TensorType};
+use fusewright_lang::dsl;
+
+use crate::{AlgebraicRule, Diagnostic, Fault, Result, RuleError, Rules, SideError, file};
+
+/// Adds the rules of a file, as [`parse_rules`] does.
+pub fn load_rules(path: impl AsRef<Path>, rules: &mut Rules) -> Result<()> {
+    let path = path.as_ref();
+    let content = file::read(path).map_err(|cause| Fault::Read(cause).at(path))?;
+    parse_rules(&path.to_string_lossy(), &file::decode(&content), rules)
+}
+
+/// Adds the rules of a text that messages know by this name. Each is first tried on random tensors, and if one is
+/// refused, none is added.
+///
+/// ```
+/// use fusewright::{LoadOptions, Model, Options, parse_rules};
+///
+/// let mut options = Options::default();
+/// parse_rules("my.rules", "rule factor(a, b, w): a @ w + b @ w => (a + b) @ w;", &mut options.rules)?;
+/// let text = "fn main(x: f32[8, 8], y: f32[8, 8], z: f32[8, 8]) { return x @ z + y @ z; }";
+/// let model = Model::parse("sum.fw", text, &LoadOptions::default())?;
+/// assert_eq!(model.simplify(&options)?.graph().macs(1), 8 * 8 * 8);
+///
+/// let wrong = parse_rules("my.rules", "rule drop_sign(a): sqrt(a * a) => a;", &mut options.rules);
+/// assert!(wrong.unwrap_err().to_string().starts_with("error: the rule `drop_sign` is wrong"));
+/// # Ok::<(), fusewright::Error>(())
+/// ```
+pub fn parse_rules(name: &str, text: &str, rules: &mut Rules) -> Result<()> {
+    let mut extended = rules.clone();
+    for rule in dsl::parse_rules(name, text)? {
+        extended.add_algebraic(Written(rule.clone())).map_err(|error| explain(&rule, error))?;
+    }
+    *rules = extended;
+    Ok(())
+}
+
+fn explain(rule: &dsl::Rule, error: RuleError) -> Diagnostic {
+    if let RuleError::Unbuildable { rule: name, types, cause } = &error
+        && let Some(diagnostic) = cause.downcast_ref::<Diagnostic>()
+    {
+        let note = format!("this is with {types}, and `{name}` suits no other type that was tried");
+        return diagnostic.clone().note(note).note("a rule for one shape can declare it, as in `x: f32[6, 10]`");
+    }
+    rule.locate(Diagnostic::new(error.to_string()))
+}
+
+/// A rule in the language, as the passes take one.
+struct Written(dsl::Rule);
+
+impl AlgebraicRule for Written {
+    fn name(&self) -> String {
+        self.0.name().to_owned()
+    }
+
+    fn variables(&self) -> Vec<String> {
+        self.0.variables().iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    fn left(&self, graph: &mut Graph, variables: &[Id]) -> Result<Id, SideError> {
+        Ok(self.0.left(graph, variables)?)
+    }
+
+    fn right(&self, graph: &mut Graph, variables: &[Id], left: Id) -> Result<Option<Id>, SideError> {
+        Ok(self.0.right(graph, variables, left)?)
+    }
+
+    fn example(&self, variable: usize) -> Option<TensorType> {
+        self.0.variables()[variable].1.clone()
+    }
+
+    fn place(&self) -> Option<String> {
+        Some(self.0.place())
+    }
+}

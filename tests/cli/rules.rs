@@ -1,0 +1,118 @@
+//! Rules from text. Each file in `rules/` holds cases apart by a blank line.
+
+use std::fmt::Write;
+
+use fusewright::graph::testing::{assert_close, random_arguments, random_program};
+use fusewright::graph::{Graph, interpret};
+use fusewright::{LoadOptions, Model, Numerics, Options, parse_rules};
+use fusewright_passes::{Statistics, simplify};
+use itertools::Itertools;
+
+use super::Sandbox;
+
+/// A case is a title that says whether anything fires, the rules, and last a program.
+#[test]
+fn each_rule_fires_where_it_should_and_nowhere_else() {
+    let mut listing = String::new();
+    for case in include_str!("rules/rewrites.txt").replace("\r\n", "\n").trim_end().split("\n\n") {
+        let ((rules, program), title) = (case.rsplit_once('\n').unwrap(), case.lines().next().unwrap());
+        let model = Model::parse("case.fw", program, &LoadOptions::default()).unwrap();
+        for (numerics, prefix) in [(Numerics::Relaxed, "// Fires"), (Numerics::Strict, "// Fires under strict")] {
+            let mut options = Options::default();
+            options.numerics = numerics;
+            let without = model.clone().simplify(&options).unwrap();
+            parse_rules("case.rules", rules, &mut options.rules).unwrap_or_else(|error| panic!("{error}"));
+            let with = model.clone().simplify(&options).unwrap_or_else(|error| panic!("{error}"));
+            assert_same_values(with.graph(), model.graph(), case);
+            assert_eq!(
+                with.graph() != without.graph(),
+                title.starts_with(prefix),
+                "{numerics}: {case}\n{:?}",
+                with.warnings()
+            );
+            if numerics == Numerics::Relaxed {
+                let warnings = with.warnings().iter().map(|warning| format!("warning: {warning}\n")).join("");
+                writeln!(listing, "{title}\n   {}\n=> {}\n{warnings}", ops(without.graph()), ops(with.graph()))
+                    .unwrap();
+            }
+        }
+    }
+    insta::assert_snapshot!(listing);
+}
+
+#[test]
+fn a_bad_rule_is_refused() {
+    let (sandbox, mut listing) = (Sandbox::new(), String::new());
+    sandbox.write("exp.fw", "fn main(x: f32[4099, 4099]) { return exp(x); }");
+    for case in include_str!("rules/refusals.txt").replace("\r\n", "\n").split("\n\n") {
+        sandbox.write("bad.rules", case);
+        let outcome = sandbox.run("compile exp.fw --rules bad.rules");
+        assert_eq!(outcome.status, 1, "{case}");
+        writeln!(listing, "{}", outcome.stderr).unwrap();
+    }
+    insta::assert_snapshot!(listing);
+}
+
+/// These rules match almost anywhere, and fill the e-graph with cycles.
+#[test]
+fn random_programs_keep_their_values() {
+    let text = "rule negate(a, b): a - b => a + -b; rule subtract(a, b): a + b => a - -b; rule cancel(x): -(-x) => x;
+        rule associate(a, b, c): a + b + c => a + (b + c); rule spread(a, b, c): a * (b + c) => a * b + a * c;
+        rule factor(a, b, c): a * b + a * c => a * (b + c); rule signs(a, b): a * b => -a * -b;";
+    let (mut options, mut rewritten) = (Options::default(), 0);
+    options.node_limit = Some(150);
+    let plain = options.clone();
+    parse_rules("all.rules", text, &mut options.rules).unwrap();
+    for seed in 0..60 {
+        let graph = random_program(seed, 60);
+        let [with, without] = [&options, &plain].map(|it| simplify(&graph, it, &mut Statistics::default()).unwrap());
+        assert_same_values(&with, &graph, &format!("seed {seed}"));
+        rewritten += usize::from(with != without);
+    }
+    assert!(rewritten > 10, "too easy: {rewritten} programs were rewritten");
+}
+
+#[test]
+fn candidates_are_counted() {
+    let (mut options, mut statistics) = (Options::default(), Statistics::default());
+    let text =
+        "rule log_exp(x): log(exp(x)) => x if x.ndim == 2; rule uphill(x): tanh(x) => -tanh(-x) if size(x) == 7;";
+    parse_rules("my.rules", text, &mut options.rules).unwrap();
+    let program = "fn main(x: f32[4, 6], y: f32[7]) { return -log(exp(x)), tanh(log(exp(y))); }";
+    simplify(Model::parse("a.fw", program, &LoadOptions::default()).unwrap().graph(), &options, &mut statistics)
+        .unwrap();
+    let [log_exp, uphill] = ["log_exp", "uphill"].map(|name| statistics.rules[name]);
+    assert_eq!((log_exp.proposed - log_exp.pruned, log_exp.chosen), (1, 1));
+    assert!(log_exp.pruned > 0 && uphill.proposed > uphill.pruned && uphill.chosen == 0);
+}
+
+#[test]
+fn every_command_that_compiles_takes_rules() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.fw", "fn main(x: f32[64, 64], rule: f32[64, 64]) { return tanh(x + rule - rule); }");
+    sandbox.write("a.rules", "\u{feff}fwrules 1\r\n// Cancels.\r\nrule cancel(a, b): a + b - b => a;\r\n");
+    sandbox.write("empty.rules", "");
+    let tensors = |options: &str| sandbox.json(&format!("compile a.fw {options}"))["io_bytes"].as_u64().unwrap() >> 14;
+    assert_eq!(tensors("--rules empty.rules"), 3);
+    assert_eq!(tensors("--rules empty.rules --rules a.rules"), 2);
+    assert_eq!(tensors("--rules a.rules --disable-rule cancel"), 3);
+    assert_eq!(tensors("--rules a.rules --numerics strict"), 3);
+    assert_eq!(tensors("--rules a.rules --node-limit 1"), 3);
+    for command in
+        ["compare a.fw", "sweep a.fw", "explain a.fw", "opt a.fw --passes algebra", "run a.fw -t h100 --random 1"]
+    {
+        assert_ne!(sandbox.stdout(&format!("{command} --rules a.rules")), sandbox.stdout(command), "{command}");
+    }
+    assert_eq!(sandbox.run("compile a.fw --rules a.rules --html a.rules").status, 1);
+}
+
+#[track_caller]
+fn assert_same_values(graph: &Graph, written: &Graph, context: &str) {
+    let arguments = random_arguments(written, 0);
+    assert_close(&interpret(graph, &arguments).unwrap(), &interpret(written, &arguments).unwrap(), context);
+}
+
+fn ops(graph: &Graph) -> String {
+    let nodes = graph.ids().map(|id| &graph[id]).filter(|it| !it.operands.is_empty() && it.op.name() != "broadcast");
+    nodes.map(|node| node.op.name()).join(" ")
+}
