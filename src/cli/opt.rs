@@ -1,19 +1,11 @@
 //! `fusewright opt`
 
-<<<<<<< HEAD
 use crate::{Observer, Registry};
 use clap::{Args, ValueEnum};
 
 use super::compilation::{Compilation, OneChip};
 use super::options::Source;
 use super::{Result, output, progress};
-=======
-use crate::Registry;
-use clap::{Args, ValueEnum};
-
-use super::options::{Source, Tuning};
-use super::{Result, output};
->>>>>>> dc3486b (Add algebraic rules from text and from code)
 
 /// Runs passes over a program, and prints its IR
 #[derive(Args)]
@@ -25,11 +17,7 @@ pub struct Opt {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     passes: Vec<Pass>,
     #[command(flatten)]
-<<<<<<< HEAD
     compilation: Compilation<OneChip>,
-=======
-    tuning: Tuning,
->>>>>>> dc3486b (Add algebraic rules from text and from code)
 }
 
 /// In the order in which they run.
@@ -50,7 +38,6 @@ enum Pass {
 
 impl Opt {
     pub fn execute(self, registry: &Registry) -> Result<String> {
-<<<<<<< HEAD
         let (text, warnings) = progress::shown(false, |observer| self.print(registry, observer))?;
         output::warn(&warnings);
         Ok(text)
@@ -62,8 +49,8 @@ impl Opt {
         let (written, last) = (self.source.load()?, self.passes.iter().max().copied());
         let model = match last {
             None => written,
-            Some(Pass::Canonicalise) => written.canonicalise()?,
-            Some(Pass::Algebra | Pass::Hoist) => written.simplify(options.numerics)?,
+            Some(Pass::Canonicalise) => written.canonicalise(&options)?,
+            Some(Pass::Algebra | Pass::Hoist) => written.simplify(&options)?,
             Some(pass @ (Pass::Fuse | Pass::Memory)) => {
                 let compiled = written.compile(&chip, &options)?;
                 let warnings = [written.warnings(), compiled.schedule.warnings()].concat();
@@ -72,15 +59,5 @@ impl Opt {
         };
         let text = if last == Some(Pass::Hoist) { model.to_hoisted_ir()? } else { model.to_ir() };
         Ok((text, model.warnings().to_vec()))
-=======
-        let mut options = registry.options();
-        self.tuning.apply(&mut options)?;
-        let model = self.passes.iter().try_fold(self.source.load()?, |model, pass| match pass {
-            Pass::Canonicalise => model.canonicalise(&options),
-            Pass::Algebra => model.simplify(&options),
-        })?;
-        output::warn(model.warnings());
-        Ok(model.to_ir())
->>>>>>> dc3486b (Add algebraic rules from text and from code)
     }
 }
