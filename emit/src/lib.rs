@@ -4,10 +4,12 @@
 //! prints is its own: a name from the user's file appears only inside an escaped string. This crate does no I/O.
 
 mod stablehlo;
+mod triton;
 
 use fusewright_graph::Source;
 
 pub use stablehlo::stablehlo;
+pub use triton::triton;
 
 /// A program in another language.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

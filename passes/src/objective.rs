@@ -7,10 +7,10 @@
 use std::collections::BTreeMap;
 
 use fusewright_graph::Graph;
-use fusewright_kernel::{Request, Target, Weights};
+use fusewright_kernel::{Codegen, Request, Target, Weights};
 
 use crate::pipeline::solve;
-use crate::{CompileError, Objective, Options, Pin, Schedule};
+use crate::{Backend, CompileError, Objective, Options, Pin, Schedule};
 
 /// Under `energy`, latency only breaks ties.
 const TIE_BREAK: f64 = 1e-6;
@@ -39,7 +39,10 @@ fn best_of_rounds(
     mut round: impl FnMut(&Request, &[Pin]) -> Result<Schedule, CompileError>,
 ) -> Result<Schedule, CompileError> {
     let mut request = Request::default();
-    (request.numerics, request.codegen) = (options.numerics, options.codegen);
+    request.numerics = options.numerics;
+    if options.backend == Some(Backend::Triton) {
+        request.codegen = Codegen::Blocks;
+    }
     let (rounds, latency) = match options.objective {
         Objective::Latency => return round(&request, &options.pins),
         Objective::Energy => (1, TIE_BREAK),

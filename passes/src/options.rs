@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use fusewright_graph::{DType, Observer};
-use fusewright_kernel::{Codegen, Numerics};
+use fusewright_kernel::Numerics;
 use itertools::Itertools;
 use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
 
@@ -22,8 +22,6 @@ pub struct Options {
     pub layout: LayoutMode,
     /// Whether roundings may move.
     pub numerics: Numerics,
-    /// The kind of code that the schedule must suit.
-    pub codegen: Codegen,
     /// The trips to assume for a loop whose own count is unknown. Without it such a loop counts once.
     pub trips: Option<u64>,
     /// Other types in which to cost the program. With any, the schedule cannot be run.

@@ -73,6 +73,7 @@ impl Compiled {
         }
         let emitted = match backend {
             Backend::StableHlo => fusewright_emit::stablehlo(&self.schedule),
+            Backend::Triton => fusewright_emit::triton(&self.schedule),
             _ => return Err(Diagnostic::new(format!("there is no emitter for {backend}")).into()),
         };
         emitted.map_err(|cause| self.model.error(cause))

@@ -1,0 +1,189 @@
+//! The grid and the loops, and where they put each axis.
+
+use fusewright_graph::DType;
+use fusewright_kernel::lowered::{Affine, Step};
+use fusewright_kernel::{Axis, AxisSet};
+use itertools::Itertools;
+
+use super::Printer;
+use super::code::Block;
+use crate::triton::syntax::{Printed, Unprintable};
+
+/// The elements of an axis that the current blocks stand for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Position {
+    pub index: Block,
+    /// Where one of these fails, the index is padding and may lie outside the axis.
+    pub guards: Vec<Block>,
+    /// The first index of the tile, if the axis has a loop.
+    pub start: Option<String>,
+}
+
+impl Printer<'_> {
+    /// Prints every nest, each for its own range of blocks, and returns the size of the grid.
+    pub(super) fn grid(&mut self) -> Printed<usize> {
+        let axes = (self.body.parallel_axes() | self.body.folded_axes()).iter();
+        for axis in axes.filter(|&axis| self.plan.trips(self.body, axis) == 1) {
+            self.place(axis, None);
+        }
+        let nest = self.lowered.nest();
+        let nests = nest.tops().map(|top| self.chain(top, true)).collect_vec();
+        let block = self.code.bind("block", Block::scalar(self.widened("tl.program_id(0)"))).text;
+        let mut first = 0_usize;
+        for (position, (axes, scope)) in nests.iter().enumerate() {
+            let end = first.saturating_add(self.trips(axes));
+            if nests.len() > 1 {
+                self.code.open(format!("{} {block} < {end}:", if position == 0 { "if" } else { "elif" }));
+            }
+            self.unravel(&if first == 0 { block.clone() } else { format!("({block} - {first})") }, axes);
+            self.take_steps(*scope)?;
+            if nests.len() > 1 {
+                self.code.close();
+                axes.iter().for_each(|axis| _ = self.positions.remove(axis));
+            }
+            first = end;
+        }
+        i32::try_from(first).map(|_| first).or(Unprintable::because("it has more blocks than a grid can hold"))
+    }
+
+    /// Prints a loop. Loops with nothing between them become one, since Triton pipelines only the innermost.
+    pub(super) fn repeat(&mut self, scope: usize) -> Printed<()> {
+        let (own, outer) = (&self.lowered.nest().scopes[scope], self.positions.clone());
+        let (_, axis) = own.within.expect("a loop has an axis");
+        let (mut axes, innermost) = self.chain(scope, false);
+        let counter = self.code.fresh(if axes.is_empty() { "start" } else { "trip" });
+        if axes.is_empty() {
+            let [first, end] = self.visible_range(axis, &own.visible);
+            self.code.open(format!("for {counter} in range({first}, {end}, {}):", self.plan.tile(axis)));
+            let start = self.code.bind("start", Block::scalar(self.widened(&counter)));
+            self.place(axis, Some(start.text));
+        } else {
+            axes.insert(0, axis);
+            self.code.open(format!("for {counter} in range({}):", self.trips(&axes)));
+            self.unravel(&self.widened(&counter), &axes);
+        }
+        self.take_steps(innermost)?;
+        self.code.close();
+        self.positions = outer;
+        Ok(())
+    }
+
+    /// The value of an index, unbound.
+    pub(super) fn index(&self, index: &Affine) -> Block {
+        let terms = index.terms().iter().map(|(axis, coefficient)| (&self.positions[axis].index, *coefficient));
+        self.sum(&terms.collect_vec(), index.constant)
+    }
+
+    /// A constant plus multiples of bound blocks.
+    pub(super) fn sum(&self, terms: &[(&Block, i64)], constant: i64) -> Block {
+        let axes = terms.iter().map(|(block, _)| block.axes).collect();
+        let terms = terms.iter().filter(|(block, _)| block.text != "0").map(|&(block, coefficient)| {
+            let factor = if coefficient.abs() == 1 { String::new() } else { format!("{} * ", coefficient.abs()) };
+            (coefficient, factor + &self.code.aligned(block, axes))
+        });
+        let terms = terms.chain((constant != 0).then(|| (constant, constant.abs().to_string())));
+        let text: String = terms.map(|(sign, term)| format!(" {} {term}", if sign < 0 { '-' } else { '+' })).collect();
+        Block::new(text.strip_prefix(" + ").map_or_else(|| format!("0{text}"), str::to_owned), axes)
+    }
+
+    /// The conditions under which these axes are not padding.
+    pub(super) fn guards(&self, axes: AxisSet) -> Vec<Block> {
+        axes.iter().flat_map(|axis| self.positions[&axis].guards.iter().cloned()).collect()
+    }
+
+    /// The axes of the loops that follow one another at once inside a scope, and the innermost of those loops.
+    fn chain(&self, mut scope: usize, spread: bool) -> (Vec<Axis>, usize) {
+        let (scopes, mut axes) = (&self.lowered.nest().scopes, Vec::new());
+        while let Ok(&Step::Loop(inner)) = scopes[scope].steps.iter().filter(|&&step| !self.is_idle(step)).exactly_one()
+            && scopes[inner].spread == spread
+            && scopes[scope].visible.is_empty()
+            && scopes[inner].visible.is_empty()
+        {
+            axes.extend(scopes[inner].within.map(|(_, axis)| axis));
+            scope = inner;
+        }
+        (axes, scope)
+    }
+
+    fn trips(&self, axes: &[Axis]) -> usize {
+        axes.iter().map(|&axis| self.plan.trips(self.body, axis)).fold(1, usize::saturating_mul)
+    }
+
+    /// Places axes at the tiles that a counter numbers, in row-major order.
+    fn unravel(&mut self, counter: &str, axes: &[Axis]) {
+        for (position, &axis) in axes.iter().enumerate() {
+            let trips = (position > 0).then(|| self.trips(&[axis]));
+            let trip = digit(counter, self.trips(&axes[position + 1..]), trips);
+            let start = match self.plan.tile(axis) {
+                1 => self.code.bind(&axis.to_string(), Block::scalar(trip)),
+                tile => self.code.bind("start", Block::scalar(format!("{trip} * {tile}"))),
+            };
+            self.place(axis, Some(start.text));
+        }
+    }
+
+    /// Puts an axis at the tile from `start`, or with none over its whole extent.
+    fn place(&mut self, axis: Axis, start: Option<String>) {
+        let (extent, tile) = (self.body.extent(axis), self.plan.tile(axis));
+        let Some(&dimension) = self.code.dimensions(axis.into()).first() else {
+            let index = Block::scalar(start.clone().unwrap_or("0".to_owned()));
+            self.positions.insert(axis, Position { index, guards: Vec::new(), start });
+            return;
+        };
+        // The axis along which memory runs is the minor one, so that neighbouring lanes load neighbours.
+        let walks = self.body.walks();
+        let minor_first = walks.iter().flat_map(|walk| walk.axes.iter().copied()).chain(dimension.axes.iter());
+        let order = minor_first.filter(|&axis| dimension.axes.contains(axis)).unique().collect_vec();
+        let inner: usize = order.iter().take_while(|&&it| it != axis).map(|&it| self.plan.tile(it)).product();
+        let is_major = order.last() == Some(&axis);
+
+        let lanes = self.widened(&format!("tl.arange(0, {})", dimension.size));
+        let within = digit(&lanes, inner, (!is_major).then_some(tile));
+        let text = start.as_ref().map_or(within.clone(), |start| format!("{start} + {within}"));
+        let index = self.code.bind(&axis.to_string(), Block::new(text, axis.into()));
+        let is_padded = is_major && inner * tile < dimension.size;
+        let conditions = [
+            is_padded.then(|| format!("{} < {tile}", if start.is_some() { &within } else { &index.text })),
+            (!extent.is_multiple_of(tile)).then(|| format!("{} < {extent}", index.text)),
+        ];
+        let guards = conditions.into_iter().flatten().map(|text| self.code.bind("m", index.with(text))).collect();
+        self.positions.insert(axis, Position { index, guards, start });
+    }
+
+    /// The first tile of an axis in which no inequality `index >= 0` fails throughout, and where such tiles end.
+    fn visible_range(&mut self, axis: Axis, visible: &[Affine]) -> [String; 2] {
+        let [mut first, mut end] = [0, self.body.extent(axis)].map(|bound| bound.to_string());
+        for index in visible.iter().filter(|index| index.coefficient(axis) != 0) {
+            // The most that the other axes' tiles add.
+            let (mut starts, mut constant) = (Vec::new(), index.constant);
+            for &(other, coefficient) in index.terms().iter().filter(|term| term.0 != axis) {
+                let start = self.positions.get(&other).and_then(|position| position.start.clone());
+                let length = if start.is_some() { self.plan.tile(other) } else { self.body.extent(other) };
+                constant += coefficient.max(0) * (length as i64 - 1);
+                starts.extend(start.map(|start| (Block::scalar(start), coefficient)));
+            }
+            let (step, tile) = (index.coefficient(axis), self.plan.tile(axis) as i64);
+            let rest = |sign: i64, offset: i64| {
+                let terms = starts.iter().map(|(start, coefficient)| (start, sign * coefficient)).collect_vec();
+                self.sum(&terms, sign * constant + offset).text
+            };
+            match step {
+                -1 => end = format!("tl.minimum({end}, {})", rest(1, 1)),
+                ..0 => end = format!("tl.minimum({end}, ({}) // {})", rest(1, -step), -step),
+                _ => first = format!("tl.maximum({first}, ({}) // {} * {tile})", rest(-1, 0), step * tile),
+            }
+        }
+        [first, end]
+    }
+
+    /// A 32-bit integer in the type of indices.
+    fn widened(&self, text: &str) -> String {
+        if self.index_type == DType::I64 { format!("tl.cast({text}, tl.int64)") } else { text.to_owned() }
+    }
+}
+
+/// One digit of a number in a mixed radix. The first has no `radix`.
+pub(super) fn digit(number: &str, unit: usize, radix: Option<usize>) -> String {
+    let quotient = if unit == 1 { number.to_owned() } else { format!("{number} // {unit}") };
+    radix.map_or(quotient.clone(), |radix| format!("{quotient} % {radix}"))
+}

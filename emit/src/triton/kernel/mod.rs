@@ -1,0 +1,197 @@
+//! One launch as a Triton function. It takes the nest's steps as the executor does, and prints each.
+//!
+//! | In the nest | In Triton |
+//! |---|---|
+//! | The spread loops | The grid, flattened to one axis |
+//! | Any other loop | `for`, over the trips that a mask leaves |
+//! | A tile | A block, padded to powers of two; loads, stores and folds mask the padding |
+//! | A window | Its source, computed at the window's own indices. So a convolution is an implicit matrix product |
+
+mod access;
+mod code;
+mod fold;
+mod loops;
+mod scalar;
+
+use fusewright_graph::{DType, Scalar, ScalarOp};
+use fusewright_kernel::lowered::{Lowered, Node, Step, Write};
+use fusewright_kernel::{Axis, Blocks, Body, Launch, Numerics, Plan};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use self::code::{Block, Code};
+use self::loops::Position;
+use super::syntax::{Printed, Unprintable, torch_type, triton_type};
+
+/// Triton's limit on the elements of a block.
+const MOST_ELEMENTS: usize = 1 << 20;
+
+/// From this extent or size on, indices have 64 bits. The margin is for padding and halos.
+const WIDE: usize = 1 << 30;
+
+pub(super) struct Kernel {
+    /// The definition, from just after the function's name.
+    pub text: String,
+    /// The size of the grid.
+    pub blocks: usize,
+    /// The keyword arguments of a launch.
+    pub options: String,
+    /// Whether several elements may be stored at one place, in no order.
+    pub is_racy: bool,
+}
+
+struct Printer<'a> {
+    body: &'a Body,
+    plan: &'a Plan,
+    lowered: &'a Lowered<'a>,
+    blocks: &'a Blocks<'a>,
+    numerics: Numerics,
+    /// The type of indices and offsets.
+    index_type: DType,
+    code: Code<'a>,
+    /// Where each axis is, in the loop or window being printed.
+    positions: FxHashMap<Axis, Position>,
+    /// By tile, the variable of a fold or a running maximum.
+    accumulators: FxHashMap<usize, Block>,
+    /// By running maximum, what it was before the current trip.
+    earlier_maxima: FxHashMap<usize, Block>,
+}
+
+pub(super) fn print(launch: &Launch, numerics: Numerics) -> Printed<Kernel> {
+    let (body, plan) = (&*launch.body, &launch.plan);
+    let (lowered, blocks) = (&Lowered::new(body, plan), &Blocks::new(body, |axis| plan.tile(axis)));
+    check(body, lowered, blocks)?;
+    let mut printer = Printer {
+        body,
+        plan,
+        lowered,
+        blocks,
+        numerics,
+        index_type: index_type(body, lowered),
+        code: Code::new(blocks.dimensions()),
+        positions: FxHashMap::default(),
+        accumulators: FxHashMap::default(),
+        earlier_maxima: FxHashMap::default(),
+    };
+    printer.code.open(format!("({}):", (0..body.buffers().len()).map(|buffer| format!("b{buffer}")).format(", ")));
+    let grid = printer.grid()?;
+    let exact = if numerics == Numerics::Strict { ", enable_fp_fusion=False" } else { "" };
+    Ok(Kernel {
+        text: printer.code.into_text(),
+        blocks: grid,
+        options: format!("num_warps={}, num_stages={}{exact}", warps(blocks), launch.stages),
+        is_racy: lowered.stores().iter().zip(&lowered.nest().writes).any(|(store, placed)| {
+            let starts = &placed.operands[..placed.operands.len() - 1];
+            store.write == Write::Scatter(None) && starts.iter().any(|&start| !lowered.facts(start).axes.is_empty())
+        }),
+    })
+}
+
+/// The search keeps within most of these limits, but a target from outside may not.
+fn check(body: &Body, lowered: &Lowered, blocks: &Blocks) -> Printed<()> {
+    let computed = (0..lowered.nest().tiles.len()).map(|tile| lowered.facts(tile).dtype);
+    computed.chain(body.buffers().iter().map(|buffer| buffer.ty.dtype)).try_for_each(|it| torch_type(it).map(drop))?;
+    if body.has_window_on_fold() {
+        return Unprintable::because("a window reads the result of a fold");
+    }
+    if blocks.largest() > MOST_ELEMENTS {
+        return Unprintable::because("a tile is larger than Triton's blocks can be");
+    }
+    Ok(())
+}
+
+fn index_type(body: &Body, lowered: &Lowered) -> DType {
+    let indices = (0..lowered.nest().tiles.len()).flat_map(|tile| match lowered.node(tile) {
+        Node::Index(_, index) => vec![index],
+        Node::Window { bindings, .. } => bindings.iter().map(|binding| &binding.index).collect(),
+        _ => Vec::new(),
+    });
+    let ends = indices.flat_map(|index| <[i64; 2]>::from(lowered.range(index).into_inner()));
+    let mut sizes = (body.buffers().iter().map(|buffer| buffer.ty.elements()))
+        .chain(body.scopes().map(|axes| axes.iter().map(|axis| body.extent(axis)).fold(1, usize::saturating_mul)))
+        .chain(ends.map(|end| end.unsigned_abs() as usize));
+    if sizes.any(|size| size >= WIDE) { DType::I64 } else { DType::I32 }
+}
+
+/// Enough to keep the largest block in registers. The matrix unit takes warps in fours.
+fn warps(blocks: &Blocks) -> usize {
+    match blocks.matrix_operands().next() {
+        Some(_) => (blocks.largest() / 2048).clamp(4, 8),
+        None => (blocks.largest() / 512).clamp(2, 16),
+    }
+}
+
+impl Printer<'_> {
+    fn take_steps(&mut self, scope: usize) -> Printed<()> {
+        for &step in &self.lowered.nest().scopes[scope].steps {
+            match step {
+                _ if self.is_idle(step) => {}
+                Step::Compute { tile, .. } => _ = self.read(tile),
+                Step::Start(tile) => self.start(tile),
+                Step::Accumulate(tile) => self.accumulate(tile),
+                Step::Finish(tile) => self.finish(tile),
+                Step::Store(store) => self.store(store)?,
+                Step::Loop(inner) => self.repeat(inner)?,
+                Step::Free(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a step prints nothing. Triton frees for itself, and a window computes its own source.
+    fn is_idle(&self, step: Step) -> bool {
+        match step {
+            Step::Compute { tile, .. } => self.body.has_derived(self.lowered.facts(tile).axes),
+            step => matches!(step, Step::Free(_)),
+        }
+    }
+
+    /// The block of a tile, which is computed here unless it has been in a scope around.
+    fn read(&mut self, tile: usize) -> Block {
+        let derived = self.lowered.facts(tile).axes.iter().filter(|&axis| self.body.is_derived(axis));
+        let key = (tile, derived.map(|axis| self.positions[&axis].clone()).collect_vec());
+        if let Some(block) = self.code.recall(&key) {
+            return block;
+        }
+        let block = self.compute(tile);
+        self.code.remember(key, block.clone());
+        block
+    }
+
+    fn compute(&mut self, tile: usize) -> Block {
+        let (dtype, operands) = (self.lowered.facts(tile).dtype, &self.lowered.nest().tiles[tile].at.operands);
+        match self.lowered.node(tile) {
+            Node::Load(access) => self.load(access, operands, dtype),
+            Node::Window { bindings, .. } => self.window(bindings, operands[0], operands.get(1).copied()),
+            Node::Fold(_) | Node::RunningMax(..) => self.accumulated(tile),
+            &Node::Constant(_, value) => self.constant(value, dtype),
+            Node::Index(_, index) => {
+                // A loop's counter is a Python integer in Triton's interpreter.
+                let index = self.index(index);
+                let typed = index.with(format!("tl.cast({}, {})", index.text, triton_type(self.index_type)));
+                let typed = self.code.bind("v", if self.code.rank(index.axes) == 0 { typed } else { index });
+                self.convert(typed, self.index_type, dtype)
+            }
+            &Node::Map(op, _) => {
+                let x = operands.iter().map(|&operand| self.read(operand)).collect_vec();
+                let dtype = self.lowered.facts(operands[x.len() - 1]).dtype;
+                if let ScalarOp::Convert(to) = op {
+                    return self.convert(x[0].clone(), dtype, to);
+                }
+                let expression = |x: &[String]| scalar::expression(op, dtype, x, self.numerics);
+                let value = self.code.combined(&x.iter().collect_vec(), expression);
+                if matches!(op, ScalarOp::Compare(_)) { self.code.test("v", value) } else { self.code.bind("v", value) }
+            }
+        }
+    }
+
+    fn constant(&mut self, value: Scalar, dtype: DType) -> Block {
+        self.code.bind("v", Block::scalar(scalar::filled("()", value, dtype)))
+    }
+
+    /// Zeros stay zeros.
+    fn convert(&mut self, block: Block, from: DType, to: DType) -> Block {
+        let value = Block { text: scalar::converted(&block.text, from, to), ..block };
+        if to == DType::Bool && from != to { self.code.test("v", value) } else { self.code.bind("v", value) }
+    }
+}

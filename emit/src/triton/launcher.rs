@@ -1,0 +1,277 @@
+//! A program's steps as Python statements.
+//!
+//! Every value is a tensor of its written shape, whose strides are its layout. A kernel overwrites a table only if
+//! the tensor is its own: one that a step made, the program's state, or a copy.
+
+use std::sync::Arc;
+
+use fusewright_graph::{Id, Op, Role};
+use fusewright_kernel::{Body, Buffer, Launch, Plan};
+use fusewright_passes::{Action, LaunchNames, Order, Program, Schedule, Scheduled, Slot, Step};
+use indexmap::IndexSet;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::kernel::{self, Kernel};
+use super::pytorch;
+use super::syntax::{Lines, Printed, Unprintable, place, torch_type, tuple};
+use crate::EmitError;
+
+pub(super) struct Launcher<'a> {
+    /// The module's functions.
+    pub definitions: Vec<String>,
+    /// What `prepare` defines for every run: constants, and a function for each region.
+    pub preamble: Lines,
+    pub warnings: IndexSet<String>,
+    schedule: &'a Schedule,
+    names: LaunchNames<'a>,
+    kernels: FxHashMap<(&'a Body, &'a Plan), Printed<Arc<Kernel>>>,
+    /// By a kernel's text, the name under which it was first defined.
+    defined: FxHashMap<String, String>,
+    /// The names in the preamble so far.
+    count: usize,
+}
+
+/// The statements of one program.
+struct Frame<'a> {
+    program: &'a Program,
+    arguments: &'a [String],
+    lines: Lines,
+    constants: FxHashMap<Id, String>,
+    /// The values in memory that no other value shares.
+    own: FxHashSet<Slot>,
+    uses: Vec<usize>,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(schedule: &'a Schedule) -> Self {
+        let (definitions, preamble, warnings, kernels, defined) = Default::default();
+        Self { definitions, preamble, warnings, schedule, names: schedule.launch_names(), kernels, defined, count: 0 }
+    }
+
+    /// The statements that run a whole program. A result is never a tensor that another run would use.
+    pub fn program(&mut self, program: &'a Program, arguments: &[String]) -> Result<Lines, EmitError> {
+        let is_given = |_: &Frame, _, value: Id| matches!(program.graph[value].op, Op::Parameter(_) | Op::Constant(_));
+        self.statements(program, arguments, is_given)
+    }
+
+    /// The steps, and the return of the outputs, of which those that `need_copy` are copied.
+    fn statements(
+        &mut self,
+        program: &'a Program,
+        arguments: &[String],
+        need_copy: impl Fn(&Frame, usize, Id) -> bool,
+    ) -> Result<Lines, EmitError> {
+        let (lines, constants, own) = Default::default();
+        let mut frame = Frame { program, arguments, lines, constants, own, uses: program.graph.use_counts() };
+        for (step, dying) in program.steps.iter().zip(program.deaths()) {
+            self.step(&mut frame, step)?;
+            let dying = dying.into_iter().filter(|&slot| frame.is_computed(slot)).map(variable).join(", ");
+            if !dying.is_empty() {
+                frame.lines.push(format!("del {dying}"));
+            }
+        }
+        let mut results = Vec::new();
+        for (position, output) in program.graph.outputs().iter().enumerate() {
+            let copy = if need_copy(&frame, position, output.value) { ".clone()" } else { "" };
+            results.push(self.read(&mut frame, Slot::written(output.value))? + copy);
+        }
+        frame.lines.push(format!("return {}", tuple(results)));
+        Ok(frame.lines)
+    }
+
+    fn step(&mut self, frame: &mut Frame, step: &'a Step) -> Result<(), EmitError> {
+        let mut x: Vec<String> = step.reads.iter().map(|&slot| self.read(frame, slot)).try_collect()?;
+        let (graph, op) = (&frame.program.graph, step.op());
+        match &step.action {
+            Action::Kernel { scheduled, .. } => {
+                frame.own.extend(&step.writes);
+                return match scheduled.launches.iter().map(|launch| self.kernel(launch)).try_collect() {
+                    Ok(kernels) => self.launch(frame, step, scheduled, kernels, x),
+                    Err(why) => self.call_pytorch(frame, step, &why, &x),
+                };
+            }
+            Action::Routine(_) | Action::Exchange(_) => {
+                frame.own.extend(&step.writes);
+                return self.call_pytorch(frame, step, &Unprintable("it has no kernel body".to_owned()), &x);
+            }
+            _ => {}
+        }
+        let carried = match &step.action {
+            Action::Repeat { body, .. } | Action::While { body, .. } => overwritten(body),
+            _ => Vec::new(),
+        };
+        for &position in carried.iter().filter(|&&position| !frame.may_give_away(step.reads[position])) {
+            x[position] += ".clone()";
+        }
+        let mut regions: Vec<String> =
+            step.action.every_region().into_iter().map(|region| self.region(region)).try_collect()?;
+        if let Action::Repeat { .. } = step.action {
+            // Its condition is never called.
+            regions.insert(0, String::new());
+        }
+        let value = pytorch::expression(graph, op, &x, &regions).map_err(|why| why.at(graph, op))?;
+        if graph[op].op.is_variadic() {
+            let name =
+                |position| step.writes.iter().find(|slot| slot.position(graph) == position).copied().map(variable);
+            let names = (0..graph.result_types(op).len()).map(|position| name(position).unwrap_or("_".to_owned()));
+            frame.lines.push(format!("{} = {value}", tuple(names)));
+        } else {
+            frame.lines.push(format!("{} = {value}", variable(step.writes[0])));
+        }
+        // What comes out may be what went in.
+        step.reads.iter().for_each(|slot| _ = frame.own.remove(slot));
+        Ok(())
+    }
+
+    /// Defines a function for a region, and returns its name.
+    fn region(&mut self, region: &'a Program) -> Result<String, EmitError> {
+        let parameters = (0..region.graph.parameters().len()).map(|position| format!("p{position}")).collect_vec();
+        let (outputs, carried) = (region.graph.outputs(), overwritten(region));
+        let is_shared = |frame: &Frame, position, value| {
+            let is_own = frame.own.contains(&Slot::written(value));
+            carried.contains(&position) && !(is_own && outputs.iter().filter(|it| it.value == value).count() == 1)
+        };
+        let statements = self.statements(region, &parameters, is_shared)?;
+        let name = self.fresh("region");
+        self.preamble.push("");
+        self.preamble.open(format!("def {name}({}):", parameters.join(", ")));
+        self.preamble.append(&statements);
+        self.preamble.close();
+        Ok(name)
+    }
+
+    fn kernel(&mut self, launch: &'a Launch) -> Printed<Arc<Kernel>> {
+        let print = || kernel::print(launch, self.schedule.request().numerics).map(Arc::new);
+        self.kernels.entry((&launch.body, &launch.plan)).or_insert_with(print).clone()
+    }
+
+    fn launch(
+        &mut self,
+        frame: &mut Frame,
+        step: &'a Step,
+        scheduled: &Scheduled,
+        kernels: Vec<Arc<Kernel>>,
+        mut x: Vec<String>,
+    ) -> Result<(), EmitError> {
+        let graph = &frame.program.graph;
+        let mut tables = x.split_off(step.inputs().len()).into_iter();
+        for (write, buffer) in scheduled.launches[0].body.buffers()[x.len()..].iter().enumerate() {
+            let slot = step.writes.get(write);
+            let name = slot.map_or_else(|| format!("partial{}", write - step.writes.len()), |&slot| variable(slot));
+            let value = match slot.and_then(|_| step.table(write)).and_then(|table| Some((table, tables.next()?))) {
+                Some((table, name)) if frame.may_overwrite(table) => name,
+                Some((_, name)) => name + ".clone()",
+                None => allocation(buffer).map_err(|why| why.at(graph, step.op()))?,
+            };
+            frame.lines.push(format!("{name} = {value}"));
+            x.push(name);
+        }
+        for (name, kernel) in self.names.of_step(step).iter().zip(kernels) {
+            let first = self.defined.entry(kernel.text.clone()).or_insert_with(|| name.clone());
+            self.definitions.push(match first == name {
+                true => format!("@triton.jit\ndef {name}{}", kernel.text),
+                false => format!("{name} = {first}"),
+            });
+            frame.lines.push(format!("{name}[({},)]({}, {})", kernel.blocks, x.join(", "), kernel.options));
+            if kernel.is_racy {
+                let op = place(graph, step.op());
+                self.warnings.insert(format!("where positions repeat in {op}, any one of their blocks is kept"));
+            }
+        }
+        Ok(())
+    }
+
+    fn call_pytorch(
+        &mut self,
+        frame: &mut Frame,
+        step: &'a Step,
+        why: &Unprintable,
+        x: &[String],
+    ) -> Result<(), EmitError> {
+        let (graph, name) = (&frame.program.graph, &self.names.of_step(step)[0]);
+        let (reads, x): (Vec<Id>, Vec<_>) =
+            step.reads.iter().map(|slot| slot.value).zip(x).unique_by(|(value, _)| *value).unzip();
+        let writes = step.writes.iter().map(|slot| slot.value).collect_vec();
+        self.definitions.push(pytorch::function(name, graph, &reads, &writes)?);
+        self.warnings.insert(format!("`{name}` calls PyTorch for {}: {}", place(graph, step.op()), why.0));
+        let arguments = std::iter::once("device").chain(x.into_iter().map(String::as_str)).join(", ");
+        frame.lines.push(format!("{} = {name}({arguments})", tuple(step.writes.iter().copied().map(variable))));
+        for (write, &slot) in step.writes.iter().enumerate() {
+            let order = match &step.action {
+                Action::Kernel { scheduled, .. } => {
+                    tuple(&scheduled.body.buffers()[step.inputs().len() + write].layout.order)
+                }
+                _ => tuple(0..graph[slot.value].ty.rank()),
+            };
+            frame.lines.push(format!("{0} = _laid({0}, {order})", variable(slot)));
+        }
+        Ok(())
+    }
+
+    /// The variable that holds a value.
+    fn read(&mut self, frame: &mut Frame, slot: Slot) -> Result<String, EmitError> {
+        let (graph, id) = (&frame.program.graph, slot.value);
+        match graph[id].op {
+            _ if frame.is_computed(slot) => return Ok(variable(slot)),
+            Op::Parameter(position) => return Ok(frame.arguments[position].clone()),
+            _ => {}
+        }
+        if !frame.constants.contains_key(&id) {
+            let value = pytorch::expression(graph, id, &[], &[]).map_err(|why| why.at(graph, id))?;
+            let name = self.fresh("c");
+            self.preamble.push(format!("{name} = {value}"));
+            frame.constants.insert(id, name);
+        }
+        Ok(frame.constants[&id].clone())
+    }
+
+    fn fresh(&mut self, stem: &str) -> String {
+        self.count += 1;
+        format!("{stem}{}", self.count - 1)
+    }
+}
+
+impl Frame<'_> {
+    /// Whether a step writes it. The rest is there from the start.
+    fn is_computed(&self, slot: Slot) -> bool {
+        let is_given = matches!(self.program.graph[slot.value].op, Op::Parameter(_) | Op::Constant(_) | Op::Device(_));
+        !is_given || slot.order != Order::Written
+    }
+
+    /// A parameter is only ever a table if it is state, or is carried by a loop, which then owns it.
+    fn may_overwrite(&self, table: Slot) -> bool {
+        self.own.contains(&table) || self.program.graph.role(table.value).is_some()
+    }
+
+    /// Whether a loop may overwrite its operand.
+    fn may_give_away(&self, slot: Slot) -> bool {
+        let graph = &self.program.graph;
+        let replaced = graph.outputs().iter().filter_map(|output| output.replaces);
+        let is_state = graph.role(slot.value) == Some(Role::State)
+            && replaced.map(|position| graph.parameters()[position].id).contains(&slot.value);
+        self.uses[slot.value.index()] == 1 && (is_state || self.own.contains(&slot))
+    }
+}
+
+/// The positions of the parameters that a program writes into.
+fn overwritten(program: &Program) -> Vec<usize> {
+    let tables = program.steps.iter().flat_map(|step| &step.reads[step.inputs().len()..]);
+    let position = |table: &Slot| match program.graph[table.value].op {
+        Op::Parameter(position) => Some(position),
+        _ => None,
+    };
+    tables.filter_map(position).collect()
+}
+
+fn allocation(buffer: &Buffer) -> Printed<String> {
+    let (shape, rest) = (tuple(&buffer.ty.shape), format!("dtype={}, device=device", torch_type(buffer.ty.dtype)?));
+    Ok(match buffer.layout.is_as_written() {
+        true => format!("torch.empty({shape}, {rest})"),
+        false => format!("torch.empty_permuted({shape}, {}, {rest})", tuple(&buffer.layout.order)),
+    })
+}
+
+fn variable(slot: Slot) -> String {
+    format!("t{}{}", slot.value.index(), if slot.order == Order::Written { "" } else { "_laid" })
+}
