@@ -10,6 +10,8 @@ fn every_listed_rule_can_be_switched_off_and_a_misspelt_one_is_refused() {
     let listed = sandbox.json("rules");
     let names: Vec<_> = listed.as_array().unwrap().iter().map(|rule| rule["name"].as_str().unwrap()).collect();
     assert!(names.contains(&"sink-transpose") && sandbox.stdout("rules").contains("merge-outputs"));
+    sandbox.write("my.rules", "rule twice(x): x + x => 2 * x;");
+    assert!(unwrapped(&sandbox.stdout("rules --rules my.rules")).contains("twice algebra"));
     let kernels = |flags: &str| sandbox.json(&format!("compile dense.fw {flags}"))["kernel_count"].as_u64().unwrap();
     assert!(kernels(&format!("--disable-rule {}", names.join(","))) > kernels(""));
 

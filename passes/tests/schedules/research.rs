@@ -165,7 +165,7 @@ fn whatever_is_proposed_or_off_a_schedule_and_its_printed_ir_keep_the_values() {
         assert_runs_as_reported(&graph, &schedule, &context);
         chosen += counts(&schedule, "at-random")[2];
 
-        let hoisted = Annotated::hoisted(&simplify(&graph, options.numerics).unwrap());
+        let hoisted = Annotated::hoisted(&simplify(&graph, &options, &mut Default::default()).unwrap());
         let arguments = random_arguments(&graph, 0);
         for Annotated { graph: joined, remarks, .. } in
             [hoisted, Annotated::scheduled(&schedule, true)].map(Result::unwrap)
