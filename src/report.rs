@@ -11,6 +11,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::Compiled;
+pub use crate::recipe::Recipe;
 use crate::service::Service;
 pub use crate::trust::{Basis, ErrorRange, Trust};
 
@@ -23,12 +24,16 @@ pub const SCHEMA: u32 = 1;
 pub struct Report {
     /// [`SCHEMA`].
     pub schema: u32,
+    /// The version of the compiler.
+    pub version: String,
     /// The chip's name.
     pub target: String,
     /// What the search minimised.
     pub objective: String,
     /// The value of each named dimension.
     pub dims: IndexMap<String, i64>,
+    /// The options that made it.
+    pub options: Recipe,
     /// The devices that run the program together. Every figure outside `service` is that of one.
     pub devices: u64,
     /// The kernels' latencies, plus `startup_s`, less `overlap_s`.
@@ -192,9 +197,11 @@ impl Report {
         let warnings = too_large.iter().chain(&unmeasured).chain(model.warnings()).chain(schedule.warnings());
         Self {
             schema: SCHEMA,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
             target: target.name().to_owned(),
             objective: options.objective.to_string(),
             dims: model.dims().clone(),
+            options: Recipe::of(compiled),
             devices,
             latency_s: schedule.latency().0,
             energy_j: schedule.energy().0,

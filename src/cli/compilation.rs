@@ -15,7 +15,7 @@ pub struct Compilation<Choice: Args> {
     #[command(flatten)]
     pub on: Choice,
     #[command(flatten)]
-    tuning: Tuning,
+    pub tuning: Tuning,
     /// Costs all floats, `weights`, or tensors named by a glob, as if they had type T; repeatable
     #[arg(long = "dtype", value_name = "[WHAT=]T")]
     retypes: Vec<Retype>,

@@ -2,11 +2,13 @@
 //!
 //! Each command returns its text, and only `main` prints it: a command that fails prints nothing but its error.
 
+mod ablation;
 mod calibrate;
 mod check;
 mod compare;
 mod compilation;
 mod compile;
+mod diff;
 mod emit;
 mod explain;
 mod explanation;
@@ -42,6 +44,7 @@ enum Command {
     Compile(compile::Compile),
     Compare(compare::Compare),
     Sweep(sweep::Sweep),
+    Diff(diff::Diff),
     Explain(explain::Explain),
     Check(check::Check),
     Run(run::Run),
@@ -52,33 +55,46 @@ enum Command {
     Calibrate(calibrate::Calibrate),
 }
 
+/// The exit status of a `diff` that found a regression.
+const REGRESSION: u8 = 3;
+
+/// What a command prints, and what it found that should fail a build.
+struct Outcome {
+    text: String,
+    regressions: Vec<String>,
+}
+
 /// The whole command line, with whatever the registry adds. It runs the command that the process's arguments name.
 pub fn main(registry: Registry) -> ExitCode {
-    match Command::parse().execute(&registry).and_then(|text| print(&text)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::message(&error.render(true));
-            ExitCode::FAILURE
-        }
-    }
+    let (error, status) = match Command::parse().execute(&registry).and_then(|it| print(&it.text).map(|()| it.judged()))
+    {
+        Ok(Ok(_)) => return ExitCode::SUCCESS,
+        Ok(Err(regression)) => (regression, ExitCode::from(REGRESSION)),
+        Err(error) => (error, ExitCode::FAILURE),
+    };
+    output::message(&error.render(true));
+    status
 }
 
 /// What [`main`] would print for these arguments, such as `["compile", "mlp.fw"]`. It serves an outside crate's tests.
+///
+/// Whatever would make the exit status other than 0 is an error.
 pub fn run(registry: &Registry, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String> {
     let arguments = ["fusewright".into()].into_iter().chain(arguments.into_iter().map(Into::<OsString>::into));
     match Command::try_parse_from(arguments) {
-        Ok(command) => command.execute(registry),
+        Ok(command) => command.execute(registry)?.judged(),
         Err(help) if !help.use_stderr() => Ok(help.to_string()),
         Err(usage) => Err(Diagnostic::new(usage.to_string().trim_start_matches("error: ")).into()),
     }
 }
 
 impl Command {
-    fn execute(self, registry: &Registry) -> Result<String> {
-        match self {
+    fn execute(self, registry: &Registry) -> Result<Outcome> {
+        let text = match self {
             Self::Compile(command) => command.execute(registry),
             Self::Compare(command) => command.execute(registry),
             Self::Sweep(command) => command.execute(registry),
+            Self::Diff(command) => return command.execute(),
             Self::Explain(command) => command.execute(registry),
             Self::Check(command) => command.execute(),
             Self::Run(command) => command.execute(registry),
@@ -87,6 +103,16 @@ impl Command {
             Self::Targets(command) => command.execute(registry),
             Self::Validate(command) => command.execute(registry),
             Self::Calibrate(command) => command.execute(registry),
+        };
+        Ok(Outcome { text: text?, regressions: Vec::new() })
+    }
+}
+
+impl Outcome {
+    fn judged(self) -> Result<String> {
+        match self.regressions.split_first() {
+            Some((first, rest)) => Err(rest.iter().fold(Diagnostic::new(first), |all, it| all.note(it)).into()),
+            None => Ok(self.text),
         }
     }
 }

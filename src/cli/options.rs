@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Options, Pin, Registry};
-use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap::{ArgAction, Args};
 use strum::VariantNames;
 
 use super::Result;
@@ -14,18 +14,18 @@ use super::Result;
 /// Which program to read, at which dims.
 #[derive(Args)]
 pub struct Source {
+    /// The program: .fw (the language), .mlir (StableHLO text), .onnx, or .fwir (printed IR)
+    file: PathBuf,
     #[command(flatten)]
-    program: Program,
+    import: Import,
     /// Binds a named dimension; repeatable
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dim)]
     dims: Vec<(String, i64)>,
 }
 
-/// Which program to read.
+/// How to read an imported model.
 #[derive(Args)]
-pub struct Program {
-    /// The program: .fw (the language), .mlir (StableHLO text), .onnx, or .fwir (printed IR)
-    pub file: PathBuf,
+pub struct Import {
     /// For StableHLO: only the arguments at these positions are inputs, and the rest are weights
     #[arg(long, value_name = "I,J", value_delimiter = ',')]
     input_args: Option<Vec<usize>>,
@@ -44,8 +44,10 @@ pub struct Tuning {
     #[arg(long, value_name = "MEASURE", default_value_t, value_parser = variant::<Objective>())]
     objective: Objective,
     /// How kernels are chosen: one an operation, by priority fusion, or by equality saturation
-    #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<Fusion>())]
-    fusion: Fusion,
+    #[arg(long, value_name = "MODE", default_values_t = [Fusion::default()], value_parser = variant::<Fusion>())]
+    // Only `sweep` lets it have several.
+    #[arg(action = ArgAction::Set)]
+    pub fusion: Vec<Fusion>,
     /// Whether to choose layouts, or keep every tensor as written
     #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<LayoutMode>())]
     layout: LayoutMode,
@@ -104,13 +106,13 @@ impl Overrides {
 
 impl Source {
     pub fn load(&self) -> Result<Model> {
-        let mut options = self.program.options();
+        let mut options = self.import.options();
         options.dims = self.dims.iter().cloned().collect();
-        Model::load(&self.program.file, &options)
+        Model::load(&self.file, &options)
     }
 }
 
-impl Program {
+impl Import {
     pub fn options(&self) -> LoadOptions {
         let mut options = LoadOptions::default();
         options.input_args.clone_from(&self.input_args);
@@ -123,7 +125,7 @@ impl Program {
 impl Tuning {
     pub fn apply(&self, options: &mut Options) -> Result<()> {
         options.objective = self.objective;
-        options.fusion = self.fusion;
+        options.fusion = self.fusion[0];
         options.layout = self.layout;
         options.numerics = self.numerics;
         options.trips = self.trips;
@@ -134,7 +136,7 @@ impl Tuning {
     }
 }
 
-fn setting(text: &str) -> Result<(String, String), String> {
+pub fn setting(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected a name, `=` and a value")?;
     Ok((key.trim().to_owned(), value.trim().to_owned()))
 }

@@ -61,6 +61,12 @@ impl Rows<'_> {
         self.figure("memory", |it| Some(si(it.peak_memory_bytes as f64, "B")))
     }
 
+    /// Where all fit, the columns are better spent.
+    pub fn tightness(&self) -> Vec<Column> {
+        let is_tight = self.shown.iter().flat_map(|row| &row.figures).any(|figures| !figures.fits);
+        if is_tight { vec![self.memory(), self.fits()] } else { Vec::new() }
+    }
+
     pub fn fits(&self) -> Column {
         self.words("fits", |it| if it.fits { "yes" } else { "NO" }.to_owned())
     }
@@ -111,6 +117,22 @@ impl Rows<'_> {
     fn units(&self) -> String {
         text::plural(self.scenario.per.as_ref().map_or("run", |per| per.unit()))
     }
+}
+
+/// A column for each axis of a sweep's points.
+pub fn axes(points: &[&IndexMap<String, String>]) -> Vec<Column> {
+    let column = |axis: &String| {
+        let cells = points.iter().map(|point| brief(&point[axis]));
+        let are_numbers = points.iter().all(|point| point[axis].parse::<f64>().is_ok());
+        if are_numbers { Column::figures(axis, cells) } else { Column::words(axis, cells) }
+    };
+    points.iter().take(1).flat_map(|point| point.keys()).map(column).collect()
+}
+
+/// A value, with an exponent if that is shorter by much: `2e12`.
+fn brief(value: &str) -> String {
+    let short = value.parse::<f64>().ok().map(|number| format!("{number:e}"));
+    short.filter(|short| short.len() + 3 < value.len()).unwrap_or_else(|| value.to_owned())
 }
 
 /// What follows a title: `, at 30 runs a second, within 20 ms`.

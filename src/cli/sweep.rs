@@ -1,38 +1,52 @@
 //! `fusewright sweep`
 
+use std::path::PathBuf;
+
 use crate::compare::Row;
 use crate::sweep::{Axis, Space, Sweep as Swept};
-use crate::{Chip, Model, Observer, Registry, Scenario};
-use clap::Args;
+use crate::{Chip, Model, Observer, Registry, Rules};
+use clap::{ArgAction, Args};
 use itertools::Itertools;
 
 use super::compilation::{Chips, Compilation};
 use super::grid::{self, Column};
-use super::options::{Format, Program};
+use super::options::{Format, Import, setting};
 use super::page::Page;
 use super::rows::{self, Rows};
 use super::scenario::Usage;
-use super::{Result, progress, service, text};
+use super::{Result, ablation, progress, service, text};
 
 /// A longer sweep shows only its front and its winners, unless all is asked for.
 const MOST_ROWS: usize = 40;
 
-/// Estimates a program at every combination of some dims, chips and chip fields, and finds the Pareto front
+/// Estimates programs at every combination of some dims, chips, chip fields, modes of fusion and disabled rules
 #[derive(Args)]
 #[command(
     after_help = "VALUES is a list of numbers and ranges: `1,2,4`; `1..256`, which doubles; `8..64:8`, which steps.
 
-Example: fusewright sweep examples/resnet50.fw -t h100,t4 --dim batch=1..256 --per image=batch --deadline 10ms"
+Examples:
+  fusewright sweep examples/resnet50.fw -t h100,t4 --dim batch=1..256 --per image=batch --deadline 10ms
+  fusewright sweep examples/mlp.fw examples/attention.fw --fusion none,greedy,saturate"
 )]
+#[command(mut_arg("fusion", |mode| mode.value_name("MODE,...").value_delimiter(',').action(ArgAction::Append)))]
 pub struct Sweep {
+    /// The programs: .fw (the language), .mlir (StableHLO text), .onnx, or .fwir (printed IR)
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     #[command(flatten)]
-    program: Program,
+    import: Import,
     /// The values of a named dimension; repeatable
     #[arg(long = "dim", value_name = "NAME=VALUES", value_parser = Axis::parse_dim)]
     dims: Vec<Axis>,
     #[command(flatten)]
     compilation: Compilation<Chips<FieldAxes>>,
-    /// Lists every point of a long sweep, and not only the front
+    /// Switches off each of these rules in turn, `a+b` together, or each of `all`; repeatable
+    #[arg(long, value_name = "RULE,...", value_delimiter = ',')]
+    ablate: Vec<String>,
+    /// Gives ratios to this value of `fusion`, `disabled`, `target`, `file`, a dim or a field; repeatable
+    #[arg(long, value_name = "AXIS=VALUE", value_parser = setting)]
+    baseline: Vec<(String, String)>,
+    /// Lists every point of a long sweep
     #[arg(long, conflicts_with_all = ["json", "csv"])]
     all: bool,
     #[command(flatten)]
@@ -59,34 +73,54 @@ impl Sweep {
     fn sweep(&self, registry: &Registry, observer: &Observer) -> Result<String> {
         let (names, fields) = (self.compilation.on.or(&["h100"], registry), &self.compilation.on.set.fields);
         let chips: Vec<Chip> = names.iter().map(|name| registry.chip(name, &[])).try_collect()?;
-        let axes = [Axis::targets(&names)].into_iter().chain(fields.iter().chain(&self.dims).cloned());
-        let mut space = Space::new(&self.program.file, axes);
-        space.load = self.program.options();
-        space.options = self.compilation.options(registry, observer)?;
+        let options = self.compilation.options(registry, observer)?;
+        let axes = [Axis::files(&self.files), Axis::targets(&names)]
+            .into_iter()
+            .chain(fields.iter().chain(&self.dims).cloned());
+        let axes =
+            axes.chain([Axis::fusion(self.compilation.tuning.fusion.clone()), self.disabled_rules(&options.rules)]);
+        // A lone value is in the options already, and leaves the axis's name free for a dim.
+        let mut space = Space::new(&self.files[0], axes.filter(|axis| !axis.is_needless()));
+        (space.load, space.options) = (self.import.options(), options);
+        space.baseline = self.baseline.iter().cloned().collect();
         space.scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
-        // Only reading the program finds its imports. One that needs its dims given has none.
-        let model = self.page.is_wanted().then(|| Model::load(&space.file, &space.load).ok()).flatten();
-        let files = model.map_or_else(|| vec![space.file.clone()], |model| model.files().to_vec());
+        // Only reading a program finds its imports. One that needs its dims given has none.
+        let models =
+            self.files.iter().filter(|_| self.page.is_wanted()).flat_map(|file| Model::load(file, &space.load));
+        let files = models.flat_map(|model| model.files().to_vec()).chain(self.files.iter().cloned()).collect_vec();
         let page =
             self.page.destination(&self.compilation.files_with(&files), names.iter().chain(self.usage.file()))?;
         let sweep = space.sweep(|name, overrides| registry.chip(name, overrides))?;
         page.write(|| Ok(sweep.page(&space)))?;
-        let name = space.file.file_name().unwrap_or_default().to_string_lossy();
         Ok(match self.format {
             Format { json: true, .. } => text::json(&sweep),
             Format { csv: true, .. } => sweep.to_csv(),
-            _ => self.render(&name, &sweep, &space.scenario),
+            _ => self.render(&space, &sweep),
         })
     }
 
-    fn render(&self, name: &str, sweep: &Swept, scenario: &Scenario) -> String {
+    fn disabled_rules(&self, rules: &Rules) -> Axis {
+        Axis::disabled_rules(self.ablate.iter().flat_map(|value| match value.trim() {
+            "all" => rules.list().into_iter().map(|rule| rule.name).filter(|name| rules.is_enabled(name)).collect(),
+            value => vec![value.to_owned()],
+        }))
+    }
+
+    fn render(&self, space: &Space, sweep: &Swept) -> String {
+        let scenario = &space.scenario;
+        let (points, conditions) = (text::count(sweep.rows.len() as u64, "point"), rows::conditions(scenario));
+        let title = format!("{} at {points}{conditions}: estimates, not measurements", space.subject());
+        if let Some(found) = &sweep.ablation {
+            return ablation::render(&title, sweep, found, scenario, self.all || sweep.rows.len() <= MOST_ROWS);
+        }
+        let is_one_file = space.several_files().is_none();
         let shown = if self.all { (0..sweep.rows.len()).collect() } else { selection(sweep) };
         let rows = Rows { shown: shown.iter().map(|&row| &sweep.rows[row]).collect(), scenario };
-        let (points, conditions) = (text::count(sweep.rows.len() as u64, "point"), rows::conditions(scenario));
         let is_batched = sweep.rows.iter().any(|row| row.point.contains_key("batch"));
         let notes = [
             Some(format!(
-                "* marks the Pareto front ({} of {points}) in {}.",
+                "* marks {} Pareto front ({} of {points}) in {}.",
+                if is_one_file { "the" } else { "each file's" },
                 sweep.front.len(),
                 sweep.front_measures.join(", ")
             )),
@@ -98,10 +132,10 @@ impl Sweep {
                 .then(|| "Figures are for a run, whatever its batch: --per item=batch counts items.".to_owned()),
         ];
         let sections = [
-            text::paragraph(&format!("{name} at {points}{conditions}: estimates, not measurements")),
+            text::paragraph(&title),
             table(sweep, &shown, &rows),
             notes.iter().flatten().map(|note| text::paragraph(note)).join("\n"),
-            rows::verdicts(&sweep.rows, &sweep.ranking, "point"),
+            if is_one_file { rows::verdicts(&sweep.rows, &sweep.ranking, "point") } else { String::new() },
             chips(&sweep.rows),
             rows::troubles(&sweep.rows, &sweep.warnings),
         ];
@@ -120,21 +154,10 @@ fn selection(sweep: &Swept) -> Vec<usize> {
 fn table(sweep: &Swept, shown: &[usize], rows: &Rows<'_>) -> String {
     let marks = shown.iter().map(|row| if sweep.front.binary_search(row).is_ok() { "*" } else { "" }.to_owned());
     let mut names = vec![Column::words("", marks), rows.chip()];
-    for axis in sweep.rows.iter().take(1).flat_map(|row| row.point.keys()) {
-        names.push(Column::figures(axis, rows.shown.iter().map(|row| brief(&row.point[axis]))));
-    }
-    // Where all fit, the verdict says so, and the columns are better spent.
-    let is_tight = rows.shown.iter().flat_map(|row| &row.figures).any(|figures| !figures.fits);
+    names.extend(rows::axes(&rows.shown.iter().map(|row| &row.point).collect_vec()));
     let figures = [Some(rows.latency()), rows.throughput(), Some(rows.energy()), Some(rows.power()), Some(rows.cost())];
-    let rest = [Some(rows.bound()), is_tight.then(|| rows.memory()), is_tight.then(|| rows.fits())];
-    let rest = rest.into_iter().flatten().chain(rows.limits());
+    let rest = [rows.bound()].into_iter().chain(rows.tightness()).chain(rows.limits());
     grid::render(&names, &[figures.into_iter().flatten().collect(), rest.collect()])
-}
-
-/// A value, with an exponent if that is shorter by much: `2e12`.
-fn brief(value: &str) -> String {
-    let short = value.parse::<f64>().ok().map(|number| format!("{number:e}"));
-    short.filter(|short| short.len() + 3 < value.len()).unwrap_or_else(|| value.to_owned())
 }
 
 /// The trust and the price of each chip, which its points share.

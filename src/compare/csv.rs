@@ -43,17 +43,22 @@ const COLUMNS: &[Column] = &[
     ("energy_error_high", |it| number(it.trust.energy.error?.high)),
 ];
 
-/// With a column for the Pareto front, if there is one. Its positions are in order.
-pub fn to_csv(rows: &[Row], ranking: &Ranking, front: Option<&[usize]>) -> String {
+/// A further column: its heading, and the cell at each position.
+pub type Extra<'a> = (&'static str, &'a dyn Fn(usize) -> Option<serde_json::Value>);
+
+pub fn to_csv(rows: &[Row], ranking: &Ranking, extras: &[Extra<'_>]) -> String {
     let axes = rows.iter().take(1).flat_map(|row| row.point.keys()).map(|axis| text(axis));
-    let names =
-        COLUMNS.iter().map(|column| column.0).chain(front.map(|_| "pareto")).chain(["best", "warnings", "error"]);
+    let names = COLUMNS
+        .iter()
+        .map(|column| column.0)
+        .chain(extras.iter().map(|extra| extra.0))
+        .chain(["best", "warnings", "error"]);
     let header = ["target".to_owned()].into_iter().chain(axes).chain(names.map(str::to_owned)).collect_vec();
     let lines = rows.iter().enumerate().map(|(position, row)| {
         let mut cells = vec![text(&row.target)];
         cells.extend(row.point.values().map(|value| text(value)));
         cells.extend(COLUMNS.iter().map(|column| row.figures.as_ref().and_then(column.1).unwrap_or_default()));
-        cells.extend(front.map(|front| front.binary_search(&position).is_ok().to_string()));
+        cells.extend(extras.iter().map(|extra| extra.1(position).and_then(number).unwrap_or_default()));
         cells.push(ranking.leads().filter(|(_, lead)| lead.row == position).map(|(name, _)| name).join("; "));
         cells.push(text(&row.figures.iter().flat_map(|figures| &figures.warnings).join(" | ")));
         cells.push(text(row.error.as_deref().unwrap_or_default()));

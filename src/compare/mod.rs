@@ -20,10 +20,10 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
-pub(crate) use self::csv::to_csv;
+pub(crate) use self::csv::{Extra, to_csv};
 pub use self::ranking::{Lead, Ranking};
 pub(crate) use self::row::shared_warnings;
-pub use self::row::{Figures, Row};
+pub use self::row::{Figures, Ratios, Row};
 use crate::report::SCHEMA;
 use crate::{Diagnostic, Model, Observer, Options, Report, Result, Scenario, Target};
 
@@ -69,7 +69,7 @@ impl Model {
 impl Comparison {
     /// A line for each row. An unknown figure is an empty cell, and no cell is a formula.
     pub fn to_csv(&self) -> String {
-        to_csv(&self.rows, &self.ranking, None)
+        to_csv(&self.rows, &self.ranking, &[])
     }
 
     /// The warnings that do not depend on the chip, then those of any chip that qualify its trust or its rate.

@@ -18,9 +18,24 @@ pub struct Row {
     pub point: IndexMap<String, String>,
     /// Why there are no figures, in one line.
     pub error: Option<String>,
+    /// In a sweep that has a baseline, how it compares, unless either failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ratios: Option<Ratios>,
     /// The estimates.
     #[serde(flatten)]
     pub figures: Option<Figures>,
+}
+
+/// A row's figures over those of its baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Ratios {
+    /// The position of the baseline's row.
+    pub baseline: usize,
+    /// Of one run.
+    pub latency: f64,
+    /// Of one run on all devices.
+    pub energy: f64,
 }
 
 /// The totals of a [`Report`], under the same names.
@@ -57,7 +72,7 @@ pub struct Figures {
 impl Row {
     pub(crate) fn new(target: &str, report: Result<&Report, &Error>) -> Self {
         let (figures, error) = (report.ok().map(Figures::of), report.err().map(Error::cause));
-        Self { target: target.to_owned(), point: IndexMap::new(), error, figures }
+        Self { target: target.to_owned(), point: IndexMap::new(), error, ratios: None, figures }
     }
 
     /// The chip and its point: `h100 at batch=8, devices=2`, or `8 of h100 at batch=8` if the devices do not vary.
@@ -70,6 +85,17 @@ impl Row {
             }
             _ => format!("{} at {point}", self.target),
         }
+    }
+}
+
+impl Ratios {
+    /// Nothing if only one of two figures is zero, since no mean could take that in.
+    pub(crate) fn of(row: &Row, base: &Row, baseline: usize) -> Option<Self> {
+        let (own, base) = (row.figures.as_ref()?, base.figures.as_ref()?);
+        let over =
+            |own: f64, base: f64| if own == base { Some(1.0) } else { Some(own / base).filter(|it| it.is_normal()) };
+        let energy = over(own.service.total_energy_j, base.service.total_energy_j)?;
+        Some(Self { baseline, latency: over(own.latency_s, base.latency_s)?, energy })
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Model {
     path: PathBuf,
     files: Vec<PathBuf>,
     pub(crate) texts: Arc<Texts>,
+    /// How it was read.
+    pub(crate) load: LoadOptions,
 }
 
 impl Model {
@@ -43,7 +45,7 @@ impl Model {
         let texts = std::mem::take(&mut files.texts);
         let external = program.weights.values().filter_map(WeightData::location).unique();
         let files = files.into_paths().into_iter().chain(external.map(|name| path.with_file_name(name))).collect();
-        Ok(Self { program: program.into(), path: path.to_owned(), files, texts: texts.into() })
+        Ok(Self { program: program.into(), path: path.to_owned(), files, texts: texts.into(), load: options.clone() })
     }
 
     /// Reads what would be the content of a file of this name. It touches no file, so it refuses any `import`.
@@ -52,7 +54,7 @@ impl Model {
         let program = formats::reader(&path)?(&path, content.as_ref().to_vec(), options, &mut NoImports)?;
         let mut texts = Texts::default();
         texts.keep(&path, content.as_ref());
-        Ok(Self { program: program.into(), path, files: Vec::new(), texts: texts.into() })
+        Ok(Self { program: program.into(), path, files: Vec::new(), texts: texts.into(), load: options.clone() })
     }
 
     /// The computation.
@@ -122,7 +124,13 @@ impl Model {
     }
 
     fn built(name: &str, program: Program) -> Self {
-        Self { program: program.into(), path: name.into(), files: Vec::new(), texts: Arc::default() }
+        Self {
+            program: program.into(),
+            path: name.into(),
+            files: Vec::new(),
+            texts: Arc::default(),
+            load: LoadOptions::default(),
+        }
     }
 
     pub(crate) fn weight_data(&self, name: &str) -> Option<&WeightData> {

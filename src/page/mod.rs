@@ -4,6 +4,7 @@
 //! All text passes through maud's escaping, and no name from a user's file becomes an id, a class or a link. Each part
 //! has a limit on what it draws, and says so when it reaches it.
 
+mod ablation;
 mod chart;
 mod comparison;
 mod compiled;

@@ -6,10 +6,10 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::chart::{Axis, Chart, is_drawable};
-use super::document;
 use super::measure::Measure;
 use super::parts::{self, legend, section};
 use super::rows::{self, Rows, drawback, setting};
+use super::{ablation, document};
 use crate::compare::Row;
 use crate::sweep::{Space, Sweep};
 use crate::text::{count, verdict};
@@ -45,15 +45,15 @@ impl Sweep {
         let page = SweepPage { sweep: self, rows, listed: listed.sorted().dedup().collect() };
         let axes = self.rows.iter().take(1).flat_map(|row| row.point.keys()).collect_vec();
         let body = html! {
-            (page.rows.verdict())
-            (page.front())
+            @if let Some(found) = &self.ablation { (ablation::ratios(found, &self.rows)) }
+            @if space.several_files().is_none() { (page.rows.verdict()) (page.front()) }
             // Dims come last, and matter most.
             @for (number, axis) in axes.iter().rev().take(MOST_AXES).enumerate() { (page.curves(number, axis)) }
             @if axes.len() > MOST_AXES { p.caption { "Only " (MOST_AXES) " of the " (axes.len()) " axes have curves." } }
             (section("rows", "Points", rows::CAPTION, page.rows.table(&page.listed, Some(&self.front))))
             (page.rows.trust(&self.warnings))
         };
-        let title = format!("{} at {}", parts::file_name(&space.file), count(self.rows.len() as u64, "point"));
+        let title = format!("{} at {}", space.subject(), count(self.rows.len() as u64, "point"));
         let fixed = parts::dims(&space.load.dims).chain(space.axes.iter().filter_map(|axis| axis.fixed()));
         document(&title, verdict::conditions(&space.scenario).chain(parts::choices(&space.options)).chain(fixed), body)
     }

@@ -34,10 +34,14 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Tab
 
 /// A table whose last column holds sentences, which wrap to the terminal.
 pub fn wrapped<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    wrapping(rows).trim_fmt()
+}
+
+fn wrapping<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Table {
     let mut table = table(rows);
     table.set_content_arrangement(ContentArrangement::Dynamic).set_width(terminal::text_width() as u16);
     table.column_iter_mut().take(N - 1).for_each(keep_whole);
-    table.trim_fmt()
+    table
 }
 
 pub fn paragraph(text: &str) -> String {
@@ -51,7 +55,18 @@ pub fn notes(lines: impl IntoIterator<Item = String>) -> String {
 
 /// A table in which these columns hold figures, and so are aligned to the right.
 pub fn figures<const N: usize>(rows: impl IntoIterator<Item = [String; N]>, columns: Range<usize>) -> String {
-    let mut table = table(rows);
+    aligned(table(rows), columns)
+}
+
+/// The same, with a last column that wraps as in [`wrapped`].
+pub fn figures_and_sentences<const N: usize>(
+    rows: impl IntoIterator<Item = [String; N]>,
+    columns: Range<usize>,
+) -> String {
+    aligned(wrapping(rows), columns)
+}
+
+fn aligned(mut table: Table, columns: Range<usize>) -> String {
     let figures = table.column_iter_mut().take(columns.end).skip(columns.start);
     for column in figures {
         column.set_cell_alignment(CellAlignment::Right);

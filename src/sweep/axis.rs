@@ -1,11 +1,11 @@
 //! What a sweep varies. A new kind of axis is a variant of [`Values`], and what it does to a [`Setup`].
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use super::MOST_POINTS;
-use crate::{LoadOptions, Options};
+use crate::{Fusion, LoadOptions, Options};
 
 /// Something that a sweep varies, and the values that it takes.
 ///
@@ -22,6 +22,11 @@ enum Values {
     Targets(Vec<String>),
     Dim(Vec<i64>),
     Field(Vec<String>),
+    /// Each with the name that rows show.
+    Files(Vec<(PathBuf, String)>),
+    Fusion(Vec<Fusion>),
+    /// Each value is a set of rules.
+    Disabled(Vec<Vec<String>>),
 }
 
 /// All that decides one point.
@@ -53,6 +58,32 @@ impl Axis {
         Self { name: key.to_owned(), values: Values::Field(values.into_iter().map(Into::into).unique().collect()) }
     }
 
+    /// Programs, in place of the [space's own](super::Space::file). Rows name each without the folders that all share.
+    pub fn files(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        let paths = paths.into_iter().map(Into::<PathBuf>::into).unique().collect_vec();
+        let are_distinct = paths.iter().map(|path| path.file_name()).all_unique();
+        let folders = paths.iter().take(1).flat_map(|path| path.ancestors().skip(1));
+        let shared = { folders }.find(|folder| paths.iter().all(|path| path.starts_with(folder)));
+        let name = |path: &Path| {
+            let folder = if are_distinct { path.parent() } else { shared };
+            folder.and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path).to_string_lossy().into_owned()
+        };
+        Self { name: "file".to_owned(), values: Values::Files(paths.iter().map(|it| (it.clone(), name(it))).collect()) }
+    }
+
+    /// Modes of fusion. The first is the baseline, unless the [space](super::Space::baseline) names another.
+    pub fn fusion(modes: impl IntoIterator<Item = Fusion>) -> Self {
+        let modes = modes.into_iter().unique_by(Fusion::to_string).collect();
+        Self { name: "fusion".to_owned(), values: Values::Fusion(modes) }
+    }
+
+    /// Rules to switch off in turn, after a baseline that switches off `nothing`. A value `a+b` switches off both.
+    pub fn disabled_rules(values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let names = |value: &str| value.split('+').map(|name| name.trim().to_owned()).sorted().dedup().collect();
+        let sets = [Vec::new()].into_iter().chain(values.into_iter().map(|value| names(value.as_ref())));
+        Self { name: "disabled".to_owned(), values: Values::Disabled(sets.unique().collect()) }
+    }
+
     /// A dimension, from `batch=1..256`.
     pub fn parse_dim(text: &str) -> Result<Self, String> {
         let (name, values) = parse(text)?;
@@ -73,6 +104,9 @@ impl Axis {
         match &self.values {
             Values::Targets(values) | Values::Field(values) => values.len(),
             Values::Dim(values) => values.len(),
+            Values::Files(files) => files.len(),
+            Values::Fusion(modes) => modes.len(),
+            Values::Disabled(sets) => sets.len(),
         }
     }
 
@@ -83,31 +117,63 @@ impl Axis {
 
     /// Whether points that differ on it need the model read again.
     pub(super) fn changes_model(&self) -> bool {
-        matches!(self.values, Values::Dim(_))
+        matches!(self.values, Values::Dim(_) | Values::Files(_))
+    }
+
+    pub(super) fn lists_files(&self) -> bool {
+        matches!(self.values, Values::Files(_))
+    }
+
+    /// Whether it varies the compiler, so that its points are compared with a baseline unasked.
+    pub(super) fn is_compared(&self) -> bool {
+        matches!(self.values, Values::Fusion(_) | Values::Disabled(_)) && self.len() > 1
+    }
+
+    /// Whether it has just one file, mode or set of rules.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_needless(&self) -> bool {
+        matches!(self.values, Values::Files(_) | Values::Fusion(_) | Values::Disabled(_)) && self.len() == 1
+    }
+
+    /// Every rule that any of its values switches off.
+    pub(super) fn rules(&self) -> Vec<String> {
+        if let Values::Disabled(sets) = &self.values { sets.concat() } else { Vec::new() }
     }
 
     pub(super) fn changes_chip(&self) -> bool {
         matches!(self.values, Values::Field(_))
     }
 
-    /// What a row shows of a value. A row has the chip's name already, and a value that never varies says nothing.
-    pub(super) fn label(&self, position: usize) -> Option<String> {
-        let label = match &self.values {
-            Values::Targets(_) => None,
-            Values::Dim(values) => Some(values[position].to_string()),
-            Values::Field(values) => Some(values[position].clone()),
-        };
-        label.filter(|_| self.len() > 1)
+    pub(super) fn value(&self, position: usize) -> String {
+        match &self.values {
+            Values::Targets(values) | Values::Field(values) => values[position].clone(),
+            Values::Dim(values) => values[position].to_string(),
+            Values::Files(files) => files[position].1.clone(),
+            Values::Fusion(modes) => modes[position].to_string(),
+            Values::Disabled(sets) if sets[position].is_empty() => "nothing".to_owned(),
+            Values::Disabled(sets) => sets[position].join("+"),
+        }
     }
 
-    /// Its name and value, if it has only one and is not the chips'.
-    pub(crate) fn fixed(&self) -> Option<String> {
-        let value = match &self.values {
-            Values::Targets(_) => None,
-            Values::Dim(values) => values.first().map(i64::to_string),
-            Values::Field(values) => values.first().cloned(),
+    /// Where a value stands, be it spelt as rows show it or as it may have been given.
+    pub(super) fn position(&self, given: &str) -> Option<usize> {
+        let parts = |value: &str| value.split('+').map(|part| part.trim().to_lowercase()).sorted().collect_vec();
+        let is_alike = |&position: &usize| match (&self.values, self.value(position)) {
+            (Values::Files(files), _) => files[position].0 == Path::new(given),
+            (_, value) => parts(&value) == parts(given) || number(given).is_some_and(|it| number(&value) == Some(it)),
         };
-        value.filter(|_| self.len() == 1).map(|value| format!("{} = {value}", self.name))
+        (0..self.len()).find(|&position| self.value(position) == given).or_else(|| (0..self.len()).find(is_alike))
+    }
+
+    /// What a row shows of a value. A row has the chip's name already, and a value that never varies says nothing.
+    pub(super) fn label(&self, position: usize) -> Option<String> {
+        (self.len() > 1 && self.chips().is_empty()).then(|| self.value(position))
+    }
+
+    /// Its name and value, if it is a dim or a field with only one.
+    pub(crate) fn fixed(&self) -> Option<String> {
+        let is_fixed = self.len() == 1 && matches!(self.values, Values::Dim(_) | Values::Field(_));
+        is_fixed.then(|| format!("{} = {}", self.name, self.value(0)))
     }
 
     /// The amounts that it gives a chip, if it varies a size, a count or a rate. A time, an energy or a power is none.
@@ -124,6 +190,9 @@ impl Axis {
             Values::Targets(names) => setup.target.clone_from(&names[position]),
             Values::Dim(values) => setup.load.dims.extend([(self.name.clone(), values[position])]),
             Values::Field(values) => setup.overrides.push((self.name.clone(), values[position].clone())),
+            Values::Files(files) => setup.file.clone_from(&files[position].0),
+            Values::Fusion(modes) => setup.options.fusion = modes[position],
+            Values::Disabled(sets) => sets[position].iter().for_each(|name| setup.options.rules.disable(name)),
         }
     }
 }

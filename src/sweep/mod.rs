@@ -1,4 +1,4 @@
-//! A model over every combination of some dims, chips and chip fields.
+//! Models over every combination of some dims, chips, chip fields, modes of fusion and disabled rules.
 //!
 //! The rows come in the order of the axes, the last varying fastest, whatever the number of threads. The model is read
 //! once for each set of dims, and no schedule outlives its point.
@@ -14,6 +14,7 @@
 //! # Ok::<(), fusewright::Error>(())
 //! ```
 
+mod ablation;
 mod axis;
 mod front;
 
@@ -25,11 +26,13 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use self::ablation::Baseline;
+pub use self::ablation::{Ablation, Mean};
 pub use self::axis::Axis;
 use self::axis::Setup;
-use crate::compare::{Ranking, Row, shared_warnings, to_csv};
+use crate::compare::{Extra, Ranking, Row, shared_warnings, to_csv};
 use crate::report::SCHEMA;
-use crate::{Diagnostic, LoadOptions, Model, Observer, Options, Result, Scenario, Target};
+use crate::{Diagnostic, Fault, LoadOptions, Model, Observer, Options, Result, Scenario, Target};
 
 /// The most points that one sweep may have.
 pub const MOST_POINTS: usize = 10_000;
@@ -38,7 +41,7 @@ pub const MOST_POINTS: usize = 10_000;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Space {
-    /// The program.
+    /// The program, unless an axis lists several.
     pub file: PathBuf,
     /// What varies. One of them lists the chips.
     pub axes: Vec<Axis>,
@@ -48,6 +51,9 @@ pub struct Space {
     pub options: Options,
     /// How it is used.
     pub scenario: Scenario,
+    /// By an axis's name, the value with which its others are compared. The chips' axis is `target`. Without an entry,
+    /// modes of fusion and disabled rules are compared with their first value, and other axes are not compared.
+    pub baseline: IndexMap<String, String>,
 }
 
 /// What a sweep found. Serialised, it is the JSON that `docs/cli.md` describes.
@@ -58,12 +64,14 @@ pub struct Sweep {
     pub schema: u32,
     /// A row for each point, failed or not.
     pub rows: Vec<Row>,
-    /// The positions of the rows that fit and that no other beats on all of `front_measures`, in order.
+    /// The positions of the rows that fit and that no other of their file beats on all of `front_measures`, in order.
     pub front: Vec<usize>,
     /// Latency; throughput, energy and cost in the unit of work; and each size, count or rate of the chip that varies.
     pub front_measures: Vec<String>,
     /// The best rows among those that fit and meet the limits.
     pub ranking: Ranking,
+    /// The baseline and the mean ratios to it, if any axis is compared.
+    pub ablation: Option<Ablation>,
     /// What holds for the whole sweep. Each row has its own too.
     pub warnings: Vec<String>,
 }
@@ -74,8 +82,8 @@ type Point = Vec<usize>;
 impl Space {
     /// With default options.
     pub fn new(file: impl Into<PathBuf>, axes: impl IntoIterator<Item = Axis>) -> Self {
-        let (load, options, scenario) = Default::default();
-        Self { file: file.into(), axes: axes.into_iter().collect(), load, options, scenario }
+        let (load, options, scenario, baseline) = Default::default();
+        Self { file: file.into(), axes: axes.into_iter().collect(), load, options, scenario, baseline }
     }
 
     /// Compiles every point, on all cores. A point that fails keeps its row, and only the failure of all is an error.
@@ -86,7 +94,8 @@ impl Space {
         chip: impl Fn(&str, &[(String, String)]) -> Result<T> + Sync,
     ) -> Result<Sweep> {
         self.scenario.check()?;
-        let points = self.points()?;
+        let (points, baseline) = (self.points()?, self.baseline()?);
+        self.check_rules()?;
         let listed = self.axes.iter().flat_map(Axis::chips);
         let names: IndexMap<_, _> =
             listed.map(|it| chip(it, &[]).map(|chip| (it, chip.name().to_owned()))).try_collect()?;
@@ -118,7 +127,7 @@ impl Space {
             let first = self.setup(&points[0]);
             report(&first.model()?, &first)?;
         }
-        Ok(self.judge(&points, rows.into_iter().map(|(_, row)| row).collect()))
+        Ok(self.judge(&points, &baseline, rows.into_iter().map(|(_, row)| row).collect()))
     }
 
     fn points(&self) -> Result<Vec<Point>> {
@@ -142,6 +151,29 @@ impl Space {
         Err(refusal.into())
     }
 
+    /// A misspelt rule is refused at once, and not in each of its rows.
+    fn check_rules(&self) -> Result<()> {
+        let mut options = self.options.clone();
+        self.axes.iter().flat_map(Axis::rules).for_each(|name| options.rules.disable(&name));
+        options.check().map_err(|cause| Fault::from(cause).at(&self.file))
+    }
+
+    /// The position of the axis of files, if there are several.
+    fn file_axis(&self) -> Option<usize> {
+        self.axes.iter().position(|axis| axis.lists_files() && axis.len() > 1)
+    }
+
+    /// How many programs it sweeps, if there are several. No row then wins, since they do different work.
+    pub(crate) fn several_files(&self) -> Option<usize> {
+        self.file_axis().map(|axis| self.axes[axis].len())
+    }
+
+    /// The file's name, or `3 files`.
+    pub(crate) fn subject(&self) -> String {
+        let alone = || self.file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.several_files().map_or_else(alone, |files| format!("{files} files"))
+    }
+
     /// The positions of the points that share each model.
     fn by_model(&self, points: &[Point]) -> Vec<Vec<usize>> {
         let mut sharers = IndexMap::<Point, Vec<usize>>::new();
@@ -160,13 +192,19 @@ impl Space {
         setup
     }
 
-    fn judge(&self, points: &[Point], rows: Vec<Row>) -> Sweep {
+    fn judge(&self, points: &[Point], baseline: &Baseline, mut rows: Vec<Row>) -> Sweep {
+        let ablation = self.ablate(baseline, points, &mut rows);
         let resources =
             self.axes.iter().enumerate().filter_map(|(axis, it)| Some((axis, it.resource()?))).collect_vec();
         let tolls = rows.iter().zip(points).map(|(row, point)| {
             let mut tolls = front::tolls(row.figures.as_ref().filter(|figures| figures.fits)?);
             tolls.extend(resources.iter().map(|(axis, amounts)| Some(amounts[point[*axis]])));
             Some(tolls)
+        });
+        let (tolls, files) = (tolls.collect_vec(), self.file_axis());
+        let by_file = (0..rows.len()).into_group_map_by(|&row| files.map(|axis| points[row][axis]));
+        let front = by_file.values().flat_map(|own| {
+            front::front(&own.iter().map(|&row| tolls[row].clone()).collect_vec()).into_iter().map(|it| own[it])
         });
         let measures = front::MEASURES.into_iter().chain(resources.iter().map(|&(axis, _)| self.axes[axis].name()));
         let mut warnings = shared_warnings(&rows);
@@ -176,9 +214,10 @@ impl Space {
         }
         Sweep {
             schema: SCHEMA,
-            front: front::front(&tolls.collect_vec()),
+            front: front.sorted().collect(),
             front_measures: measures.map(str::to_owned).collect(),
             ranking: Ranking::of(&rows),
+            ablation,
             warnings,
             rows,
         }
@@ -194,6 +233,15 @@ impl Setup {
 impl Sweep {
     /// A line for each row. An unknown figure is an empty cell, and no cell is a formula.
     pub fn to_csv(&self) -> String {
-        to_csv(&self.rows, &self.ranking, Some(&self.front))
+        let means = self.ablation.iter().flat_map(|ablation| &ablation.means);
+        let means: IndexMap<_, _> = means.flat_map(|mean| mean.rows.iter().map(move |&row| (row, mean))).collect();
+        let extras: [Extra<'_>; 5] = [
+            ("pareto", &|row| Some(self.front.binary_search(&row).is_ok().into())),
+            ("latency_ratio", &|row| Some(self.rows[row].ratios?.latency.into())),
+            ("energy_ratio", &|row| Some(self.rows[row].ratios?.energy.into())),
+            ("mean_latency_ratio", &|row| Some(means.get(&row)?.latency.into())),
+            ("mean_energy_ratio", &|row| Some(means.get(&row)?.energy.into())),
+        ];
+        to_csv(&self.rows, &self.ranking, if self.ablation.is_some() { &extras } else { &extras[..1] })
     }
 }

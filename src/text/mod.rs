@@ -65,6 +65,22 @@ pub fn percent(part: f64, whole: f64) -> String {
     }
 }
 
+/// One figure over another: `0.412x`, `1.000x`, `12.3x`.
+pub fn ratio(value: f64) -> String {
+    if (0.1..10.0).contains(&value) { format!("{value:.3}x") } else { format!("{}x", digits(value)) }
+}
+
+/// How far a figure moved, in per cent of what it was: `+4.2%`. A small change is never rounded to none.
+pub fn change(old: f64, new: f64) -> String {
+    match 100.0 * (new / old - 1.0) {
+        _ if old == new => "0%".to_owned(),
+        percent if percent.abs() < 0.1 => {
+            format!("{}{}%", if percent < 0.0 { "-" } else { "+" }, digits(percent.abs()))
+        }
+        percent => format!("{percent:+.1}%"),
+    }
+}
+
 /// `1 kernel`, `2 kernels`.
 pub fn count(number: impl Into<u128>, noun: &str) -> String {
     match number.into() {

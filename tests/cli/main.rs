@@ -1,9 +1,11 @@
 //! The `fusewright` command, from end to end. Each test runs it in a directory of its own.
 
+mod ablation;
 mod api;
 mod calibration;
 mod compare;
 mod devices;
+mod diff;
 mod docs;
 mod emit;
 mod errors;
@@ -15,6 +17,7 @@ mod guide;
 mod onnx;
 mod page;
 mod programs;
+mod registry;
 mod report;
 mod research;
 mod rules;

@@ -1,7 +1,8 @@
 //! The report, on a screen and as JSON.
 
+use fusewright::{LoadOptions, Options};
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{FAMILIES, Sandbox};
 
@@ -60,9 +61,44 @@ fn totals_are_the_sums_of_their_parts() {
 #[test]
 fn the_manual_describes_every_key() {
     let report = Sandbox::new().json("compile dense.fw");
-    let objects = [&report, &report["time"], &report["energy"], &kernels(&report)[0]];
+    let objects = [&report, &report["options"], &report["time"], &report["energy"], &kernels(&report)[0]];
     for key in objects.iter().flat_map(|object| object.as_object().unwrap().keys()) {
         assert!(include_str!("../../docs/cli.md").contains(&format!("`{key}`")), "{key}");
+    }
+}
+
+#[test]
+fn it_records_the_version_and_the_options_that_made_it() {
+    let sandbox = Sandbox::new();
+    let tuning =
+        "--fusion greedy --dtype weights=i8 --pin *:layout=as-written --set cores=8 --disable-rule change-layout";
+    let report = sandbox.json(&format!("compile dense.fw {tuning} --beam 2"));
+    let expected = json!({
+        "fusion": "greedy", "dtypes": ["weights=i8"], "pins": ["*:layout=as written"], "set": { "cores": "8" },
+        "disabled_rules": ["change-layout"], "added_rules": [], "beam": 2, "trips": null,
+    });
+    expected.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&report["options"][key], value, "{key}"));
+    assert_eq!(report["version"], env!("CARGO_PKG_VERSION"));
+    sandbox.write("m.mlir", include_str!("programs/sharded.mlir"));
+    assert_eq!(sandbox.json("compile m.mlir --input-args 0")["options"]["input_args"], json!([0]));
+}
+
+/// Another crate cannot take these types apart whole, so their fields are read from how they print.
+#[test]
+fn no_option_goes_unrecorded() {
+    let report = Sandbox::new().json("compile dense.fw");
+    let printed = format!("{:#?}\n{:#?}", Options::default(), LoadOptions::default());
+    let fields = printed.lines().filter_map(|line| Some(line.strip_prefix("    ")?.split_once(':')?.0));
+    let fields = fields.filter(|field| !field.starts_with(' ')).collect_vec();
+    assert!(fields.contains(&"fusion") && fields.contains(&"opaque"), "{fields:?}");
+    for field in fields {
+        let key = match field {
+            "observer" | "dims" => continue,
+            "retypes" => "dtypes",
+            "rules" => "disabled_rules",
+            same => same,
+        };
+        assert!(report["options"].get(key).is_some(), "add `{field}` to `Recipe`, in src/recipe.rs");
     }
 }
 

@@ -15,6 +15,23 @@ fn edited(name: &str, from: &str, to: &str) -> Result<Chip, fusewright_targets::
 }
 
 #[test]
+fn a_file_takes_from_its_base_the_figures_that_it_lacks_but_no_measurements() {
+    let own = "format = 1\nname = 'mine'\ndescription = 'Mine'\nbase = 'H100'\ncores = 8\ndram.efficiency = { value = 0.5, range = [0.1, 1] }";
+    let (chip, base) = (Chip::parse("mine.toml", own, &[]).unwrap(), Chip::builtin("h100").unwrap());
+    assert_eq!(chip.figures().len(), base.figures().len());
+    let changed = chip.figures().iter().zip(base.figures()).filter(|(own, base)| own.value != base.value);
+    assert_eq!(changed.map(|(own, _)| own.key.as_str()).collect::<Vec<_>>(), ["cores", "dram.efficiency"]);
+    let free = chip.figures().iter().filter(|figure| figure.freedom.is_some());
+    assert_eq!(free.map(|figure| figure.key.as_str()).collect::<Vec<_>>(), ["dram.efficiency"]);
+    assert!(base.calibrated() && !chip.calibrated());
+    for name in Chip::builtin_names() {
+        Chip::parse("mine.toml", &format!("format = 1\nname = 'a'\ndescription = 'b'\nbase = '{name}'"), &[]).unwrap();
+    }
+    let misspelt = Chip::parse("mine.toml", &own.replace("H100", "h1000"), &[]).unwrap_err().to_string();
+    assert!(misspelt.contains("did you mean `h100`?") && misspelt.contains("mine.toml:4"), "{misspelt}");
+}
+
+#[test]
 fn every_builtin_figure_cites_a_listed_source_or_is_assumed_or_fitted_within_its_range() {
     for name in Chip::builtin_names() {
         let (chip, text) = (Chip::builtin(name).unwrap(), Chip::builtin_text(name).unwrap());
