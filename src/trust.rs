@@ -3,12 +3,12 @@
 use fusewright_kernel::{Evidence, Quantity};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::report::Kernel;
 
 /// What stands behind a report's two totals.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Trust {
     /// Behind `latency_s`.
@@ -18,7 +18,7 @@ pub struct Trust {
 }
 
 /// What stands behind one estimate.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Basis {
     /// Whether the chip was fitted to measurements of this quantity. If not, the estimate is datasheet-only.
@@ -33,7 +33,7 @@ pub struct Basis {
 
 /// The range that held four in five errors on held-out rows, weighted by this program's time in each kind of kernel.
 /// An error is the estimate over the measurement, less 1.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ErrorRange {
     /// The 10th percentile.

@@ -7,6 +7,7 @@
 """
 
 from ._builder import Builder
+from ._compare import compare
 from ._compiled import Compiled, Emitted, Executable, compile, emit, run
 from ._core import VERSION as __version__
 from ._core import DType, Value, targets
@@ -23,12 +24,15 @@ from ._errors import (
 )
 from ._load import load
 from ._model import Model, Tensor
+from ._sweep import sweep
 from .report import Report
+from .tables import Comparison, Sweep
 
 __all__ = [
     "ArgumentError",
     "Builder",
     "ChipError",
+    "Comparison",
     "CompileError",
     "Compiled",
     "DType",
@@ -42,12 +46,15 @@ __all__ = [
     "ProgramError",
     "Report",
     "RunError",
+    "Sweep",
     "Tensor",
     "Value",
     "__version__",
+    "compare",
     "compile",
     "emit",
     "load",
     "run",
+    "sweep",
     "targets",
 ]

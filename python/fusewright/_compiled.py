@@ -60,6 +60,10 @@ class Compiled:
         """The optimised program. For Triton, compile with `backend="triton"`."""
         return Emitted(*self._core.emit(backend))
 
+    def to_text(self) -> str:
+        """Each kernel's ops, buffers, layouts and tiles. It holds no cost, so it suits a snapshot test."""
+        return self._core.to_text()
+
     def to_html(self) -> str:
         """The report as one web page that loads nothing."""
         return self._core.page()

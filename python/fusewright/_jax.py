@@ -20,12 +20,14 @@ def trace(function: Callable[..., Any], examples: Sequence[Any], weight_args: li
     for position in weight_args:
         if position not in range(len(examples)):
             raise OptionError(f"error: `weight_args` has {position}, but the example arguments number {len(examples)}")
+    name = re.sub(r"\W+", "", getattr(function, "__name__", "")) or "function"
     leaves = jax.tree.leaves(tuple(examples))
     is_weight = [position in weight_args for position, tree in enumerate(examples) for _ in jax.tree.leaves(tree)]
-    lowered = _lower(function, examples)
+    lowered = _lower(function, name, examples)
+    if any(weight and it.donated for weight, it in zip(is_weight, jax.tree.leaves(lowered.args_info), strict=True)):
+        raise OptionError("error: a donated argument changes with each run; leave it out of `weight_args`")
 
     input_args = [position for position, weight in enumerate(is_weight) if not weight]
-    name = re.sub(r"\W+", "", getattr(function, "__name__", "")) or "function"
     reading = _options.reading({"input_args": input_args, "opaque": opaque}, None)
     origin = Origin(f"{name}.mlir", reading, lowered.as_text(debug_info=True).encode())
 
@@ -37,7 +39,7 @@ def trace(function: Callable[..., Any], examples: Sequence[Any], weight_args: li
         list(weights),
         lowered.out_info,
     )
-    own = {name: _data(leaf) for name, leaf in weights.items() if not isinstance(leaf, jax.ShapeDtypeStruct)}
+    own = {key: _data(leaf) for key, leaf in weights.items() if not isinstance(leaf, jax.ShapeDtypeStruct)}
     return Model(origin.read(), weights=own, convention=convention, origin=origin)
 
 
@@ -65,7 +67,7 @@ class Pytrees(Convention):
         return jax.tree.unflatten(tree, typed)
 
 
-def _lower(function: Callable[..., Any], examples: Sequence[Any]) -> jax.stages.Lowered:
+def _lower(function: Callable[..., Any], name: str, examples: Sequence[Any]) -> Any:
     leaves, tree = jax.tree.flatten(tuple(examples))
     donated = []
     if isinstance(function, jax.stages.Wrapped):
@@ -77,6 +79,7 @@ def _lower(function: Callable[..., Any], examples: Sequence[Any]) -> jax.stages.
     def flat(*arguments: Any) -> Any:
         return function(*jax.tree.unflatten(tree, arguments))
 
+    flat.__name__ = name
     # Dropping an unused argument would move the others. Lowering for a TPU needs none, gives the same text on any
     # machine, and avoids the loops and library calls that JAX uses on a CPU alone.
     kept = jax.jit(flat, keep_unused=True, donate_argnums=donated)
@@ -92,5 +95,5 @@ def _leaves(given: Any, expected: Any, what: str) -> list[ArrayLike]:
 
 def _data(leaf: Any) -> Any:
     """A random key is its integers."""
-    is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    is_key = isinstance(leaf, jax.Array) and jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
     return jax.random.key_data(leaf) if is_key else leaf

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 Path: TypeAlias = str | os.PathLike[str]
 Field: TypeAlias = bool | int | float | str | Sequence[int]
 Price: TypeAlias = float | str
+Fusion: TypeAlias = Literal["none", "greedy", "greedy-all", "saturate", "exact"]
 Backend: TypeAlias = Literal["stablehlo", "triton"]
 
 
@@ -21,15 +22,15 @@ class Reading(TypedDict, total=False):
 
 
 class Tuning(TypedDict, total=False):
-    """How to compile it."""
+    """How to compile it, but for the mode of fusion."""
 
     objective: Literal["latency", "energy", "edp"]
-    fusion: Literal["none", "greedy", "greedy-all", "saturate", "exact"]
     layout: Literal["auto", "fixed"]
     numerics: Literal["relaxed", "strict"]
     trips: int
     dtype: str | Sequence[str]
     pins: str | Sequence[str]
+    rules: Path | Sequence[Path]
     disable_rules: str | Sequence[str]
     beam: int
     node_limit: int
@@ -47,16 +48,22 @@ class Usage(TypedDict, total=False):
     prices: Path
 
 
-class Options(Reading, Tuning, Usage, total=False):
-    """All three."""
+class Shared(Reading, Tuning, Usage, total=False):
+    """What all the points of a sweep share."""
+
+
+class Options(Shared, total=False):
+    """Every option."""
+
+    fusion: Fusion
 
 
 def check(options: Mapping[str, Any], known: Any) -> None:
     """Refuses a keyword that the `TypedDict` lacks, as Python would for a function that named them all."""
     for keyword in options:
         if keyword not in known.__annotations__:
-            near = get_close_matches(keyword, [*known.__annotations__, "dims", "target", "targets"], n=1)
-            hint = f"; did you mean {near[0]!r}?" if near and near[0] != keyword else ""
+            near = get_close_matches(keyword, {*known.__annotations__, "dims", "target", "targets"} - {keyword}, n=1)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
             raise TypeError(f"unexpected keyword argument {keyword!r}{hint}")
 
 
@@ -72,13 +79,18 @@ def reading(options: Mapping[str, Any], dims: Mapping[str, int] | None) -> dict[
 
 
 def tuning(options: Mapping[str, Any]) -> dict[str, Any]:
-    return _each(options, Tuning, lists=["dtype", "pins", "disable_rules"])
+    rules = [os.fspath(path) for path in listed(options.get("rules"))]
+    return _each(options, Tuning, lists=["dtype", "pins", "disable_rules"]) | {
+        "fusion": options.get("fusion"),
+        "rules": rules,
+    }
 
 
 def usage(options: Mapping[str, Any]) -> dict[str, Any]:
     price = options.get("price")
     prices = price.items() if isinstance(price, Mapping) else [(None, one) for one in listed(price)]
-    return _each(options, Usage, lists=[]) | {"price": [(chip, str(one)) for chip, one in prices]}
+    file = None if options.get("prices") is None else os.fspath(options["prices"])
+    return _each(options, Usage, lists=[]) | {"price": [(chip, str(one)) for chip, one in prices], "prices": file}
 
 
 def target(name: Path, fields: Mapping[str, Field] | None) -> tuple[str, list[tuple[str, str]]]:

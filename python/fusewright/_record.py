@@ -12,10 +12,10 @@ class Record:
     """A read-only object with an attribute for each key. A subclass only annotates them."""
 
     def __init__(self, data: dict[str, Any]) -> None:
-        types = _types(type(self))
+        types = self._types()
         # `class` is a keyword, so its attribute is `class_`.
         names = {key: f"{key}_" if f"{key}_" in types else key for key in data}
-        vars(self).update(dict.fromkeys(types), _data=data)
+        vars(self).update(dict.fromkeys(types), _data=data, _arguments=(data,))
         vars(self).update({name: _typed(data[key], types.get(name)) for key, name in names.items()})
 
     def to_dict(self) -> dict[str, Any]:
@@ -33,11 +33,16 @@ class Record:
         raise AttributeError(f"a {type(self).__name__} is read-only")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._json(),)
+        return type(self), vars(self)["_arguments"]
 
     def __repr__(self) -> str:
         fields = (f"{name}={value!r}" for name, value in vars(self).items() if not name.startswith("_"))
         return f"{type(self).__name__}({', '.join(fields)})"
+
+    @classmethod
+    @cache
+    def _types(cls) -> dict[str, Any]:
+        return get_type_hints(cls)
 
     def _json(self) -> dict[str, Any]:
         data: dict[str, Any] = vars(self)["_data"]
@@ -54,11 +59,6 @@ def framed(page: str) -> str:
     """A page for a notebook. The frame keeps its style and script apart from the notebook's."""
     style = "width: 100%; height: 40em; border: 0; resize: vertical"
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
-
-
-@cache
-def _types(record: type) -> dict[str, Any]:
-    return get_type_hints(record)
 
 
 def _typed(value: Any, annotation: Any) -> Any:

@@ -128,6 +128,27 @@ class Duty(Record):
     duty_cycle: Check
 
 
+class Recipe(Record):
+    """Every choice that can change a result, spelt as the command line takes it."""
+
+    objective: str
+    fusion: str
+    layout: str
+    numerics: str
+    trips: int | None
+    dtypes: tuple[str, ...]
+    pins: tuple[str, ...]
+    set: dict[str, str]
+    added_rules: tuple[str, ...]
+    disabled_rules: tuple[str, ...]
+    beam: int | None
+    node_limit: int | None
+    backend: str | None
+    input_args: tuple[int, ...] | None
+    opaque: bool
+    outputs: tuple[str, ...]
+
+
 class Totals(Record):
     """What a report shares with a row of a comparison or a sweep. `None` is unknown, or was not asked for."""
 
@@ -161,8 +182,10 @@ class Report(Totals):
     """The estimates for one run of a model on a chip. It prints as `fusewright compile` does."""
 
     schema: int
+    version: str
     objective: str
     dims: dict[str, int]
+    options: Recipe
     startup_s: float
     overlap_s: float
     latency_floor_s: float
@@ -179,21 +202,18 @@ class Report(Totals):
 
     def __init__(self, json_text: str, text: str) -> None:
         super().__init__(json.loads(json_text))
-        vars(self).update(_json_text=json_text, _text=text)
+        vars(self).update(_arguments=(json_text, text))
 
     def to_json(self) -> str:
         """What `fusewright compile --json` prints."""
-        return str(vars(self)["_json_text"])
+        return str(vars(self)["_arguments"][0])
 
     def to_rows(self) -> list[dict[str, Any]]:
         """A flat dictionary for each kernel, as `pandas.DataFrame` takes them."""
         return [dict(flat(kernel.to_dict())) for kernel in self.kernels]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.to_json(), str(self))
-
     def __repr__(self) -> str:
-        return str(vars(self)["_text"])
+        return str(vars(self)["_arguments"][1])
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"

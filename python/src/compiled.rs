@@ -40,6 +40,10 @@ impl Compiled {
         (json(&self.report), self.report.screen(&file_name(self.compiled.model().path()), false))
     }
 
+    fn to_text(&self) -> String {
+        self.compiled.to_text()
+    }
+
     fn page(&self, py: Python<'_>) -> Result<String> {
         released(py, || Ok(self.compiled.page(&self.scenario, &self.notes)?))
     }

@@ -10,6 +10,7 @@ mod error;
 mod model;
 mod options;
 mod released;
+mod tables;
 mod tensors;
 
 use std::path::Path;
@@ -22,7 +23,7 @@ mod extension {
     use super::builder::{Builder, DType, Value};
 
     #[pymodule_export]
-    use super::{compiled::Compiled, compiled::Executable, model::Model, options::targets};
+    use super::{compiled::Compiled, compiled::Executable, model::Model, options::targets, tables::Space};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -10,6 +10,7 @@ use crate::compiled::Compiled;
 use crate::error::Result;
 use crate::options::{Reading, Target, Tuning, Usage};
 use crate::released::released;
+use crate::tables::{self, Details, Forms};
 use crate::tensors::{Given, Results, results};
 
 #[pyclass(frozen, module = "fusewright._core")]
@@ -72,6 +73,10 @@ impl Model {
 
     fn compile(&self, py: Python<'_>, target: Target, tuning: Tuning, usage: Usage) -> Result<Compiled> {
         released(py, || Compiled::new(&self.0, target, tuning, usage))
+    }
+
+    fn compare(&self, py: Python<'_>, targets: Vec<Target>, tuning: Tuning, usage: Usage) -> Result<(Forms, Details)> {
+        released(py, || tables::compare(&self.0, &targets, tuning, usage))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use fusewright::{Chip, Diagnostic, LoadOptions, Options, Scenario, load_chip};
+use fusewright::{Chip, Diagnostic, LoadOptions, Options, Scenario, load_chip, load_rules};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pyo3::prelude::*;
@@ -36,6 +36,7 @@ pub struct Tuning {
     trips: Option<u64>,
     dtype: Vec<String>,
     pins: Vec<String>,
+    rules: Vec<PathBuf>,
     disable_rules: Vec<String>,
     beam: Option<usize>,
     node_limit: Option<usize>,
@@ -92,6 +93,7 @@ impl Tuning {
         options.trips = self.trips;
         options.retypes = self.dtype.iter().map(|text| parse("dtype", text)).try_collect()?;
         options.pins = self.pins.iter().map(|text| parse("pins", text)).try_collect()?;
+        self.rules.iter().try_for_each(|path| load_rules(path, &mut options.rules))?;
         self.disable_rules.iter().for_each(|name| options.rules.disable(name));
         options.beam = self.beam;
         options.node_limit = self.node_limit;
@@ -130,8 +132,12 @@ fn choice<T: FromStr + VariantNames + Default>(keyword: &str, text: Option<Strin
     text.map_or(Ok(T::default()), |text| variant(keyword, &text))
 }
 
+pub fn parse_with<T>(read: fn(&str) -> std::result::Result<T, String>, keyword: &str, text: &str) -> Result<T> {
+    Ok(read(text).map_err(|remedy| invalid(keyword, text, remedy))?)
+}
+
 fn parse<T: FromStr<Err = String>>(keyword: &str, text: &str) -> Result<T> {
-    Ok(text.parse().map_err(|remedy| invalid(keyword, text, remedy))?)
+    parse_with(T::from_str, keyword, text)
 }
 
 fn invalid(keyword: &str, text: &str, remedy: String) -> Diagnostic {

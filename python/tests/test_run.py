@@ -1,7 +1,8 @@
-import fusewright as fw
 import ml_dtypes
 import numpy as np
 import pytest
+
+import fusewright as fw
 
 rng = np.random.default_rng(0)
 X, W, B = (rng.standard_normal(shape, dtype=np.float32) for shape in [(4, 8), (8, 6), (6,)])

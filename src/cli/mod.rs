@@ -2,7 +2,6 @@
 //!
 //! Each command returns its text, and only `main` prints it: a command that fails prints nothing but its error.
 
-mod ablation;
 mod calibrate;
 mod check;
 mod compare;
@@ -12,14 +11,12 @@ mod diff;
 mod emit;
 mod explain;
 mod explanation;
-mod grid;
 mod measured;
 mod opt;
 mod options;
 mod output;
 mod page;
 mod progress;
-mod rows;
 mod rules;
 mod run;
 mod scenario;
@@ -32,8 +29,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::screen::{terminal, text};
-use crate::text::service;
+use crate::screen::{grid, terminal, text};
 use crate::{Diagnostic, Fault, Registry, Result};
 use clap::Parser;
 

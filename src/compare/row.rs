@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::report::Trust;
 use crate::service::Service;
@@ -39,7 +39,7 @@ pub struct Ratios {
 }
 
 /// The totals of a [`Report`], under the same names.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Figures {
     /// The devices that run the program together.

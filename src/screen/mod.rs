@@ -3,7 +3,12 @@
 // Only the command line uses all the helpers.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod ablation;
+mod comparison;
+pub mod grid;
 mod report;
+mod rows;
+mod sweep;
 pub mod terminal;
 pub mod text;
 

@@ -9,7 +9,7 @@ mod scenario;
 mod utilisation;
 
 use fusewright_graph::Role;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::estimate::{Check, Estimate, Verdict};
 pub use self::prices::{Price, Prices, Terms};
@@ -21,7 +21,7 @@ use crate::{Compiled, Report, Result};
 const MILLION: f64 = 1e6;
 
 /// The figures of a [`Scenario`], over all devices. `None` is unknown, or was not asked for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Service {
     /// Back to back, or at the rate wanted if the chip keeps up.
@@ -56,7 +56,7 @@ pub struct Service {
 }
 
 /// Throughput, energy and cost in the user's unit of work.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PerUnit {
     /// Its name, such as `token`.
@@ -72,7 +72,7 @@ pub struct PerUnit {
 }
 
 /// How busy a chip is at the rate wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Duty {
     /// The rate wanted.
@@ -86,7 +86,7 @@ pub struct Duty {
 }
 
 /// The time of one run, and the energy and cost of one unit of work, which is a run unless the user has another.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Measures {
     pub response_s: Option<Estimate>,
     pub energy_j: Option<Estimate>,

@@ -1,7 +1,7 @@
 //! How much of a chip's datasheet peaks a run uses.
 
 use fusewright_graph::DType;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::ratio;
 use crate::report::Kernel;
@@ -14,7 +14,7 @@ const PRODUCT_TYPES: [DType; 10] = {
 };
 
 /// Shares of the datasheet's peaks, over the latency.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Utilisation {
     /// Multiply-accumulates as written, if there are any. It can pass 1 where a schedule skips some, as under a mask.

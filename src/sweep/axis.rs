@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::MOST_POINTS;
-use crate::{Fusion, LoadOptions, Options};
+use crate::{Fusion, LoadOptions, Options, Rules};
 
 /// Something that a sweep varies, and the values that it takes.
 ///
@@ -82,6 +82,14 @@ impl Axis {
         let names = |value: &str| value.split('+').map(|name| name.trim().to_owned()).sorted().dedup().collect();
         let sets = [Vec::new()].into_iter().chain(values.into_iter().map(|value| names(value.as_ref())));
         Self { name: "disabled".to_owned(), values: Values::Disabled(sets.unique().collect()) }
+    }
+
+    /// As [`Axis::disabled_rules`], where `all` stands for each of these rules that is on.
+    pub fn ablating(values: &[String], rules: &Rules) -> Self {
+        Self::disabled_rules(values.iter().flat_map(|value| match value.trim() {
+            "all" => rules.list().into_iter().map(|rule| rule.name).filter(|name| rules.is_enabled(name)).collect(),
+            value => vec![value.to_owned()],
+        }))
     }
 
     /// A dimension, from `batch=1..256`.

@@ -17,6 +17,7 @@
 mod ablation;
 mod axis;
 mod front;
+mod part;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -30,9 +31,10 @@ use self::ablation::Baseline;
 pub use self::ablation::{Ablation, Mean};
 pub use self::axis::Axis;
 use self::axis::Setup;
+pub use self::part::Part;
 use crate::compare::{Extra, Ranking, Row, shared_warnings, to_csv};
 use crate::report::SCHEMA;
-use crate::{Diagnostic, Fault, LoadOptions, Model, Observer, Options, Result, Scenario, Target};
+use crate::{Diagnostic, Fault, LoadOptions, Model, Observer, Options, Report, Result, Scenario, Target};
 
 /// The most points that one sweep may have.
 pub const MOST_POINTS: usize = 10_000;
@@ -79,6 +81,9 @@ pub struct Sweep {
 /// A position on each axis.
 type Point = Vec<usize>;
 
+/// Makes a target from its name and the fields to override.
+type Loader<'a, T> = dyn Fn(&str, &[(String, String)]) -> Result<T> + Sync + 'a;
+
 impl Space {
     /// With default options.
     pub fn new(file: impl Into<PathBuf>, axes: impl IntoIterator<Item = Axis>) -> Self {
@@ -93,26 +98,32 @@ impl Space {
         &self,
         chip: impl Fn(&str, &[(String, String)]) -> Result<T> + Sync,
     ) -> Result<Sweep> {
+        let points = self.checked_points()?;
+        self.conclude(&points, self.rows(&points, &chip)?, &chip)
+    }
+
+    fn checked_points(&self) -> Result<Vec<Point>> {
         self.scenario.check()?;
-        let (points, baseline) = (self.points()?, self.baseline()?);
+        let points = self.points()?;
+        self.baseline()?;
         self.check_rules()?;
+        Ok(points)
+    }
+
+    /// A row for each point, which does not yet say where it lies.
+    fn rows<T: Target + Clone + 'static>(&self, points: &[Point], chip: &Loader<'_, T>) -> Result<Vec<Row>> {
         let listed = self.axes.iter().flat_map(Axis::chips);
         let names: IndexMap<_, _> =
             listed.map(|it| chip(it, &[]).map(|chip| (it, chip.name().to_owned()))).try_collect()?;
-        let report = |model: &Model, setup: &Setup| {
-            model.compile(&chip(&setup.target, &setup.overrides)?, &setup.options)?.report_for(&self.scenario)
-        };
         let done = AtomicUsize::new(0);
         self.options.observer.reach("compiling points", 0, points.len());
         let row = |point: &Point, model: &Result<Model>| {
             let setup = self.setup(point);
             let name = &names[&setup.target];
-            let mut row = match model {
-                Ok(model) => Row::new(name, report(model, &setup).as_ref()),
+            let row = match model {
+                Ok(model) => Row::new(name, setup.report(model, chip, &self.scenario).as_ref()),
                 Err(error) => Row::new(name, Err(error)),
             };
-            let labels = self.axes.iter().zip(point).map(|(axis, &at)| Some((axis.name().to_owned(), axis.label(at)?)));
-            row.point = labels.flatten().collect();
             self.options.observer.reach("compiling points", done.fetch_add(1, Ordering::Relaxed) + 1, points.len());
             row
         };
@@ -120,14 +131,28 @@ impl Space {
             let model = self.setup(&points[sharers[0]]).model();
             sharers.par_iter().map(|&position| (position, row(&points[position], &model))).collect()
         };
-        let mut rows: Vec<_> = self.by_model(&points).par_iter().flat_map_iter(rows_of).collect();
+        let mut rows: Vec<_> = self.by_model(points).par_iter().flat_map_iter(rows_of).collect();
         rows.sort_by_key(|&(position, _)| position);
-        if rows.iter().all(|(_, row)| row.error.is_some()) {
+        Ok(rows.into_iter().map(|(_, row)| row).collect())
+    }
+
+    /// From the rows of all the points.
+    fn conclude<T: Target + Clone + 'static>(
+        &self,
+        points: &[Point],
+        mut rows: Vec<Row>,
+        chip: &Loader<'_, T>,
+    ) -> Result<Sweep> {
+        if rows.iter().all(|row| row.error.is_some()) {
             // A row keeps only the cause, so the first point is tried again for its place and remedy.
             let first = self.setup(&points[0]);
-            report(&first.model()?, &first)?;
+            first.report(&first.model()?, chip, &self.scenario)?;
         }
-        Ok(self.judge(&points, &baseline, rows.into_iter().map(|(_, row)| row).collect()))
+        for (row, point) in rows.iter_mut().zip(points) {
+            let labels = self.axes.iter().zip(point).map(|(axis, &at)| Some((axis.name().to_owned(), axis.label(at)?)));
+            row.point = labels.flatten().collect();
+        }
+        Ok(self.judge(points, &self.baseline()?, rows))
     }
 
     fn points(&self) -> Result<Vec<Point>> {
@@ -227,6 +252,15 @@ impl Space {
 impl Setup {
     fn model(&self) -> Result<Model> {
         Model::load(&self.file, &self.load)
+    }
+
+    fn report<T: Target + Clone + 'static>(
+        &self,
+        model: &Model,
+        chip: &Loader<'_, T>,
+        usage: &Scenario,
+    ) -> Result<Report> {
+        model.compile(&chip(&self.target, &self.overrides)?, &self.options)?.report_for(usage)
     }
 }
 
