@@ -199,6 +199,14 @@ impl EGraph {
         self.0[class].iter().filter_map(|term| self.node(class, term)).collect()
     }
 
+    /// The same without copies, for a reader that adds nothing.
+    pub fn ops(&self, class: Class) -> impl Iterator<Item = (&Op, &[Class])> {
+        self.0[class].iter().filter_map(|term| match self.head(term) {
+            Head::Op(op, _) => Some((op, &term.1[..])),
+            Head::Leaf(..) => None,
+        })
+    }
+
     fn node(&self, class: Class, term: &Term) -> Option<Node> {
         let head = &self.0.analysis.0[term.0];
         matches!(**head, Head::Op(..)).then(|| Node { class, operands: term.1.clone(), head: head.clone() })

@@ -7,16 +7,14 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use fusewright_graph::{BinaryOp, Op, ScalarOp, UnaryOp};
 use itertools::Itertools;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::cost::cost;
 use super::whole::{Chosen, Whole};
-use crate::algebra::egraph::{Class, Head, Term};
-use crate::algebra::extract::{MACS_PER_ELEMENT, work};
-use crate::canonicalise::Known;
+use crate::algebra::egraph::{Class, Term};
 
 /// Work decides. In a tie a rule's right side beats its left, and otherwise what was written stays.
 const WORK: u128 = 1 << 24;
@@ -66,7 +64,7 @@ impl Problem {
             let choice = |term: &Term| {
                 let tie = if ages.contains_key(term) { MATCHED * u128::from(matched.contains(&class)) } else { NEW };
                 let operands = whole.operands(term).iter().map(|x| number[x]).unique().collect();
-                Choice { term: term.clone(), cost: effort(whole, term, class) * WORK + tie, operands }
+                Choice { term: term.clone(), cost: cost(whole, term, class) * WORK + tie, operands }
             };
             egraph.0[class].iter().map(choice).collect_vec()
         };
@@ -202,29 +200,4 @@ impl<'a> Solution<'a> {
     fn picked(&self, class: usize) -> &'a Choice {
         &self.problem.options[class][self.picks[class]]
     }
-}
-
-/// The [`work`] of an island's op, and a little more for arithmetic that takes several instructions.
-fn effort(whole: &Whole, term: &Term, class: Class) -> u128 {
-    let (egraph, operands) = (&whole.egraph, egg::Language::children(term));
-    let (head @ Head::Op(op, _), facts) = (egraph.head(term), egraph.facts(class)) else { return 0 };
-    let elements = |x: Class| egraph.ty(x).elements() as u128;
-    let reads_input = operands.iter().any(|&x| egraph.facts(x).known == Known::AtRun);
-    match op {
-        Op::Broadcast { .. } | Op::Constant(_) | Op::Iota { .. } => 0,
-        Op::Reduce { .. } | Op::ReduceWindow { .. } if reads_input => elements(operands[0]) * MACS_PER_ELEMENT,
-        Op::Map(op) if reads_input => elements(class) * (MACS_PER_ELEMENT + if is_slow(*op) { 16 } else { 0 }),
-        // A rule has shown that the value does not depend on the input that this node reads.
-        _ if reads_input && facts.known != Known::AtRun => elements(class) * MACS_PER_ELEMENT,
-        _ => work(egraph, head, class, operands),
-    }
-}
-
-fn is_slow(op: ScalarOp) -> bool {
-    use UnaryOp::{Cbrt, Cos, Erf, Erfc, Exp, Expm1, Log, Log1p, Rsqrt, Sin, Sqrt, Tan, Tanh};
-    matches!(
-        op,
-        ScalarOp::Unary(Sqrt | Rsqrt | Cbrt | Exp | Expm1 | Log | Log1p | Sin | Cos | Tan | Tanh | Erf | Erfc)
-            | ScalarOp::Binary(BinaryOp::Div | BinaryOp::Rem | BinaryOp::Pow | BinaryOp::Atan2)
-    )
 }

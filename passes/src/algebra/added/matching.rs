@@ -14,7 +14,8 @@ use crate::algebra::egraph::{Class, EGraph};
 use crate::canonicalise::{Known, needed};
 
 /// The most steps spent on one outline at one class. Commutative ops could otherwise take exponential time.
-const STEPS: usize = 20_000;
+/// A step is a goal, or a look at one node.
+pub(super) const STEPS: usize = 100_000;
 
 /// The most classes looked at behind one operand.
 const ADAPTED: usize = 8;
@@ -65,18 +66,24 @@ impl Outline {
         Some(Self { parts, root: part_of[equation.left.index()] })
     }
 
-    /// Adds each binding under which a class may be the left side, and says whether all were found.
-    pub fn suggest(&self, egraph: &EGraph, class: Class, found: &mut IndexSet<Binding, FxBuildHasher>) -> bool {
+    /// Adds each binding under which a class may be the left side, and gives the steps taken. Past [`STEPS`] it gives up.
+    pub fn suggest(&self, egraph: &EGraph, class: Class, found: &mut IndexSet<Binding, FxBuildHasher>) -> usize {
         let (goals, bound) = (vec![(self.root, class)], vec![None; self.parts.len()]);
         let mut walk = Walk { parts: &self.parts, egraph, goals, bound, found, steps: 0 };
         walk.next_goal();
-        walk.steps <= STEPS
+        walk.steps
     }
 }
 
-/// Whether a class is computed by the left side of an equation, with its variables bound.
-pub(super) fn is_present(egraph: &EGraph, equation: &Equation, binding: &[Class], class: Class) -> bool {
-    Exact { egraph, equation, binding, known: FxHashMap::default() }.computes(equation.left, class)
+/// Whether a class is computed by the left side of an equation, with its variables bound. It counts its steps.
+pub(super) fn is_present(
+    egraph: &EGraph,
+    equation: &Equation,
+    binding: &[Class],
+    class: Class,
+    steps: &mut usize,
+) -> bool {
+    Exact { egraph, equation, binding, steps, known: FxHashMap::default() }.computes(equation.left, class)
 }
 
 /// The op that gives the same result on two operands in the other order.
@@ -126,10 +133,15 @@ impl Walk<'_> {
             self.found.insert(variables.filter_map(|(_, &class)| class).collect());
             return;
         };
-        match (&self.parts[part], self.bound[part]) {
+        let (parts, bound) = (self.parts, self.bound[part]);
+        match (&parts[part], bound) {
             (Part::Constant, _) if self.egraph.facts(class).known == Known::Always => self.next_goal(),
-            (_, Some(bound)) if self.behind(class).contains(&bound) => self.next_goal(),
-            (Part::Constant, _) | (_, Some(_)) => {}
+            (Part::Constant, _) => {}
+            (_, Some(bound)) => {
+                if self.behind(class).contains(&bound) {
+                    self.next_goal();
+                }
+            }
             (_, None) => self.behind(class).into_iter().for_each(|class| self.bind(part, class)),
         }
         self.goals.push((part, class));
@@ -138,13 +150,12 @@ impl Walk<'_> {
     fn bind(&mut self, part: usize, class: Class) {
         self.bound[part] = Some(class);
         if let Part::Op { name, operands, either_order } = &self.parts[part] {
-            let nodes = self.egraph.nodes(class).into_iter();
-            for mut node in nodes.filter(|it| family(it.op()) == *name && it.operands.len() == operands.len()) {
-                for _ in 0..1 + usize::from(*either_order) {
-                    self.goals.extend(operands.iter().copied().zip(node.operands.iter().copied()));
-                    self.next_goal();
-                    self.goals.truncate(self.goals.len() - operands.len());
-                    node.operands.reverse();
+            self.steps += self.egraph.0[class].len();
+            let ops = self.egraph.ops(class);
+            for (_, classes) in ops.filter(|(op, classes)| family(op) == *name && classes.len() == operands.len()) {
+                self.try_operands(operands, classes);
+                if *either_order {
+                    self.try_operands(operands, &[classes[1], classes[0]]);
                 }
             }
         } else {
@@ -153,12 +164,19 @@ impl Walk<'_> {
         self.bound[part] = None;
     }
 
+    fn try_operands(&mut self, parts: &[usize], classes: &[Class]) {
+        self.goals.extend(parts.iter().copied().zip(classes.iter().copied()));
+        self.next_goal();
+        self.goals.truncate(self.goals.len() - parts.len());
+    }
+
     /// A class, then those of which it is an adaptation.
-    fn behind(&self, class: Class) -> SmallVec<[Class; ADAPTED]> {
+    fn behind(&mut self, class: Class) -> SmallVec<[Class; ADAPTED]> {
         let (mut classes, mut next): (SmallVec<_>, _) = (smallvec![self.egraph.0.find(class)], 0);
         while let Some(&class) = classes.get(next) {
-            for node in self.egraph.nodes(class).into_iter().filter(|node| adapts(node.op())) {
-                let operand = self.egraph.0.find(node.operands[0]);
+            self.steps += self.egraph.0[class].len();
+            for (_, operands) in self.egraph.ops(class).filter(|(op, _)| adapts(op)) {
+                let operand = self.egraph.0.find(operands[0]);
                 if classes.len() < ADAPTED && !classes.contains(&operand) {
                     classes.push(operand);
                 }
@@ -173,6 +191,7 @@ struct Exact<'a> {
     egraph: &'a EGraph,
     equation: &'a Equation,
     binding: &'a [Class],
+    steps: &'a mut usize,
     known: FxHashMap<(Id, Class), bool>,
 }
 
@@ -185,10 +204,11 @@ impl Exact<'_> {
         if let Some(&answer) = self.known.get(&(id, class)) {
             return answer;
         }
-        let answer = self.egraph.nodes(class).iter().any(|node| {
-            *node.op() == wanted.op && self.all(&wanted.operands, &node.operands)
-                || mirrored(node.op()).is_some_and(|op| op == wanted.op)
-                    && self.all(&wanted.operands, &[node.operands[1], node.operands[0]])
+        *self.steps += self.egraph.0[class].len();
+        let other_way = mirrored(&wanted.op);
+        let answer = self.egraph.ops(class).any(|(op, operands)| {
+            *op == wanted.op && self.all(&wanted.operands, operands)
+                || Some(op) == other_way.as_ref() && self.all(&wanted.operands, &[operands[1], operands[0]])
         });
         self.known.insert((id, class), answer);
         answer

@@ -9,6 +9,7 @@
 //! Invariant: a rule is applied only at types for which it has passed a [trial].
 
 mod choose;
+mod cost;
 mod equation;
 mod matching;
 mod probes;

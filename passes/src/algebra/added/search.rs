@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::choose::choose;
 use super::equation::{Declined, Equation, Variable};
-use super::matching::is_present;
+use super::matching::{STEPS, is_present};
 use super::trial::{self, Verdict};
 use super::whole::Whole;
 use super::{Added, Refusal};
@@ -23,6 +23,9 @@ use crate::{CompileError, Options, Pass, Statistics, Stop};
 
 /// A sweep extends a chain of rules by one at least.
 const SWEEP_LIMIT: usize = 30;
+
+/// The steps of matching that each node of the limit allows. In a dense e-graph they grow much faster than the nodes.
+const STEPS_PER_NODE: usize = 2_000;
 
 /// The added rules of one compilation, and what has been learnt of them.
 pub(in crate::algebra) struct Search<'a> {
@@ -57,6 +60,14 @@ struct Round<'a, 'g> {
     matched: Vec<Class>,
     /// Values that must keep their roundings whatever the numerics.
     quantised: Vec<Class>,
+    steps: usize,
+    step_limit: usize,
+}
+
+impl Round<'_, '_> {
+    fn is_at_limit(&self) -> bool {
+        self.whole.egraph.is_full() || self.steps >= self.step_limit
+    }
 }
 
 impl<'a> Search<'a> {
@@ -76,9 +87,11 @@ impl<'a> Search<'a> {
     ) -> Result<Option<Graph>, CompileError> {
         // The e-graph is as large as those of the islands that it spans could be together.
         let limit = self.options.node_limit.unwrap_or(NODE_LIMIT).saturating_mul(graph.len().div_ceil(ISLAND_OPS));
-        let whole = Whole::new(graph, hoists, limit.min(Options::MAX_NODE_LIMIT.max(2 * graph.len())));
+        let limit = limit.min(Options::MAX_NODE_LIMIT.max(2 * graph.len()));
+        let (whole, step_limit) = (Whole::new(graph, hoists, limit), limit * STEPS_PER_NODE);
         let quantised = feeding_quantisers(graph).map(|id| whole.class(id)).collect();
-        let mut round = Round { whole, proposals: Proposals::default(), matched: Vec::new(), quantised };
+        let mut round =
+            Round { whole, proposals: Proposals::default(), matched: Vec::new(), quantised, steps: 0, step_limit };
         let stop = self.saturate(&mut round)?;
 
         let Round { whole, proposals, matched, .. } = round;
@@ -105,23 +118,24 @@ impl<'a> Search<'a> {
     }
 
     fn saturate(&mut self, round: &mut Round<'a, '_>) -> Result<Stop, Refusal> {
-        let (mut stop, mut active) = (Stop::SweepLimit, Vec::new());
+        let (mut stop, mut active) = (Stop::SweepLimit, [Vec::new(), Vec::new()]);
         for _ in 0..SWEEP_LIMIT {
             let before = round.proposals.kept();
-            active = self.sweep(round)?;
-            if round.whole.egraph.is_full() {
+            // A sweep that a limit cuts short may not reach the rule at fault, so the one before it counts too.
+            active = [self.sweep(round)?, std::mem::take(&mut active[0])];
+            if round.is_at_limit() {
                 stop = Stop::NodeLimit;
                 break;
             } else if round.proposals.kept() == before {
                 return Ok(Stop::Saturated);
             }
         }
-        self.added.iter_mut().zip(active).for_each(|(rule, is_active)| rule.was_stopped |= is_active);
+        active.into_iter().flatten().for_each(|position| self.added[position].was_stopped = true);
         Ok(stop)
     }
 
-    /// Visits every class once, and says of each added rule whether it gave something new.
-    fn sweep(&mut self, round: &mut Round<'a, '_>) -> Result<Vec<bool>, Refusal> {
+    /// Visits every class once, and gives the positions of the added rules that gave something new.
+    fn sweep(&mut self, round: &mut Round<'a, '_>) -> Result<Vec<usize>, Refusal> {
         let mut active = vec![false; self.added.len()];
         let quantised: FxHashSet<_> = round.quantised.iter().map(|&class| round.whole.egraph.0.find(class)).collect();
         let mut seen = FxHashSet::default();
@@ -144,7 +158,7 @@ impl<'a> Search<'a> {
             }
         }
         round.whole.egraph.0.rebuild();
-        Ok(active)
+        Ok(active.into_iter().positions(|is_active| is_active).collect())
     }
 }
 
@@ -172,12 +186,14 @@ impl<'a> InUse<'a> {
         options: &Options,
     ) -> Result<bool, Refusal> {
         let (mut bindings, mut refusal, mut is_right) = (IndexSet::default(), None, false);
-        if round.whole.egraph.is_full() {
+        if round.is_at_limit() {
             self.hindrance.get_or_insert_with(|| "it had matched nothing when the node limit was reached".to_owned());
             return Ok(false);
         }
         for outline in &*self.rule.outlines {
-            self.was_stopped |= !outline.suggest(&round.whole.egraph, class, &mut bindings);
+            let steps = outline.suggest(&round.whole.egraph, class, &mut bindings);
+            self.was_stopped |= steps > STEPS;
+            round.steps += steps;
         }
         let before = round.proposals.kept();
         for binding in bindings {
@@ -194,7 +210,7 @@ impl<'a> InUse<'a> {
                 }
             };
             let Some(Instance { equation, verdict }) = instance else { continue };
-            if egraph.is_full() || !is_present(egraph, equation, &binding, class) {
+            if round.is_at_limit() || !is_present(egraph, equation, &binding, class, &mut round.steps) {
                 continue;
             }
             let hindrance = match equation.right {

@@ -52,6 +52,11 @@ impl<'a> Whole<'a> {
         self.egraph.0.find(self.written[id.index()])
     }
 
+    /// Whether a leaf is a parameter of the graph.
+    pub fn is_parameter(&self, leaf: usize) -> bool {
+        self.graph.role(self.ids[leaf]).is_some()
+    }
+
     /// The classes that a node needs, which for a leaf are its operands in the graph.
     pub fn operands(&self, term: &Term) -> Operands {
         match *self.egraph.head(term) {
