@@ -1,0 +1,133 @@
+"""The back end of `torch.compile`. AOT Autograd gives it a forward graph and a backward one, neither with a mutation."""
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.utils import make_boxed_func
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule, Node
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from .._compiled import Compiled, compile
+from .._core import targets
+from .._errors import FusewrightWarning, OptionError, warn
+from ..report import Report
+from . import _runners
+from ._decompositions import attention, decompositions
+from ._lower import example_of
+from ._part import Part, lower_part
+from ._partition import Partition
+
+Kind = Literal["inference", "forward", "backward"]
+
+
+class FallbackWarning(FusewrightWarning):
+    """An op runs in PyTorch."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One graph that `torch.compile` handed over. Ops that run in PyTorch may cut it into several parts."""
+
+    kind: Kind
+    fallbacks: tuple[str, ...]
+    parts: list[Compiled] = field(repr=False)
+
+    @property
+    def reports(self) -> list[Report]:
+        """The estimates for each part."""
+        return [part.report for part in self.parts]
+
+
+graphs: list[Graph] = []
+"""Every graph that was compiled, in order, until the list is cleared."""
+
+
+def backend(module: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None) -> Any:
+    """`options` are the keywords of `fusewright.compile`, and `runner`: "triton" or "executor"."""
+    # Taking a symbolic size's value adds a guard on it, so another shape compiles again.
+    for example in examples:
+        if isinstance(example, torch.SymInt):
+            int(example)
+    for node in module.graph.find_nodes(op="call_function", target=torch.nn.functional.scaled_dot_product_attention):
+        node.target = attention
+    module.recompile()
+    compiler = partial(_compile, dict(options or {}))
+    # An attention inside another function of PyTorch's would otherwise become one device's library kernel.
+    with sdpa_kernel(SDPBackend.MATH):
+        return aot_autograd(
+            inference_compiler=partial(compiler, "inference"),
+            fw_compiler=partial(compiler, "forward"),
+            bw_compiler=partial(compiler, "backward"),
+            decompositions=decompositions(),
+            partition_fn=min_cut_rematerialization_partition,
+        )(module, examples)
+
+
+def _compile(options: dict[str, Any], kind: Kind, module: GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
+    devices = [x.device for x in map(example_of, module.graph.nodes) if isinstance(x, torch.Tensor)]
+    device = next((each for each in devices if each.type != "cpu"), torch.device("cpu"))
+    options = dict(options)
+    uses_triton = _uses_triton(options.pop("runner", None), device)
+    if uses_triton:
+        options["backend"] = "triton"
+    if device.type == "cuda" and "target" not in options:
+        options["target"] = target_for(torch.cuda.get_device_name(device))
+    partition, parts = Partition(module, device), []
+
+    def compile_part(nodes: list[Node], outputs: list[Node]) -> tuple[Part, list[Node]]:
+        model, inputs = lower_part(kind, nodes, outputs, partition.views)
+        parts.append(compile(model, **options))
+        run = _runners.triton(parts[-1], device) if uses_triton else _runners.executor(parts[-1])
+        return Part(run, inputs, outputs, device), inputs
+
+    _warn_once(partition.fallbacks)
+    rebuilt = partition.rebuild(compile_part)
+    graphs.append(Graph(kind, tuple(partition.fallbacks), parts))
+
+    def run(*inputs: Any) -> Any:
+        # Autograd is not to record our views: it forbids changing a result in place if that is a view made here.
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            return rebuilt.forward(*inputs)
+
+    return make_boxed_func(run)
+
+
+def _warn_once(fallbacks: Mapping[str, str]) -> None:
+    known = {op for graph in graphs for op in graph.fallbacks}
+    for op, reason in fallbacks.items():
+        if op not in known:
+            warnings.warn(f"{op} runs in PyTorch, and is in no report: {reason}", FallbackWarning, stacklevel=1)
+
+
+def _uses_triton(runner: str | None, device: torch.device) -> bool:
+    if runner not in (None, "triton", "executor"):
+        raise OptionError(
+            f"error: invalid value `{runner}` for `runner`\n  = help: expected one of `triton`, `executor`"
+        )
+    if runner == "triton" and device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+        raise OptionError(
+            f"error: Triton cannot run on {device}\n  = help: set TRITON_INTERPRET=1 before importing Triton"
+        )
+    return runner == "triton" or (runner is None and device.type == "cuda")
+
+
+def target_for(device_name: str) -> str:
+    """The built-in chip that a GPU's name mentions."""
+    words = re.split(r"\W+", device_name.lower())
+    matches = [name for name in targets() if all(word in words for word in name.split("-"))]
+    if not matches:
+        warn(
+            [
+                f"{device_name} is no built-in chip, so kernels are tiled and estimated for a t4; give a `target` of your own"
+            ]
+        )
+    # Tiles for the GPU with the least shared memory fit any other.
+    return max(matches, key=len, default="t4")

@@ -1,0 +1,138 @@
+"""What `torch.compile` promises beside values."""
+
+import pkgutil
+import tomllib
+import warnings
+from pathlib import Path
+
+import pytest
+import torch
+from fusewright.torch import FallbackWarning, backend
+from fusewright.torch._backend import target_for
+from torch import nn
+from torch.testing import assert_close
+
+
+def compiled(function, **options):
+    return torch.compile(function, backend=backend, fullgraph=True, options=options)
+
+
+def test_the_entry_point_is_the_back_end():
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
+    assert pkgutil.resolve_name(project["entry-points"]["torch_dynamo_backends"]["fusewright"]) is backend
+
+
+def test_an_unknown_op_runs_in_pytorch_between_compiled_parts(graphs):
+    def function(x):
+        y = torch.lgamma(x.exp().T).view(-1, 2, 2) + torch.lgamma(x).sum()
+        return y.relu(), torch.fft.rfft(x).abs()
+
+    x = torch.rand(4, 6)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for rows in [4, 2]:
+            assert_close(compiled(function)(x[:rows]), function(x[:rows]))
+    named = [str(each.message).split()[0] for each in caught if each.category is FallbackWarning]
+    assert named == list(graphs[0].fallbacks) == ["aten.lgamma.default", "aten._fft_r2c.default", "aten.abs.default"]
+    assert len(graphs[0].reports) == 2
+
+
+def test_dropout_leaves_the_graph_whole(graphs):
+    function = compiled(lambda x: nn.functional.dropout(nn.functional.dropout(x + 1, 0.5) + 1, 0.5))
+    with pytest.warns(FallbackWarning, match="aten.rand"):
+        values, counts = function(torch.zeros(4000)).unique(return_counts=True)
+    assert values.tolist() == [0, 2, 6]
+    assert_close(counts / 4000, torch.tensor([0.5, 0.25, 0.25]), atol=0.05, rtol=0)
+    assert len(graphs[0].reports) == 1
+
+
+def test_a_new_shape_or_number_compiles_again(graphs):
+    def function(x, scale):
+        return (x * scale).view(x.shape[0] * 2, -1).sum(0) / x.shape[0]
+
+    ours = compiled(function, target="tpu-v5e")
+    for rows, scale in [(3, 0.5), (5, 0.5), (7, 0.5), (5, 0.5), (5, 0.25), (5, 0.75)]:
+        x = torch.randn(rows, 4, requires_grad=True)
+        results = [f(x, scale) for f in (ours, function)]
+        assert_close(*[(y, torch.autograd.grad(y.sum(), x)) for y in results])
+    assert {report.target for graph in graphs for report in graph.reports} == {"tpu-v5e"}
+
+
+@pytest.mark.parametrize("runner", ["executor", "triton"])
+@torch.no_grad()
+def test_changed_parameters_are_never_stale(runner, graphs):
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)).eval(), torch.randn(3, 4)
+    ours = compiled(model, runner=runner)
+    assert_close(ours(x), model(x))
+    model.load_state_dict({name: value + 1 for name, value in model.state_dict().items()})
+    assert_close(ours(x), model(x))
+    # This bumps no version counter.
+    model[0].weight.data.mul_(2)
+    assert_close(ours(x), model(x))
+    assert len(graphs) == 1
+
+
+@pytest.mark.parametrize("runner", ["executor", "triton"])
+def test_strides_aliases_and_mutation_are_as_in_eager(runner):
+    def function(x, image):
+        x[0].add_(1)
+        y = x * 2
+        return x[1:], y, y.T, y[0].expand(2, -1), x.clone(), x * 2, image.relu()
+
+    def observe(f):
+        base = torch.arange(48.0).view(6, 8)
+        x, image = base.T[1::2], torch.arange(24.0).view(1, 2, 3, 4).to(memory_format=torch.channels_last)
+        results = f(x, image)
+        results[1].add_(100)
+        results[4].zero_()
+        results[0].neg_()
+        return base, results, [result.stride() for result in results]
+
+    assert_close(observe(compiled(function, runner=runner)), observe(function))
+
+
+def test_a_result_that_needs_a_gradient_can_change_in_place():
+    x = torch.randn(3, 4, requires_grad=True)
+    compiled(lambda x: (x.T * 2).reshape(2, 6))(x).mul_(3).sum().backward()
+    assert_close(x.grad, torch.full_like(x, 6))
+
+
+def test_triton_runs_an_attention_block_and_its_gradients():
+    model = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True)
+    x = torch.randn(2, 5, 16, requires_grad=True)
+    seed = torch.randn_like(x)
+    results = [f(x) for f in (compiled(model, runner="triton"), model)]
+    assert_close(*[(y, torch.autograd.grad(y, [x, *model.parameters()], seed)) for y in results], atol=1e-4, rtol=1e-4)
+
+
+def test_names_never_become_code(graphs):
+    name = "a\"'''\nraise SystemExit #{}"
+
+    class Hostile(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleDict({name: nn.Linear(4, 4)})
+
+        def forward(self, torch, tl):
+            return self.layers[name](torch) + tl
+
+    model, x = Hostile(), torch.randn(2, 4)
+    with torch.no_grad():
+        assert_close(compiled(model, runner="triton")(x, x + 1), model(x, x + 1))
+    assert any("raise SystemExit" in source for kernel in graphs[0].reports[0].kernels for source in kernel.sources)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"target": "h10"}, "h100"), ({"runner": "cuda"}, "expected one of `triton`"), ({"fuson": "none"}, "'fusion'")],
+)
+def test_a_wrong_option_is_explained(options, message):
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=message):
+        compiled(torch.exp, **options)(torch.ones(2))
+
+
+def test_a_gpu_is_known_by_its_name():
+    names = ["NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-40GB", "NVIDIA A100-SXM4-80GB", "Tesla T4"]
+    assert list(map(target_for, names)) == ["h100", "a100-40gb", "a100", "t4"]
+    with pytest.warns(UserWarning, match="no built-in chip"):
+        target_for("NVIDIA GeForce RTX 4090")
