@@ -14,14 +14,7 @@ Argument: TypeAlias = "Value | DType | bool | int | float | str | Sequence[Argum
 
 
 class Builder:
-    """Builds a `Model` from calls of the language's functions and operators. A step that is refused changes nothing.
-
-    >>> builder = Builder("layer")
-    >>> x = builder.input("x", "f16", [4, 8])
-    >>> y = builder.at("dense").call("@", x, builder.weight("w", "f16", [8, 2]))
-    >>> builder.finish(builder.call("softmax", y, axis=-1)).outputs[0].shape
-    (4, 2)
-    """
+    """Builds a `Model` from calls of the language's functions and operators. A step that is refused changes nothing."""
 
     def __init__(self, name: str = "model") -> None:
         self._core = _core.Builder(name)

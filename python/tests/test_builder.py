@@ -1,6 +1,7 @@
-import fusewright as fw
 import numpy as np
 import pytest
+
+import fusewright as fw
 
 
 def test_a_built_model_compiles_and_runs():

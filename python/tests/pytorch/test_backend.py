@@ -1,25 +1,37 @@
 """What `torch.compile` promises beside values."""
 
 import pkgutil
+import re
+import runpy
 import tomllib
 import warnings
 from pathlib import Path
 
 import pytest
 import torch
-from fusewright.torch import FallbackWarning, backend
-from fusewright.torch._backend import target_for
 from torch import nn
 from torch.testing import assert_close
+
+from fusewright.torch import FallbackWarning, backend
+from fusewright.torch._backend import target_for
 
 
 def compiled(function, **options):
     return torch.compile(function, backend=backend, fullgraph=True, options=options)
 
 
-def test_the_entry_point_is_the_back_end():
-    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
-    assert pkgutil.resolve_name(project["entry-points"]["torch_dynamo_backends"]["fusewright"]) is backend
+def test_the_pages_examples_run_through_the_entry_point(graphs, tmp_path):
+    root = Path(__file__).parents[3]
+    points = tomllib.loads((root / "pyproject.toml").read_text())["project"]["entry-points"]["torch_dynamo_backends"]
+    if "fusewright" not in torch.compiler.list_backends():
+        torch._dynamo.register_backend(pkgutil.resolve_name(points["fusewright"]), "fusewright")
+    blocks = re.findall(r"^```python\n(.*?)^```", (root / "docs/python.md").read_text(), re.MULTILINE | re.DOTALL)
+    (tmp_path / "page.py").write_text("".join(blocks))
+    runpy.run_path(str(tmp_path / "page.py"))
+    assert [(graph.kind, graph.reports[0].target) for graph in graphs] == [
+        ("forward", "tpu-v5e"),
+        ("backward", "tpu-v5e"),
+    ]
 
 
 def test_an_unknown_op_runs_in_pytorch_between_compiled_parts(graphs):

@@ -1,11 +1,12 @@
 """Modules as models."""
 
-import fusewright as fw
 import pytest
 import torch
-from fusewright.torch import export
 from torch import nn
 from torch.testing import assert_close
+
+import fusewright as fw
+from fusewright.torch import export
 
 
 class Tied(nn.Module):

@@ -4,8 +4,9 @@ import copy
 
 import pytest
 import torch
-from fusewright.torch import backend
 from torch import nn
+
+from fusewright.torch import backend
 
 transformers = pytest.importorskip("transformers")
 torchvision = pytest.importorskip("torchvision")

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+
 from fusewright.torch import backend
 
 pytestmark = pytest.mark.filterwarnings("error::fusewright.torch.FallbackWarning")
