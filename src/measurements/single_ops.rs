@@ -55,7 +55,7 @@ const OPS: &[SingleOp] = &[
         multiples: &[("heads", "kv_heads")],
         main: include_str!("ops/attention.fw"),
     },
-    SingleOp { name: "add", dims: &[("n", None)], multiples: &[], main: "fn main(x: E[n], y: E[n]) { return x + y; }" },
+    SingleOp { name: "add", dims: &[("n", None)], multiples: &[], main: include_str!("ops/add.fw") },
     SingleOp {
         name: "all_reduce",
         dims: &[("bytes", None), ("devices", None)],

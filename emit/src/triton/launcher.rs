@@ -1,20 +1,18 @@
 //! A program's steps as Python statements.
-//!
-//! Every value is a tensor of its written shape, whose strides are its layout. A kernel overwrites a table only if
-//! the tensor is its own: one that a step made, the program's state, or a copy.
 
 use std::sync::Arc;
 
-use fusewright_graph::{Id, Op, Role};
-use fusewright_kernel::{Body, Buffer, Launch, Plan};
-use fusewright_passes::{Action, LaunchNames, Order, Program, Schedule, Scheduled, Slot, Step};
+use fusewright_graph::{Graph, Id, Op};
+use fusewright_kernel::{Body, Buffer, Launch, Layout, Plan};
+use fusewright_passes::{Action, LaunchNames, Program, Schedule, Scheduled, Slot, Step};
 use indexmap::IndexSet;
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::frame::{Frame, overwritten, variable};
 use super::kernel::{self, Kernel};
-use super::pytorch;
 use super::syntax::{Lines, Printed, Unprintable, place, torch_type, tuple};
+use super::{filters, pytorch};
 use crate::EmitError;
 
 pub(super) struct Launcher<'a> {
@@ -25,28 +23,31 @@ pub(super) struct Launcher<'a> {
     pub warnings: IndexSet<String>,
     schedule: &'a Schedule,
     names: LaunchNames<'a>,
-    kernels: FxHashMap<(&'a Body, &'a Plan), Printed<Arc<Kernel>>>,
+    kernels: FxHashMap<Form<'a>, Printed<Arc<Kernel>>>,
     /// By a kernel's text, the name under which it was first defined.
     defined: FxHashMap<String, String>,
-    /// The names in the preamble so far.
-    count: usize,
+    /// The expressions whose values the preamble holds, by number.
+    constants: IndexSet<String>,
+    regions: usize,
 }
 
-/// The statements of one program.
-struct Frame<'a> {
-    program: &'a Program,
-    arguments: &'a [String],
-    lines: Lines,
-    constants: FxHashMap<Id, String>,
-    /// The values in memory that no other value shares.
-    own: FxHashSet<Slot>,
-    uses: Vec<usize>,
-}
+/// What a kernel's text depends on.
+type Form<'a> = (&'a Body, &'a Plan, Vec<Layout>);
 
 impl<'a> Launcher<'a> {
     pub fn new(schedule: &'a Schedule) -> Self {
-        let (definitions, preamble, warnings, kernels, defined) = Default::default();
-        Self { definitions, preamble, warnings, schedule, names: schedule.launch_names(), kernels, defined, count: 0 }
+        let (definitions, preamble, warnings, kernels, defined, constants) = Default::default();
+        Self {
+            definitions,
+            preamble,
+            warnings,
+            schedule,
+            names: schedule.launch_names(),
+            kernels,
+            defined,
+            constants,
+            regions: 0,
+        }
     }
 
     /// The statements that run a whole program. A result is never a tensor that another run would use.
@@ -62,8 +63,7 @@ impl<'a> Launcher<'a> {
         arguments: &[String],
         need_copy: impl Fn(&Frame, usize, Id) -> bool,
     ) -> Result<Lines, EmitError> {
-        let (lines, constants, own) = Default::default();
-        let mut frame = Frame { program, arguments, lines, constants, own, uses: program.graph.use_counts() };
+        let mut frame = Frame::new(program, arguments);
         for (step, dying) in program.steps.iter().zip(program.deaths()) {
             self.step(&mut frame, step)?;
             let dying = dying.into_iter().filter(|&slot| frame.is_computed(slot)).map(variable).join(", ");
@@ -74,7 +74,7 @@ impl<'a> Launcher<'a> {
         let mut results = Vec::new();
         for (position, output) in program.graph.outputs().iter().enumerate() {
             let copy = if need_copy(&frame, position, output.value) { ".clone()" } else { "" };
-            results.push(self.read(&mut frame, Slot::written(output.value))? + copy);
+            results.push(self.read(&frame, Slot::written(output.value))? + copy);
         }
         frame.lines.push(format!("return {}", tuple(results)));
         Ok(frame.lines)
@@ -86,7 +86,8 @@ impl<'a> Launcher<'a> {
         match &step.action {
             Action::Kernel { scheduled, .. } => {
                 frame.own.extend(&step.writes);
-                return match scheduled.launches.iter().map(|launch| self.kernel(launch)).try_collect() {
+                let layouts = self.lay_filters(frame, step, &scheduled.launches[0], &mut x);
+                return match scheduled.launches.iter().map(|launch| self.kernel(launch, &layouts)).try_collect() {
                     Ok(kernels) => self.launch(frame, step, scheduled, kernels, x),
                     Err(why) => self.call_pytorch(frame, step, &why, &x),
                 };
@@ -133,7 +134,8 @@ impl<'a> Launcher<'a> {
             carried.contains(&position) && !(is_own && outputs.iter().filter(|it| it.value == value).count() == 1)
         };
         let statements = self.statements(region, &parameters, is_shared)?;
-        let name = self.fresh("region");
+        let name = format!("region{}", self.regions);
+        self.regions += 1;
         self.preamble.push("");
         self.preamble.open(format!("def {name}({}):", parameters.join(", ")));
         self.preamble.append(&statements);
@@ -141,9 +143,25 @@ impl<'a> Launcher<'a> {
         Ok(name)
     }
 
-    fn kernel(&mut self, launch: &'a Launch) -> Printed<Arc<Kernel>> {
-        let print = || kernel::print(launch, self.schedule.request().numerics).map(Arc::new);
-        self.kernels.entry((&launch.body, &launch.plan)).or_insert_with(print).clone()
+    /// The layouts of a kernel's inputs `x`, once the filters among them that `prepare` can reach are laid out there.
+    fn lay_filters(&mut self, frame: &Frame, step: &Step, launch: &Launch, x: &mut [String]) -> Vec<Layout> {
+        let is_outermost = std::ptr::eq(frame.program, self.schedule.program());
+        let layout = |(buffer, &slot): (usize, &Slot)| {
+            let mut layout = launch.body.buffers()[buffer].layout.clone();
+            if let Some(order) =
+                filters::order_at_load(launch, buffer).filter(|_| is_outermost && !frame.is_computed(slot))
+            {
+                x[buffer] = self.at_load(format!("_laid({}, {})", x[buffer], tuple(&order)));
+                layout.order = order;
+            }
+            layout
+        };
+        step.inputs().iter().enumerate().map(layout).collect()
+    }
+
+    fn kernel(&mut self, launch: &'a Launch, layouts: &[Layout]) -> Printed<Arc<Kernel>> {
+        let print = || kernel::print(launch, layouts, self.schedule.request().numerics).map(Arc::new);
+        self.kernels.entry((&launch.body, &launch.plan, layouts.to_vec())).or_insert_with(print).clone()
     }
 
     fn launch(
@@ -175,7 +193,7 @@ impl<'a> Launcher<'a> {
             });
             frame.lines.push(format!("{name}[({},)]({}, {})", kernel.blocks, x.join(", "), kernel.options));
             if kernel.is_racy {
-                let op = place(graph, step.op());
+                let op = place(graph, main_op(graph, step));
                 self.warnings.insert(format!("where positions repeat in {op}, any one of their blocks is kept"));
             }
         }
@@ -194,7 +212,7 @@ impl<'a> Launcher<'a> {
             step.reads.iter().map(|slot| slot.value).zip(x).unique_by(|(value, _)| *value).unzip();
         let writes = step.writes.iter().map(|slot| slot.value).collect_vec();
         self.definitions.push(pytorch::function(name, graph, &reads, &writes)?);
-        self.warnings.insert(format!("`{name}` calls PyTorch for {}: {}", place(graph, step.op()), why.0));
+        self.warnings.insert(format!("`{name}` calls PyTorch for {}: {}", place(graph, main_op(graph, step)), why.0));
         let arguments = std::iter::once("device").chain(x.into_iter().map(String::as_str)).join(", ");
         frame.lines.push(format!("{} = {name}({arguments})", tuple(step.writes.iter().copied().map(variable))));
         for (write, &slot) in step.writes.iter().enumerate() {
@@ -210,58 +228,28 @@ impl<'a> Launcher<'a> {
     }
 
     /// The variable that holds a value.
-    fn read(&mut self, frame: &mut Frame, slot: Slot) -> Result<String, EmitError> {
+    fn read(&mut self, frame: &Frame, slot: Slot) -> Result<String, EmitError> {
         let (graph, id) = (&frame.program.graph, slot.value);
-        match graph[id].op {
-            _ if frame.is_computed(slot) => return Ok(variable(slot)),
-            Op::Parameter(position) => return Ok(frame.arguments[position].clone()),
-            _ => {}
-        }
-        if !frame.constants.contains_key(&id) {
-            let value = pytorch::expression(graph, id, &[], &[]).map_err(|why| why.at(graph, id))?;
-            let name = self.fresh("c");
-            self.preamble.push(format!("{name} = {value}"));
-            frame.constants.insert(id, name);
-        }
-        Ok(frame.constants[&id].clone())
+        Ok(match graph[id].op {
+            _ if frame.is_computed(slot) => variable(slot),
+            Op::Parameter(position) => frame.arguments[position].clone(),
+            _ => self.at_load(pytorch::expression(graph, id, &[], &[]).map_err(|why| why.at(graph, id))?),
+        })
     }
 
-    fn fresh(&mut self, stem: &str) -> String {
-        self.count += 1;
-        format!("{stem}{}", self.count - 1)
+    /// The variable that holds a value which `prepare` computes.
+    fn at_load(&mut self, value: String) -> String {
+        let (number, is_new) = self.constants.insert_full(value);
+        if is_new {
+            self.preamble.push(format!("c{number} = {}", self.constants[number]));
+        }
+        format!("c{number}")
     }
 }
 
-impl Frame<'_> {
-    /// Whether a step writes it. The rest is there from the start.
-    fn is_computed(&self, slot: Slot) -> bool {
-        let is_given = matches!(self.program.graph[slot.value].op, Op::Parameter(_) | Op::Constant(_) | Op::Device(_));
-        !is_given || slot.order != Order::Written
-    }
-
-    /// A parameter is only ever a table if it is state, or is carried by a loop, which then owns it.
-    fn may_overwrite(&self, table: Slot) -> bool {
-        self.own.contains(&table) || self.program.graph.role(table.value).is_some()
-    }
-
-    /// Whether a loop may overwrite its operand.
-    fn may_give_away(&self, slot: Slot) -> bool {
-        let graph = &self.program.graph;
-        let replaced = graph.outputs().iter().filter_map(|output| output.replaces);
-        let is_state = graph.role(slot.value) == Some(Role::State)
-            && replaced.map(|position| graph.parameters()[position].id).contains(&slot.value);
-        self.uses[slot.value.index()] == 1 && (is_state || self.own.contains(&slot))
-    }
-}
-
-/// The positions of the parameters that a program writes into.
-fn overwritten(program: &Program) -> Vec<usize> {
-    let tables = program.steps.iter().flat_map(|step| &step.reads[step.inputs().len()..]);
-    let position = |table: &Slot| match program.graph[table.value].op {
-        Op::Parameter(position) => Some(position),
-        _ => None,
-    };
-    tables.filter_map(position).collect()
+/// The op that a warning about a step names.
+fn main_op(graph: &Graph, step: &Step) -> Id {
+    step.writes.iter().map(|slot| slot.value).find(|&value| graph[value].op.writes_in_place()).unwrap_or(step.op())
 }
 
 fn allocation(buffer: &Buffer) -> Printed<String> {
@@ -270,8 +258,4 @@ fn allocation(buffer: &Buffer) -> Printed<String> {
         true => format!("torch.empty({shape}, {rest})"),
         false => format!("torch.empty_permuted({shape}, {}, {rest})", tuple(&buffer.layout.order)),
     })
-}
-
-fn variable(slot: Slot) -> String {
-    format!("t{}{}", slot.value.index(), if slot.order == Order::Written { "" } else { "_laid" })
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-/// In each file two empty lines part the definitions, the first part holds the imports, and a definition calls only
+/// In each file two empty lines part the definitions, the first part stands in for the rest of a module, and a definition calls only
 /// those above it.
 const FILES: [&str; 3] =
     [include_str!("library/device.py"), include_str!("library/launch.py"), include_str!("library/ops.py")];

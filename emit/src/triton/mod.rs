@@ -7,6 +7,8 @@
 //! | [`launcher`] | A program's steps, with its loops and conditionals |
 //! | [`library`] | The few Python functions that those call |
 
+mod filters;
+mod frame;
 mod kernel;
 mod launcher;
 mod library;
@@ -30,6 +32,8 @@ const HEADER: &str = r#""""Triton kernels and their launcher, emitted by Fusewri
 
 PARAMETERS lists the arguments in order. With TRITON_INTERPRET=1 it all runs on the CPU.
 """
+
+from collections.abc import Callable, Sequence
 
 import torch
 import triton

@@ -18,8 +18,7 @@ impl Printer<'_> {
             format!(", mask={}, other={}", self.code.aligned(&mask, offset.axes), literal(Scalar::ZERO, dtype))
         });
         let text = format!("tl.load({}{masking})", pointer(access, &offset));
-        let zero_outside = guards.into_iter().map(|guard| guard.text).collect();
-        self.code.bind("v", Block { text, axes: offset.axes, zero_outside })
+        self.code.bind("v", Block { text, axes: offset.axes, zero_outside: guards })
     }
 
     pub(super) fn store(&mut self, id: usize) -> Printed<()> {
@@ -89,12 +88,12 @@ impl Printer<'_> {
     /// A block with `fill` wherever a guard fails.
     pub(super) fn masked(&mut self, block: Block, guards: &[Block], fill: Scalar, dtype: DType) -> Block {
         let known = if fill == Scalar::ZERO { &block.zero_outside[..] } else { &[] };
-        let guards = guards.iter().filter(|guard| !known.contains(&guard.text)).cloned().collect_vec();
+        let guards = guards.iter().filter(|guard| !known.contains(guard)).cloned().collect_vec();
         let Some(mask) = self.code.all(&guards) else { return block };
         let filler = self.constant(fill, dtype);
         let mut masked = self.code.combine("v", &[&mask, &block, &filler], |x| format!("tl.where({})", x.join(", ")));
         if fill == Scalar::ZERO {
-            masked.zero_outside = known.iter().cloned().chain(guards.into_iter().map(|guard| guard.text)).collect();
+            masked.zero_outside = [known, &guards].concat();
         }
         masked
     }

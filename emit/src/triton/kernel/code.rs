@@ -17,7 +17,7 @@ pub(super) struct Block {
     pub text: String,
     pub axes: AxisSet,
     /// The conditions outside which it is known to be zero.
-    pub zero_outside: Vec<String>,
+    pub zero_outside: Vec<Self>,
 }
 
 /// A tile of the nest, and where a window has put its derived axes.

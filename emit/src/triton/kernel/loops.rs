@@ -140,7 +140,7 @@ impl Printer<'_> {
         let lanes = self.widened(&format!("tl.arange(0, {})", dimension.size));
         let within = digit(&lanes, inner, (!is_major).then_some(tile));
         let text = start.as_ref().map_or(within.clone(), |start| format!("{start} + {within}"));
-        let index = self.code.bind(&axis.to_string(), Block::new(text, axis.into()));
+        let index = self.code.assign(&axis.to_string(), Block::new(text, axis.into()));
         let is_padded = is_major && inner * tile < dimension.size;
         let conditions = [
             is_padded.then(|| format!("{} < {tile}", if start.is_some() { &within } else { &index.text })),

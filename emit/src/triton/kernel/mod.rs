@@ -15,7 +15,7 @@ mod scalar;
 
 use fusewright_graph::{DType, Scalar, ScalarOp};
 use fusewright_kernel::lowered::{Lowered, Node, Step, Write};
-use fusewright_kernel::{Axis, Blocks, Body, Launch, Numerics, Plan};
+use fusewright_kernel::{Axis, Blocks, Body, Launch, Layout, Numerics, Plan};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -57,8 +57,9 @@ struct Printer<'a> {
     earlier_maxima: FxHashMap<usize, Block>,
 }
 
-pub(super) fn print(launch: &Launch, numerics: Numerics) -> Printed<Kernel> {
-    let (body, plan) = (&*launch.body, &launch.plan);
+/// The launch's kernel, on buffers in these layouts.
+pub(super) fn print(launch: &Launch, layouts: &[Layout], numerics: Numerics) -> Printed<Kernel> {
+    let (body, plan) = (&launch.body.with_layouts(layouts.iter().cloned()), &launch.plan);
     let (lowered, blocks) = (&Lowered::new(body, plan), &Blocks::new(body, |axis| plan.tile(axis)));
     check(body, lowered, blocks)?;
     let mut printer = Printer {
@@ -75,11 +76,11 @@ pub(super) fn print(launch: &Launch, numerics: Numerics) -> Printed<Kernel> {
     };
     printer.code.open(format!("({}):", (0..body.buffers().len()).map(|buffer| format!("b{buffer}")).format(", ")));
     let grid = printer.grid()?;
-    let exact = if numerics == Numerics::Strict { ", enable_fp_fusion=False" } else { "" };
+    let fuses = if numerics == Numerics::Strict { "False" } else { "True" };
     Ok(Kernel {
         text: printer.code.into_text(),
         blocks: grid,
-        options: format!("num_warps={}, num_stages={}{exact}", warps(blocks), launch.stages),
+        options: format!("num_warps={}, num_stages={}, enable_fp_fusion={fuses}", warps(blocks), launch.stages),
         is_racy: lowered.stores().iter().zip(&lowered.nest().writes).any(|(store, placed)| {
             let starts = &placed.operands[..placed.operands.len() - 1];
             store.write == Write::Scatter(None) && starts.iter().any(|&start| !lowered.facts(start).axes.is_empty())

@@ -1,5 +1,8 @@
 """What kernels call."""
 
+# A kernel tests for NaN by `x != x`.
+# ruff: noqa: PLR0124
+
 import torch
 import triton
 import triton.language as tl

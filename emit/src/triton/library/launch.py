@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 import triton
 
-Tensors = Sequence[torch.Tensor]
 PARAMETERS: list[tuple[str, str, torch.dtype, tuple[int, ...]]] = []
 
 
-def _device(device: "torch.device | str | None", tensors: "Tensors") -> torch.device:
+Tensors = Sequence[torch.Tensor]
+
+
+def _device(device: torch.device | str | None, tensors: Tensors) -> torch.device:
     """The device asked for, or else the GPU that holds the tensors."""
     if device is not None:
         return torch.device(device)
@@ -17,12 +19,12 @@ def _device(device: "torch.device | str | None", tensors: "Tensors") -> torch.de
     return next(gpus, torch.device("cpu" if triton.knobs.runtime.interpret else "cuda"))
 
 
-def _check_count(given: "Sequence[object]", wanted: "Sequence[object]", kind: str) -> None:
+def _check_count(given: Sequence[object], wanted: Sequence[object], kind: str) -> None:
     if len(given) != len(wanted):
         raise TypeError(f"expected {len(wanted)} {kind}, not {len(given)}: see PARAMETERS")
 
 
-def _checked(tensors: "Tensors", kind: str, device: torch.device) -> "Tensors":
+def _checked(tensors: Tensors, kind: str, device: torch.device) -> Tensors:
     """The weights or the inputs, as the kernels address them."""
     wanted = [parameter for parameter in PARAMETERS if (parameter[1] == "weight") == (kind == "weights")]
     _check_count(tensors, wanted, kind)
@@ -34,23 +36,23 @@ def _checked(tensors: "Tensors", kind: str, device: torch.device) -> "Tensors":
     return checked
 
 
-def _laid(x: torch.Tensor, order: "Sequence[int]") -> torch.Tensor:
+def _laid(x: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
     """A copy whose axes lie in memory in this order."""
     return torch.empty_permuted(x.shape, order, dtype=x.dtype, device=x.device).copy_(x)
 
 
-def _repeat(trips: int, body: "Callable[..., Tensors]", *carried: torch.Tensor) -> "Tensors":
+def _repeat(trips: int, body: Callable[..., Tensors], *carried: torch.Tensor) -> Tensors:
     for _ in range(trips):
         carried = tuple(body(*carried))
     return carried
 
 
-def _while(condition: "Callable[..., Tensors]", body: "Callable[..., Tensors]", *carried: torch.Tensor) -> "Tensors":
+def _while(condition: Callable[..., Tensors], body: Callable[..., Tensors], *carried: torch.Tensor) -> Tensors:
     while condition(*carried)[0].item():
         carried = tuple(body(*carried))
     return carried
 
 
-def _branch(branches: "Sequence[Callable[..., Tensors]]", choice: torch.Tensor, *operands: torch.Tensor) -> "Tensors":
+def _branch(branches: Sequence[Callable[..., Tensors]], choice: torch.Tensor, *operands: torch.Tensor) -> Tensors:
     number = int(choice.item())
     return branches[number if 0 <= number < len(branches) else -1](*operands)

@@ -4,13 +4,17 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-Shape = Sequence[int]
 Tensors = Sequence[torch.Tensor]
-# For each axis: low, high and interior padding. A window adds its size, stride and dilation.
-Paddings = Windows = Sequence[Sequence[int]]
 
 
-def _constant(digits: str, dtype: torch.dtype, shape: "Shape", device: torch.device) -> torch.Tensor:
+Shape = Sequence[int]
+
+
+# For each axis: low, high and interior padding, then any window's size, stride and dilation.
+Windows = Sequence[Sequence[int]]
+
+
+def _constant(digits: str, dtype: torch.dtype, shape: Shape, device: torch.device) -> torch.Tensor:
     return torch.frombuffer(bytearray.fromhex(digits), dtype=dtype).reshape(shape).to(device)
 
 
@@ -23,7 +27,9 @@ def _saturate(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 def _divide(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     x, y = x.long(), y.long()
-    return torch.where(y == 0, -1, torch.div(x, torch.where(y.abs() <= 1, 1, y.abs()), rounding_mode="trunc") * y.sign())
+    return torch.where(
+        y == 0, -1, torch.div(x, torch.where(y.abs() <= 1, 1, y.abs()), rounding_mode="trunc") * y.sign()
+    )
 
 
 def _power(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -43,14 +49,14 @@ def _bits(x: torch.Tensor, bits: int) -> torch.Tensor:
     return (x.long()[..., None] >> torch.arange(bits - 1, -1, -1, device=x.device)) & 1
 
 
-def _fold(x: torch.Tensor, reducer: str, axes: "Shape") -> torch.Tensor:
+def _fold(x: torch.Tensor, reducer: str, axes: Shape) -> torch.Tensor:
     """A sum, prod, amax or amin over some axes."""
     x = x.movedim(tuple(axes), tuple(range(len(axes)))).flatten(0, len(axes) - 1) if axes else x[None]
     folded: torch.Tensor = getattr(x, reducer)(0)
     return folded
 
 
-def _pad(x: torch.Tensor, fill: "torch.Tensor | float", paddings: "Paddings") -> torch.Tensor:
+def _pad(x: torch.Tensor, fill: torch.Tensor | float, paddings: Windows) -> torch.Tensor:
     for axis, (low, high, interior, *_) in enumerate(paddings):
         if low or high or interior:
             x = x.movedim(axis, 0)
@@ -61,7 +67,7 @@ def _pad(x: torch.Tensor, fill: "torch.Tensor | float", paddings: "Paddings") ->
     return x
 
 
-def _taps(x: torch.Tensor, fill: "torch.Tensor | float", windows: "Windows") -> torch.Tensor:
+def _taps(x: torch.Tensor, fill: torch.Tensor | float, windows: Windows) -> torch.Tensor:
     """What lies under each position of a window, along a new last axis."""
     x = _pad(x, fill, windows)
     for axis, (*_, size, stride, dilation) in enumerate(windows):
@@ -69,14 +75,14 @@ def _taps(x: torch.Tensor, fill: "torch.Tensor | float", windows: "Windows") -> 
     return x.reshape(*x.shape[: len(windows)], -1)
 
 
-def _contract(x: torch.Tensor, x_axes: "Shape", y: torch.Tensor, y_axes: "Shape", axes: "Shape") -> torch.Tensor:
+def _contract(x: torch.Tensor, x_axes: Shape, y: torch.Tensor, y_axes: Shape, axes: Shape) -> torch.Tensor:
     if x.is_floating_point():
         return torch.einsum(x, x_axes, y, y_axes, axes)
     # PyTorch multiplies matrices of integers only on the CPU.
     return torch.einsum(x.cpu(), x_axes, y.cpu(), y_axes, axes).to(x.device)
 
 
-def _convolve(x: torch.Tensor, filters: torch.Tensor, windows: "Windows", groups: int) -> torch.Tensor:
+def _convolve(x: torch.Tensor, filters: torch.Tensor, windows: Windows, groups: int) -> torch.Tensor:
     """Both operands and the result have their channels second."""
     taps = _taps(x, 0, [(0, 0, 0, 1, 1, 1)] * 2 + list(windows))
     pixels, x = taps.shape[2:-1], taps.reshape(len(x), groups, filters.shape[1], -1, taps.shape[-1])
@@ -84,7 +90,7 @@ def _convolve(x: torch.Tensor, filters: torch.Tensor, windows: "Windows", groups
     return _contract(x, (0, 1, 2, 3, 4), filters, (1, 5, 2, 4), (0, 1, 5, 3)).reshape(len(x), -1, *pixels)
 
 
-def _locate(table: torch.Tensor, sizes: "Shape", starts: "dict[int, torch.Tensor]") -> "Tensors":
+def _locate(table: torch.Tensor, sizes: Shape, starts: dict[int, torch.Tensor]) -> Tensors:
     """The row-major position of each element of each block, and whether the block lay inside before it was clamped."""
     at = torch.zeros((), dtype=torch.int64, device=table.device)
     inside = at == 0
@@ -96,11 +102,11 @@ def _locate(table: torch.Tensor, sizes: "Shape", starts: "dict[int, torch.Tensor
     return at, inside.expand(at.shape)
 
 
-def _gather(table: torch.Tensor, sizes: "Shape", starts: "dict[int, torch.Tensor]") -> torch.Tensor:
+def _gather(table: torch.Tensor, sizes: Shape, starts: dict[int, torch.Tensor]) -> torch.Tensor:
     return table.reshape(-1)[_locate(table, sizes, starts)[0]]
 
 
-def _scatter(table: torch.Tensor, blocks: torch.Tensor, starts: "dict[int, torch.Tensor]", how: str) -> torch.Tensor:
+def _scatter(table: torch.Tensor, blocks: torch.Tensor, starts: dict[int, torch.Tensor], how: str) -> torch.Tensor:
     """`how` is a reducer, "replace", or "update", which alone clamps a block and does not drop it."""
     at, inside = _locate(table, blocks.shape[blocks.ndim - table.ndim :], starts)
     at, blocks = (at.reshape(-1), blocks.reshape(-1)) if how == "update" else (at[inside], blocks[inside])
@@ -109,7 +115,7 @@ def _scatter(table: torch.Tensor, blocks: torch.Tensor, starts: "dict[int, torch
     return table.reshape(-1).scatter_reduce(0, at, blocks, how).reshape(table.shape)
 
 
-def _reduce_with(combine: "Callable[..., Tensors]", windows: "Windows", *operands: torch.Tensor) -> "Tensors":
+def _reduce_with(combine: Callable[..., Tensors], windows: Windows, *operands: torch.Tensor) -> Tensors:
     """Combines neighbours in a tree, which keeps their order."""
     tensors, fills = operands[: len(operands) // 2], operands[len(operands) // 2 :]
     taps = (_taps(x, fill, windows).movedim(-1, 0) for x, fill in zip(tensors, fills, strict=True))
@@ -121,7 +127,7 @@ def _reduce_with(combine: "Callable[..., Tensors]", windows: "Windows", *operand
     return [x[0] for x in rows]
 
 
-def _sort(before: "Callable[..., Tensors]", axis: int, *operands: torch.Tensor) -> "Tensors":
+def _sort(before: Callable[..., Tensors], axis: int, *operands: torch.Tensor) -> Tensors:
     """A bitonic network, which takes any comparator. Ties keep their order."""
     extent = operands[0].shape[axis]
     rows = [x.movedim(axis, -1) for x in operands]

@@ -1,0 +1,149 @@
+"""Emitted Triton, run in Triton's interpreter against `fusewright run`, and compiled for sm_90. No GPU is needed."""
+
+import csv
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+os.environ["TRITON_INTERPRET"] = "1"
+
+import numpy as np
+import pytest
+import torch
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+FUSEWRIGHT = os.environ.get("FUSEWRIGHT", ROOT / "target/debug/fusewright")
+PROGRAMS = {path.stem: path for path in sorted((HERE / "programs/triton").iterdir())}
+SM_90_SHARED_BYTES = 227 * 1024
+
+# On a whole GPU a small program gets tiles of a few elements. These give it large tiles, and loops over small ones.
+ONE_SM = ["--set", "cores=1"]
+SMALL_SM = [*ONE_SM, "--set", "onchip_bytes=45000"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def fusewright(*arguments):
+    done = subprocess.run([FUSEWRIGHT, *arguments], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def emit(program, folder, *options):
+    """The module's path, and the report."""
+    path = folder / f"{program.stem}.py"
+    done = fusewright("compile", program, "--json", "--emit", "triton", "-o", path, *options)
+    return path, json.loads(done.stdout)
+
+
+def random_arguments(module):
+    torch.manual_seed(0)
+    return [
+        (torch.rand(shape) * 2 - 1 if dtype.is_floating_point else torch.randint(0, 8, shape)).to(dtype)
+        for _, _, dtype, shape in module["PARAMETERS"]
+    ]
+
+
+def check(program, folder, *options):
+    """Holds the emitted module to the interpreter, and returns its text and its warnings."""
+    path, report = emit(program, folder, *options)
+    module = runpy.run_path(str(path))
+    assert all(kernel["name"] in module for kernel in report["kernels"])
+    arguments = random_arguments(module)
+    given = {name: x.numpy().copy() for (name, *_), x in zip(module["PARAMETERS"], arguments, strict=True)}
+    np.savez(folder / "in.npz", **given)
+    fusewright("run", program, "--inputs", folder / "in.npz", "--output", folder / "out.npz")
+
+    results = module["main"](*arguments)
+    with np.load(folder / "out.npz") as outputs:
+        assert len(results) == len(outputs.files)
+        for position, got in enumerate(results):
+            expected = outputs[f"out{position}"]
+            slack = {torch.float32: 1e-4, torch.float16: 4e-3}.get(got.dtype, 0)
+            compare = {"rtol": slack, "atol": slack} if slack else {"rtol": 0, "atol": 0}
+            torch.testing.assert_close(
+                got, torch.from_numpy(expected), equal_nan=True, msg=lambda why, n=position: f"out{n}: {why}", **compare
+            )
+    for (name, role, *_), x in zip(module["PARAMETERS"], arguments, strict=True):
+        assert role == "state" or np.array_equal(x.numpy(), given[name]), f"{name} was overwritten"
+    return path.read_text(), "\n".join(report["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shows"),
+    [
+        ("floats", ONE_SM, "libdevice.tanh"),
+        ("floats", [*ONE_SM, "--numerics", "strict"], "tl.div_rn"),
+        ("integers", ONE_SM, "_integer_power"),
+        ("products", ONE_SM, "tl.dot"),
+        ("products", [*SMALL_SM, "--numerics", "strict"], 'input_precision="ieee"'),
+        ("attention", ONE_SM, "tl.dot"),
+        ("attention", [*ONE_SM, "--pin", "*:tile=1x2x16x24/16x16"], "in range(tl.maximum(0, "),
+        ("split", ["--set", "cores=12"], "partial0"),
+        ("convolutions", ONE_SM, "tl.dot"),
+        ("convolutions", [*SMALL_SM, "--fusion", "none"], "torch.empty_permuted"),
+        ("positions", ONE_SM, "tl.atomic_add"),
+        ("control", ONE_SM, "_branch"),
+    ],
+)
+def test_kernels_match_the_interpreter(name, options, shows, tmp_path):
+    text, warnings = check(PROGRAMS[name], tmp_path, *options)
+    assert shows in text
+    assert "PyTorch" not in warnings
+
+
+def test_what_has_no_kernel_calls_pytorch_and_is_named(tmp_path):
+    _, warnings = check(PROGRAMS["routines"], tmp_path, *ONE_SM)
+    named = re.findall(r"calls PyTorch for `(\w+)` at routines.fw:3", warnings)
+    assert set(named) == {"sort", "cumulative", "scatter"}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_work_at_load_matches_the_interpreter(name, tmp_path):
+    program = tmp_path / "weights.fwir"
+    program.write_text(re.sub(r"\binput\b", "weight", fusewright("opt", PROGRAMS[name]).stdout))
+    text, _ = check(program, tmp_path, *ONE_SM)
+    assert "def _at_load" in text
+
+
+def test_wrong_arguments_are_refused(tmp_path):
+    module = runpy.run_path(str(emit(PROGRAMS["floats"], tmp_path)[0]))
+    with pytest.raises(TypeError, match="expected 2 inputs, not 1"):
+        module["prepare"]()(torch.zeros(25))
+    with pytest.raises(ValueError, match=r"'b' must be torch.float32 \[25\], not torch.float32 \[24\]"):
+        module["main"](torch.zeros(25), torch.zeros(24))
+
+
+def test_kernels_compile_for_sm_90_within_its_shared_memory(tmp_path):
+    large = [ROOT / "examples/attention.fw", ROOT / "emit/tests/triton/programs/convolution.fw"]
+    small = [ROOT / "emit/tests/triton/programs/cache.fw", PROGRAMS["floats"], PROGRAMS["split"]]
+    modules = [str(emit(program, tmp_path)[0]) for program in large + small]
+    environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, HERE / "ahead_of_time.py", "--most", "3", *modules]
+    lines = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    kernels = [json.loads(line) for line in lines]
+    assert {kernel["module"] for kernel in kernels} == set(modules)
+    assert max(kernel["shared_bytes"] for kernel in kernels) <= SM_90_SHARED_BYTES
+    assert {kernel["module"] for kernel in kernels if kernel["uses_tensor_cores"]} >= set(modules[: len(large)])
+
+
+def test_the_timing_table_is_one_that_calibrate_reads(tmp_path):
+    bench = runpy.run_path(str(ROOT / "benches/gpu_timings.py"))
+    cases = [
+        bench["matmul"](m=32, n=48, k=64),
+        bench["conv2d"](n=1, c=16, h=6, w=6, k=16, r=3, stride=1, pad=1),
+        bench["attention"](b=1, heads=2, q=16, kv=16, d=16, causal=1),
+        bench["add"](n=1000),
+    ]
+    # Nothing is timed here: the clock and Inductor are stand-ins.
+    setup = bench["Setup"](str(FUSEWRIGHT), "h100", "cpu", time=lambda call: 5.0, inductor=lambda function: function)
+    bench["write_table"](tmp_path / "table.csv", [bench["measure"](case, setup) for case in cases])
+    with open(tmp_path / "table.csv") as table:
+        assert [row["op"] for row in csv.DictReader(table)] == ["matmul", "conv2d", "attention", "add"]
+    fusewright("calibrate", tmp_path / "table.csv", "-t", "h100", "-o", tmp_path / "fitted.toml")
+    assert "[measured" in (tmp_path / "fitted.toml").read_text()
