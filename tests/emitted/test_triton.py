@@ -80,6 +80,7 @@ def check(program, folder, *options):
         ("floats", ONE_SM, "libdevice.tanh"),
         ("floats", [*ONE_SM, "--numerics", "strict"], "tl.div_rn"),
         ("integers", ONE_SM, "_integer_power"),
+        ("bits", ONE_SM, "_leading_zeros"),
         ("products", ONE_SM, "tl.dot"),
         ("products", [*SMALL_SM, "--numerics", "strict"], 'input_precision="ieee"'),
         ("attention", ONE_SM, "tl.dot"),
@@ -97,10 +98,12 @@ def test_kernels_match_the_interpreter(name, options, shows, tmp_path):
     assert "PyTorch" not in warnings
 
 
-def test_what_has_no_kernel_calls_pytorch_and_is_named(tmp_path):
-    _, warnings = check(PROGRAMS["routines"], tmp_path, *ONE_SM)
-    named = re.findall(r"calls PyTorch for `(\w+)` at routines.fw:3", warnings)
-    assert set(named) == {"sort", "cumulative", "scatter"}
+@pytest.mark.parametrize(
+    ("name", "ops"), [("routines", {"sort", "cumulative", "scatter"}), ("combiner", {"reduce_with"})]
+)
+def test_what_has_no_kernel_calls_pytorch_and_is_named(name, ops, tmp_path):
+    _, warnings = check(PROGRAMS[name], tmp_path, *ONE_SM)
+    assert set(re.findall(rf"calls PyTorch for `(\w+)` at {name}", warnings)) == ops
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -121,7 +124,7 @@ def test_wrong_arguments_are_refused(tmp_path):
 
 def test_kernels_compile_for_sm_90_within_its_shared_memory(tmp_path):
     large = [ROOT / "examples/attention.fw", ROOT / "emit/tests/triton/programs/convolution.fw"]
-    small = [ROOT / "emit/tests/triton/programs/cache.fw", PROGRAMS["floats"], PROGRAMS["split"]]
+    small = [ROOT / "emit/tests/triton/programs/cache.fw", PROGRAMS["floats"], PROGRAMS["bits"]]
     modules = [str(emit(program, tmp_path)[0]) for program in large + small]
     environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, HERE / "ahead_of_time.py", "--most", "3", *modules]

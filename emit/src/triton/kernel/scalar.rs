@@ -97,7 +97,7 @@ fn of_integer(op: UnaryOp, dtype: DType, x: &str) -> String {
         UnaryOp::Sign => format!("({x} > 0).to({0}) - ({x} < 0).to({0})", triton_type(dtype)),
         UnaryOp::Not if dtype == DType::Bool => format!("{x} == 0"),
         UnaryOp::Not => format!("{x} ^ {}", all_ones(dtype)),
-        _ => format!("_{op}({x}.to(tl.uint{})).to({})", dtype.bits(), triton_type(dtype)),
+        _ => format!("_{op}({x}.to(tl.uint{0}), {0}).to({1})", dtype.bits(), triton_type(dtype)),
     }
 }
 
@@ -112,7 +112,7 @@ fn of_integers(op: BinaryOp, dtype: DType, x: &str, y: &str) -> String {
         BinaryOp::Max | BinaryOp::Min => format!("tl.{op}imum({x}, {y})"),
         BinaryOp::Div => format!("tl.where({y} == 0, {}, {x} // {divisor})", all_ones(dtype)),
         BinaryOp::Rem => format!("tl.where({y} == 0, {x}, {x} % {divisor})"),
-        BinaryOp::Pow => format!("_integer_power({x}, {y})"),
+        BinaryOp::Pow => format!("_integer_power({x}, {y}, {bits})"),
         BinaryOp::ShiftLeft => format!("tl.where({amount} < {bits}, {x} << {y}, 0)"),
         BinaryOp::ShiftRightLogical => {
             format!("tl.where({amount} < {bits}, {x}.to(tl.uint{bits}) >> {amount}, 0).to({own})")

@@ -46,25 +46,25 @@ def _to_integer(x: tl.tensor, dtype: tl.constexpr, least: tl.constexpr, greatest
 
 
 @triton.jit
-def _pop_count(x: tl.tensor) -> tl.tensor:
+def _pop_count(x: tl.tensor, bits: tl.constexpr) -> tl.tensor:
     count = x & 1
-    for bit in tl.static_range(1, x.dtype.primitive_bitwidth):
+    for bit in tl.static_range(1, bits):
         count += (x >> bit) & 1
     return count
 
 
 @triton.jit
-def _leading_zeros(x: tl.tensor) -> tl.tensor:
+def _leading_zeros(x: tl.tensor, bits: tl.constexpr) -> tl.tensor:
     count = (x == 0).to(tl.int32)
-    for bit in tl.static_range(1, x.dtype.primitive_bitwidth):
+    for bit in tl.static_range(1, bits):
         count += ((x >> bit) == 0).to(tl.int32)
     return count
 
 
 @triton.jit
-def _integer_power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
+def _integer_power(base: tl.tensor, exponent: tl.tensor, bits: tl.constexpr) -> tl.tensor:
     power, square = base * 0 + exponent * 0 + 1, base
-    for bit in tl.static_range(base.dtype.primitive_bitwidth):
+    for bit in tl.static_range(bits):
         power = tl.where(((exponent >> bit) & 1) == 1, power * square, power)
         square *= square
     return tl.where((exponent < 0) & (tl.abs(base) != 1), 0, power)
