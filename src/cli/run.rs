@@ -115,11 +115,8 @@ impl Run {
     }
 
     fn arguments(&self) -> Result<Arguments> {
-        let mut arguments = Arguments::default();
-        arguments.inputs = self.inputs.as_ref().map(TensorFile::open).transpose()?;
-        arguments.weights = self.weights.as_ref().map(TensorFile::open).transpose()?;
-        arguments.seed = self.random;
-        Ok(arguments)
+        let open = |path: &Option<PathBuf>| path.as_ref().map(TensorFile::open).transpose();
+        Ok(Arguments { inputs: open(&self.inputs)?, weights: open(&self.weights)?, seed: self.random })
     }
 }
 

@@ -55,7 +55,10 @@ impl Sweep {
         };
         let title = format!("{} at {}", space.subject(), count(self.rows.len() as u64, "point"));
         let fixed = parts::dims(&space.load.dims).chain(space.axes.iter().filter_map(|axis| axis.fixed()));
-        document(&title, verdict::conditions(&space.scenario).chain(parts::choices(&space.options)).chain(fixed), body)
+        // What an axis varies holds for no more than some points.
+        let is_shared = |choice: &String| !axes.iter().any(|axis| choice.starts_with(&format!("{axis} ")));
+        let choices = parts::choices(&space.options).filter(is_shared);
+        document(&title, verdict::conditions(&space.scenario).chain(choices).chain(fixed), body)
     }
 }
 

@@ -33,6 +33,7 @@ fn ratios_are_to_the_same_file_and_chip_and_their_mean_is_geometric() {
     insta::assert_snapshot!(sandbox.transcript(&format!("{MODES} --html page.html")));
     let page = fs::read_to_string(sandbox.path("page.html")).unwrap();
     assert!(page.contains(&format!("{:.3}x", number(&mean["latency"]))) && !page.contains("Most frugal"));
+    assert!(!page.contains(">fusion none<"));
 }
 
 #[test]
