@@ -20,7 +20,8 @@ from .._core import targets
 from .._errors import FusewrightWarning, OptionError, warn
 from ..report import Report
 from . import _runners
-from ._decompositions import attention, decompositions
+from ._attention import attention
+from ._decompositions import decompositions
 from ._lower import example_of
 from ._part import Part, lower_part
 from ._partition import Partition

@@ -1,7 +1,6 @@
 """How PyTorch is to spell a program: in the core ATen ops, and the few others that have a lowering of their own."""
 
 import itertools
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 from torch._decomp import get_decompositions
 
+from ._attention import attention, encoder_layer, multi_head_attention
 from ._ops import lowering
 
 aten = torch.ops.aten
@@ -38,37 +38,13 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         **torch.export.default_decompositions().materialize(),
         **get_decompositions(_FURTHER),
         aten.scaled_dot_product_attention.default: attention,
+        aten._native_multi_head_attention.default: multi_head_attention,
+        aten._transformer_encoder_layer_fwd.default: encoder_layer,
         aten.split_with_sizes.default: _split,
         aten.native_dropout.default: _dropout,
     }
     # An op that PyTorch always composes from others has no gradient of its own, so it cannot be kept.
     return {op: rule for op, rule in table.items() if not lowering(op) or op._can_decompose()}
-
-
-def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    """`scaled_dot_product_attention` with products in the operands' type. PyTorch's own formula widens them."""
-    if enable_gqa:
-        key, value = (x.repeat_interleave(query.size(-3) // x.size(-3), -3) for x in (key, value))
-    scores = (query @ key.mT).to(torch.promote_types(query.dtype, torch.float32))
-    scores = scores * (1 / math.sqrt(query.size(-1)) if scale is None else scale)
-    if is_causal:
-        rows, columns = (torch.arange(extent, device=query.device) for extent in scores.shape[-2:])
-        scores = torch.where(columns <= rows[:, None], scores, -math.inf)
-    if attn_mask is None:
-        shares = scores.softmax(-1)
-    else:
-        masked = torch.where(attn_mask, scores, -math.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
-        shares = aten._safe_softmax(masked, -1)
-    return (torch.dropout(shares, dropout_p, True) if dropout_p else shares).to(value.dtype) @ value
 
 
 def _split(x: Tensor, sizes: list[int], dim: int = 0) -> list[Tensor]:

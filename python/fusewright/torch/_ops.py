@@ -3,14 +3,14 @@
 To add an op, add its row. A key is an op, which stands for all its overloads, or one overload.
 """
 
-import math
 from typing import Any
 
 import torch
 
 from .._core import Value
 from ._call import Call, Lowering, along_axes, arithmetic, comparison, direct, product, promoted
-from ._tensors import Layout, Unsupported, fixed
+from ._strided import as_strided, as_strided_scatter
+from ._tensors import Unsupported
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -41,23 +41,6 @@ def _bitcast(call: Call) -> list[Value]:
     if call.examples[0].dtype.itemsize != call.result.dtype.itemsize:
         raise Unsupported("the two types differ in size")
     return call("bitcast", call.args[0], call.dtype)
-
-
-def _as_strided(call: Call) -> list[Value]:
-    base = call.examples[0]
-    given, wanted, offset = (
-        Layout.of(base),
-        Layout.of(call.result),
-        fixed(call.result.storage_offset() - base.storage_offset()),
-    )
-    last = offset + sum((extent - 1) * stride for extent, stride in zip(wanted.shape, wanted.strides, strict=True))
-    if not given.is_dense or offset < 0 or last >= math.prod(given.shape):
-        raise Unsupported("it may read memory outside its operand")
-    [memory] = call("flatten", *call("permute", call.args[0], given.order))
-    if not wanted.is_dense:
-        return call("aten_strided", memory, wanted.shape, wanted.strides, offset)
-    [span] = call("narrow", memory, 0, offset, last + 1 - offset)
-    return call("permute", *call("reshape", span, wanted.packed_shape), wanted.inverse)
 
 
 def _logical(operator: str) -> Lowering:
@@ -120,7 +103,7 @@ _OPS: dict[Any, Lowering] = {
     **dict.fromkeys([aten._to_copy, prims.convert_element_type], _same),
     **dict.fromkeys([aten.full, aten.full_like, aten.copy], _broadcast(1)),
     **dict.fromkeys([aten.scalar_tensor, aten.expand], _broadcast(0)),
-    **dict.fromkeys([aten.empty, aten.empty_strided, aten.empty_permuted], _empty),
+    **dict.fromkeys([aten.empty, aten.empty_strided, aten.empty_permuted, aten.new_empty_strided], _empty),
     aten.arange.start_step: lambda call: call("aten_arange", call.shape, call.args[0], call.args[2], call.dtype),
     prims.iota: lambda call: call("aten_arange", call.shape, call.keywords["start"], call.keywords["step"], call.dtype),
     # Reductions and norms
@@ -154,6 +137,7 @@ _OPS: dict[Any, Lowering] = {
     aten.max_pool3d_with_indices: direct("aten_max_pool", 3),
     aten.max_pool2d_with_indices_backward: direct("aten_max_pool_backward", 2),
     aten.max_pool3d_with_indices_backward: direct("aten_max_pool_backward", 3),
+    aten.adaptive_max_pool2d_backward: direct("aten_unpool", 2),
     aten.avg_pool2d: direct("aten_avg_pool", 2),
     aten.avg_pool3d: direct("aten_avg_pool", 3),
     aten.avg_pool2d_backward: direct("aten_avg_pool_backward", 2),
@@ -164,7 +148,8 @@ _OPS: dict[Any, Lowering] = {
     # Movement
     **dict.fromkeys([aten.view.default, aten.squeeze.dims, aten.unsqueeze], _reshape),
     aten.view.dtype: _bitcast,
-    aten.as_strided: _as_strided,
+    aten.as_strided: as_strided,
+    aten.as_strided_scatter: as_strided_scatter,
     aten.permute: direct("permute"),
     aten.slice.Tensor: direct("aten_slice"),
     aten.select.int: direct("aten_select"),
@@ -174,6 +159,7 @@ _OPS: dict[Any, Lowering] = {
     aten.repeat: direct("tile"),
     aten.constant_pad_nd: direct("aten_constant_pad"),
     aten.diagonal: direct("aten_diagonal"),
+    aten.diagonal_scatter: direct("aten_diagonal_scatter"),
     aten.unfold: along_axes("aten_unfold"),
     # Run-time positions
     aten.embedding: direct("aten_embedding"),

@@ -40,6 +40,22 @@ def test_resnet18_matches_eager(graphs):
     assert len(graphs) == 1
 
 
+@torch.no_grad()
+def test_the_fast_paths_of_pytorchs_own_layers_match_eager():
+    layers = [
+        nn.TransformerEncoderLayer(8, 2, 12, activation=activation, norm_first=is_first, batch_first=True).eval()
+        for activation, is_first in [("relu", False), ("gelu", True)]
+    ]
+    padding, ahead = torch.arange(5) >= torch.tensor([[5], [3]]), torch.ones(5, 5, dtype=torch.bool).triu(1)
+
+    def function(x):
+        y = layers[1](layers[0](x, src_key_padding_mask=padding), ahead)
+        return layers[0].self_attn(y, y, y), layers[1].self_attn(y, y, y, need_weights=False)
+
+    x = torch.randn(2, 5, 8)
+    torch.testing.assert_close(torch.compile(function, backend=backend, fullgraph=True)(x), function(x))
+
+
 def test_an_mlp_trains_as_in_eager(graphs):
     eager = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.LayerNorm(16), nn.Linear(16, 4), nn.ReLU())
     ours = copy.deepcopy(eager)

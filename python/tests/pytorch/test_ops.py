@@ -59,6 +59,7 @@ OPS = {
         F.pad(x, (1, -1, 0, 2), value=3); F.pad(t, (2, 1, 1, 0), 'reflect'); x.tril(-1); t.diagonal(1, 3, 1) + 1
         t.unfold(2, 2, 2) + 1; x.slice_scatter(y[:, :2], 1, 1, 3); x.slice_scatter(y[:, :2], 1, 1, None, 2)
         (x.T * 2).as_strided((2, 3), (1, 2), 5) + 1; x.as_strided((3, 3), (2, 1), 1) + 1
+        x.as_strided_scatter(y[:2, :3], (2, 3), (1, 2), 5); x.as_strided_scatter(y[:2, :2], (2, 2), (5, 2))
         x.select_scatter(y[0], 0, -1); x + torch.arange(7, -1, -2); torch.arange(0.5, 2, 0.4); torch.eye(3); torch.ones_like(n)
     """,
     "positions": """
@@ -82,6 +83,7 @@ GRADIENTS = """
     F.avg_pool2d(im, 3, 2, 1, True, False); F.adaptive_avg_pool2d(im, (3, 4)); F.adaptive_avg_pool2d(im, (1, 2))
     F.embedding(k, x, 1); F.layer_norm(x, (4,), y[0], y[1]); F.group_norm(im, 2, y[0], y[1]); F.gelu(x); t[:, k, 1::2]
     F.batch_norm(im, None, None, y[0], y[1], True); F.cross_entropy(x, k[0, :3]); F.scaled_dot_product_attention(t, t, t)
+    t.diagonal(1, 3, 1) * 2; t.diagonal(-1, 0, 2) * 2; F.adaptive_max_pool2d(im, (1, 3))
 """
 
 
