@@ -50,7 +50,7 @@ impl<'a> Launcher<'a> {
         }
     }
 
-    /// The statements that run a whole program. A result is never a tensor that another run would use.
+    /// The statements that run a whole program. An argument or a constant that it returns is copied.
     pub fn program(&mut self, program: &'a Program, arguments: &[String]) -> Result<Lines, EmitError> {
         let is_given = |_: &Frame, _, value: Id| matches!(program.graph[value].op, Op::Parameter(_) | Op::Constant(_));
         self.statements(program, arguments, is_given)

@@ -2,6 +2,9 @@
 
 # A kernel tests for NaN by `x != x`.
 # ruff: noqa: PLR0124
+# mypy: allow-untyped-decorators
+
+from collections.abc import Callable
 
 import torch
 import triton
@@ -10,7 +13,7 @@ import triton.language as tl
 
 def _on_host(name: str) -> object:
     """Stands in for a function of libdevice, which Triton's interpreter lacks."""
-    own = {"rint": torch.round, "cbrt": lambda x: x.sign() * x.abs() ** (1 / 3)}
+    own: dict[str, Callable[..., torch.Tensor]] = {"rint": torch.round, "cbrt": lambda x: x.sign() * x.abs() ** (1 / 3)}
     function = own.get(name) or getattr(torch, name)
 
     def call(*operands: tl.tensor) -> tl.tensor:

@@ -36,7 +36,7 @@ def _checked(tensors: Tensors, kind: str, device: torch.device) -> Tensors:
     return checked
 
 
-def _laid(x: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
+def _laid(x: torch.Tensor, order: tuple[int, ...]) -> torch.Tensor:
     """A copy whose axes lie in memory in this order."""
     return torch.empty_permuted(x.shape, order, dtype=x.dtype, device=x.device).copy_(x)
 
