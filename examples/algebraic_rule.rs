@@ -5,7 +5,8 @@
 //! ```
 
 use fusewright::graph::{BinaryOp, Dot, Graph, Id, Op, Precision, ScalarOp, Source};
-use fusewright::{AlgebraicRule, LoadOptions, Model, Options, SideError, load_chip};
+use fusewright::rules::{AlgebraicRule, SideError};
+use fusewright::{LoadOptions, Model, Options, load_chip};
 
 const PROGRAM: &str = "fn main(x: f16[4096, 4096], y: f16[4096, 4096]) {
     weight w: f16[4096, 4096];

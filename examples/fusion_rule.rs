@@ -4,8 +4,9 @@
 //! launch of its own, however small. This rule offers them as one, as PyTorch's `foreach` ops do.
 
 use fusewright::graph::{Graph, Op};
+use fusewright::rules::Proposal;
 use fusewright::tensors::Arguments;
-use fusewright::{Error, LoadOptions, Model, Options, Proposal, load_chip};
+use fusewright::{Error, LoadOptions, Model, Options, load_chip};
 
 const PROGRAM: &str = "
 fn step(w, gradient) { return w - 0.01 * gradient; }

@@ -1,14 +1,18 @@
 //! Everything that can go wrong. A message starts with `error`, names the cause, then the file, then the remedy.
 //!
-//! Whatever the input, a message is short and holds no control character from it.
+//! Whatever the input, a message is short and holds no control character from it. Most callers need only [`Error`]: the
+//! other types here are what its variants hold.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+pub use fusewright_emit::EmitError;
 use fusewright_graph::{DType, Role, RunError, Source, TensorType};
-use fusewright_lang::{Diagnostic, nearest, printable};
-use fusewright_passes::CompileError;
-use fusewright_targets::ChipError;
+pub use fusewright_kernel::ExecuteError as KernelError;
+pub use fusewright_lang::{Diagnostic, Label, SourceFile};
+use fusewright_lang::{nearest, printable};
+pub use fusewright_passes::{CompileError, Misfit, RunError as ExecuteError, TooLarge};
+pub use fusewright_targets::{ChipError, Fault as ChipFault, Place};
 
 /// Why a request was refused.
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +21,7 @@ pub enum Error {
     /// A fault at some place in a program.
     Program(#[from] Diagnostic),
     /// A step that a [`Builder`](crate::Builder) refused.
+    #[non_exhaustive]
     Build {
         /// The caller's own [name](crate::Builder::at) for its node, which may be empty.
         node: String,
@@ -26,6 +31,7 @@ pub enum Error {
     /// A fault in a chip's description.
     Chip(#[source] Box<ChipError>),
     /// A fault of a file as a whole.
+    #[non_exhaustive]
     File {
         /// The file, as the user named it.
         path: PathBuf,
@@ -80,7 +86,7 @@ pub enum Fault {
     #[error("{cause}{at}", cause = .0, at = .0.place().map(at).unwrap_or_default())]
     Compile(#[from] CompileError),
     #[error(transparent)]
-    Emit(#[from] fusewright_emit::EmitError),
+    Emit(#[from] EmitError),
     #[error("a program that is costed in other types cannot be emitted")]
     EmitRetyped,
     #[error("{found} tensors are given for the program's {expected} {what}")]
@@ -88,7 +94,7 @@ pub enum Fault {
     #[error(transparent)]
     Interpret(#[from] RunError),
     #[error(transparent)]
-    Execute(#[from] fusewright_passes::RunError),
+    Execute(#[from] ExecuteError),
 }
 
 impl Error {
@@ -138,7 +144,7 @@ impl fmt::Display for Error {
 
 impl Fault {
     /// The error of having this fault in that file.
-    pub fn at(self, path: impl AsRef<Path>) -> Error {
+    pub(crate) fn at(self, path: impl AsRef<Path>) -> Error {
         Error::File { path: path.as_ref().to_owned(), fault: Box::new(self) }
     }
 
@@ -172,7 +178,7 @@ impl Fault {
                 format!("mend the rule{place}, or give it a guard that leaves this match out")
             }
             Self::Compile(CompileError::Unpinnable { misfit, .. }) => misfit.remedy(),
-            Self::EmitRetyped | Self::Execute(fusewright_passes::RunError::Retyped) => {
+            Self::EmitRetyped | Self::Execute(ExecuteError::Retyped) => {
                 "`--dtype` changes cost alone, so leave it out".to_owned()
             }
             _ => return None,

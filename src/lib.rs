@@ -12,53 +12,65 @@
 //! # Ok::<(), fusewright::Error>(())
 //! ```
 //!
+//! | To | Start from | Details in |
+//! |---|---|---|
+//! | Make a program | [`Model`], [`Builder`] | [`graph`] |
+//! | Choose a chip, or model your own | [`load_chip`], [`Registry`] | [`target`] |
+//! | Steer the compiler, or add to it | [`Options`], [`load_rules`] | [`rules`] |
+//! | Read the estimates | [`Compiled::report`], [`Scenario`] | [`report`], [`service`], [`explain`], [`statistics`] |
+//! | Walk, run or emit the result | [`Compiled`], [`Executable`] | [`schedule`], [`tensors`] |
+//! | Study many results | [`Model::compare`] | [`compare`], [`sweep`], [`diff`], [`accuracy`] |
+//!
 //! This crate does all the project's I/O. Bad input gives an [`Error`], never a panic.
 
 pub mod accuracy;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod compare;
-mod compiled;
 pub mod diff;
-mod error;
+pub mod error;
 pub mod explain;
+pub mod report;
+pub mod rules;
+pub mod service;
+pub mod sweep;
+pub mod target;
+pub mod tensors;
+
+mod compiled;
 mod file;
 mod measurements;
 mod model;
 mod page;
-mod recipe;
 mod registry;
-pub mod report;
-mod rules;
 #[cfg(feature = "screen")]
 mod screen;
-pub mod service;
-pub mod statistics;
-pub mod sweep;
-pub mod target;
-pub mod tensors;
 mod text;
-mod trust;
 
-pub use compiled::{Compiled, Executable, schedule};
-pub use error::{Error, Fault};
-pub use fusewright_emit::Emitted;
+// A program.
 pub use fusewright_graph as graph;
-pub use fusewright_graph::{Observer, Progress};
-pub use fusewright_kernel::{Counted, Numerics, Target};
-pub use fusewright_lang::Diagnostic;
 pub use fusewright_lang::Options as LoadOptions;
-pub use fusewright_passes::{AlgebraicRule, Refusal, RuleError, SideError};
-pub use fusewright_passes::{
-    Backend, Fusion, LayoutMode, ListedRule, Objective, Options, Pass, Pin, Proposal, Retype, Retyped, Rules,
-};
-pub use fusewright_targets::Chip;
 pub use model::{Argument, Builder, Model, Value};
+
+// A chip.
+pub use fusewright_kernel::Target;
+pub use fusewright_targets::Chip;
 pub use registry::{Registry, load_chip};
-pub use report::Report;
-pub use rules::{load_rules, parse_rules};
+
+// How to compile the one for the other, and how the result is used.
+pub use fusewright_graph::{Observer, Progress};
+pub use fusewright_kernel::Numerics;
+pub use fusewright_passes::{Backend, Fusion, LayoutMode, Objective, Options, Pin, Retype, Retyped};
+pub use rules::{Rules, load_rules, parse_rules};
 pub use service::Scenario;
-pub use statistics::Statistics;
+
+// What comes of it.
+pub use compiled::statistics::Statistics;
+pub use compiled::{Compiled, Executable, schedule, statistics};
+pub use error::{Diagnostic, Error, Fault};
+pub use fusewright_emit::Emitted;
+pub use fusewright_kernel::Counted;
+pub use report::Report;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 

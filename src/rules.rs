@@ -1,11 +1,16 @@
-//! Adds rewrite rules from text, which `docs/rules.md` describes.
+//! What a rule of your own needs. `docs/rules.md` walks through each kind.
+//!
+//! - **From text:** [`load_rules`] or [`parse_rules`].
+//! - **An identity in Rust:** implement [`AlgebraicRule`], and give it to [`Rules::add_algebraic`].
+//! - **A way to fuse:** give [`Rules::add_fusion`] a function that makes [`Proposal`]s.
 
 use std::path::Path;
 
 use fusewright_graph::{Graph, Id, TensorType};
 use fusewright_lang::dsl;
+pub use fusewright_passes::{AlgebraicRule, ListedRule, Pass, Proposal, Refusal, RuleError, Rules, SideError};
 
-use crate::{AlgebraicRule, Diagnostic, Fault, Result, RuleError, Rules, SideError, file};
+use crate::{Diagnostic, Fault, Result, file};
 
 /// Adds the rules of a file, as [`parse_rules`] does.
 pub fn load_rules(path: impl AsRef<Path>, rules: &mut Rules) -> Result<()> {

@@ -8,8 +8,9 @@
 //! grow are made by `default` or a constructor, and then filled in.
 
 pub use fusewright_kernel::{
-    Amount, Axis, AxisSet, Body, Bound, Buffer, BufferKind, BufferSet, Codegen, Contiguity, Cost, Count, Counter,
-    Demand, EnergyTerms, Evidence, Exchange, Extents, Footprint, Keeper, Launch, Operation, Peaks, Pinned, Plan,
-    Prefetch, Product, ProductAxes, Refusal, Request, Retention, Room, Target, Tile, TimeTerms, Transfer, Work, units,
+    Amount, Axis, AxisSet, Blocks, Body, Bound, Buffer, BufferKind, BufferSet, Codegen, Contiguity, Cost, Count,
+    Counter, Demand, Dimension, EnergyTerms, Evidence, Exchange, Extents, Footprint, Keeper, Launch, Layout, Operation,
+    Peaks, Pinned, Plan, Prefetch, Product, ProductAxes, Quantity, Refusal, Request, Retention, Room, Spread, Target,
+    Tile, TimeTerms, Transfer, Walk, Weights, Work, units,
 };
-pub use fusewright_targets::{BuiltinModel, Correction, Family, Fields};
+pub use fusewright_targets::{BuiltinModel, Correction, Family, Fields, Figure, Fit, Freedom, Provenance};

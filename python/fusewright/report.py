@@ -78,6 +78,7 @@ class Trust(Record):
 
     latency: Basis
     energy: Basis
+    doubts: tuple[str, ...]
 
 
 class Utilisation(Record):

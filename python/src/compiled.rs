@@ -7,16 +7,15 @@ use fusewright::{Model, Report, Scenario};
 use pyo3::prelude::*;
 
 use crate::error::Result;
+use crate::json;
 use crate::options::{Target, Tuning, Usage, variant};
 use crate::released::released;
 use crate::tensors::{Given, Results, results};
-use crate::{file_name, json};
 
 #[pyclass(frozen, module = "fusewright._core")]
 pub struct Compiled {
     compiled: fusewright::Compiled,
     scenario: Scenario,
-    notes: Vec<String>,
     report: Report,
 }
 
@@ -29,7 +28,7 @@ impl Compiled {
         let scenario = usage.scenario(slice::from_ref(&chip))?;
         let compiled = model.compile(&chip, &tuning.options()?)?;
         let report = compiled.report_for(&scenario)?;
-        Ok(Self { compiled, scenario, notes: target.notes(), report })
+        Ok(Self { compiled, scenario, report })
     }
 }
 
@@ -37,7 +36,7 @@ impl Compiled {
 impl Compiled {
     /// As JSON, and as text.
     fn report(&self) -> (String, String) {
-        (json(&self.report), self.report.screen(&file_name(self.compiled.model().path()), false))
+        (json(&self.report), self.report.screen(&self.compiled.model().name(), false))
     }
 
     fn to_text(&self) -> String {
@@ -45,7 +44,7 @@ impl Compiled {
     }
 
     fn page(&self, py: Python<'_>) -> Result<String> {
-        released(py, || Ok(self.compiled.page(&self.scenario, &self.notes)?))
+        released(py, || Ok(self.compiled.page(&self.scenario)?))
     }
 
     fn run(&self, py: Python<'_>, given: Given) -> Result<Results> {

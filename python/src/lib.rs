@@ -13,8 +13,6 @@ mod released;
 mod tables;
 mod tensors;
 
-use std::path::Path;
-
 use pyo3::prelude::*;
 
 #[pymodule(name = "_core")]
@@ -32,8 +30,4 @@ mod extension {
 /// As the command line prints it.
 fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).expect("plain data serialises")
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -65,11 +65,6 @@ impl Target {
     pub fn chip(&self) -> Result<Chip> {
         Ok(load_chip(&self.0, &self.1)?)
     }
-
-    /// What a page says of the overrides.
-    pub fn notes(&self) -> Vec<String> {
-        self.1.iter().map(|(key, value)| format!("{key} = {value}")).collect()
-    }
 }
 
 impl Reading {

@@ -9,9 +9,9 @@ use itertools::Itertools;
 use pyo3::prelude::*;
 
 use crate::error::Result;
+use crate::json;
 use crate::options::{Reading, Target, Tuning, Usage, parse_with, variant};
 use crate::released::released;
-use crate::{file_name, json};
 
 /// A result in each of its forms.
 #[derive(IntoPyObject)]
@@ -43,9 +43,9 @@ pub struct Space(sweep::Space);
 
 pub fn compare(model: &Model, targets: &[Target], tuning: Tuning, usage: Usage) -> Result<(Forms, Details)> {
     let chips: Vec<Chip> = targets.iter().map(Target::chip).try_collect()?;
-    let (options, scenario, name) = (tuning.options()?, usage.scenario(&chips)?, file_name(model.path()));
+    let (options, scenario, name) = (tuning.options()?, usage.scenario(&chips)?, model.name());
     let found = model.compare(&chips, &options, &scenario)?;
-    let page = found.page(model, &options, &scenario, &targets.first().map(Target::notes).unwrap_or_default());
+    let page = found.page(model, &options, &scenario);
     let forms = Forms { json: json(&found), csv: found.to_csv(), text: found.screen(&name, &scenario), page };
     let reports = found.reports.iter().map(|report| report.as_ref().map(|it| (json(it), it.screen(&name, false))));
     Ok((forms, (json(&(&found.rows, &found.ranking, found.warnings())), reports.collect())))

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::Registry;
-use crate::accuracy::{Calibration, Constant, Determined, calibrate};
 use clap::Args;
 
 use super::measured::{self, Tables};
 use super::{Result, progress, text};
+use crate::Registry;
+use crate::accuracy::{Calibration, Constant, Determined, calibrate};
 
 /// Fits a chip's free figures to measurements, and writes a new chip file
 #[derive(Args)]

@@ -1,7 +1,5 @@
 //! `fusewright check`
 
-use crate::Model;
-use crate::graph::{Role, TensorType};
 use clap::Args;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -9,6 +7,8 @@ use serde::Serialize;
 
 use super::options::Source;
 use super::{Result, output, text};
+use crate::Model;
+use crate::graph::{Role, TensorType};
 
 /// Checks a program, and lists its dims, inputs, weights and outputs
 #[derive(Args)]

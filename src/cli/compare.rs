@@ -1,6 +1,5 @@
 //! `fusewright compare`
 
-use crate::{Chip, Diagnostic, Observer, Registry};
 use clap::Args;
 use itertools::Itertools;
 
@@ -9,6 +8,7 @@ use super::options::{Format, Overrides, Source};
 use super::page::Page;
 use super::scenario::Usage;
 use super::{Result, progress, text};
+use crate::{Chip, Observer, Registry};
 
 /// Estimates a program on several chips, and names the fastest, the most frugal and the cheapest
 #[derive(Args)]
@@ -35,10 +35,6 @@ impl Compare {
         let overrides = &self.compilation.on.set;
         let names = self.compilation.on.or(&["h100", "tpu-v5e", "edge-npu"], registry);
         let chips: Vec<Chip> = names.iter().map(|name| overrides.chip(registry, name)).try_collect()?;
-        if let Some(name) = chips.iter().map(Chip::name).duplicates().next() {
-            let refusal = Diagnostic::new(format!("two of the chips are named `{name}`"));
-            return Err(refusal.help("list each once, and give a chip's file a `name` of its own").into());
-        }
         let scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
         let model = self.source.load()?;
         let options = self.compilation.options(registry, observer)?;
@@ -46,8 +42,8 @@ impl Compare {
             .page
             .destination(&self.compilation.files_with(model.files()), names.iter().chain(self.usage.file()))?;
         let comparison = model.compare(&chips, &options, &scenario)?;
-        page.write(|| Ok(comparison.page(&model, &options, &scenario, &overrides.notes())))?;
-        let name = model.path().file_name().unwrap_or_default().to_string_lossy();
+        page.write(|| Ok(comparison.page(&model, &options, &scenario)))?;
+        let name = model.name();
         Ok(match self.format {
             Format { json: true, .. } => text::json(&comparison),
             Format { csv: true, .. } => comparison.to_csv(),

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::{Chip, Observer, Options, Registry, Retype};
 use clap::Args;
 use itertools::Itertools;
 
 use super::Result;
 use super::options::{Overrides, Tuning};
+use crate::{Chip, Observer, Options, Registry, Retype};
 
 /// `Choice` is how the command names its chips.
 #[derive(Args)]

@@ -1,14 +1,15 @@
 //! `fusewright compile`
 
-use crate::{Observer, Registry};
 use clap::Args;
+use serde::Serialize;
 
 use super::compilation::{Compilation, OneChip};
 use super::emit::Emit;
 use super::options::Source;
 use super::page::Page;
 use super::scenario::Usage;
-use super::{Result, output, progress, statistics, text};
+use super::{Result, output, progress, text};
+use crate::{Observer, Registry, Report, Statistics};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
 #[derive(Args)]
@@ -40,6 +41,14 @@ pub struct Compile {
     usage: Usage,
 }
 
+/// The report with one more key.
+#[derive(Serialize)]
+struct Both {
+    #[serde(flatten)]
+    report: Report,
+    statistics: Statistics,
+}
+
 impl Compile {
     pub fn execute(self, registry: &Registry) -> Result<String> {
         progress::shown(self.json, |observer| self.report(registry, observer))
@@ -47,7 +56,7 @@ impl Compile {
 
     fn report(self, registry: &Registry, observer: &Observer) -> Result<String> {
         let options = self.emit.added_to(self.compilation.options(registry, observer)?);
-        let OneChip { target, overrides } = &self.compilation.on;
+        let target = &self.compilation.on.target;
         let chip = self.compilation.on.chip(registry)?;
         let scenario = self.usage.scenario(&[chip.name()])?;
         let model = self.source.load()?;
@@ -61,17 +70,17 @@ impl Compile {
             file.write(emitted.text.as_bytes())?;
             report.warnings.extend(emitted.warnings);
         }
-        page.write(|| compiled.page(&scenario, &overrides.notes()))?;
-        let name = model.path().file_name().unwrap_or_default().to_string_lossy();
+        page.write(|| compiled.page(&scenario))?;
+        let name = model.name();
         if self.schedule {
             output::warn(&report.warnings);
             return Ok(compiled.to_text());
         }
         Ok(match (self.json, self.stats.then(|| compiled.statistics())) {
             (true, None) => text::json(&report),
-            (true, Some(counted)) => statistics::json(&report, &counted),
+            (true, Some(statistics)) => text::json(&Both { report, statistics }),
             (false, None) => report.screen(&name, self.all),
-            (false, Some(counted)) => format!("{}\n\n{}", report.screen(&name, self.all), statistics::render(&counted)),
+            (false, Some(statistics)) => format!("{}\n\n{}", report.screen(&name, self.all), statistics.screen()),
         })
     }
 }

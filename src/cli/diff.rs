@@ -2,19 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::diff::{Change, ChipDiff, Diff as Found, Kernel, Kind, Limit, Measure, Pair, Saved};
-use crate::text::{abridge, change};
 use clap::Args;
-use itertools::Itertools;
 use serde::Serialize;
-use serde_json::Value;
 
-use super::text::{self, si};
-use super::{Outcome, Result};
-
-/// The changes that are listed for one chip, and the kernels for one side of a change, unless all is asked for.
-const MOST_CHANGES: usize = 12;
-const MOST_KERNELS: usize = 4;
+use super::{Outcome, Result, text};
+use crate::diff::{Diff as Found, Limit, Saved};
+use crate::screen::diff::Screen;
 
 /// Compares two JSON reports kernel by kernel, and can fail on a regression
 #[derive(Args)]
@@ -48,93 +41,12 @@ impl Diff {
     pub fn execute(self) -> Result<Outcome> {
         let diff = Found::new(&Saved::read(&self.old)?, &Saved::read(&self.new)?)?;
         let regressions = diff.regressions(&self.limits);
-        let text =
-            if self.json { text::json(&Judged { diff: &diff, regressions: &regressions }) } else { self.render(&diff) };
-        Ok(Outcome { text, regressions })
-    }
-
-    fn render(&self, diff: &Found) -> String {
-        let unmatched =
-            diff.unmatched.iter().map(|it| ["not compared:".to_owned(), format!("{} {}", it.target, it.reason)]);
-        let sections = diff.chips.iter().flat_map(|chip| self.chip(chip)).chain([text::wrapped(unmatched)]);
-        sections.filter(|section| !section.is_empty()).join("\n\n")
-    }
-
-    fn chip(&self, chip: &ChipDiff) -> [String; 5] {
-        let [old, new] = [&self.old, &self.new].map(|path| path.display());
-        let options =
-            chip.options.iter().map(|(key, it)| [key.clone(), format!("{} -> {}", word(&it.old), word(&it.new))]);
-        let totals = chip.totals.iter().map(|(measure, &Pair { old, new })| {
-            let show = |value: f64| match measure {
-                Measure::Latency => si(value, "s"),
-                Measure::Energy => si(value, "J"),
-                Measure::Kernels => value.to_string(),
-                Measure::Traffic | Measure::Memory => si(value, "B"),
-            };
-            [measure.to_string(), show(old), show(new), change(old, new)]
-        });
-        let (same, changed): (Vec<_>, Vec<_>) = chip.kernels.iter().partition(|it| it.kind == Kind::Same);
-        let (listed, rest) = changed.split_at(if self.all { changed.len() } else { changed.len().min(MOST_CHANGES) });
-        let header = ["change", "times", "old", "new", "", "kernels"].map(str::to_owned);
-        let lines = [header].into_iter().chain(listed.iter().flat_map(|change| self.lines(change)));
-        let same = same.iter().map(|it| (it.times * it.kernels.new.len()) as u64).sum::<u64>();
-        let rest = (!rest.is_empty()).then(|| {
-            let total = signed(rest.iter().map(|it| it.latency_s.new - it.latency_s.old).sum());
-            format!(" Smaller changes: {}, {total} in all, which --all lists.", rest.len())
-        });
-        [
-            text::paragraph(&format!("{old} to {new} on {}: estimates, not measurements", chip.target)),
-            text::wrapped(options),
-            text::figures([["", "old", "new", "change"].map(str::to_owned)].into_iter().chain(totals), 1..4),
-            if listed.is_empty() { String::new() } else { text::figures_and_sentences(lines, 0..4) },
-            text::paragraph(&format!("Unchanged: {}.{}", text::count(same, "kernel"), rest.unwrap_or_default())),
-        ]
-    }
-
-    /// The figures and the kernels, then a line for each choice that changed.
-    fn lines(&self, change: &Change) -> Vec<[String; 6]> {
-        let Change { kind, times, kernels, latency_s: Pair { old, new }, .. } = change;
-        let sides = [&kernels.old, &kernels.new].into_iter().filter(|side| !side.is_empty());
-        let what = sides.map(|side| self.listing(side)).dedup().join(" -> ");
-        let first = [signed(new - old), times.to_string(), si(*old, "s"), si(*new, "s"), kind.to_string(), what];
-        let mut named = kernels.new.iter().chain(&kernels.old);
-        let source = named.find_map(|it| Some(format!("{} at {}", it.name, it.sources.first()?)));
-        let choices = match (&kernels.old[..], &kernels.new[..]) {
-            ([old], [new]) => vec![
-                ("tile ", [&old.tile, &new.tile]),
-                ("layout ", [&old.layout, &new.layout]),
-                ("", [&old.mapping, &new.mapping]),
-            ],
-            _ => Vec::new(),
+        let screen = Screen { files: [&self.old, &self.new], in_full: self.all };
+        let text = if self.json {
+            text::json(&Judged { diff: &diff, regressions: &regressions })
+        } else {
+            screen.render(&diff)
         };
-        let choices = choices.into_iter().filter(|(_, [old, new])| old != new);
-        let details =
-            source.into_iter().chain(choices.map(|(what, [old, new])| format!("{what}{old} -> {new}"))).join("; ");
-        let mut second = <[String; 6]>::default();
-        second[5] = details;
-        [first, second].into_iter().filter(|line| !line[5].is_empty()).collect()
-    }
-
-    fn listing(&self, kernels: &[Kernel]) -> String {
-        match kernels.len() {
-            _ if self.all => kernels.iter().map(|it| format!("{} ({})", it.name, it.ops)).join(", "),
-            ..=MOST_KERNELS => kernels.iter().map(|it| abridge(&it.ops)).join(" | "),
-            many => format!("{many} kernels"),
-        }
-    }
-}
-
-fn signed(seconds: f64) -> String {
-    format!("{}{}", if seconds < 0.0 { "-" } else { "+" }, si(seconds.abs(), "s"))
-}
-
-/// An option's value, without JSON's punctuation.
-fn word(value: &Value) -> String {
-    match value {
-        Value::Null => "not given".to_owned(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) if items.is_empty() => "none".to_owned(),
-        Value::Array(items) => items.iter().map(word).join(", "),
-        _ => value.to_string(),
+        Ok(Outcome { text, regressions })
     }
 }

@@ -1,11 +1,12 @@
 //! `fusewright explain`
 
-use crate::{Observer, Registry};
 use clap::Args;
 
 use super::compilation::{Compilation, OneChip};
 use super::options::Source;
-use super::{Result, explanation, progress, text};
+use super::{Result, progress, text};
+use crate::screen::explanation;
+use crate::{Observer, Registry};
 
 /// The classes of kernel that are explained for one line, unless all are asked for.
 const DEAREST: usize = 3;
@@ -40,7 +41,7 @@ impl Explain {
     fn explain(self, registry: &Registry, observer: &Observer) -> Result<String> {
         let options = self.compilation.options(registry, observer)?;
         let (chip, model) = (self.compilation.on.chip(registry)?, self.source.load()?);
-        let name = model.path().file_name().unwrap_or_default().to_string_lossy();
+        let name = model.name();
         let Some(subject) = &self.subject else {
             let program = model.explain(&chip, &options)?;
             return Ok(if self.json { text::json(&program) } else { explanation::program(&name, &program, self.all) });

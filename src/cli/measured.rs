@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
-use crate::{Observer, Options, Registry};
 use clap::Args;
 use itertools::Itertools;
 
 use super::grid::{self, Column};
 use super::output::OutputFile;
 use super::{Result, terminal, text};
+use crate::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
+use crate::{Observer, Options, Registry};
 
 #[derive(Args)]
 pub struct Tables {

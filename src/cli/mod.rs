@@ -10,7 +10,6 @@ mod compile;
 mod diff;
 mod emit;
 mod explain;
-mod explanation;
 mod measured;
 mod opt;
 mod options;
@@ -20,7 +19,6 @@ mod progress;
 mod rules;
 mod run;
 mod scenario;
-mod statistics;
 mod sweep;
 mod targets;
 mod validate;
@@ -29,9 +27,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use clap::Parser;
+
 use crate::screen::{grid, terminal, text};
 use crate::{Diagnostic, Fault, Registry, Result};
-use clap::Parser;
 
 /// Compiles tensor programs, and estimates their latency and energy on GPUs, TPUs and NPUs.
 #[derive(Parser)]

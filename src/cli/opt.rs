@@ -1,11 +1,11 @@
 //! `fusewright opt`
 
-use crate::{Observer, Registry};
 use clap::{Args, ValueEnum};
 
 use super::compilation::{Compilation, OneChip};
 use super::options::Source;
 use super::{Result, output, progress};
+use crate::{Observer, Registry};
 
 /// Runs passes over a program, and prints its IR
 #[derive(Args)]
@@ -47,6 +47,7 @@ impl Opt {
     fn print(&self, registry: &Registry, observer: &Observer) -> Result<(String, Vec<String>)> {
         let (options, chip) = (self.compilation.options(registry, observer)?, self.compilation.on.chip(registry)?);
         let (written, last) = (self.source.load()?, self.passes.iter().max().copied());
+        options.check().map_err(|cause| written.error(cause))?;
         let model = match last {
             None => written,
             Some(Pass::Canonicalise) => written.canonicalise(&options)?,

@@ -4,12 +4,12 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Options, Pin, Registry};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{ArgAction, Args};
 use strum::VariantNames;
 
 use super::Result;
+use crate::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Options, Pin, Registry};
 
 /// Which program to read, at which dims.
 #[derive(Args)]
@@ -94,11 +94,6 @@ pub struct Format {
 }
 
 impl Overrides {
-    /// What a page says of them.
-    pub fn notes(&self) -> Vec<String> {
-        self.overrides.iter().map(|(key, value)| format!("{key} = {value}")).collect()
-    }
-
     pub fn chip(&self, registry: &Registry, target: &str) -> Result<Chip> {
         registry.chip(target, &self.overrides)
     }

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::Fault;
 use tempfile::NamedTempFile;
 
 use super::{Result, text};
+use crate::Fault;
 
 /// A place that was found fit to write to.
 pub struct OutputFile {

@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::{Observer, Progress};
 use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{Observer, Progress};
 
 /// A command that ends sooner shows nothing.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -2,11 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::graph::{DType, Scalar, Tensor};
-use crate::tensors::{Arguments, Bound, Format, TensorFile};
-use crate::{Counted, Fault, Model, Observer, Registry};
 use clap::Args;
-use fusewright_passes::RunError;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -15,6 +11,10 @@ use super::compilation::Compilation;
 use super::options::{Overrides, Source};
 use super::output::{self, OutputFile};
 use super::{Result, progress, text};
+use crate::error::ExecuteError;
+use crate::graph::{DType, Scalar, Tensor};
+use crate::tensors::{Arguments, Bound, Format, TensorFile};
+use crate::{Counted, Fault, Model, Observer, Registry};
 
 /// Computes a program's outputs, as written or by executing a chip's schedule
 #[derive(Args)]
@@ -82,7 +82,7 @@ impl Run {
         let options = self.compilation.options(registry, observer)?;
         let model = self.source.load()?;
         if !options.retypes.is_empty() {
-            return Err(Fault::Execute(RunError::Retyped).at(model.path()));
+            return Err(Fault::Execute(ExecuteError::Retyped).at(model.path()));
         }
         let destination = self.output.as_ref().map(|path| self.destination(path, &model)).transpose()?;
         observer.begin("reading tensors");

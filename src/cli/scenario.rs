@@ -1,11 +1,11 @@
 //! The options that say how a model is used, and what chips cost.
 
-use crate::service::{Per, Price};
-use crate::{Diagnostic, Scenario};
 use clap::Args;
 use itertools::Itertools;
 
 use super::Result;
+use crate::service::{Per, Price};
+use crate::{Diagnostic, Scenario};
 
 /// How the model is used.
 #[derive(Args)]

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::sweep::{Axis, Space};
-use crate::{Chip, Model, Observer, Registry};
 use clap::{ArgAction, Args};
 use itertools::Itertools;
 
@@ -12,6 +10,8 @@ use super::options::{Format, Import, setting};
 use super::page::Page;
 use super::scenario::Usage;
 use super::{Result, progress, text};
+use crate::sweep::{Axis, Space};
+use crate::{Chip, Model, Observer, Registry};
 
 /// Estimates programs at every combination of some dims, chips, chip fields, modes of fusion and disabled rules
 #[derive(Args)]

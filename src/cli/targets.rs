@@ -1,11 +1,11 @@
 //! `fusewright targets`
 
-use crate::{Registry, Target};
 use clap::Args;
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Result, text};
+use crate::{Registry, Target};
 
 /// Lists the built-in chips, or prints one's TOML file to copy and edit
 #[derive(Args)]

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::accuracy::{Groups, Measurement, Validation, validate};
-use crate::{Chip, Fault, Observer, Registry};
 use clap::Args;
 use itertools::Itertools;
 
 use super::measured::{self, Tables};
 use super::options::Overrides;
 use super::{Result, progress, text};
+use crate::accuracy::{Groups, Measurement, Validation, validate};
+use crate::{Chip, Fault, Observer, Registry};
 
 /// Compiles each row of some measurement tables, and prints how far the estimates are off
 #[derive(Args)]

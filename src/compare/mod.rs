@@ -41,12 +41,18 @@ pub struct Comparison {
 
 impl Model {
     /// Compiles for each chip, on all cores. A chip that fails keeps its row, and only the failure of all is an error.
+    ///
+    /// Rows are known by their chips' names, which must differ. A [sweep](crate::sweep) varies one chip's fields.
     pub fn compare<T: Target + Clone + 'static>(
         &self,
         targets: &[T],
         options: &Options,
         scenario: &Scenario,
     ) -> Result<Comparison> {
+        if let Some(name) = targets.iter().map(Target::name).duplicates().next() {
+            let refusal = Diagnostic::new(format!("two of the chips are named `{name}`"));
+            return Err(refusal.help("list each once, and give a chip's file a `name` of its own").into());
+        }
         let (mut quiet, done) = (options.clone(), AtomicUsize::new(0));
         quiet.observer = Observer::default();
         options.observer.reach("compiling for each chip", 0, targets.len());

@@ -78,31 +78,6 @@ impl Ranking {
 }
 
 impl Lead {
-    /// The lead in a sentence: `h100, by 2.1x over tpu-v5e; rests on the datasheet-only figure of tpu-v5e`.
-    pub fn describe(&self, rows: &[Row]) -> String {
-        let chips = |listed: &[usize]| listed.iter().map(|&row| &rows[row].target).unique().join(" and ");
-        let margin = match self.runner_up.map(|row| rows[row].label()).zip(self.ratio) {
-            None => "unopposed".to_owned(),
-            Some((next, 1.0)) => format!("level with {next}"),
-            Some((next, f64::INFINITY)) => format!("with nothing to do, unlike {next}"),
-            Some((next, ..1.01)) => format!("by under 1% over {next}"),
-            Some((next, ratio @ ..10.0)) => format!("by {ratio:.2}x over {next}"),
-            Some((next, ratio)) => format!("by {ratio:.0}x over {next}"),
-        };
-        let doubt = match self.within_error_of[..] {
-            _ if self.ratio == Some(1.0) => None,
-            [] => None,
-            [only] if Some(only) == self.runner_up => Some("the lead is within the error".to_owned()),
-            [only] => Some(format!("the lead over {} is within the error", rows[only].label())),
-            ref several => Some(format!("the lead over {} rivals is within the error", several.len())),
-        };
-        let flags =
-            [(&self.uncalibrated, "rests on a datasheet-only figure for"), (&self.unranged, "no error range for")];
-        let flags = flags.into_iter().filter(|(rows, _)| !rows.is_empty());
-        let flags = flags.map(|(rows, flag)| format!("{flag} {}", chips(rows)));
-        [format!("{}, {margin}", rows[self.row].label())].into_iter().chain(doubt).chain(flags).join("; ")
-    }
-
     /// From rows in order, the best first.
     fn of(ranked: &[(usize, Estimate)]) -> Option<Self> {
         let (&(row, best), rivals) = ranked.split_first()?;

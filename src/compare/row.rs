@@ -128,16 +128,12 @@ impl Figures {
     }
 }
 
-/// The words of the warnings that take away from a row's trust, which a table would otherwise overstate.
-const AGAINST_TRUST: [&str; 2] = ["the measured errors are those of", "no measurement checks"];
-
-/// The warnings that every row with figures has, those of any row against its trust, and what any rate leaves out.
+/// The warnings that every row with figures has, the doubts of any row's trust, and what any rate leaves out.
 pub fn shared_warnings(rows: &[Row]) -> Vec<String> {
     let compiled = rows.iter().filter_map(|row| Some((&row.target, row.figures.as_ref()?))).collect_vec();
     let is_shared = |warning: &&String| compiled.iter().all(|(_, figures)| figures.warnings.contains(warning));
     let shared = compiled.iter().take(1).flat_map(|(_, figures)| &figures.warnings).filter(is_shared);
     let omitted = compiled.iter().filter_map(|(target, figures)| Some(figures.service.rate?.omissions(target)));
-    let doubts = compiled.iter().flat_map(|(_, figures)| &figures.warnings);
-    let doubts = doubts.filter(|warning| AGAINST_TRUST.iter().any(|words| warning.contains(words)));
+    let doubts = compiled.iter().flat_map(|(_, figures)| &figures.trust.doubts);
     shared.chain(doubts).cloned().chain(omitted.flatten()).unique().collect()
 }

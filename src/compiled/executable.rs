@@ -1,5 +1,7 @@
 //! A compiled program with its weights in place.
 
+use std::fmt;
+
 use fusewright_graph::{Role, Scalar, Tensor, check_memory_on};
 use fusewright_passes::RunError;
 use itertools::Itertools;
@@ -68,6 +70,12 @@ impl Executable {
     /// What it executes.
     pub fn compiled(&self) -> &Compiled {
         &self.compiled
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Executable").field("compiled", &self.compiled).finish_non_exhaustive()
     }
 }
 

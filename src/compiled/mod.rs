@@ -3,7 +3,9 @@
 mod executable;
 mod printed;
 pub mod schedule;
+pub mod statistics;
 
+use std::fmt;
 use std::sync::Arc;
 
 use fusewright_graph::{Device, Tensor};
@@ -89,5 +91,14 @@ impl Compiled {
             self.schedule.run_on(device, &[own, &prepared(device.number(), own)?].concat())
         };
         self.model.on_each_device(arguments, RunError::is_stranded, run).map_err(|cause| self.model.error(cause))
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiled")
+            .field("model", &self.model.path())
+            .field("target", &self.target.name())
+            .finish_non_exhaustive()
     }
 }

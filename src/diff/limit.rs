@@ -34,6 +34,7 @@ pub enum Measure {
 
 /// The most that a total may grow. It reads as `energy=5%`, or for the latency as `5%`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Limit {
     /// Which total.
     pub measure: Measure,
@@ -47,8 +48,9 @@ impl Diff {
         let passed = self.chips.iter().cartesian_product(limits).filter_map(|(chip, Limit { measure, percent })| {
             let total = chip.totals[measure];
             (total.new > total.old * (1.0 + percent / 100.0 + ROUNDING)).then(|| {
+                let by = if total.old > 0.0 { "by " } else { "" };
                 format!(
-                    "{measure} on {} changed by {}, over the limit of {percent}%",
+                    "{measure} on {} changed {by}{}, over the limit of {percent}%",
                     chip.target,
                     change(total.old, total.new)
                 )

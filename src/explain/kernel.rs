@@ -3,8 +3,8 @@
 use fusewright_passes::explain::{self as found, Explainer, Explanation, Trial};
 use serde::Serialize;
 
-use super::{by_class, subject};
-use crate::report::{Kernel, SCHEMA, Trust};
+use super::subject;
+use crate::report::{Class, Kernel, SCHEMA, Trust};
 use crate::{Compiled, Result};
 
 /// The kernels that a name or a line stands for.
@@ -153,17 +153,17 @@ impl Compiled {
         let report = self.report();
         let kernels = &report.kernels;
         let meant = subject::find(subject, kernels, self.model.path()).map_err(|fault| self.model.error(fault))?;
-        let classes = by_class(kernels, meant);
+        let classes = Class::group(meant.into_iter().map(|position| (position, &kernels[position])));
         let (wanted, others) = classes.split_at(most.min(classes.len()));
         let mut explainer = Explainer::new(&self.schedule, &*self.target, &self.options);
-        let explain = |(done, (members, _)): (usize, &(Vec<usize>, f64))| {
+        let explain = |(done, class): (usize, &Class<'_>)| {
             self.options.observer.reach("pricing alternatives", done, wanted.len());
-            let explanation = explainer.explain(&self.schedule.kernels()[members[0]])?;
-            Some(ExplainedKernel::new(&kernels[members[0]], kernels, explanation))
+            let (position, kernel) = class.members[0];
+            Some(ExplainedKernel::new(kernel, kernels, explainer.explain(&self.schedule.kernels()[position])?))
         };
         Ok(ExplainedKernels {
             kernels: wanted.iter().enumerate().filter_map(explain).collect(),
-            unexplained: others.iter().map(|(members, _)| kernels[members[0]].name.clone()).collect(),
+            unexplained: others.iter().map(|class| class.first().name.clone()).collect(),
             schema: SCHEMA,
             target: report.target,
             objective: report.objective,

@@ -4,8 +4,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::by_class;
-use crate::report::{SCHEMA, Trust};
+use crate::report::{Class, Kernel, SCHEMA, Trust};
 use crate::{Chip, Diagnostic, Model, Objective, Observer, Options, Report, Result};
 
 /// Searches on two chips may end this far apart by chance, so a smaller gain is no finding.
@@ -101,14 +100,13 @@ impl Model {
         options.observer.begin("compiling for better chips");
         let mut study = Study { model: self, chip, options: options.clone(), before: &report };
         study.options.observer = Observer::default();
-        let share = |(members, latency_s): (Vec<usize>, f64)| {
-            let first = &report.kernels[members[0]];
-            let count = members.iter().map(|&member| u128::from(report.kernels[member].count)).sum();
-            Share { name: first.name.clone(), ops: first.ops.clone(), bound: first.bound.clone(), count, latency_s }
+        let share = |class: Class<'_>| {
+            let Kernel { name, ops, bound, .. } = class.first().clone();
+            Share { name, ops, bound, count: class.launches(), latency_s: class.total_s }
         };
         Ok(ExplainedProgram {
             doublings: study.doublings(),
-            dearest: by_class(&report.kernels, 0..report.kernels.len()).into_iter().map(share).collect(),
+            dearest: Class::group(report.kernels.iter().enumerate()).into_iter().map(share).collect(),
             schema: SCHEMA,
             target: report.target,
             objective: report.objective,
@@ -169,10 +167,7 @@ impl Study<'_> {
                 gain: Some(self.gain(&after)).filter(|&gain| gain >= 1.0 + NOISE),
                 ..doubling
             },
-            Err(error) => {
-                let cause = error.to_string().lines().next().map(|line| line.trim_start_matches("error: ").to_owned());
-                Doubling { error: cause, ..doubling }
-            }
+            Err(error) => Doubling { error: Some(error.cause()), ..doubling },
         }
     }
 

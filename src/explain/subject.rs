@@ -6,7 +6,7 @@ use fusewright_lang::nearest;
 use itertools::Itertools;
 
 use crate::Fault;
-use crate::report::Kernel;
+use crate::report::{Kernel, place};
 
 /// The most names or lines that a message lists.
 const LISTED: usize = 5;
@@ -15,10 +15,10 @@ const LISTED: usize = 5;
 ///
 /// A kernel's name beats a node's, and either a line. A line with no file is in the model's own, if a kernel's is.
 pub(super) fn find(subject: &str, kernels: &[Kernel], model: &Path) -> Result<Vec<usize>, Fault> {
-    let is_in_model = |(file, _): (&str, u64)| is_same_file(file, model);
+    let is_in_model = |(file, _): (&str, usize)| is_same_file(file, model);
     let sources = || kernels.iter().flat_map(|kernel| &kernel.sources).map(String::as_str).unique();
     let own_file = sources().filter_map(place).any(is_in_model).then_some(model);
-    let wanted = match subject.parse::<u64>() {
+    let wanted = match subject.parse::<usize>() {
         Ok(line) => Some((own_file, line)),
         Err(_) => place(subject).map(|(file, line)| (Some(Path::new(file)), line)),
     };
@@ -49,11 +49,6 @@ pub(super) fn find(subject: &str, kernels: &[Kernel], model: &Path) -> Result<Ve
         format!("`compile --all` lists the kernels and their sources, such as {examples}")
     };
     Err(Fault::NoKernel { subject: subject.to_owned(), remedy })
-}
-
-fn place(source: &str) -> Option<(&str, u64)> {
-    let (file, line) = source.rsplit_once(':')?;
-    Some((file, line.parse().ok()?))
 }
 
 /// Either may leave out folders at the start.

@@ -76,7 +76,7 @@ impl Measurement {
     }
 
     /// The measured value of a quantity.
-    pub fn value(&self, quantity: Quantity) -> Option<f64> {
+    pub(crate) fn value(&self, quantity: Quantity) -> Option<f64> {
         match quantity {
             Quantity::Latency => self.latency_s,
             Quantity::Energy => self.energy_j,
@@ -123,9 +123,7 @@ impl Measurement {
 
     /// An error that this row led to, at the row's line.
     pub(crate) fn blame(&self, cause: Error) -> Error {
-        let text = cause.to_string();
-        let problem = text.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned();
-        Fault::Row { line: self.line, problem }.at(&self.table)
+        Fault::Row { line: self.line, problem: cause.cause() }.at(&self.table)
     }
 
     fn of(record: &Record<'_>, table: &Path, folders: &[PathBuf]) -> Result<Self, String> {

@@ -77,6 +77,11 @@ impl Model {
         &self.path
     }
 
+    /// The last part of that path. The folders are the author's own business, and a report is for sending on.
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
     /// Every file that it was read from, then those that it says its weights are in.
     pub fn files(&self) -> &[PathBuf] {
         &self.files

@@ -16,9 +16,8 @@ use crate::{Model, Options, Scenario};
 const ROW: f64 = 26.0;
 
 impl Comparison {
-    /// As one web page that loads nothing. The arguments are those that it was [made](Model::compare) with, and
-    /// `notes` as for [one chip](crate::Compiled::page).
-    pub fn page(&self, model: &Model, options: &Options, scenario: &Scenario, notes: &[String]) -> String {
+    /// As one web page that loads nothing. The arguments are those that it was [made](Model::compare) with.
+    pub fn page(&self, model: &Model, options: &Options, scenario: &Scenario) -> String {
         let rows = Rows { all: &self.rows, ranking: &self.ranking, noun: "chip" };
         let timed = self.rows.iter().filter_map(|row| Some((Measure::Latency.value(row)?, row)));
         let slowest_first = timed.sorted_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, row)| row).collect_vec();
@@ -36,10 +35,11 @@ impl Comparison {
             (section("rows", "Chips", rows::CAPTION, rows.table(&(0..self.rows.len()).collect_vec(), None)))
             (rows.trust(&self.warnings()))
         };
-        let title = format!("{} on {}", parts::file_name(model.path()), count(self.rows.len() as u64, "chip"));
-        let facts = notes
-            .iter()
-            .cloned()
+        let title = format!("{} on {}", model.name(), count(self.rows.len() as u64, "chip"));
+        // A field that is set in only some chips is no fact of the whole page.
+        let set = self.reports.iter().flatten().map(parts::overrides).all_equal_value().unwrap_or_default();
+        let facts = set
+            .into_iter()
             .chain(verdict::conditions(scenario))
             .chain(parts::choices(options))
             .chain(parts::dims(model.dims()));

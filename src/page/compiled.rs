@@ -11,8 +11,7 @@ use crate::{Compiled, Report, Result, Scenario};
 
 impl Compiled {
     /// The report as one web page that loads nothing. It quotes the lines of the program that kernels came from.
-    /// `notes` go under the title, for what only the caller knows, such as the fields that it set in the chip.
-    pub fn page(&self, scenario: &Scenario, notes: &[String]) -> Result<String> {
+    pub fn page(&self, scenario: &Scenario) -> Result<String> {
         let (report, trace) = (self.report_for(scenario)?, self.schedule.trace());
         let profile = Profile::new(&report, &trace);
         let sources = Sources::new(&self.model, &profile);
@@ -30,12 +29,12 @@ impl Compiled {
                 (sources.listing())
             }
         };
-        let title = format!("{} on {}", parts::file_name(self.model.path()), report.target);
+        let title = format!("{} on {}", self.model.name(), report.target);
         let devices =
             (report.devices > 1).then(|| format!("One of {} devices; cost and budgets are of all", report.devices));
         let facts = devices
             .into_iter()
-            .chain(notes.iter().cloned())
+            .chain(parts::overrides(&report))
             .chain(parts::choices(&self.options))
             .chain(parts::dims(&report.dims));
         Ok(document(&title, facts, body))
@@ -44,10 +43,10 @@ impl Compiled {
 
 fn totals(report: &Report) -> Markup {
     let Report { latency_s, energy_j, ref trust, .. } = *report;
-    let rate = |amount: f64, unit| si(if amount > 0.0 { amount / latency_s } else { 0.0 }, unit);
+    let rate = |amount: f64, unit| si(report.per_s(amount), unit);
     let (peak, capacity) = (report.peak_memory_bytes as f64, report.memory_capacity_bytes as f64);
     let (macs, traffic) = (report.macs as f64, report.dram_bytes as f64);
-    let gain = if latency_s > 0.0 { report.unfused_latency_s / latency_s } else { 1.0 };
+    let gain = report.fusion_gain();
     let floor = format!("roofline floor {}", si(report.latency_floor_s, "s"));
     let fit = format!("{} in {}", if report.fits { "fits" } else { "does not fit" }, si(capacity, "B"));
     html! {

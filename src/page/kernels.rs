@@ -4,9 +4,9 @@ use fusewright_lang::printable;
 use maud::{Markup, html};
 
 use super::parts::{bar, figure, quantity, section, table};
-use super::profile::{Class, MOST_CLASSES, Profile};
+use super::profile::{MOST_CLASSES, Profile};
 use super::sources::Sources;
-use crate::report::Kernel;
+use crate::report::{Class, Kernel};
 use crate::text::{abridge, si};
 
 pub fn list(profile: &Profile<'_>, sources: &Sources<'_>) -> Markup {
@@ -24,7 +24,7 @@ pub fn list(profile: &Profile<'_>, sources: &Sources<'_>) -> Markup {
 }
 
 fn row(profile: &Profile<'_>, class: &Class<'_>, sources: &Sources<'_>) -> Markup {
-    let run = class.first();
+    let run = profile.first(class);
     let Kernel { name, ops, kind, bound, tile, layout, mapping, .. } = run.kernel;
     let busy = run.kernel.time.terms().into_iter().filter(|&(_, time_s)| time_s > 0.0);
     let busy: String = busy.map(|(term, time_s)| format!("\n{term} busy for {}", si(time_s, "s"))).collect();
@@ -32,7 +32,7 @@ fn row(profile: &Profile<'_>, class: &Class<'_>, sources: &Sources<'_>) -> Marku
         tr id={ "k" (run.kernel.class) } {
             td.kernel data-tip={ (kind) "\n" (printable(ops, 400)) } { b { (name) } " " small { (abridge(ops)) } }
             td.whole { i class={ "dot " (bound) } {} (bound) }
-            (figure(class.time_s, html! { (profile.share(class.time_s)) (bar(bound, class.time_s / profile.report.latency_s)) }))
+            (figure(class.total_s, html! { (profile.share(class.total_s)) (bar(bound, class.total_s / profile.report.latency_s)) }))
             (figure(class.launches() as f64, class.launches()))
             (figure(run.kernel.latency_s, html! { span data-tip={ (name) (busy) } { (si(run.kernel.latency_s, "s")) } }))
             (quantity(run.kernel.energy_j, "J"))

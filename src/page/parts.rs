@@ -1,14 +1,12 @@
 //! The pieces that all pages are made of.
 
-use std::path::Path;
-
 use itertools::Itertools;
 use maud::{Markup, Render, html};
 
 use super::chart::px;
-use crate::Options;
 use crate::report::Basis;
 use crate::text::{percent, si};
+use crate::{Options, Report};
 
 pub const RANGES: &str = "A likely range held four in five errors on measurements that the fit did not see.";
 
@@ -101,9 +99,9 @@ pub fn warnings(warnings: impl IntoIterator<Item = impl AsRef<str>>) -> Markup {
     }
 }
 
-/// Its folders are the author's own business, and a page is for sending on.
-pub fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+/// The fields that were set in the chip.
+pub fn overrides(report: &Report) -> Vec<String> {
+    report.options.set.iter().map(|(key, value)| format!("{key} = {value}")).collect()
 }
 
 /// The options that are not the defaults. Types and pins have warnings of their own.

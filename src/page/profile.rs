@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::fold::{Stretch, fold};
 use crate::Report;
-use crate::report::Kernel;
+use crate::report::{Class, Kernel};
 use crate::text::{abridge, percent, si};
 
 /// The most classes that the table lists and the roofline shows.
@@ -34,25 +34,15 @@ pub struct Run<'a> {
     pub time_s: f64,
 }
 
-/// The kernels that do the same work under the same schedule.
-pub struct Class<'a> {
-    pub runs: Vec<Run<'a>>,
-    pub time_s: f64,
-}
-
 impl<'a> Profile<'a> {
     pub fn new(report: &'a Report, trace: &'a Trace) -> Self {
-        let (mut runs, mut classes, mut start_s) = (Vec::new(), IndexMap::new(), report.startup_s);
+        let (mut runs, mut start_s) = (Vec::new(), report.startup_s);
         for (kernel, traced) in report.kernels.iter().zip(&trace.kernels) {
-            let time_s = kernel.count as f64 * (kernel.latency_s - kernel.overlap_s);
-            let run = Run { kernel, traced, start_s, time_s };
-            let class = classes.entry(kernel.class).or_insert(Class { runs: Vec::new(), time_s: 0.0 });
-            class.runs.push(run);
-            class.time_s += time_s;
-            runs.push(run);
-            start_s += time_s;
+            runs.push(Run { kernel, traced, start_s, time_s: kernel.total_s() });
+            start_s += kernel.total_s();
         }
-        classes.sort_by(|_, a, _, b| b.time_s.total_cmp(&a.time_s));
+        let classes = Class::group(report.kernels.iter().enumerate());
+        let classes = classes.into_iter().map(|class| (class.first().class, class)).collect();
         // Copies of a block differ in class where only some find their weights on chip.
         let work = runs.iter().map(|run| (run.kernel.io_bytes, run.traced.macs, run.kernel.count, &run.kernel.ops));
         let stretches = fold(&work.collect_vec());
@@ -61,6 +51,11 @@ impl<'a> Profile<'a> {
 
     pub fn listed(&self) -> impl DoubleEndedIterator<Item = &Class<'a>> {
         self.classes.values().take(MOST_CLASSES)
+    }
+
+    /// The run of a class's first kernel, which stands for all.
+    pub fn first(&self, class: &Class<'_>) -> &Run<'a> {
+        &self.runs[class.members[0].0]
     }
 
     pub fn time_s(&self, runs: Range<usize>) -> f64 {
@@ -103,15 +98,5 @@ impl Run<'_> {
         let (each, rate, traffic) =
             (si(*latency_s, "s"), si(self.operations_per_s(), "OP/s"), si(*dram_bytes as f64, "B"));
         format!("{name}: {}\n{each}{trips}, bound by {bound}\n{rate}, {traffic} off chip", abridge(ops))
-    }
-}
-
-impl<'a> Class<'a> {
-    pub fn first(&self) -> &Run<'a> {
-        &self.runs[0]
-    }
-
-    pub fn launches(&self) -> u128 {
-        self.runs.iter().map(|run| u128::from(run.kernel.count)).sum()
     }
 }

@@ -6,8 +6,9 @@ use maud::{Markup, html};
 
 use super::chart::{Axis, Chart, LETTER, is_drawable, px};
 use super::parts::{legend, section};
-use super::profile::{Class, Profile};
+use super::profile::Profile;
 use crate::Target;
+use crate::report::Class;
 use crate::text::{count, si};
 
 const MOST_ROOFS: usize = 3;
@@ -22,7 +23,7 @@ struct Roof {
 pub fn draw(profile: &Profile<'_>, target: &dyn Target) -> Markup {
     let roofs = roofs(profile, target);
     let bandwidth = target.peaks(roofs[0].dtype).bytes_per_s;
-    let (intensities, rates): (Vec<_>, Vec<_>) = profile.listed().map(point).unzip();
+    let (intensities, rates): (Vec<_>, Vec<_>) = profile.listed().map(|class| point(profile, class)).unzip();
     // Both the slope and the flat of each roof have room for a label.
     let ridges = roofs.iter().flat_map(|roof| [0.05, 4.0].map(|factor| factor * roof.rate / bandwidth));
     let x = Axis::log("Operations per byte of off-chip traffic", "", intensities.into_iter().chain(ridges), 2.0);
@@ -39,7 +40,7 @@ pub fn draw(profile: &Profile<'_>, target: &dyn Target) -> Markup {
     let body = html! {
         (chart.draw(marks))
         (legend(profile.bounds().map(|bound| (bound, format!("bound by {bound}")))))
-        @if !profile.listed().all(is_on_scale) {
+        @if !profile.listed().all(|class| is_on_scale(profile, class)) {
             p.caption { "Hollow circles are off the scale: on the right with no off-chip traffic, at the bottom with no arithmetic counted." }
         }
     };
@@ -48,7 +49,7 @@ pub fn draw(profile: &Profile<'_>, target: &dyn Target) -> Markup {
 
 /// Those of the types that take most time, the highest first. There is at least one.
 fn roofs(profile: &Profile<'_>, target: &dyn Target) -> Vec<Roof> {
-    let used = profile.listed().filter_map(|class| class.first().traced.product).unique().collect_vec();
+    let used = profile.listed().filter_map(|class| profile.first(class).traced.product).unique().collect_vec();
     let dtypes = if used.is_empty() { vec![DType::F16] } else { used };
     let roofs = dtypes.into_iter().map(|dtype| Roof { dtype, rate: 2.0 * target.peaks(dtype).macs_per_s });
     roofs.unique_by(|roof| roof.rate.to_bits()).take(MOST_ROOFS).sorted_by(|a, b| b.rate.total_cmp(&a.rate)).collect()
@@ -76,22 +77,22 @@ fn ceilings(chart: &Chart, roofs: &[Roof], bandwidth: f64) -> Markup {
 }
 
 fn mark(chart: &Chart, profile: &Profile<'_>, class: &Class<'_>) -> Markup {
-    let (run, (intensity, rate)) = (class.first(), point(class));
+    let (run, (intensity, rate)) = (profile.first(class), point(profile, class));
     let launches = count(class.launches(), "run");
-    let tip = format!("{}\n{} of the time, in {launches}", run.tip(), profile.share(class.time_s));
+    let tip = format!("{}\n{} of the time, in {launches}", run.tip(), profile.share(class.total_s));
     html! {
         a href=[profile.link(run)] class=(run.kernel.bound) data-tip=(tip) {
-            circle.mark.hollow[!is_on_scale(class)] cx=(chart.x(intensity)) cy=(chart.y(rate)) r=(radius(profile, class)) {}
+            circle.mark.hollow[!is_on_scale(profile, class)] cx=(chart.x(intensity)) cy=(chart.y(rate)) r=(radius(profile, class)) {}
         }
     }
 }
 
 /// Names the dearest kernels below and right of their circles, away from the roof, where that hides nothing.
 fn labels(chart: &Chart, profile: &Profile<'_>) -> Markup {
-    let centre = |class: &Class<'_>| (chart.x(point(class).0), chart.y(point(class).1));
+    let centre = |class: &Class<'_>| (chart.x(point(profile, class).0), chart.y(point(profile, class).1));
     let (mut taken, mut placed) = (profile.listed().map(centre).collect_vec(), Vec::new());
-    for class in profile.listed().take(MOST_LABELS).filter(|class| is_on_scale(class)) {
-        let (name, (x, y)) = (&class.first().kernel.name, centre(class));
+    for class in profile.listed().take(MOST_LABELS).filter(|class| is_on_scale(profile, class)) {
+        let (name, (x, y)) = (&class.first().name, centre(class));
         let (y, width) = (y + radius(profile, class) + 9.0, LETTER * name.len() as f64);
         let is_clear = |other: &(f64, f64)| !(x - 6.0..x + width).contains(&other.0) || (other.1 - y).abs() > 11.0;
         if taken.iter().all(is_clear) {
@@ -103,15 +104,15 @@ fn labels(chart: &Chart, profile: &Profile<'_>) -> Markup {
 }
 
 /// The intensity and the rate.
-fn point(class: &Class<'_>) -> (f64, f64) {
-    let run = class.first();
+fn point(profile: &Profile<'_>, class: &Class<'_>) -> (f64, f64) {
+    let run = profile.first(class);
     (run.operations() / run.kernel.dram_bytes as f64, run.operations_per_s())
 }
 
-fn is_on_scale(class: &Class<'_>) -> bool {
-    is_drawable(point(class).0)
+fn is_on_scale(profile: &Profile<'_>, class: &Class<'_>) -> bool {
+    is_drawable(point(profile, class).0)
 }
 
 fn radius(profile: &Profile<'_>, class: &Class<'_>) -> f64 {
-    px((20.0 * (class.time_s / profile.report.latency_s).sqrt()).max(3.0))
+    px((20.0 * (class.total_s / profile.report.latency_s).sqrt()).max(3.0))
 }

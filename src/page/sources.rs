@@ -8,8 +8,9 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::parts::{bar, section};
-use super::profile::{Class, Profile};
+use super::profile::Profile;
 use crate::Model;
+use crate::report::{self, Class};
 
 /// A longer file is shown only in the lines that the table links to.
 const LONGEST_WHOLE_FILE: usize = 300;
@@ -42,11 +43,11 @@ impl<'a> Sources<'a> {
     pub fn new(model: &'a Model, profile: &'a Profile<'a>) -> Self {
         let files = model.texts.by_name().map(|(name, text)| (name, text.lines().collect())).collect();
         let mut this = Self { profile, files, linked: IndexSet::new(), uses: BTreeMap::new() };
-        for run in profile.classes.values().flat_map(|class| &class.runs) {
-            for place in run.kernel.sources.iter().filter_map(|source| this.place(source)).unique().collect_vec() {
+        for kernel in profile.classes.values().flat_map(Class::kernels) {
+            for place in kernel.sources.iter().filter_map(|source| this.place(source)).unique().collect_vec() {
                 let line = this.uses.entry(place).or_default();
-                line.time_s += run.time_s;
-                line.classes.insert(run.kernel.class);
+                line.time_s += kernel.total_s();
+                line.classes.insert(kernel.class);
             }
         }
         let linked = profile.listed().flat_map(|class| this.places(class).take(MOST_LINKS).collect_vec());
@@ -93,7 +94,7 @@ impl<'a> Sources<'a> {
 
     fn line(&self, place: Place, text: &str) -> Markup {
         let (profile, used) = (self.profile, self.uses.get(&place));
-        let classes = used.iter().flat_map(|it| &it.classes).map(|class| profile.classes[class].first());
+        let classes = used.iter().flat_map(|it| &it.classes).map(|class| profile.first(&profile.classes[class]));
         html! {
             tr.faint[used.is_none()] id=(id(place)) {
                 td.number.faint { (place.1) }
@@ -117,18 +118,17 @@ impl<'a> Sources<'a> {
     }
 
     fn place(&self, source: &str) -> Option<Place> {
-        let (name, line) = source.rsplit_once(':')?;
+        let (name, line) = report::place(source)?;
         let (file, _, lines) = self.files.get_full(name)?;
-        line.parse().ok().filter(|line| (1..=lines.len()).contains(line)).map(|line| (file, line))
+        (1..=lines.len()).contains(&line).then_some((file, line))
     }
 }
 
 /// A kernel's last ops come first: its earliest are often masks and tables that many kernels share.
 fn sources<'a>(class: &Class<'a>) -> impl Iterator<Item = &'a str> {
     class
-        .runs
-        .iter()
-        .flat_map(|run| run.kernel.sources.iter().rev())
+        .kernels()
+        .flat_map(|kernel| kernel.sources.iter().rev())
         .map(String::as_str)
         .filter(|it| !it.is_empty())
         .unique()

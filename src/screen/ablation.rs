@@ -1,14 +1,14 @@
 //! A sweep that has a baseline, as text: ratios take the place of the front.
 
-use crate::Scenario;
-use crate::compare::{Ratios, Row};
-use crate::sweep::{Ablation, Mean, Sweep};
-use crate::text::ratio;
 use itertools::Itertools;
 
 use super::grid::{self, Column};
 use super::rows::{self, Rows};
 use super::text;
+use crate::Scenario;
+use crate::compare::{Ratios, Row};
+use crate::sweep::{Ablation, Mean, Sweep};
+use crate::text::ratio;
 
 /// With `in_full` off, points that are level with their baselines are left out.
 pub fn render(title: &str, sweep: &Sweep, ablation: &Ablation, scenario: &Scenario, in_full: bool) -> String {
@@ -25,14 +25,13 @@ pub fn render(title: &str, sweep: &Sweep, ablation: &Ablation, scenario: &Scenar
             .then(|| format!("Level with the baseline: {}, which --all lists.", text::count(hidden as u64, "point"))),
     ];
     let rows = Rows { shown, scenario };
-    let sections = [
+    text::sections([
         text::paragraph(title),
         points(&rows),
         if ablation.spans_files() { over_files(&means.collect_vec()) } else { String::new() },
         notes.into_iter().chain([rows.footnote()]).flatten().map(|note| text::paragraph(&note)).join("\n"),
         rows::troubles(&sweep.rows, &sweep.warnings),
-    ];
-    sections.iter().filter(|section| !section.is_empty()).join("\n\n")
+    ])
 }
 
 fn points(rows: &Rows<'_>) -> String {

@@ -10,6 +10,7 @@ use crate::compare::{Comparison, Figures};
 
 impl Comparison {
     /// What `fusewright compare` prints for a program of this name.
+    #[doc(hidden)]
     pub fn screen(&self, name: &str, scenario: &Scenario) -> String {
         let Comparison { rows: all, ranking, .. } = self;
         let rows = Rows { shown: all.iter().collect(), scenario };
@@ -26,14 +27,13 @@ impl Comparison {
                     .to_owned(),
             ),
         ];
-        let sections = [
+        text::sections([
             text::paragraph(&format!("{name} on {chips}{devices}{conditions}: estimates, not measurements")),
             table(&rows),
             rows::verdicts(all, ranking, "chip"),
             rows::troubles(all, &self.warnings()),
             notes.iter().flatten().map(|note| text::paragraph(note)).join("\n"),
-        ];
-        sections.iter().filter(|section| !section.is_empty()).join("\n\n")
+        ])
     }
 }
 

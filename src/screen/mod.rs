@@ -5,12 +5,14 @@
 
 mod ablation;
 mod comparison;
+pub mod diff;
+pub mod explanation;
 pub mod grid;
 mod report;
 mod rows;
+mod statistics;
 mod sweep;
 pub mod terminal;
 pub mod text;
 
-pub use self::report::terms;
 use crate::text::service;

@@ -1,14 +1,14 @@
 //! The rows of a comparison or a sweep as columns, and the verdict on them.
 
-use crate::Scenario;
-use crate::compare::{Figures, Ranking, Row};
-use crate::service::{Check, Service, Verdict};
-use crate::text::verdict::{self, sentences};
 use indexmap::IndexMap;
 
 use super::grid::Column;
 use super::service;
 use super::text::{self, compact, si};
+use crate::Scenario;
+use crate::compare::{Figures, Ranking, Row};
+use crate::service::{Check, Service, Verdict};
+use crate::text::verdict::{self, sentences};
 
 /// The most causes of failure that are listed.
 const MOST_CAUSES: usize = 6;
@@ -160,9 +160,7 @@ pub fn troubles(rows: &[Row], warnings: &[String]) -> String {
     });
     let unlisted = by_cause.values().skip(MOST_CAUSES).map(Vec::len).sum::<usize>();
     let unlisted = (unlisted > 0).then(|| ["failed:".to_owned(), format!("{unlisted} more, whose causes --csv gives")]);
-    text::wrapped(
-        failures.chain(unlisted).chain(warnings.iter().map(|warning| ["warning:".to_owned(), warning.clone()])),
-    )
+    text::wrapped(failures.chain(unlisted).chain(text::warnings(warnings)))
 }
 
 fn verdict(check: Check) -> String {

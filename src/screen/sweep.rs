@@ -13,6 +13,7 @@ const MOST_ROWS: usize = 40;
 
 impl Sweep {
     /// What `fusewright sweep` prints. `space` is what was swept. With `in_full`, no point is left out.
+    #[doc(hidden)]
     pub fn screen(&self, space: &Space, in_full: bool) -> String {
         let scenario = &space.scenario;
         let (points, conditions) = (text::count(self.rows.len() as u64, "point"), rows::conditions(scenario));
@@ -38,15 +39,14 @@ impl Sweep {
             (is_batched && scenario.per.is_none())
                 .then(|| "Figures are for a run, whatever its batch: --per item=batch counts items.".to_owned()),
         ];
-        let sections = [
+        text::sections([
             text::paragraph(&title),
             table(self, &shown, &rows),
             notes.iter().flatten().map(|note| text::paragraph(note)).join("\n"),
             if is_one_file { rows::verdicts(&self.rows, &self.ranking, "point") } else { String::new() },
             chips(&self.rows),
             rows::troubles(&self.rows, &self.warnings),
-        ];
-        sections.iter().filter(|section| !section.is_empty()).join("\n\n")
+        ])
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-pub use crate::text::{compact, count, digits, percent, plural, si};
 use comfy_table::{CellAlignment, Column, ColumnConstraint, ContentArrangement, Table, presets};
 use fusewright_lang::printable;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::terminal;
+pub use crate::text::{compact, count, digits, percent, plural, si};
 
 /// A user's text, harmless and of a length that can be shown.
 pub fn clean(text: &str) -> String {
@@ -42,6 +43,23 @@ fn wrapping<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Tabl
     table.set_content_arrangement(ContentArrangement::Dynamic).set_width(terminal::text_width() as u16);
     table.column_iter_mut().take(N - 1).for_each(keep_whole);
     table
+}
+
+/// Rows for [`wrapped`].
+pub fn warnings(warnings: &[String]) -> impl Iterator<Item = [String; 2]> {
+    warnings.iter().map(|warning| ["warning:".to_owned(), warning.clone()])
+}
+
+/// Those that are not empty, with a blank line between.
+pub fn sections(sections: impl IntoIterator<Item = String>) -> String {
+    sections.into_iter().filter(|section| !section.is_empty()).join("\n\n")
+}
+
+/// The terms that are not zero, the greatest first.
+pub fn terms<'a>(terms: impl IntoIterator<Item = (&'a str, f64)>, show: impl Fn(f64) -> String) -> String {
+    let present = terms.into_iter().filter(|&(_, value)| value > 0.0).sorted_by(|a, b| b.1.total_cmp(&a.1));
+    let list = present.map(|(name, value)| format!("{name} {}", show(value))).join(", ");
+    if list.is_empty() { "nothing".to_owned() } else { list }
 }
 
 pub fn paragraph(text: &str) -> String {

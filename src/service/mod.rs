@@ -116,8 +116,9 @@ impl Service {
         let energy_j = device_j.map(|energy| devices * energy);
         let price = scenario.prices.of(target.name());
         let usd = price.map(|price| periods_s.map(|period| devices * price.usd(period, device_j.estimate)));
-        // A program that takes no time draws no power.
+        // A program that takes no time draws no power, but its devices are still paid for.
         let power_w = energy_j.map(|energy| ratio(energy, period_s).unwrap_or(0.0));
+        let idle_usd_per_hour = price.map(|price| devices * price.usd(3600.0, 0.0));
 
         let (ops, run_usd) = (2.0 * devices * report.macs as f64, usd.map(|usd| usd.estimate));
         Ok(Self {
@@ -128,7 +129,7 @@ impl Service {
             ops_per_j: ratio(ops, energy_j.estimate),
             ops_per_usd: run_usd.and_then(|usd| ratio(ops, usd)),
             price: price.cloned(),
-            usd_per_hour: run_usd.and_then(|usd| ratio(3600.0 * usd, period_s)),
+            usd_per_hour: run_usd.and_then(|usd| ratio(3600.0 * usd, period_s)).or(idle_usd_per_hour),
             usd_per_million_runs: run_usd.map(|usd| MILLION * usd),
             per: scenario.per.as_ref().map(|per| PerUnit {
                 unit: per.unit().to_owned(),

@@ -13,7 +13,8 @@ pub const MEASURES: [&str; 4] = ["latency", "throughput", "energy", "cost"];
 /// The last three are for a unit of work.
 pub fn tolls(figures: &Figures) -> Tolls {
     let service = &figures.service;
-    let time_s = service.units_per_s().map(f64::recip);
+    // A program that takes no time has no throughput, and none beats it.
+    let time_s = Some(service.units_per_s().map_or(0.0, f64::recip));
     vec![Some(figures.latency_s), time_s, Some(service.j_per_million_units()), service.usd_per_million_units()]
 }
 

@@ -17,7 +17,9 @@
 mod ablation;
 mod axis;
 mod front;
+mod outcome;
 mod part;
+mod values;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -27,13 +29,12 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use self::ablation::Baseline;
 pub use self::ablation::{Ablation, Mean};
 pub use self::axis::Axis;
 use self::axis::Setup;
+#[doc(hidden)]
 pub use self::part::Part;
-use crate::compare::{Extra, Ranking, Row, shared_warnings, to_csv};
-use crate::report::SCHEMA;
+use crate::compare::{Ranking, Row};
 use crate::{Diagnostic, Fault, LoadOptions, Model, Observer, Options, Report, Result, Scenario, Target};
 
 /// The most points that one sweep may have.
@@ -62,7 +63,7 @@ pub struct Space {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Sweep {
-    /// [`SCHEMA`].
+    /// [`SCHEMA`](crate::report::SCHEMA).
     pub schema: u32,
     /// A row for each point, failed or not.
     pub rows: Vec<Row>,
@@ -179,7 +180,14 @@ impl Space {
     /// A misspelt rule is refused at once, and not in each of its rows.
     fn check_rules(&self) -> Result<()> {
         let mut options = self.options.clone();
-        self.axes.iter().flat_map(Axis::rules).for_each(|name| options.rules.disable(&name));
+        for name in self.axes.iter().flat_map(Axis::rules) {
+            if !self.options.rules.is_enabled(&name) {
+                let refusal =
+                    Diagnostic::new(format!("the rule `{name}` is off at every point, so it cannot be ablated"));
+                return Err(refusal.help("leave it out of `--disable-rule` or of `--ablate`").into());
+            }
+            options.rules.disable(&name);
+        }
         options.check().map_err(|cause| Fault::from(cause).at(&self.file))
     }
 
@@ -216,37 +224,6 @@ impl Space {
         self.axes.iter().zip(point).for_each(|(axis, &position)| axis.apply(position, &mut setup));
         setup
     }
-
-    fn judge(&self, points: &[Point], baseline: &Baseline, mut rows: Vec<Row>) -> Sweep {
-        let ablation = self.ablate(baseline, points, &mut rows);
-        let resources =
-            self.axes.iter().enumerate().filter_map(|(axis, it)| Some((axis, it.resource()?))).collect_vec();
-        let tolls = rows.iter().zip(points).map(|(row, point)| {
-            let mut tolls = front::tolls(row.figures.as_ref().filter(|figures| figures.fits)?);
-            tolls.extend(resources.iter().map(|(axis, amounts)| Some(amounts[point[*axis]])));
-            Some(tolls)
-        });
-        let (tolls, files) = (tolls.collect_vec(), self.file_axis());
-        let by_file = (0..rows.len()).into_group_map_by(|&row| files.map(|axis| points[row][axis]));
-        let front = by_file.values().flat_map(|own| {
-            front::front(&own.iter().map(|&row| tolls[row].clone()).collect_vec()).into_iter().map(|it| own[it])
-        });
-        let measures = front::MEASURES.into_iter().chain(resources.iter().map(|&(axis, _)| self.axes[axis].name()));
-        let mut warnings = shared_warnings(&rows);
-        let is_priced = rows.iter().flat_map(|row| &row.figures).any(|figures| figures.service.price.is_some());
-        if is_priced && self.axes.iter().any(Axis::changes_chip) {
-            warnings.push("a chip's price goes by its name, and does not follow the fields that are set".to_owned());
-        }
-        Sweep {
-            schema: SCHEMA,
-            front: front.sorted().collect(),
-            front_measures: measures.map(str::to_owned).collect(),
-            ranking: Ranking::of(&rows),
-            ablation,
-            warnings,
-            rows,
-        }
-    }
 }
 
 impl Setup {
@@ -261,21 +238,5 @@ impl Setup {
         usage: &Scenario,
     ) -> Result<Report> {
         model.compile(&chip(&self.target, &self.overrides)?, &self.options)?.report_for(usage)
-    }
-}
-
-impl Sweep {
-    /// A line for each row. An unknown figure is an empty cell, and no cell is a formula.
-    pub fn to_csv(&self) -> String {
-        let means = self.ablation.iter().flat_map(|ablation| &ablation.means);
-        let means: IndexMap<_, _> = means.flat_map(|mean| mean.rows.iter().map(move |&row| (row, mean))).collect();
-        let extras: [Extra<'_>; 5] = [
-            ("pareto", &|row| Some(self.front.binary_search(&row).is_ok().into())),
-            ("latency_ratio", &|row| Some(self.rows[row].ratios?.latency.into())),
-            ("energy_ratio", &|row| Some(self.rows[row].ratios?.energy.into())),
-            ("mean_latency_ratio", &|row| Some(means.get(&row)?.latency.into())),
-            ("mean_energy_ratio", &|row| Some(means.get(&row)?.energy.into())),
-        ];
-        to_csv(&self.rows, &self.ranking, if self.ablation.is_some() { &extras } else { &extras[..1] })
     }
 }

@@ -1,4 +1,5 @@
-//! A sweep in parts, which other processes or machines may compile.
+//! A sweep in parts, which other processes or machines may compile. It serves the Python package, and is no part of
+//! what this crate promises.
 
 use std::ops::Range;
 
@@ -25,6 +26,7 @@ struct Outcome {
     figures: Option<(Measures, Figures)>,
 }
 
+#[doc(hidden)]
 impl Space {
     /// The number of points, unless [`Space::sweep`] would refuse the space before it compiled any.
     pub fn point_count(&self) -> Result<usize> {

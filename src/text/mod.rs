@@ -74,6 +74,7 @@ pub fn ratio(value: f64) -> String {
 pub fn change(old: f64, new: f64) -> String {
     match 100.0 * (new / old - 1.0) {
         _ if old == new => "0%".to_owned(),
+        _ if old == 0.0 => "from 0".to_owned(),
         percent if percent.abs() < 0.1 => {
             format!("{}{}%", if percent < 0.0 { "-" } else { "+" }, digits(percent.abs()))
         }

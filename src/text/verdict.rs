@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::Scenario;
-use crate::compare::{Figures, Ranking, Row};
+use crate::compare::{Figures, Lead, Ranking, Row};
 use crate::service::{Check, Verdict};
 use crate::text::{self, compact, si};
 
@@ -38,7 +38,7 @@ pub fn sentences(rows: &[Row], ranking: &Ranking, noun: &str) -> Vec<[String; 2]
         let mut checks = figures(lead.row).into_iter().flat_map(|it| it.service.checks());
         let is_bare = checks.any(|(_, check)| check.figure.likely.is_none());
         let caution = if is_bare { "; it meets the limits with no error range" } else { "" };
-        lines.push([name.to_owned(), lead.describe(rows) + caution]);
+        lines.push([name.to_owned(), describe(lead, rows) + caution]);
     }
     let unpriced = names(ranking.unpriced.iter().map(|&row| rows[row].target.clone()));
     if ranking.cheapest.is_none() {
@@ -49,6 +49,30 @@ pub fn sentences(rows: &[Row], ranking: &Ranking, noun: &str) -> Vec<[String; 2]
     let doubt = |row: usize| format!("{} would be the cheapest, but a limit is within its error", rows[row].label());
     lines.extend(ranking.borderline.map(|row| [String::new(), doubt(row)]));
     lines
+}
+
+/// The lead in a sentence: `h100, by 2.1x over tpu-v5e; rests on a datasheet-only figure for tpu-v5e`.
+fn describe(lead: &Lead, rows: &[Row]) -> String {
+    let chips = |listed: &[usize]| listed.iter().map(|&row| &rows[row].target).unique().join(" and ");
+    let margin = match lead.runner_up.map(|row| rows[row].label()).zip(lead.ratio) {
+        None => "unopposed".to_owned(),
+        Some((next, 1.0)) => format!("level with {next}"),
+        Some((next, f64::INFINITY)) => format!("with nothing to do, unlike {next}"),
+        Some((next, ..1.01)) => format!("by under 1% over {next}"),
+        Some((next, ratio @ ..10.0)) => format!("by {ratio:.2}x over {next}"),
+        Some((next, ratio)) => format!("by {ratio:.0}x over {next}"),
+    };
+    let doubt = match lead.within_error_of[..] {
+        _ if lead.ratio == Some(1.0) => None,
+        [] => None,
+        [only] if Some(only) == lead.runner_up => Some("the lead is within the error".to_owned()),
+        [only] => Some(format!("the lead over {} is within the error", rows[only].label())),
+        ref several => Some(format!("the lead over {} rivals is within the error", several.len())),
+    };
+    let flags = [(&lead.uncalibrated, "rests on a datasheet-only figure for"), (&lead.unranged, "no error range for")];
+    let flags = flags.into_iter().filter(|(rows, _)| !rows.is_empty());
+    let flags = flags.map(|(rows, flag)| format!("{flag} {}", chips(rows)));
+    [format!("{}, {margin}", rows[lead.row].label())].into_iter().chain(doubt).chain(flags).join("; ")
 }
 
 /// Why nothing can be named, and what comes closest.

@@ -178,10 +178,7 @@ impl Target for Chip {
         let (name, all) = (&self.name, self.figures.len());
         let basis = if self.calibrated() { "is calibrated" } else { "is datasheet-only" };
         let mut caveats = vec![format!("{name} {basis}, and {assumed} of its {all} figures are assumed")];
-        if self.calibrated() && !self.overrides.is_empty() {
-            let keys = self.overrides.iter().map(|(key, _)| format!("`{}`", key.trim())).unique().join(", ");
-            caveats.push(format!("the measured errors are those of {name} before changing {keys}"));
-        }
+
         if !self.not_modelled.is_empty() {
             caveats.push(format!("not modelled on {name}: {}", self.not_modelled.join("; ")));
         }

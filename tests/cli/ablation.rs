@@ -96,3 +96,15 @@ fn a_bad_rule_baseline_or_output_is_refused() {
         assert!(outcome.status == status && outcome.stderr.contains(message), "{line}: {}", outcome.stderr);
     }
 }
+
+#[test]
+fn a_rule_that_could_change_nothing_is_refused() {
+    let sandbox = Sandbox::new();
+    for (line, message) in [
+        ("sweep dense.fw --ablate glue-chains --disable-rule glue-chains", "is off at every point"),
+        ("opt dense.fw --disable-rule glue-chain", "did you mean `glue-chains`?"),
+    ] {
+        let outcome = sandbox.run(line);
+        assert!(outcome.status == 1 && outcome.stderr.contains(message), "{line}: {}", outcome.stderr);
+    }
+}

@@ -30,6 +30,10 @@ fn what_qualifies_one_rows_trust_is_shown() {
     assert!(changed.contains("those of a100 before changing `clock_hz`"), "{changed}");
     let spanning = unwrapped(&sandbox.stdout("sweep sum.fw --dim devices=1,8,16"));
     assert!(spanning.contains("the network, which no measurement checks") && !spanning.contains("infx"), "{spanning}");
+    let rows = &sandbox.json("sweep sum.fw --dim devices=8,16")["rows"];
+    let [inside, between] = [0, 1].map(|row| &rows[row]["trust"]);
+    assert_eq!([&inside["latency"]["measured_share"], &between["latency"]["measured_share"]], [1.0, 0.0]);
+    assert!(between["latency"]["error"].is_null() && inside["doubts"][0].is_null() && between["doubts"][0].is_string());
 }
 
 #[test]
@@ -190,4 +194,13 @@ fn bad_use_is_refused_with_its_remedy() {
         let outcome = sandbox.run(&format!("compare dense.fw {options}"));
         assert!(outcome.status == status && outcome.stderr.contains(message), "{options}: {}", outcome.stderr);
     }
+}
+
+#[test]
+fn a_program_that_takes_no_time_pays_its_rent_and_beats_all_others() {
+    let sandbox = Sandbox::new();
+    sandbox.write("same.fw", "fn main(x: f32[4]) { return x; }");
+    assert_eq!(sandbox.json("compare same.fw -t h100 --price 2.5")[0]["usd_per_hour"], 2.5);
+    // Only the TPU takes time to start a run.
+    assert_eq!(sandbox.json("sweep same.fw -t tpu-v5e,h100")["front"], serde_json::json!([1]));
 }

@@ -144,3 +144,14 @@ fn it_reads_reports_as_people_save_them_and_names_a_wrong_file() {
         );
     }
 }
+
+#[test]
+fn growth_from_nothing_is_a_regression_with_no_percentage() {
+    let sandbox = Sandbox::new();
+    for (name, result) in [("old", "x"), ("new", "-x")] {
+        sandbox.write("p.fw", format!("fn main(x: f32[4]) {{ return {result}; }}"));
+        sandbox.write(name, sandbox.stdout("compile p.fw --json"));
+    }
+    let shown = sandbox.transcript("diff old new --fail-above 5%");
+    assert!(shown.contains("latency on h100 changed from 0, over") && !shown.contains("inf"), "{shown}");
+}

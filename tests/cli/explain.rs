@@ -61,6 +61,7 @@ fn each_reason_for_staying_apart_is_found() {
     assert_eq!(verdicts("exp(sort(x))", ""), "illegal");
     assert_eq!(verdicts("exp(x + y)", "--fusion none"), "passed-over");
     assert_eq!(verdicts("tanh(x @ y) @ y", "-t edge-npu --set onchip_bytes=16384"), "worse");
+    assert_eq!(verdicts("x @ y @ y", "-t tpu-v5e --set onchip_bytes=6500"), "too-large");
     assert_eq!(verdicts("exp(all_reduce(x, 2))", ""), "illegal");
 }
 

@@ -1,5 +1,7 @@
 //! `sweep`.
 
+use fusewright::load_chip;
+use fusewright::sweep::{Axis, Part, Space};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -91,5 +93,19 @@ fn a_bad_or_huge_space_is_refused() {
     ] {
         let outcome = sandbox.run(&format!("sweep dense.fw {axes}"));
         assert!(outcome.status == status && outcome.stderr.contains(message), "{axes}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn parts_join_to_the_whole_sweep_only_if_they_hold_each_point_once() {
+    let sandbox = Sandbox::new();
+    // The point with fewer than no rows fails, and keeps its row.
+    let space = Space::new(sandbox.path("dense.fw"), [Axis::targets(["h100"]), Axis::dim("rows", [8, -1, 16])]);
+    let sent = |points| serde_json::to_string(&space.sweep_part(points, load_chip).unwrap()).unwrap();
+    let [first, rest]: [Part; 2] = [0..1, 1..9].map(|points| serde_json::from_str(&sent(points)).unwrap());
+    assert_eq!(space.join(vec![rest.clone(), first.clone()], load_chip).unwrap(), space.sweep(load_chip).unwrap());
+    for parts in [vec![], vec![rest.clone()], vec![first.clone(), first, rest]] {
+        let refusal = space.join(parts, load_chip).unwrap_err().to_string();
+        assert!(refusal.contains("each point of the sweep once"), "{refusal}");
     }
 }

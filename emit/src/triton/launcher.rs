@@ -216,12 +216,7 @@ impl<'a> Launcher<'a> {
         let arguments = std::iter::once("device").chain(x.into_iter().map(String::as_str)).join(", ");
         frame.lines.push(format!("{} = {name}({arguments})", tuple(step.writes.iter().copied().map(variable))));
         for (write, &slot) in step.writes.iter().enumerate() {
-            let order = match &step.action {
-                Action::Kernel { scheduled, .. } => {
-                    tuple(&scheduled.body.buffers()[step.inputs().len() + write].layout.order)
-                }
-                _ => tuple(0..graph[slot.value].ty.rank()),
-            };
+            let order = step.layout(write).map_or_else(|| tuple(0..graph[slot.value].ty.rank()), |it| tuple(&it.order));
             frame.lines.push(format!("{0} = _laid({0}, {order})", variable(slot)));
         }
         Ok(())

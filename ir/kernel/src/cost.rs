@@ -22,6 +22,8 @@ pub struct Cost {
     pub dram_bytes: Bytes,
     /// The most that one SM or core holds at once, pipeline buffers included.
     pub onchip_bytes: u64,
+    /// Whether it is a collective that leaves its node. Measurements within a node say nothing of those.
+    pub uses_network: bool,
 }
 
 /// The resource that limits a launch.

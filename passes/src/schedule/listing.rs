@@ -95,7 +95,10 @@ impl Listing {
                 Action::Exchange(priced) => {
                     let (op, cost, bytes) = (&graph[step.op()].op, priced.cost, priced.io_bytes);
                     let mapping = participants(&priced.exchange);
-                    let figures = KernelRun { cost, io_bytes: bytes, tile_bytes: bytes, mapping, ..untiled(op) };
+                    let mut figures = KernelRun { cost, io_bytes: bytes, tile_bytes: bytes, mapping, ..untiled(op) };
+                    if cost.uses_network {
+                        figures.kind += " between nodes";
+                    }
                     self.push(figures, Names::of(graph, step, Some(&[step.op()]), None), step, 0, count);
                     self.warnings.extend(priced.warnings.iter().cloned());
                 }

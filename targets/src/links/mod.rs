@@ -106,7 +106,7 @@ impl Links {
         let (mut wire, mut steps, mut floor) =
             (self.fastest(exchange, local, inside), self.inside.step * inside.steps, inside.wire);
         activity.energy.link = self.inside.energy * inside.sent;
-        let mut warnings =
+        let warnings =
             vec!["collectives do not overlap with other kernels, and have the links to themselves".to_owned()];
         if local < members {
             let most = self.node_devices;
@@ -117,7 +117,6 @@ impl Links {
             wire = wire.max(between.wire / network.efficiency);
             (steps, floor) = (steps + network.step * between.steps, between.wire);
             activity.energy.link += network.energy * between.sent;
-            warnings.push(format!("groups that span nodes of {most} use the network, which no measurement checks"));
         }
         // The smaller of operand and result is a member's share of the larger, or else the same size.
         let is_uneven = matches!(exchange.pattern, Pattern::AllGather | Pattern::ReduceScatter);
@@ -127,6 +126,7 @@ impl Links {
         let mut cost = platform.settle(&activity);
         // A switch that does the sums can beat a ring's time on the wire.
         (cost.bound, cost.floor) = (Bound::Link, cost.floor.max(floor.min(wire)));
+        cost.uses_network = local < members;
         Ok((cost, warnings))
     }
 

@@ -120,7 +120,7 @@ fn a_parsed_model_is_quoted_and_one_with_no_kernels_has_a_page() {
     let chip = load_chip("h100", &[]).unwrap();
     let page = |text: &str| {
         let model = Model::parse("cell.fw", text, &LoadOptions::default()).unwrap();
-        model.compile(&chip, &Options::default()).unwrap().page(&Scenario::default(), &[]).unwrap()
+        model.compile(&chip, &Options::default()).unwrap().page(&Scenario::default()).unwrap()
     };
     assert!(section(&page("fn main(x: f32[8]) { return exp(x); }"), "source").contains("return exp(x);"));
     let empty = page("fn main(x: f32[8]) { return x; }");

@@ -5,7 +5,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::Compiled;
+use super::Compiled;
 
 /// The sizes, candidates and times of one compilation.
 ///
@@ -64,7 +64,8 @@ impl Compiled {
     ///
     /// ```
     /// use fusewright::graph::{Graph, Op};
-    /// use fusewright::{LoadOptions, Model, Options, Proposal, load_chip};
+    /// use fusewright::rules::Proposal;
+    /// use fusewright::{LoadOptions, Model, Options, load_chip};
     ///
     /// fn epilogues(graph: &Graph) -> Vec<Proposal> {
     ///     let product = |reader| graph[reader].operands.iter().copied().find(|&x| matches!(graph[x].op, Op::Dot(_)));

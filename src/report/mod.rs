@@ -2,18 +2,21 @@
 //!
 //! Every figure is an estimate or a count, in the SI unit that its name ends with.
 
+mod class;
+mod recipe;
+mod totals;
+mod trust;
+
 use std::ops::Add;
 
 use fusewright_kernel::{EnergyTerms, TimeTerms};
-use fusewright_passes::KernelRun;
 use indexmap::IndexMap;
-use itertools::Itertools;
 use serde::Serialize;
 
-use crate::Compiled;
-pub use crate::recipe::Recipe;
+pub(crate) use self::class::Class;
+pub use self::recipe::Recipe;
+pub use self::trust::{Basis, ErrorRange, Trust};
 use crate::service::Service;
-pub use crate::trust::{Basis, ErrorRange, Trust};
 
 /// The version of the JSON report. Adding a key does not change it.
 pub const SCHEMA: u32 = 1;
@@ -178,114 +181,26 @@ terms! {
 }
 
 impl Report {
-    /// All but `service`, which is derived from the rest.
-    pub(crate) fn new(compiled: &Compiled) -> Self {
-        let Compiled { model, target, options, schedule } = compiled;
-        let (runs, startup) = (schedule.kernels(), schedule.startup());
-        let kernels = runs.iter().map(Kernel::new).collect_vec();
-        let total = |each: fn(&Kernel) -> u64| {
-            let all_launches = kernels.iter().map(|kernel| u128::from(kernel.count) * u128::from(each(kernel)));
-            all_launches.fold(0, u128::saturating_add)
-        };
-        let (peak_memory_bytes, memory_capacity_bytes) = (schedule.peak_memory_bytes(), target.memory_bytes());
-        let fits = peak_memory_bytes <= memory_capacity_bytes;
-        let devices = model.devices() as u64;
-        let memory_shortfall_bytes = peak_memory_bytes.saturating_sub(memory_capacity_bytes);
-        let least_devices = peak_memory_bytes.saturating_mul(devices).div_ceil(memory_capacity_bytes.max(1)).max(1);
-        let too_large = (!fits).then(|| does_not_fit(target.name(), memory_shortfall_bytes, least_devices));
-        let (trust, unmeasured) = Trust::new(target.name(), target.evidence(), &kernels);
-        let warnings = too_large.iter().chain(&unmeasured).chain(model.warnings()).chain(schedule.warnings());
-        Self {
-            schema: SCHEMA,
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            target: target.name().to_owned(),
-            objective: options.objective.to_string(),
-            dims: model.dims().clone(),
-            options: Recipe::of(compiled),
-            devices,
-            latency_s: schedule.latency().0,
-            energy_j: schedule.energy().0,
-            startup_s: startup.latency.0,
-            overlap_s: schedule.overlap().0,
-            latency_floor_s: runs
-                .iter()
-                .fold(0.0, |sum, run| sum + run.count as f64 * (run.cost.floor - run.prefetch.floor).0),
-            unfused_latency_s: schedule.unfused_latency().0,
-            bound_s: latency_by_bound(&kernels, startup.latency.0),
-            time: runs.iter().map(|run| Time::of(run.cost.time, run.count)).fold(Time::default(), Add::add),
-            energy: runs
-                .iter()
-                .map(|run| Energy::of(spent(run), run.count))
-                .fold(Energy::of(startup.energy, 1), Add::add),
-            macs: model.graph().macs(options.trips.unwrap_or(1)),
-            io_bytes: total(|kernel| kernel.io_bytes),
-            tile_bytes: total(|kernel| kernel.tile_bytes),
-            dram_bytes: total(|kernel| kernel.dram_bytes),
-            kernel_count: total(|_| 1),
-            peak_memory_bytes,
-            memory_capacity_bytes,
-            fits,
-            memory_shortfall_bytes,
-            least_devices,
-            service: Service::default(),
-            trust,
-            warnings: warnings.cloned().collect(),
-            kernels,
-        }
+    /// How many times as fast it is as with one kernel an operation.
+    pub(crate) fn fusion_gain(&self) -> f64 {
+        if self.latency_s > 0.0 { self.unfused_latency_s / self.latency_s } else { 1.0 }
+    }
+
+    /// An amount over the latency. None of it has a rate of 0, even in no time.
+    pub(crate) fn per_s(&self, amount: f64) -> f64 {
+        if amount > 0.0 { amount / self.latency_s } else { 0.0 }
     }
 }
 
 impl Kernel {
-    fn new(run: &KernelRun) -> Self {
-        let cost = &run.cost;
-        Self {
-            name: run.name.clone(),
-            ops: run.ops.clone(),
-            kind: run.kind.clone(),
-            sources: run.sources.iter().map(|source| source.as_str().to_owned()).collect(),
-            class: run.class,
-            count: run.count,
-            latency_s: cost.latency.0,
-            overlap_s: run.prefetch.hidden.0,
-            energy_j: cost.energy.total().0,
-            latency_floor_s: cost.floor.0,
-            bound: cost.bound.to_string(),
-            time: Time::of(cost.time, 1),
-            energy: Energy::of(cost.energy, 1),
-            io_bytes: run.io_bytes,
-            tile_bytes: run.tile_bytes,
-            dram_bytes: cost.dram_bytes.0.round() as u64,
-            onchip_bytes: cost.onchip_bytes,
-            kept_bytes: run.kept_bytes,
-            tile: run.tile.clone(),
-            layout: run.layout.clone(),
-            mapping: run.mapping.clone(),
-        }
+    /// What all its launches add to the latency of a run: their time, less what is hidden.
+    pub fn total_s(&self) -> f64 {
+        self.count as f64 * (self.latency_s - self.overlap_s)
     }
 }
 
-fn does_not_fit(chip: &str, shortfall: u64, least_devices: u64) -> String {
-    let (size, unit) =
-        [(1e12, "TB"), (1e9, "GB"), (1e6, "MB")].into_iter().find(|it| shortfall as f64 >= it.0).unwrap_or((1e3, "kB"));
-    format!(
-        "the model does not fit in the memory of {chip}, by {:.2} {unit}, and is costed as if it did; it needs at least \
-        {least_devices} chips, a lower bound that assumes an even split",
-        shortfall as f64 / size
-    )
-}
-
-/// The energy of one launch, less what hiding part of it saves.
-fn spent(run: &KernelRun) -> EnergyTerms {
-    let mut energy = run.cost.energy;
-    energy.idle = energy.idle - run.prefetch.energy;
-    energy
-}
-
-fn latency_by_bound(kernels: &[Kernel], startup_s: f64) -> IndexMap<String, f64> {
-    let mut bounds = IndexMap::from([(fusewright_kernel::Bound::Launch.to_string(), startup_s)]);
-    for kernel in kernels {
-        *bounds.entry(kernel.bound.clone()).or_default() += kernel.count as f64 * (kernel.latency_s - kernel.overlap_s);
-    }
-    bounds.sort_by(|_, a, _, b| b.total_cmp(a));
-    bounds
+/// The file and the line of one of a kernel's sources, unless it is a node's name.
+pub(crate) fn place(source: &str) -> Option<(&str, usize)> {
+    let (file, line) = source.rsplit_once(':')?;
+    Some((file, line.parse().ok()?))
 }

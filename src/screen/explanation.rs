@@ -1,14 +1,13 @@
 //! What `explain` found, as text.
 
+use itertools::Itertools;
+
+use super::text::{self, percent, sections, si, terms, warnings, wrapped};
 use crate::explain::{
     Buffer, Doubling, ExplainedKernel, ExplainedKernels, ExplainedProgram, NOISE, Neighbour, RunnersUp,
 };
 use crate::report::Trust;
 use crate::text::abridge;
-use itertools::Itertools;
-
-use super::text::{self, percent, si, wrapped};
-use crate::screen::terms;
 
 /// What a list keeps, unless all is asked for.
 const KERNELS: usize = 6;
@@ -33,7 +32,7 @@ pub fn program(name: &str, program: &ExplainedProgram, in_full: bool) -> String 
         wrapped([["latency".to_owned(), si(*latency_s, "s"), format!("bound by {bounds}")]]),
         wrapped([header].into_iter().chain(doublings.iter().map(doubling))),
         if dearest.is_empty() { String::new() } else { kernels + &rest },
-        warnings(&program.warnings),
+        wrapped(warnings(&program.warnings)),
     ])
 }
 
@@ -43,7 +42,7 @@ pub fn kernels(name: &str, explained: &ExplainedKernels, in_full: bool) -> Strin
         wrapped([["also:".to_owned(), format!("{}, which --all explains", explained.unexplained.join(", "))]])
     });
     let top = title(name, &explained.target, &explained.trust);
-    sections([top].into_iter().chain(kernels).chain(others).chain([warnings(&explained.warnings)]))
+    sections([top].into_iter().chain(kernels).chain(others).chain([wrapped(warnings(&explained.warnings))]))
 }
 
 fn title(name: &str, target: &str, trust: &Trust) -> String {
@@ -65,7 +64,7 @@ fn doubling(doubling: &Doubling) -> [String; 4] {
 
 fn kernel(kernel: &ExplainedKernel, total_s: f64, in_full: bool) -> String {
     let figures = &kernel.figures;
-    let share = percent(figures.count as f64 * (figures.latency_s - figures.overlap_s), total_s);
+    let share = percent(figures.total_s(), total_s);
     let alike =
         (!kernel.alike.is_empty()).then(|| format!("and {} like it", text::count(kernel.alike.len() as u64, "other")));
     let half = kernel.other_half.as_ref().map(|other| format!("one fold is split between it and {other}"));
@@ -167,12 +166,4 @@ fn listed<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String;
     } else {
         text::table([header.map(str::to_owned)].into_iter().chain(rows)).trim_fmt()
     }
-}
-
-fn warnings(warnings: &[String]) -> String {
-    wrapped(warnings.iter().map(|warning| ["warning:".to_owned(), warning.clone()]))
-}
-
-fn sections(sections: impl IntoIterator<Item = String>) -> String {
-    sections.into_iter().filter(|section| !section.is_empty()).join("\n\n")
 }

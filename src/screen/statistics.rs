@@ -1,29 +1,17 @@
 //! What `--stats` adds to a report.
 
 use itertools::Itertools;
-use serde::Serialize;
 
 use super::text::{self, count, percent, si};
-use crate::statistics::Rule;
-use crate::{Report, Statistics};
+use crate::statistics::{Rule, Statistics};
 
-#[derive(Serialize)]
-struct Both<'a> {
-    #[serde(flatten)]
-    report: &'a Report,
-    statistics: &'a Statistics,
-}
-
-/// The report with one more key.
-pub fn json(report: &Report, statistics: &Statistics) -> String {
-    text::json(&Both { report, statistics })
-}
-
-pub fn render(statistics: &Statistics) -> String {
-    let searched = count(statistics.tile_searches, "distinct kernel");
-    let summary =
-        format!("Tiles were searched for {searched}. The kernels are those of `--fusion {}`.", statistics.fusion);
-    [passes(statistics), rules(statistics), text::paragraph(&summary)].join("\n\n")
+impl Statistics {
+    pub(crate) fn screen(&self) -> String {
+        let searched = count(self.tile_searches, "distinct kernel");
+        let summary =
+            format!("Tiles were searched for {searched}. The kernels are those of `--fusion {}`.", self.fusion);
+        text::sections([passes(self), rules(self), text::paragraph(&summary)])
+    }
 }
 
 fn passes(statistics: &Statistics) -> String {

@@ -5,7 +5,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::report::Kernel;
+use super::Kernel;
+use crate::{Compiled, Target};
 
 /// What stands behind a report's two totals.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub struct Trust {
     pub latency: Basis,
     /// Behind `energy_j`.
     pub energy: Basis,
+    /// What takes away from both, such as a change to the chip since it was measured. Each is a warning too.
+    pub doubts: Vec<String>,
 }
 
 /// What stands behind one estimate.
@@ -49,8 +52,8 @@ type Shares<'a> = IndexMap<&'a str, f64>;
 
 impl Trust {
     /// With a warning if most of the time lies in kinds of kernel that nothing measured on a calibrated chip.
-    pub(crate) fn new(target: &str, evidence: &[Evidence], kernels: &[Kernel]) -> (Self, Option<String>) {
-        let shares = shares(kernels);
+    pub(crate) fn new(compiled: &Compiled, kernels: &[Kernel]) -> (Self, Option<String>) {
+        let (target, evidence, shares) = (compiled.target.name(), compiled.target.evidence(), shares(kernels));
         let [latency, energy] = [Quantity::Latency, Quantity::Energy].map(|it| Basis::new(it, evidence, &shares));
         let warning = (latency.calibrated && !kernels.is_empty() && latency.measured_share < 0.5).then(|| {
             let unmeasured = shares.keys().filter(|&kind| !latency.measured_kinds.iter().any(|known| known == kind));
@@ -60,7 +63,12 @@ impl Trust {
                 unmeasured.format(", ")
             )
         });
-        (Self { latency, energy }, warning)
+        let mut runs = compiled.schedule.kernels().iter();
+        let is_unchecked = runs.any(|run| run.cost.uses_network && !latency.measured_kinds.contains(&run.kind));
+        let network = is_unchecked
+            .then(|| "some collectives span nodes and use the network, which no measurement checks".to_owned());
+        let doubts = changes(&*compiled.target).into_iter().chain(network).collect();
+        (Self { latency, energy, doubts }, warning)
     }
 }
 
@@ -95,11 +103,17 @@ impl ErrorRange {
     }
 }
 
+/// What was set in a chip since it was calibrated.
+fn changes(target: &dyn Target) -> Option<String> {
+    let keys = target.overrides().iter().map(|(key, _)| format!("`{}`", key.trim())).unique().join(", ");
+    let is_stale = !keys.is_empty() && !target.evidence().is_empty();
+    is_stale.then(|| format!("the measured errors are those of {} before changing {keys}", target.name()))
+}
+
 fn shares(kernels: &[Kernel]) -> Shares<'_> {
-    let time = |kernel: &Kernel| kernel.count as f64 * (kernel.latency_s - kernel.overlap_s);
-    let (mut shares, total) = (Shares::new(), kernels.iter().map(time).sum::<f64>());
-    for kernel in kernels.iter().filter(|&kernel| time(kernel) > 0.0) {
-        *shares.entry(&kernel.kind).or_default() += time(kernel) / total;
+    let (mut shares, total) = (Shares::new(), kernels.iter().map(Kernel::total_s).sum::<f64>());
+    for kernel in kernels.iter().filter(|kernel| kernel.total_s() > 0.0) {
+        *shares.entry(&kernel.kind).or_default() += kernel.total_s() / total;
     }
     shares.sort_by(|_, a, _, b| b.total_cmp(a));
     shares
