@@ -44,7 +44,7 @@ fn a_refused_step_names_its_node_and_leaves_nothing() -> Result<(), Error> {
     let mut builder = Builder::new("model");
     builder.define("late.fw", "fn late(x) { let y = x @ x.T * 1e9; return y + x; }")?;
     let x = builder.input("x", DType::F16, &[2, 3])?;
-    let Err(Error::Build { node, cause }) = builder.at(17).call("late", [x]) else { panic!("the shapes differ") };
+    let Err(Error::Build { node, cause, .. }) = builder.at(17).call("late", [x]) else { panic!("the shapes differ") };
     assert_eq!((&*node, cause.file.as_deref()), ("17", Some("model, at 17")));
 
     let y = builder.call("exp", [x])?;

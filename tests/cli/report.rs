@@ -98,7 +98,7 @@ fn no_option_goes_unrecorded() {
             "rules" => "disabled_rules",
             same => same,
         };
-        assert!(report["options"].get(key).is_some(), "add `{field}` to `Recipe`, in src/recipe.rs");
+        assert!(report["options"].get(key).is_some(), "add `{field}` to `Recipe`, in src/report/recipe.rs");
     }
 }
 
