@@ -14,7 +14,7 @@ PROGRAMS = {path.stem: path for path in sorted((HERE / "programs").iterdir())}
 
 
 def fusewright(*arguments):
-    done = subprocess.run([FUSEWRIGHT, *arguments], capture_output=True, text=True)
+    done = subprocess.run([FUSEWRIGHT, *arguments], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done
 

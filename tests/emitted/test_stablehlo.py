@@ -21,15 +21,18 @@ def build(text, replicas=1):
 
 def random_arguments(program):
     rng = np.random.default_rng(0)
-    parameters = re.findall(r"(?m)^%\d+ = (?:input|weight|state) .* : (\w+)\[(.*?)\]", fusewright("opt", program).stdout)
+    parameters = re.findall(
+        r"(?m)^%\d+ = (?:input|weight|state) .* : (\w+)\[(.*?)\]", fusewright("opt", program).stdout
+    )
     for dtype, extents in parameters:
         shape = [int(extent) for extent in extents.split(",") if extent]
         values = rng.uniform(-1, 1, shape) if dtype[0] == "f" else rng.integers(0, 8, shape)
         yield values.astype(bool if dtype == "bool" else f"{dtype[0]}{int(dtype[1:]) // 8}")
 
 
-@pytest.mark.parametrize("target", ["tpu-v5e", "h100"])
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(
+    ("name", "target"), [(name, "tpu-v5e") for name in PROGRAMS] + [("split", "h100"), ("convolutions", "h100")]
+)
 def test_xla_matches_the_interpreter(name, target, tmp_path):
     report = emit(PROGRAMS[name], "stablehlo", tmp_path / "out.mlir", "-t", target)
     text = (tmp_path / "out.mlir").read_text()

@@ -7,18 +7,14 @@ import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 os.environ["TRITON_INTERPRET"] = "1"
 
 import numpy as np
 import pytest
 import torch
+from harness import FUSEWRIGHT, HERE, PROGRAMS, ROOT, assert_interpreter_agrees, emit, fusewright
 
-HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
-FUSEWRIGHT = os.environ.get("FUSEWRIGHT", ROOT / "target/debug/fusewright")
-PROGRAMS = {path.stem: path for path in sorted((HERE / "programs/triton").iterdir())}
 SM_90_SHARED_BYTES = 227 * 1024
 
 # On a whole GPU a small program gets tiles of a few elements. These give it large tiles, and loops over small ones.
@@ -28,17 +24,10 @@ SMALL_SM = [*ONE_SM, "--set", "onchip_bytes=45000"]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def fusewright(*arguments):
-    done = subprocess.run([FUSEWRIGHT, *arguments], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    return done
-
-
-def emit(program, folder, *options):
+def emitted(program, folder, *options):
     """The module's path, and the report."""
     path = folder / f"{program.stem}.py"
-    done = fusewright("compile", program, "--json", "--emit", "triton", "-o", path, *options)
-    return path, json.loads(done.stdout)
+    return path, emit(program, "triton", path, *options)
 
 
 def random_arguments(module):
@@ -51,26 +40,14 @@ def random_arguments(module):
 
 def check(program, folder, *options):
     """Holds the emitted module to the interpreter, and returns its text and its warnings."""
-    path, report = emit(program, folder, *options)
+    path, report = emitted(program, folder, *options)
     module = runpy.run_path(str(path))
     assert all(kernel["name"] in module for kernel in report["kernels"])
     arguments = random_arguments(module)
-    given = {name: x.numpy().copy() for (name, *_), x in zip(module["PARAMETERS"], arguments, strict=True)}
-    np.savez(folder / "in.npz", **given)
-    fusewright("run", program, "--inputs", folder / "in.npz", "--output", folder / "out.npz")
-
-    results = module["main"](*arguments)
-    with np.load(folder / "out.npz") as outputs:
-        assert len(results) == len(outputs.files)
-        for position, got in enumerate(results):
-            expected = outputs[f"out{position}"]
-            slack = {torch.float32: 1e-4, torch.float16: 4e-3}.get(got.dtype, 0)
-            compare = {"rtol": slack, "atol": slack} if slack else {"rtol": 0, "atol": 0}
-            torch.testing.assert_close(
-                got, torch.from_numpy(expected), equal_nan=True, msg=lambda why, n=position: f"out{n}: {why}", **compare
-            )
-    for (name, role, *_), x in zip(module["PARAMETERS"], arguments, strict=True):
-        assert role == "state" or np.array_equal(x.numpy(), given[name]), f"{name} was overwritten"
+    given = [x.numpy().copy() for x in arguments]
+    assert_interpreter_agrees(program, given, [x.numpy() for x in module["main"](*arguments)], folder)
+    for (name, role, *_), after, before in zip(module["PARAMETERS"], arguments, given, strict=True):
+        assert role == "state" or np.array_equal(after.numpy(), before), f"{name} was overwritten"
     return path.read_text(), "\n".join(report["warnings"])
 
 
@@ -115,7 +92,7 @@ def test_work_at_load_matches_the_interpreter(name, tmp_path):
 
 
 def test_wrong_arguments_are_refused(tmp_path):
-    module = runpy.run_path(str(emit(PROGRAMS["floats"], tmp_path)[0]))
+    module = runpy.run_path(str(emitted(PROGRAMS["floats"], tmp_path)[0]))
     with pytest.raises(TypeError, match="expected 2 inputs, not 1"):
         module["prepare"]()(torch.zeros(25))
     with pytest.raises(ValueError, match=r"'b' must be torch.float32 \[25\], not torch.float32 \[24\]"):
@@ -125,7 +102,7 @@ def test_wrong_arguments_are_refused(tmp_path):
 def test_kernels_compile_for_sm_90_within_its_shared_memory(tmp_path):
     large = [ROOT / "examples/attention.fw", ROOT / "emit/tests/triton/programs/convolution.fw"]
     small = [ROOT / "emit/tests/triton/programs/cache.fw", PROGRAMS["floats"], PROGRAMS["bits"]]
-    modules = [str(emit(program, tmp_path)[0]) for program in large + small]
+    modules = [str(emitted(program, tmp_path)[0]) for program in large + small]
     environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, HERE / "ahead_of_time.py", "--most", "3", *modules]
     lines = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
