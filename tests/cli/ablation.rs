@@ -2,15 +2,11 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Sandbox, records, unwrapped};
+use crate::{Sandbox, number, records, unwrapped};
 
 const MODES: &str = "sweep dense.fw convolutions.fw -t h100,edge-npu --fusion none,saturate";
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
-}
 
 #[test]
 fn ratios_are_to_the_same_file_and_chip_and_their_mean_is_geometric() {

@@ -2,12 +2,12 @@
 
 use std::fs;
 
+use fusewright::target::Fit;
 use fusewright::{Chip, Model, Options};
-use fusewright_targets::Fit;
 use itertools::{Itertools, iproduct};
 use serde_json::Value;
 
-use crate::{FAMILIES, Sandbox};
+use crate::{FAMILIES, Sandbox, items, number};
 
 const CALIBRATE: &str = "calibrate t.csv -t base.toml -o new.toml";
 const SLOWER: &str = "--set dram.efficiency=0.75";
@@ -43,14 +43,6 @@ fn calibrated(sandbox: &Sandbox, rows: &[String], overrides: &str) -> Value {
     let timings = timings(sandbox, rows, overrides);
     write_table(sandbox, rows.iter().zip(timings).map(|(row, time)| format!("{row},{time}")));
     sandbox.json(CALIBRATE)
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().unwrap()
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
 }
 
 fn constant<'a>(calibration: &'a Value, key: &str) -> &'a Value {

@@ -1,22 +1,13 @@
 //! `fusewright explain`
 
 use itertools::Itertools;
-use serde_json::Value;
 
-use crate::{FAMILIES, Sandbox};
+use crate::{FAMILIES, Sandbox, items, number};
 
 fn with_program(text: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("p.fw", text);
     sandbox
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().unwrap()
 }
 
 #[test]

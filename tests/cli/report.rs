@@ -4,11 +4,7 @@ use fusewright::{LoadOptions, Options};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::{FAMILIES, Sandbox};
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
-}
+use crate::{FAMILIES, Sandbox, number};
 
 fn kernels(report: &Value) -> &[Value] {
     report["kernels"].as_array().unwrap()
