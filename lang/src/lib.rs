@@ -10,6 +10,7 @@ pub mod onnx;
 mod options;
 mod partition;
 pub mod stablehlo;
+mod tokens;
 
 use fusewright_graph::Graph;
 use indexmap::IndexMap;

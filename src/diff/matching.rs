@@ -85,8 +85,10 @@ impl<'a> Matcher<'a> {
     fn gather_parts(&mut self) {
         for side in [1, 0] {
             let mut queues = self.queues(1 - side);
-            let by_source = queues.keys().enumerate().map(|(queue, work)| (work.sources.first().copied(), queue));
-            let by_source = by_source.into_group_map();
+            // Filed under a source that all kernels share, such as a mask's, every part would be tried for every whole.
+            let uses = queues.keys().flat_map(|work| &work.sources).copied().counts();
+            let rarest = |work: &Work<'a>| work.sources.iter().copied().min_by_key(|source| uses[source]);
+            let by_source = queues.keys().map(rarest).zip(0..).into_group_map();
             for whole in 0..self.free[side].len() {
                 let Some(mut rest) = self.free[side][whole].as_ref().map(|unit| unit.work.clone()) else { continue };
                 let firsts = rest.sources.iter().copied().map(Some).chain([None]);

@@ -22,7 +22,7 @@ pub fn fold<T: PartialEq>(items: &[T]) -> Vec<Stretch> {
     while start < items.len() {
         let rest = &items[start..];
         let blocks = (1..=LONGEST_BLOCK.min(rest.len() / 2)).map(|period| {
-            let copies = rest.chunks_exact(period).take_while(|&copy| copy == &rest[..period]).count();
+            let copies = 1 + rest[period..].chunks_exact(period).take_while(|&copy| copy == &rest[..period]).count();
             Stretch { start, period, copies }
         });
         let best = blocks.filter(|it| it.saving() >= LEAST_SAVING).min_by_key(|it| Reverse(it.saving()));

@@ -63,7 +63,7 @@ struct Module<'a> {
 
 /// The result that may take over a parameter's buffer, and the parameter's name.
 fn annotations(graph: &Graph, parameter: usize) -> String {
-    let replacement = graph.outputs().iter().position(|output| output.replaces == Some(parameter));
+    let replacement = graph.replacement(parameter);
     let alias = replacement.map(|output| format!(" {{tf.aliasing_output = {output} : i32}}")).unwrap_or_default();
     format!("{alias} loc({})", string(&graph.parameters()[parameter].name))
 }

@@ -61,12 +61,12 @@ impl Function {
             }
             Op::ReduceWith { windows, combine } => {
                 let (properties, regions) = (sliding(windows), vec![self.graph_region(combine)?]);
-                return Ok(self.generic(Generic { name: "reduce_window", operands: xs, properties, regions }, &all));
+                return Ok(self.generic(Generic { name: "reduce_window", operands: xs, properties, regions }, all));
             }
             Op::Sort { axis, before } => {
                 let properties = format!("dimension = {axis} : i64, is_stable = true");
                 let regions = vec![self.graph_region(before)?];
-                return Ok(self.generic(Generic { name: "sort", operands: xs, properties, regions }, &all));
+                return Ok(self.generic(Generic { name: "sort", operands: xs, properties, regions }, all));
             }
             Op::Dot(dot) => self.dot(dot, xs, &ty),
             Op::Conv(conv) => self.convolution(conv, xs, &ty),
@@ -80,7 +80,7 @@ impl Function {
             Op::Conditional(branches) => {
                 let region = |branch: &_| self.region(&[], |function, _| function.graph(branch, &xs[1..]));
                 let regions = branches.iter().map(|it| &**it).map(region).try_collect()?;
-                return Ok(self.choose(&xs[0], regions, &all));
+                return Ok(self.choose(&xs[0], regions, all));
             }
             Op::Collective(collective) => self.collective(collective, &xs[0], &ty)?,
             Op::Device(_) => {

@@ -73,7 +73,7 @@ impl<'a> Module<'a> {
             (Action::Branch(branches), _) => {
                 let region = |branch| caller.region(&[], |caller, _| self.steps(caller, branch, &operands[1..]));
                 let regions = branches.iter().map(region).try_collect()?;
-                Ok(caller.choose(&operands[0], regions, &graph.result_types(step.op())))
+                Ok(caller.choose(&operands[0], regions, graph.result_types(step.op())))
             }
             (Action::Routine(_) | Action::Exchange(_), _) => {
                 let mut function = Function::default();

@@ -3,9 +3,8 @@
 //! Every value is a tensor of its written shape, whose strides are its layout. A kernel overwrites a table only if
 //! the tensor is its own: one that a step made, the program's state, or a copy.
 
-use fusewright_graph::{Op, Role};
+use fusewright_graph::Op;
 use fusewright_passes::{Order, Program, Slot};
-use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::syntax::Lines;
@@ -45,9 +44,7 @@ impl<'a> Frame<'a> {
     /// Whether a loop may overwrite its operand.
     pub fn may_give_away(&self, slot: Slot) -> bool {
         let graph = &self.program.graph;
-        let replaced = graph.outputs().iter().filter_map(|output| output.replaces);
-        let is_state = graph.role(slot.value) == Some(Role::State)
-            && replaced.map(|position| graph.parameters()[position].id).contains(&slot.value);
+        let is_state = matches!(graph[slot.value].op, Op::Parameter(position) if graph.replacement(position).is_some());
         self.uses[slot.value.index()] == 1 && (is_state || self.own.contains(&slot))
     }
 }

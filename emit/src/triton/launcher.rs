@@ -113,9 +113,8 @@ impl<'a> Launcher<'a> {
         }
         let value = pytorch::expression(graph, op, &x, &regions).map_err(|why| why.at(graph, op))?;
         if graph[op].op.is_variadic() {
-            let name =
-                |position| step.writes.iter().find(|slot| slot.position(graph) == position).copied().map(variable);
-            let names = (0..graph.result_types(op).len()).map(|position| name(position).unwrap_or("_".to_owned()));
+            let mut names = vec!["_".to_owned(); graph.result_types(op).len()];
+            step.writes.iter().for_each(|&slot| names[slot.position(graph)] = variable(slot));
             frame.lines.push(format!("{} = {value}", tuple(names)));
         } else {
             frame.lines.push(format!("{} = {value}", variable(step.writes[0])));

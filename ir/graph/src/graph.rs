@@ -3,12 +3,13 @@
 //! Invariant: operands precede their users, so id order is topological. Nodes are only ever added, and each way in
 //! rejects what is ill-typed, so every graph is well-typed.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Index;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::infer::{check_limits, ensure};
 use crate::{Op, TensorType, TypeError, infer, limits};
@@ -21,6 +22,14 @@ pub struct Graph {
     parameters: Vec<Parameter>,
     outputs: Vec<Output>,
     devices: Option<usize>,
+    /// The result types of each node that has several. A loop may have thousands, and a node for each.
+    several_results: BTreeMap<Id, Vec<TensorType>>,
+    /// By the position of a state parameter, that of the output which replaces it.
+    replacements: BTreeMap<usize, usize>,
+    /// The nodes, with those inside regions.
+    total_nodes: usize,
+    /// How deep its regions nest.
+    nesting: usize,
 }
 
 /// Names a node of one graph, and the tensor that it computes.
@@ -89,18 +98,19 @@ impl Graph {
     /// Adds a node, if the op accepts these operands.
     pub fn push(&mut self, op: Op, operands: &[Id], source: Source) -> Result<Id, TypeError> {
         ensure!(operands.iter().all(|id| id.index() < self.len()), "an operand belongs to another graph");
-        let ty = match (&op, operands) {
+        let types = match (&op, operands) {
             (&Op::Result(position), &[producer]) => {
                 let types = self.result_types(producer);
                 ensure!((1..types.len()).contains(&position), "the operand has no further result {position}");
-                types[position].clone()
+                smallvec![types[position].clone()]
             }
-            _ => {
-                let types: SmallVec<[_; 3]> = operands.iter().map(|&id| &self[id].ty).collect();
-                infer(&op, &types)?.swap_remove(0)
-            }
+            _ => infer(&op, &operands.iter().map(|&id| &self[id].ty).collect::<SmallVec<[_; 3]>>())?,
         };
-        self.append(Node { op, operands: SmallVec::from_slice(operands), ty }, source)
+        let id = self.append(Node { op, operands: SmallVec::from_slice(operands), ty: types[0].clone() }, source)?;
+        if types.len() > 1 {
+            self.several_results.insert(id, types.into_vec());
+        }
+        Ok(id)
     }
 
     /// Adds a node and returns every one of its results.
@@ -125,7 +135,8 @@ impl Graph {
         };
         let (name, old, new) = (&state.name, &self[state.id].ty, &self[value].ty);
         ensure!(old == new, "`{name}` is {old}, so {new} cannot replace it");
-        ensure!(self.outputs.iter().all(|output| output.replaces != Some(position)), "`{name}` is replaced twice");
+        ensure!(self.replacement(position).is_none(), "`{name}` is replaced twice");
+        self.replacements.insert(position, self.outputs.len());
         self.outputs.push(Output { value, replaces: Some(position) });
         Ok(())
     }
@@ -155,6 +166,11 @@ impl Graph {
         &self.outputs
     }
 
+    /// The position of the output that replaces the parameter at `position`, if one does.
+    pub fn replacement(&self, position: usize) -> Option<usize> {
+        self.replacements.get(&position).copied()
+    }
+
     /// The number of devices that all its ops are [written for](Op::devices), if any is.
     pub fn devices(&self) -> Option<usize> {
         self.devices
@@ -174,13 +190,8 @@ impl Graph {
     }
 
     /// The types of all the results of a node's op.
-    pub fn result_types(&self, id: Id) -> Vec<TensorType> {
-        let node = &self[id];
-        if !node.op.is_variadic() {
-            return vec![node.ty.clone()];
-        }
-        let operands: Vec<_> = node.operands.iter().map(|&operand| &self[operand].ty).collect();
-        infer(&node.op, &operands).expect("checked when the node was added").into_vec()
+    pub fn result_types(&self, id: Id) -> &[TensorType] {
+        self.several_results.get(&id).map_or(std::slice::from_ref(&self[id].ty), Vec::as_slice)
     }
 
     /// For each node, by [index](Id::index), how often it is an operand or an output.
@@ -195,8 +206,12 @@ impl Graph {
 
     fn append(&mut self, node: Node, source: Source) -> Result<Id, TypeError> {
         check_limits(&node.ty)?;
-        ensure!(self.len() < limits::NODES, "the program exceeds the limit of {} operations", limits::NODES);
-        let inside = node.op.regions().into_iter().filter_map(|region| region.devices);
+        let regions = node.op.regions();
+        let total_nodes = self.total_nodes + 1 + regions.iter().map(|region| region.total_nodes).sum::<usize>();
+        let nesting = regions.iter().map(|region| region.nesting + 1).fold(self.nesting, usize::max);
+        ensure!(total_nodes <= limits::NODES, "the program exceeds the limit of {} operations", limits::NODES);
+        ensure!(nesting <= limits::NESTING, "regions nest deeper than the limit of {}", limits::NESTING);
+        let inside = regions.into_iter().filter_map(|region| region.devices);
         let mut counts = self.devices.into_iter().chain(node.op.devices()).chain(inside);
         let devices = counts.next();
         if let Some((earlier, other)) = devices.zip(counts.find(|&count| Some(count) != devices)) {
@@ -205,7 +220,7 @@ impl Graph {
                 to work in smaller groups, name all the groups"
             )));
         }
-        self.devices = devices;
+        (self.devices, self.total_nodes, self.nesting) = (devices, total_nodes, nesting);
         self.nodes.push(node);
         self.sources.push(source);
         Ok(Id(self.nodes.len() as u32 - 1))

@@ -9,8 +9,11 @@ pub const ELEMENTS: usize = 1 << 44;
 /// The most multiply-accumulates or window positions of one op.
 pub const WORK: u128 = 1 << 58;
 
-/// The most nodes of one graph.
+/// The most nodes of one graph, with those of a region at each of its uses.
 pub const NODES: usize = 2_000_000;
+
+/// The deepest that regions nest. Only they, and no path through the nodes, deepen the recursion over a graph.
+pub const NESTING: usize = 64;
 
 /// The most devices that run one program.
 pub const DEVICES: usize = 1 << 16;

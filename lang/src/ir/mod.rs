@@ -18,6 +18,7 @@ mod attribute;
 mod block;
 mod collective;
 mod constant;
+pub mod limits;
 mod ops;
 mod syntax;
 

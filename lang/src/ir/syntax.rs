@@ -6,6 +6,7 @@ use lalrpop_util::lalrpop_mod;
 use logos::Logos;
 
 use super::VERSION;
+use super::limits::{BRACKETS, TOKENS};
 use crate::{Diagnostic, Result, SourceFile};
 
 lalrpop_mod!(
@@ -13,11 +14,6 @@ lalrpop_mod!(
     grammar,
     "/ir/grammar.rs"
 );
-
-const FILE_BYTES: usize = 64 << 20;
-
-/// Bounds the recursion of everything that walks a region or a list.
-const NESTING: usize = 64;
 
 /// The nodes and results of a graph or a region.
 pub struct Block<'a> {
@@ -77,9 +73,7 @@ pub enum Token<'a> {
 }
 
 pub fn parse(file: SourceFile<'_>) -> Result<Block<'_>> {
-    if file.text.len() > FILE_BYTES {
-        return Err(Text { file, span: 0..0 }.error(format!("the file exceeds the limit of {} MiB", FILE_BYTES >> 20)));
-    }
+    file.check_tokens::<Token<'_>>(TOKENS)?;
     let mut tokens = tokens(file);
     check_version(file, &mut tokens)?;
     grammar::BlockParser::new().parse(file, tokens).map_err(|error| Diagnostic::from_parse_error(file, error))
@@ -136,8 +130,10 @@ fn tokens(file: SourceFile<'_>) -> impl Iterator<Item = Spanned<'_>> {
             Token::Symbol("]" | "}") => depth = depth.saturating_sub(1),
             _ => {}
         }
-        if depth > NESTING {
-            return Err(Text { file, span }.error(format!("lists and regions nest deeper than the limit of {NESTING}")));
+        if depth > BRACKETS {
+            return Err(
+                Text { file, span }.error(format!("lists and regions nest deeper than the limit of {BRACKETS}"))
+            );
         }
         Ok((span.start, token, span.end))
     })

@@ -1,5 +1,8 @@
 //! The largest ONNX models that are read. They bound the importer's time, memory and stack.
 
+use crate::Result;
+use crate::diagnostic::ensure;
+
 /// The most bytes of a file, which is Protocol Buffers' own limit.
 pub const FILE_BYTES: u64 = 2 << 30;
 
@@ -14,3 +17,8 @@ pub const FOLDED_ELEMENTS: usize = 1 << 25;
 
 /// The most nodes that are run to count the trips of loops. Past it a loop's count is unknown.
 pub const REHEARSED_NODES: usize = 1 << 20;
+
+pub(super) fn check_nodes(nodes: usize) -> Result<()> {
+    ensure!(nodes <= NODES, "the model exceeds the limit of {NODES} nodes");
+    Ok(())
+}

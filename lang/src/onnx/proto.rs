@@ -5,6 +5,7 @@
 use prost::bytes::Bytes;
 use prost::{Enumeration, Message};
 
+use super::limits;
 use crate::Result;
 use crate::diagnostic::{bail, ensure};
 
@@ -16,6 +17,9 @@ pub fn decode(content: Vec<u8>) -> Result<Model> {
         "the file is a Git LFS pointer, not the model itself";
         help: "fetch the model with `git lfs pull`"
     );
+    // Nodes take twenty times their bytes once decoded. A damaged file is left for the full decoding to report.
+    let nodes = SkimmedModel::decode(&content[..]).ok().and_then(|model| model.graph).map_or(0, |it| it.nodes.len());
+    limits::check_nodes(nodes)?;
     match Model::decode(Bytes::from(content)) {
         Ok(model) if model.graph.is_some() => Ok(model),
         Ok(_) => bail!("the file holds no ONNX graph"; help: "check that it was saved or fetched whole"),
@@ -27,6 +31,19 @@ pub fn decode(content: Vec<u8>) -> Result<Model> {
             bail!("the file is not a valid ONNX model: {cause}"; help: "check that it was saved or fetched whole")
         }
     }
+}
+
+/// A [`Model`] with only the number of its nodes, which takes no memory.
+#[derive(Clone, PartialEq, Message)]
+struct SkimmedModel {
+    #[prost(message, optional, tag = "7")]
+    graph: Option<SkimmedGraph>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct SkimmedGraph {
+    #[prost(message, repeated, tag = "1")]
+    nodes: Vec<()>,
 }
 
 #[derive(Clone, PartialEq, Message)]

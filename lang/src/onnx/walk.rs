@@ -147,7 +147,7 @@ impl<'m> Context<'m> {
 
     fn lower(&mut self, node: &'m proto::Node) -> Result<()> {
         self.walk.nodes += 1;
-        ensure!(self.walk.nodes <= limits::NODES, "the model exceeds the limit of {} nodes", limits::NODES);
+        limits::check_nodes(self.walk.nodes)?;
         self.builder.source = Source::new(&format!("{}{}", self.walk.frame.path, node.label()));
         self.node = self.resolve(node)?;
         let first = match self.walk.ops.find(node) {

@@ -3,7 +3,10 @@
 /// The most tokens of one file. A constant is one token, however large.
 pub const TOKENS: usize = 16_000_000;
 
-/// The deepest nesting of brackets, and also of calls and regions together.
+/// The deepest nesting of brackets. A region in the generic form opens two.
+pub const BRACKETS: usize = 160;
+
+/// The deepest nesting of calls and regions together.
 pub const NESTING: usize = 64;
 
 /// The most operations once calls are inlined.

@@ -49,7 +49,7 @@ pub(super) fn fixed_at_load(graph: &Graph) -> Vec<bool> {
 /// Whether a value lies in a buffer that no other value shares and no later run needs.
 fn is_own_buffer(graph: &Graph, id: Id, scope: Scope, fixed: &[bool]) -> bool {
     match (&graph[id].op, scope) {
-        (&Op::Parameter(position), Scope::Program) => graph.outputs().iter().any(|it| it.replaces == Some(position)),
+        (&Op::Parameter(position), Scope::Program) => graph.replacement(position).is_some(),
         (Op::Parameter(_), _) => scope == Scope::LoopBody,
         (Op::Reshape(_) | Op::Broadcast { .. } | Op::Barrier | Op::Device(_), _) => false,
         _ => !fixed[id.index()],

@@ -90,7 +90,7 @@ fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLar
             Op::Parameter(position) => Some(smallvec![parameters[position]?]),
             Op::Result(position) => Some(smallvec![results[node.operands[0].index()][position]]),
             _ if !op.is_variadic() => Some(smallvec![rewriter.add(op, &operands)?]),
-            _ => empty::add_variadic(rewriter, op, &operands, &graph.result_types(id)),
+            _ => empty::add_variadic(rewriter, op, &operands, graph.result_types(id)),
         })?;
     }
 

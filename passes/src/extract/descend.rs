@@ -64,7 +64,7 @@ fn drop_shared(solution: &mut Solution, class: usize, readers: &[usize], prices:
     }
     let avoid = |&reader: &usize| {
         let siblings = choices.classes[choices.nodes[reader].class].clone();
-        let avoiding = siblings.filter(|&node| !choices.children(node).contains(&class));
+        let avoiding = siblings.filter(|&node| node != reader && !choices.children(node).contains(&class));
         avoiding.filter_map(|node| Some((solution.change_from(&[node], prices)?, node))).min().map(|best| best.1)
     };
     let replacements: Option<Vec<_>> = live.iter().map(avoid).collect();

@@ -2,6 +2,7 @@
 
 use fusewright_graph::{Id, Op};
 use fusewright_kernel::Demand;
+use smallvec::{SmallVec, smallvec};
 
 use super::dataflow::Dataflow;
 use super::group::Group;
@@ -10,15 +11,7 @@ use super::group::Group;
 pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
     let (graph, mut demand) = (flow.graph, Demand::default());
     let bytes = |id: Id| flow.bytes(id);
-    for &input in group.inputs() {
-        let is_view = |x: &Id| *x == input || matches!(graph[*x].op, Op::Reshape(_)) && graph[*x].operands[0] == input;
-        let readers = group.ops().iter().filter(|&op| !is_view(op) && graph[*op].operands.iter().any(is_view));
-        let touched = readers.map(|&op| match graph[op].op {
-            Op::Slice(_) | Op::Gather { .. } => bytes(op),
-            _ => bytes(input),
-        });
-        demand.bytes += touched.sum::<f64>().min(bytes(input));
-    }
+    demand.bytes = bytes_read(flow, group);
     for &root in group.roots() {
         demand.bytes += bytes(if graph[root].op.writes_in_place() { graph[root].operands[1] } else { root });
     }
@@ -40,6 +33,29 @@ pub(super) fn of_group(flow: &Dataflow, group: &Group) -> Demand {
         };
     }
     demand
+}
+
+/// What the ops touch of each input, directly or through a reshape, but never more than all of it.
+fn bytes_read(flow: &Dataflow, group: &Group) -> f64 {
+    let (graph, inputs) = (flow.graph, group.inputs());
+    let reshaped = |id: Id| matches!(graph[id].op, Op::Reshape(_)).then(|| graph[id].operands[0]);
+    // By input, the bytes so far and the last op that they count.
+    let mut touched: SmallVec<[(f64, Option<Id>); 8]> = smallvec![(0.0, None); inputs.len()];
+    for &op in group.ops() {
+        let mut touch = |value: Id| {
+            let Some(input) = inputs.iter().position(|&input| input == value) else { return };
+            let (bytes, last) = &mut touched[input];
+            if last.replace(op) != Some(op) && reshaped(op) != Some(value) {
+                let takes_part = matches!(graph[op].op, Op::Slice(_) | Op::Gather { .. });
+                *bytes += if takes_part { flow.bytes(op) } else { f64::INFINITY };
+            }
+        };
+        for &operand in &graph[op].operands {
+            touch(operand);
+            reshaped(operand).into_iter().for_each(&mut touch);
+        }
+    }
+    inputs.iter().zip(touched).fold(0.0, |total, (&input, (bytes, _))| total + bytes.min(flow.bytes(input)))
 }
 
 /// The demand of an op that has no body. It reads each operand and writes each result once.

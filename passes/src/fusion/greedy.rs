@@ -9,7 +9,7 @@ use fusewright_graph::Id;
 
 use super::dataflow::{Dataflow, Origin};
 use super::group::Group;
-use super::prices::Pricer;
+use super::prices::{Pricer, Quote};
 use crate::extract::{REFUSED, Score};
 
 /// A value with more readers is judged again only when its turn comes, so that time stays linear.
@@ -27,6 +27,8 @@ pub(super) fn fuse(pricer: &mut Pricer, one_product: bool) -> Seeds {
     let (flow, graph) = (pricer.flow, pricer.flow.graph);
     let mut fuser = Fuser {
         groups: unfused(flow),
+        quotes: vec![None; graph.len()],
+        mergers: vec![None; graph.len()],
         readers: vec![BTreeSet::new(); graph.len()],
         stays: vec![false; graph.len()],
         queue: BinaryHeap::new(),
@@ -46,7 +48,7 @@ pub(super) fn fuse(pricer: &mut Pricer, one_product: bool) -> Seeds {
     graph.ids().for_each(|id| fuser.enqueue(id));
     while let Some((expected, producer)) = fuser.queue.pop() {
         match fuser.judge(producer) {
-            Some((saving, merged)) if saving >= expected && !fuser.refine(&merged) => fuser.commit(producer, merged),
+            Some((saving, merged)) if saving >= expected && !fuser.refine(&merged) => fuser.commit(producer, &merged),
             Some((saving, _)) => fuser.queue.push((saving, producer)),
             None => {}
         }
@@ -58,6 +60,10 @@ struct Fuser<'p, 'a, 't> {
     pricer: &'p mut Pricer<'a, 't>,
     one_product: bool,
     groups: Seeds,
+    /// By value, the quote for its group, once that has been asked for.
+    quotes: Vec<Option<Quote>>,
+    /// By value, what was last found by [`Self::merged`], until its group or a reader's changes.
+    mergers: Vec<Option<Rc<[Quote]>>>,
     /// By value, the roots of the live groups that read it.
     readers: Vec<BTreeSet<Id>>,
     /// By value, whether something other than a kernel needs it in memory.
@@ -70,17 +76,15 @@ impl Fuser<'_, '_, '_> {
         self.groups[root.index()].clone().expect("a kernel stores it")
     }
 
-    fn score(&mut self, group: Rc<Group>) -> Score {
-        let quote = self.pricer.quote_natural(group);
-        self.pricer.known(&quote)
+    fn score(&mut self, root: Id) -> Score {
+        let group = self.group(root);
+        let quote = self.quotes[root.index()].get_or_insert_with(|| self.pricer.quote_natural(group));
+        self.pricer.known(quote)
     }
 
     /// Whether any of these groups needed a search before its score could be trusted.
-    fn refine(&mut self, groups: &[Rc<Group>]) -> bool {
-        groups.iter().any(|group| {
-            let quote = self.pricer.quote_natural(group.clone());
-            self.pricer.refine(&quote, true)
-        })
+    fn refine(&mut self, quotes: &[Quote]) -> bool {
+        quotes.iter().any(|quote| self.pricer.refine(quote, true))
     }
 
     fn enqueue(&mut self, producer: Id) {
@@ -90,43 +94,52 @@ impl Fuser<'_, '_, '_> {
     }
 
     /// What fusing a producer into all its readers saves, and the groups that they become, if it saves anything.
-    fn judge(&mut self, producer: Id) -> Option<(Score, Vec<Rc<Group>>)> {
-        let flow = self.pricer.flow;
-        if !flow.can_absorb(producer) || self.readers[producer.index()].is_empty() {
+    fn judge(&mut self, producer: Id) -> Option<(Score, Rc<[Quote]>)> {
+        let merged = self.mergers[producer.index()].take().unwrap_or_else(|| self.merged(producer));
+        self.mergers[producer.index()] = Some(merged.clone());
+        if merged.is_empty() {
             return None;
         }
-        let own = self.group(producer);
-        let absorb = |&reader: &Id| {
-            let merged = self.group(reader).absorbing(&own, flow)?;
-            (merged.products <= 1 || !self.one_product).then(|| Rc::new(merged))
-        };
-        let merged: Vec<_> = self.readers[producer.index()].iter().map(absorb).collect::<Option<_>>()?;
         self.pricer.tally.seeds.proposed += merged.len();
-        let mut saving = if self.stays[producer.index()] { 0 } else { self.score(own) };
-        for group in &merged {
-            saving += self.score(self.group(group.root())) - self.score(group.clone());
+        let mut saving = if self.stays[producer.index()] { 0 } else { self.score(producer) };
+        for quote in merged.iter() {
+            saving += self.score(group_of(quote).root()) - self.pricer.known(quote);
         }
         (saving > 0).then_some((saving, merged))
     }
 
-    fn commit(&mut self, producer: Id, merged: Vec<Rc<Group>>) {
+    /// Each reader of a producer with that fused into it, or none unless all can take it.
+    fn merged(&mut self, producer: Id) -> Rc<[Quote]> {
+        let flow = self.pricer.flow;
+        let absorb = |&reader: &Id| {
+            let merged = self.group(reader).absorbing(&self.group(producer), flow)?;
+            (merged.products <= 1 || !self.one_product).then(|| Rc::new(merged))
+        };
+        let readers = &self.readers[producer.index()];
+        let groups: Option<Vec<_>> = flow.can_absorb(producer).then(|| readers.iter().map(absorb).collect()).flatten();
+        groups.unwrap_or_default().into_iter().map(|group| self.pricer.quote_natural(group)).collect()
+    }
+
+    fn commit(&mut self, producer: Id, merged: &[Quote]) {
         let own = self.group(producer);
         self.readers[producer.index()].clear();
         let mut affected = BTreeSet::new();
-        for group in merged {
-            let root = group.root();
+        for quote in merged {
+            let (group, root) = (group_of(quote), group_of(quote).root());
             for input in self.group(root).inputs() {
                 self.readers[input.index()].remove(&root);
+                self.mergers[input.index()] = None;
             }
             for input in group.inputs() {
                 self.readers[input.index()].insert(root);
             }
             affected.extend(group.inputs().iter().copied().chain([root]));
-            self.groups[root.index()] = Some(group);
+            (self.groups[root.index()], self.quotes[root.index()]) = (Some(group.clone()), Some(quote.clone()));
         }
         for input in own.inputs().iter().filter(|_| !self.stays[producer.index()]) {
             self.readers[input.index()].remove(&producer);
         }
+        affected.iter().chain(own.inputs()).for_each(|value| self.mergers[value.index()] = None);
         affected.retain(|value| self.readers[value.index()].len() <= WATCHED_READERS);
         affected.into_iter().for_each(|value| self.enqueue(value));
     }
@@ -148,4 +161,8 @@ impl Fuser<'_, '_, '_> {
         }
         self.groups
     }
+}
+
+fn group_of(quote: &Quote) -> &Rc<Group> {
+    quote.job.group().expect("it is the quote for a group")
 }

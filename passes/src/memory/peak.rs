@@ -99,8 +99,16 @@ fn last_in_arena(tensor: &Tensor, write: Use) -> usize {
 /// The tensors whose memory a write may take over.
 fn donors(program: &Program, liveness: &Liveness, write: Use) -> impl Iterator<Item = usize> {
     let step = &program.steps[write.step];
-    let operands = step.inputs().iter().map(|&slot| liveness.tensor(slot)).enumerate();
-    let may_give = move |&(operand, tensor): &(usize, usize)| {
+    let operands = match step.action {
+        Action::Kernel { .. } => step.inputs(),
+        // A loop carries each value in the memory of its first.
+        Action::Repeat { .. } | Action::While { .. } => {
+            let carried = step.writes[write.buffer - step.inputs().len()].position(&program.graph);
+            &step.inputs()[carried..=carried]
+        }
+        _ => &[],
+    };
+    let may_give = move |&tensor: &usize| {
         let tensor = &liveness.tensors[tensor];
         let mut reads = tensor.reads.iter().rev().take_while(|read| read.step == write.step);
         let is_safe = || match &step.action {
@@ -111,16 +119,12 @@ fn donors(program: &Program, liveness: &Liveness, write: Use) -> impl Iterator<I
                         it.buffer < step.inputs().len() && launch.executed().body.may_overwrite(it.buffer, write.buffer)
                     })
             }
-            // A loop carries each value in the memory of its first, but may not overwrite an input.
-            Action::Repeat { .. } | Action::While { .. } => {
-                let carried = step.writes[write.buffer - step.inputs().len()].position(&program.graph);
-                operand == carried && tensor.origin != Origin::Input && reads.count() == 1
-            }
-            _ => false,
+            // A loop may not overwrite an input.
+            _ => tensor.origin != Origin::Input && reads.count() == 1,
         };
         tensor.death() == Some(write.step) && is_safe()
     };
-    operands.filter(may_give).map(|(_, tensor)| tensor)
+    operands.iter().map(|&slot| liveness.tensor(slot)).filter(may_give)
 }
 
 /// What a step holds beside its operands and results.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op};
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Cost, Exchange, Layout, Request};
+use fusewright_kernel::{Cost, Exchange, Layout, Request, Weights};
 use rustc_hash::FxHashSet;
 
 use crate::fusion::{Order, Scheduled};
@@ -116,6 +116,10 @@ impl Program {
             (Action::Kernel { scheduled, .. }, _) => scheduled.launches.iter().map(|it| request.score(&it.cost)).sum(),
             (Action::Routine(cost), _) => request.score(cost),
             (Action::Exchange(priced), _) => request.score(&priced.cost),
+            // To find the dearest branch and then score it again would double the work at each level of nesting.
+            (Action::Branch(branches), _) if request.weights == Weights::default() => {
+                Seconds(branches.iter().map(|branch| branch.score(request).0).fold(0.0, f64::max))
+            }
             (action, _) => action.regions().into_iter().map(|(region, runs)| region.score(request) * runs as f64).sum(),
         }
     }
@@ -153,7 +157,8 @@ impl Step {
 
     /// Its reads, less the tables that it writes into.
     pub fn inputs(&self) -> &[Slot] {
-        &self.reads[..self.reads.len() - (0..self.writes.len()).filter_map(|write| self.table(write)).count()]
+        let Action::Kernel { tables, .. } = &self.action else { return &self.reads };
+        &self.reads[..self.reads.len() - tables.iter().flatten().count()]
     }
 
     /// The layout in which a kernel leaves one of its writes. Any other step leaves them as written.

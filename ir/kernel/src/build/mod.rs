@@ -88,8 +88,8 @@ impl Kernel {
         for (position, node) in ops.iter().map(|&id| &graph[id]).enumerate() {
             for operand in &node.operands[usize::from(node.op.writes_in_place())..] {
                 // An operand is usually just before its user.
-                let nearest = ops[..position].iter().rfind(|&op| op <= operand);
-                if nearest != Some(operand) && !inputs.contains(operand) {
+                let is_computed = ops[..position].last() == Some(operand) || ops.binary_search(operand).is_ok();
+                if !is_computed && !inputs.contains(operand) {
                     inputs.push(*operand);
                 }
             }

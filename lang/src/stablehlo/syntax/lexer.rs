@@ -2,7 +2,6 @@
 
 use logos::{Lexer, Logos};
 
-use crate::diagnostic::ensure;
 use crate::stablehlo::limits;
 use crate::{Diagnostic, Result, SourceFile};
 
@@ -69,13 +68,13 @@ pub struct Tokens<'a> {
     previous: Spanned<'a>,
     /// The token that follows a `Break`.
     pending: Option<Spanned<'a>>,
-    count: usize,
 }
 
 impl<'a> Tokens<'a> {
-    pub fn new(file: SourceFile<'a>) -> Self {
+    pub fn new(file: SourceFile<'a>) -> Result<Self> {
+        file.check_tokens::<Token<'a>>(limits::TOKENS)?;
         let previous = (0, Token::OpenRegion, 0);
-        Self { file, lexer: Token::lexer(file.text), open: Vec::new(), previous, pending: None, count: 0 }
+        Ok(Self { file, lexer: Token::lexer(file.text), open: Vec::new(), previous, pending: None })
     }
 
     fn accept(&mut self, mut token: Token<'a>) -> Result<Spanned<'a>> {
@@ -92,17 +91,13 @@ impl<'a> Tokens<'a> {
             T::CloseRound | T::CloseSquare | T::CloseAngle | T::CloseCurly => drop(self.open.pop()),
             _ => {}
         }
-        self.count += 1;
-        self.check_limits().map_err(|error| error.label(self.file, span.clone(), ""))?;
+        if self.open.len() > limits::BRACKETS {
+            let message = format!("brackets nest deeper than the limit of {}", limits::BRACKETS);
+            return Err(Diagnostic::new(message).label(self.file, span, ""));
+        }
         self.previous = (span.start, token, span.end);
         self.pending = starts_another.then_some(self.previous);
         Ok(if starts_another { (span.start, T::Break, span.end) } else { self.previous })
-    }
-
-    fn check_limits(&self) -> Result<()> {
-        ensure!(self.open.len() <= limits::NESTING, "brackets nest deeper than the limit of {}", limits::NESTING);
-        ensure!(self.count <= limits::TOKENS, "the file exceeds the limit of {} tokens", limits::TOKENS);
-        Ok(())
     }
 
     /// A dictionary's first key may look like an op's name, but what follows it does not look like operands.

@@ -1,7 +1,7 @@
 //! From text to a tree that knows no op by name, so that unknown ops and attributes still parse.
 //!
 //! Every `&str` in the tree is a slice of the file, and so is also a place. Walking the tree may recurse, since its
-//! depth is within the [limit](super::limits::NESTING).
+//! depth is within the [limit](super::limits::BRACKETS).
 
 mod lexer;
 
@@ -88,7 +88,7 @@ pub struct Parameter<'a> {
 
 pub fn parse(file: SourceFile<'_>) -> Result<Block<'_>> {
     check_format(file.text).map_err(|error| error.in_file(file.name))?;
-    grammar::BlockParser::new().parse(file.text, Tokens::new(file)).map_err(|error| match error {
+    grammar::BlockParser::new().parse(file.text, Tokens::new(file)?).map_err(|error| match error {
         // Nearly any token may come next, so listing them would not help.
         ParseError::UnrecognizedEof { location, .. } => Diagnostic::new("the file ends too soon")
             .label(file, location..location, "")
