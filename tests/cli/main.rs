@@ -14,6 +14,7 @@ mod experts;
 mod explain;
 mod fixtures;
 mod guide;
+mod limits;
 mod onnx;
 mod page;
 mod programs;
