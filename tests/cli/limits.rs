@@ -109,7 +109,7 @@ fn take_through_every_stage(file: &str, text: &str) {
     arguments.seed = Some(1);
     let arguments = arguments.bind(&model).unwrap().tensors;
     assert_eq!(compiled.run(&arguments).unwrap().0.len(), model.run(&arguments).unwrap().len());
-    assert!(compiled.page(&Scenario::default(), &[]).unwrap().contains("Fused graph"));
+    assert!(compiled.page(&Scenario::default()).unwrap().contains("Fused graph"));
     for backend in [Backend::Triton, Backend::StableHlo] {
         assert!(compiled.emit(backend).unwrap().text.contains("main("));
     }
