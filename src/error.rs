@@ -51,6 +51,8 @@ pub enum Fault {
     Write(io::Error),
     #[error("the file's format is unknown")]
     UnknownFormat { known: Vec<&'static str> },
+    #[error("the file is {found}, not {wanted}")]
+    WrongKind { found: &'static str, wanted: &'static str, remedy: &'static str },
     #[error("the program has no dim `{name}`")]
     FixedShapes { name: String },
     #[error("`{option}` does not apply to this format")]
@@ -151,6 +153,7 @@ impl Fault {
     fn remedy(&self) -> Option<String> {
         Some(match self {
             Self::UnknownFormat { known } => format!("its name must end in .{}", known.join(" or .")),
+            Self::WrongKind { remedy, .. } => (*remedy).to_owned(),
             Self::FixedShapes { .. } => "in this format every shape is fixed, so leave out `--dim`".to_owned(),
             Self::NeedlessOption { formats, .. } => format!("it is for {formats} files, so leave it out"),
             Self::Malformed { .. } | Self::DamagedArray { .. } => "check that it was saved or fetched whole".to_owned(),

@@ -2,9 +2,10 @@
 
 use std::path::{self, Path};
 
-use fusewright_targets::{ChipError, Family, Fields};
+use fusewright_targets::{ChipError, Family, Fault, Fields};
 
-use crate::{Chip, Diagnostic, Fault, Options, Result, Rules, Target, file};
+use crate::file::{self, Kind, Wanted};
+use crate::{Chip, Diagnostic, Options, Result, Rules, Target};
 
 /// The built-in families, chips and rules, and those of the caller. `cli::main` makes a whole command line of one.
 ///
@@ -47,7 +48,7 @@ impl Registry {
     /// Adds the chip that a TOML text describes, under the name that it gives. Its family must be known by now.
     pub fn with_chip(mut self, text: &str) -> Result<Self> {
         let chip = Chip::parse_with(&self.families, "the registered chip", text, &[])?;
-        refuse_namesake("chip", chip.name(), self.chip_names().chain(["all"]))?;
+        refuse_namesake("chip", &Chip::standard_name(chip.name()), self.chip_names().chain(["all"]))?;
         self.chips.push(chip);
         Ok(self)
     }
@@ -67,12 +68,15 @@ impl Registry {
     /// As [`load_chip`], among these chips and families too.
     pub fn chip(&self, name_or_path: &str, overrides: &[(String, String)]) -> Result<Chip> {
         let path = Path::new(name_or_path);
-        let text = if file::has_extension(path, "toml") || name_or_path.contains(path::is_separator) {
-            file::decode(&file::read(path).map_err(|cause| Fault::Read(cause).at(path))?)
-        } else {
-            self.chip_text(name_or_path)?.to_owned()
-        };
-        Ok(Chip::parse_with(&self.families, name_or_path, &text, overrides)?)
+        let parse = |text: &str| Ok(Chip::parse_with(&self.families, name_or_path, text, overrides)?);
+        let read = || file::parse_text(path, Wanted("a chip file", &[Kind::Chip]), parse);
+        if file::has_extension(path, "toml") || name_or_path.contains(path::is_separator) {
+            return read();
+        }
+        match self.chip_text(name_or_path) {
+            Err(_) if path.is_file() || file::is_stream(path) => read(),
+            known => parse(known?),
+        }
     }
 
     /// The built-in chips, then those that were added.
@@ -80,10 +84,15 @@ impl Registry {
         Chip::builtin_names().map(|name| -> &str { name }).chain(self.chips.iter().map(Chip::name))
     }
 
-    /// The file of a chip, whose name may be in any letter case.
+    /// The file of a chip, under any of its [names](Chip::standard_name).
     pub(crate) fn chip_text(&self, name: &str) -> Result<&str, ChipError> {
-        let own = self.chips.iter().find(|chip| chip.name().eq_ignore_ascii_case(name)).map(Chip::text);
-        own.or_else(|| Chip::builtin_text(name).ok()).ok_or_else(|| ChipError::unknown_chip(name, self.chip_names()))
+        let own = self.chips.iter().find(|chip| chip.name().to_lowercase() == name.to_lowercase());
+        match own.map_or_else(|| Chip::builtin_text(name), |chip| Ok(chip.text())) {
+            Err(error) if matches!(*error.fault, Fault::UnknownChip { .. }) => {
+                Err(ChipError::unknown_chip(name, self.chip_names()))
+            }
+            found => found,
+        }
     }
 }
 

@@ -10,13 +10,14 @@ use fusewright_graph::{Graph, Id, TensorType};
 use fusewright_lang::dsl;
 pub use fusewright_passes::{AlgebraicRule, ListedRule, Pass, Proposal, Refusal, RuleError, Rules, SideError};
 
-use crate::{Diagnostic, Fault, Result, file};
+use crate::file::{self, Kind, Wanted};
+use crate::{Diagnostic, Result};
 
 /// Adds the rules of a file, as [`parse_rules`] does.
 pub fn load_rules(path: impl AsRef<Path>, rules: &mut Rules) -> Result<()> {
     let path = path.as_ref();
-    let content = file::read(path).map_err(|cause| Fault::Read(cause).at(path))?;
-    parse_rules(&path.to_string_lossy(), &file::decode(&content), rules)
+    let wanted = Wanted("a file of rules", &[Kind::Rules]);
+    file::parse_text(path, wanted, |text| parse_rules(&path.to_string_lossy(), text, rules))
 }
 
 /// Adds the rules of a text that messages know by this name. Each is first tried on random tensors, and if one is

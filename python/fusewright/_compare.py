@@ -29,4 +29,4 @@ def compare(
 def chip_names(targets: Path | Iterable[Path]) -> list[str]:
     """Each chip once."""
     names = map(os.fspath, _options.listed(targets))
-    return list(dict.fromkeys(one for name in names for one in (_core.targets() if name == "all" else [name])))
+    return list(dict.fromkeys(one for name in names for one in (_core.targets() if name.lower() == "all" else [name])))

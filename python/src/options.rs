@@ -109,7 +109,7 @@ impl Usage {
             let price = parse("price", &text)?;
             match chip {
                 None => scenario.prices.set_all(price),
-                Some(chip) if chips.iter().any(|it| it.name().eq_ignore_ascii_case(&chip)) => {
+                Some(chip) if chips.iter().any(|it| Chip::standard_name(it.name()) == Chip::standard_name(&chip)) => {
                     scenario.prices.set(&chip, price);
                 }
                 Some(chip) => return Err(invalid("price", &chip, one_of(chips.iter().map(Chip::name))).into()),

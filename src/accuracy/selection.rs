@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Groups, Measurement};
-use crate::{Fault, Result};
+use crate::{Chip, Fault, Result};
 
 /// The rows that were read but not used: for each reason, their number.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -34,8 +34,9 @@ pub(super) fn select<'a>(
     only: Option<&str>,
 ) -> Result<(Vec<&'a Measurement>, LeftOut)> {
     let (mut counted, mut left_out) = (Vec::new(), LeftOut::default());
+    let only = only.map(Chip::standard_name);
     for row in rows {
-        let reason = if only.is_some_and(|chip| !chip.eq_ignore_ascii_case(&row.target)) {
+        let reason = if only.as_ref().is_some_and(|chip| *chip != row.target) {
             format!("for the chip `{}`", row.target)
         } else if !groups.count(row) {
             "in no listed group".to_owned()

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::measured::{self, Tables};
+use super::output::Outputs;
 use super::{Result, progress, text};
 use crate::Registry;
 use crate::accuracy::{Calibration, Constant, Determined, calibrate};
@@ -27,13 +28,13 @@ pub struct Calibrate {
 }
 
 impl Calibrate {
-    pub fn execute(self, registry: &Registry) -> Result<String> {
+    pub fn execute(self, registry: &Registry, outputs: &mut Outputs) -> Result<String> {
         let (chip, (rows, groups)) = (registry.chip(&self.target, &[])?, self.tables.read()?);
-        let output = self.tables.output(&self.output, &rows, Some(&self.target))?;
+        let output = outputs.claim(&self.output)?;
         let calibration = progress::shown(self.json, |observer| {
             calibrate(&rows, &groups, &chip, &measured::options(registry, observer))
         })?;
-        output.write(calibration.chip_file.as_bytes())?;
+        outputs.fill(output, calibration.chip_file.as_bytes());
         Ok(if self.json { text::json(&calibration) } else { self.render(&calibration) })
     }
 

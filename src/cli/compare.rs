@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::compilation::{Chips, Compilation};
 use super::options::{Format, Overrides, Source};
+use super::output::Outputs;
 use super::page::Page;
 use super::scenario::Usage;
 use super::{Result, progress, text};
@@ -27,22 +28,22 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn execute(self, registry: &Registry) -> Result<String> {
-        progress::shown(self.format.json, |observer| self.compare(registry, observer))
+    pub fn execute(self, registry: &Registry, outputs: &mut Outputs) -> Result<String> {
+        progress::shown(self.format.json, |observer| self.compare(registry, outputs, observer))
     }
 
-    fn compare(&self, registry: &Registry, observer: &Observer) -> Result<String> {
+    fn compare(&self, registry: &Registry, outputs: &mut Outputs, observer: &Observer) -> Result<String> {
         let overrides = &self.compilation.on.set;
         let names = self.compilation.on.or(&["h100", "tpu-v5e", "edge-npu"], registry);
         let chips: Vec<Chip> = names.iter().map(|name| overrides.chip(registry, name)).try_collect()?;
         let scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
         let model = self.source.load()?;
         let options = self.compilation.options(registry, observer)?;
-        let page = self
-            .page
-            .destination(&self.compilation.files_with(model.files()), names.iter().chain(self.usage.file()))?;
+        let page = self.page.claim(outputs)?;
         let comparison = model.compare(&chips, &options, &scenario)?;
-        page.write(|| Ok(comparison.page(&model, &options, &scenario)))?;
+        if let Some(file) = page {
+            outputs.fill(file, comparison.page(&model, &options, &scenario));
+        }
         let name = model.name();
         Ok(match self.format {
             Format { json: true, .. } => text::json(&comparison),

@@ -1,7 +1,5 @@
 //! What every command that compiles takes: its chips, how to compile for them, and which types to cost.
 
-use std::path::PathBuf;
-
 use clap::Args;
 use itertools::Itertools;
 
@@ -49,11 +47,6 @@ impl<Choice: Args> Compilation<Choice> {
         self.tuning.apply(&mut options)?;
         Ok(options)
     }
-
-    /// A program's files and those of the rules, none of which an output may replace.
-    pub fn files_with(&self, program: &[PathBuf]) -> Vec<PathBuf> {
-        [program, &self.tuning.rule_files].concat()
-    }
 }
 
 impl OneChip {
@@ -66,7 +59,7 @@ impl<Fields: Args> Chips<Fields> {
     /// Each name once, or the usual ones if none was given.
     pub fn or(&self, usual: &[&str], registry: &Registry) -> Vec<String> {
         let given = self.targets.iter().flat_map(|name| match name.trim() {
-            "all" => registry.chip_names().collect(),
+            name if name.eq_ignore_ascii_case("all") => registry.chip_names().collect(),
             name => vec![name],
         });
         let names = if self.targets.is_empty() { usual.to_vec() } else { given.unique().collect() };

@@ -6,9 +6,10 @@ use serde::Serialize;
 use super::compilation::{Compilation, OneChip};
 use super::emit::Emit;
 use super::options::Source;
+use super::output::{self, Outputs};
 use super::page::Page;
 use super::scenario::Usage;
-use super::{Result, output, progress, text};
+use super::{Result, progress, text};
 use crate::{Observer, Registry, Report, Statistics};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
@@ -50,27 +51,26 @@ struct Both {
 }
 
 impl Compile {
-    pub fn execute(self, registry: &Registry) -> Result<String> {
-        progress::shown(self.json, |observer| self.report(registry, observer))
+    pub fn execute(self, registry: &Registry, outputs: &mut Outputs) -> Result<String> {
+        progress::shown(self.json, |observer| self.report(registry, outputs, observer))
     }
 
-    fn report(self, registry: &Registry, observer: &Observer) -> Result<String> {
+    fn report(self, registry: &Registry, outputs: &mut Outputs, observer: &Observer) -> Result<String> {
         let options = self.emit.added_to(self.compilation.options(registry, observer)?);
-        let target = &self.compilation.on.target;
         let chip = self.compilation.on.chip(registry)?;
         let scenario = self.usage.scenario(&[chip.name()])?;
         let model = self.source.load()?;
-        let files = self.compilation.files_with(model.files());
-        let others = || [target].into_iter().chain(self.usage.file());
-        let (page, code) = (self.page.destination(&files, others())?, self.emit.destination(&files, others())?);
+        let (page, code) = (self.page.claim(outputs)?, self.emit.claim(outputs)?);
         let compiled = model.compile(&chip, &options)?;
         let mut report = compiled.report_for(&scenario)?;
         if let Some((backend, file)) = code {
             let emitted = compiled.emit(backend)?;
-            file.write(emitted.text.as_bytes())?;
+            outputs.fill(file, emitted.text);
             report.warnings.extend(emitted.warnings);
         }
-        page.write(|| compiled.page(&scenario))?;
+        if let Some(file) = page {
+            outputs.fill(file, compiled.page(&scenario)?);
+        }
         let name = model.name();
         if self.schedule {
             output::warn(&report.warnings);

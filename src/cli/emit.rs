@@ -1,11 +1,11 @@
 //! `--emit`, an option of `fusewright compile`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
 use super::options::variant;
-use super::output::OutputFile;
+use super::output::{OutputFile, Outputs};
 use crate::{Backend, Options, Result};
 
 /// Whether to write the optimised program.
@@ -24,14 +24,8 @@ impl Emit {
         self.backend.into_iter().fold(options, Options::for_backend)
     }
 
-    /// Refuses a bad output before the work, which may be long.
-    pub fn destination<'a>(
-        &self,
-        files: &'a [PathBuf],
-        others: impl IntoIterator<Item = &'a String>,
-    ) -> Result<Option<(Backend, OutputFile)>> {
-        let inputs = files.iter().map(PathBuf::as_path).chain(others.into_iter().map(Path::new));
-        let file = self.output.as_deref().map(|path| OutputFile::new(path, inputs)).transpose()?;
+    pub fn claim(&self, outputs: &mut Outputs) -> Result<Option<(Backend, OutputFile)>> {
+        let file = self.output.as_deref().map(|path| outputs.claim(path)).transpose()?;
         Ok(self.backend.zip(file))
     }
 }

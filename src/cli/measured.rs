@@ -1,12 +1,11 @@
 //! What `validate` and `calibrate` share: the tables that they read, and the table of errors that they print.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use itertools::Itertools;
 
 use super::grid::{self, Column};
-use super::output::OutputFile;
 use super::{Result, terminal, text};
 use crate::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
 use crate::{Observer, Options, Registry};
@@ -31,12 +30,6 @@ impl Tables {
             tables.flatten_ok().try_collect()?,
             self.groups.as_ref().map(Groups::read).transpose()?.unwrap_or_default(),
         ))
-    }
-
-    /// A place to write to that is no table, no row's model and not the chip's file.
-    pub fn output(&self, path: &Path, rows: &[Measurement], target: Option<&str>) -> Result<OutputFile> {
-        let tables = self.tables.iter().chain(&self.groups).map(PathBuf::as_path);
-        OutputFile::new(path, tables.chain(rows.iter().filter_map(Measurement::file)).chain(target.map(Path::new)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `fusewright` command, which `docs/cli.md` describes.
 //!
-//! Each command returns its text, and only `main` prints it: a command that fails prints nothing but its error.
+//! Each command returns its text, and only `main` prints it: a command that fails prints nothing but its error, and
+//! writes no file.
 
 mod calibrate;
 mod check;
@@ -10,6 +11,7 @@ mod compile;
 mod diff;
 mod emit;
 mod explain;
+mod interrupts;
 mod measured;
 mod opt;
 mod options;
@@ -29,6 +31,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use self::output::Outputs;
 use crate::screen::{grid, terminal, text};
 use crate::{Diagnostic, Fault, Registry, Result};
 
@@ -85,21 +88,23 @@ pub fn run(registry: &Registry, arguments: impl IntoIterator<Item = impl Into<Os
 
 impl Command {
     fn execute(self, registry: &Registry) -> Result<Outcome> {
+        let mut outputs = Outputs::begin();
         let text = match self {
-            Self::Compile(command) => command.execute(registry),
-            Self::Compare(command) => command.execute(registry),
-            Self::Sweep(command) => command.execute(registry),
+            Self::Compile(command) => command.execute(registry, &mut outputs),
+            Self::Compare(command) => command.execute(registry, &mut outputs),
+            Self::Sweep(command) => command.execute(registry, &mut outputs),
             Self::Diff(command) => return command.execute(),
             Self::Explain(command) => command.execute(registry),
             Self::Check(command) => command.execute(),
-            Self::Run(command) => command.execute(registry),
+            Self::Run(command) => command.execute(registry, &mut outputs),
             Self::Opt(command) => command.execute(registry),
             Self::Rules(command) => command.execute(registry),
             Self::Targets(command) => command.execute(registry),
-            Self::Validate(command) => command.execute(registry),
-            Self::Calibrate(command) => command.execute(registry),
-        };
-        Ok(Outcome { text: text?, regressions: Vec::new() })
+            Self::Validate(command) => command.execute(registry, &mut outputs),
+            Self::Calibrate(command) => command.execute(registry, &mut outputs),
+        }?;
+        outputs.commit()?;
+        Ok(Outcome { text, regressions: Vec::new() })
     }
 }
 

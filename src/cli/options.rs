@@ -62,7 +62,7 @@ pub struct Tuning {
     pins: Vec<Pin>,
     /// Adds the rewrites in a file, such as `rule double(x): x + x => 2 * x;`; repeatable
     #[arg(long = "rules", value_name = "FILE")]
-    pub rule_files: Vec<PathBuf>,
+    rule_files: Vec<PathBuf>,
     /// Switches off rules that `fusewright rules` lists; repeatable
     #[arg(long = "disable-rule", value_name = "NAME,...", value_delimiter = ',')]
     disabled_rules: Vec<String>,

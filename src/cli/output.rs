@@ -1,14 +1,30 @@
-//! Where results and messages go. A file is written whole or not at all, and never over an input.
+//! Where results and messages go.
+//!
+//! A command's files are written together once its work is done: each whole or not at all, and none over an input or
+//! over another. Until every one is safely on disk, the old ones stay.
 
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use itertools::Itertools;
+use same_file::Handle;
+use tempfile::TempPath;
 
-use super::{Result, text};
-use crate::Fault;
+use super::interrupts::Deferral;
+use super::text;
+use crate::file::ledger::Ledger;
+use crate::{Error, Fault, Result};
+
+/// The files of one command. It must be made before any is read.
+pub struct Outputs {
+    inputs: Ledger,
+    claimed: Vec<OutputFile>,
+    contents: Vec<(OutputFile, Vec<u8>)>,
+}
 
 /// A place that was found fit to write to.
+#[derive(Clone)]
 pub struct OutputFile {
     path: PathBuf,
     /// Where `path` leads, so that a symbolic link is written through and not replaced.
@@ -25,44 +41,109 @@ pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| message(&format!("warning: {}", text::clean(warning))));
 }
 
-impl OutputFile {
-    pub fn new<'a>(path: &Path, mut inputs: impl Iterator<Item = &'a Path>) -> Result<Self> {
-        let file = Self { path: path.to_owned(), resolved: path.canonicalize().unwrap_or_else(|_| path.to_owned()) };
-        let refusal = if inputs.any(|input| input.canonicalize().is_ok_and(|input| input == file.resolved)) {
-            "it is also an input; give the output another name"
-        } else if file.resolved.exists() && !file.resolved.is_file() {
-            "it is a directory, a pipe or a device"
-        } else if !file.directory().is_dir() {
-            "its directory does not exist"
-        } else {
-            return Ok(file);
+impl Outputs {
+    pub fn begin() -> Self {
+        Self { inputs: Ledger::open(), claimed: Vec::new(), contents: Vec::new() }
+    }
+
+    /// Refuses a bad place before the work, which may be long.
+    pub fn claim(&mut self, path: &Path) -> Result<OutputFile> {
+        let resolved = resolve(path).map_err(|cause| Fault::Write(cause).at(path))?;
+        let file = OutputFile { path: path.to_owned(), resolved };
+        self.check(&file)?;
+        let is_same = |other: &OutputFile| {
+            other.resolved == file.resolved || same_file::is_same_file(&other.resolved, &file.resolved).unwrap_or(false)
         };
-        Err(Fault::Write(io::Error::other(refusal)).at(path))
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn write(&self, content: &[u8]) -> Result<()> {
-        let replace = || {
-            let mut draft = self.draft()?;
-            draft.as_file_mut().write_all(content)?;
-            draft.persist(&self.resolved).map(drop).map_err(io::Error::from)
-        };
-        replace().map_err(|cause| Fault::Write(cause).at(&self.path))
-    }
-
-    /// A temporary file beside this one, with its permissions if it exists, or else those of any new file.
-    fn draft(&self) -> io::Result<NamedTempFile> {
-        let draft = tempfile::Builder::new().make_in(self.directory(), |path| std::fs::File::create_new(path))?;
-        if let Ok(existing) = self.resolved.metadata() {
-            draft.as_file().set_permissions(existing.permissions())?;
+        if self.claimed.iter().any(is_same) {
+            return Err(file.refusal("another output is the same file; give each a name of its own"));
         }
-        Ok(draft)
+        tempfile::tempfile_in(file.folder())
+            .map_err(|cause| file.refusal(&format!("its directory takes no new file: {}", cause.kind())))?;
+        self.claimed.push(file.clone());
+        Ok(file)
     }
 
-    fn directory(&self) -> &Path {
-        self.resolved.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    pub fn fill(&mut self, file: OutputFile, content: impl Into<Vec<u8>>) {
+        self.contents.push((file, content.into()));
     }
+
+    /// Writes every file. An interrupt takes effect once the drafts are gone or all in place.
+    pub fn commit(self) -> Result<()> {
+        let Some((first, _)) = self.contents.first() else { return Ok(()) };
+        // The work may have read more files since the claims.
+        self.contents.iter().try_for_each(|(file, _)| self.check(file))?;
+        let deferral = Deferral::begin();
+        let drafts = self.contents.iter().map(|(file, content)| file.draft(content).map_err(|it| file.error(it)));
+        let drafts: Vec<_> = drafts.try_collect()?;
+        if deferral.is_interrupted() {
+            return Err(first.error(io::ErrorKind::Interrupted.into()));
+        }
+        for (draft, (file, _)) in drafts.into_iter().zip(&self.contents) {
+            draft.persist(&file.resolved).map_err(|cause| file.error(cause.error))?;
+            // Some systems cannot sync a folder. After a crash they have the old file or the new one, whole.
+            let _ = File::open(file.folder()).and_then(|folder| folder.sync_all());
+        }
+        Ok(())
+    }
+
+    fn check(&self, file: &OutputFile) -> Result<()> {
+        let Ok(existing) = file.resolved.metadata() else { return Ok(()) };
+        if !existing.is_file() {
+            return Err(file.refusal("it is a directory, a pipe or a device"));
+        }
+        match Handle::from_path(&file.resolved) {
+            Ok(it) if self.inputs.holds(&it) => Err(file.refusal("it is also an input; give the output another name")),
+            Ok(it) if Handle::stdout().is_ok_and(|stdout| stdout == it) => Err(file.refusal(TAKEN)),
+            _ if existing.permissions().readonly() => Err(file.refusal("it is read-only")),
+            _ => Ok(()),
+        }
+    }
+}
+
+const TAKEN: &str = "standard output takes what the command prints; name a file of its own";
+
+impl OutputFile {
+    pub fn error(&self, cause: io::Error) -> Error {
+        Fault::Write(cause).at(&self.path)
+    }
+
+    fn refusal(&self, cause: &str) -> Error {
+        self.error(io::Error::other(cause))
+    }
+
+    /// A synced temporary file beside this one, with its permissions if it exists, or else those of any new file.
+    fn draft(&self, content: &[u8]) -> io::Result<TempPath> {
+        let draft =
+            tempfile::Builder::new().prefix(".fusewright-").make_in(self.folder(), |it| File::create_new(it))?;
+        let (mut file, path) = draft.into_parts();
+        if let Ok(existing) = self.resolved.metadata() {
+            file.set_permissions(existing.permissions())?;
+        }
+        file.write_all(content)?;
+        file.sync_all().map(|()| path)
+    }
+
+    fn folder(&self) -> &Path {
+        self.resolved.parent().unwrap_or(&self.resolved)
+    }
+}
+
+/// The one spelling of a file that may not exist yet, and of the end of a link that leads to such a file.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    if path.as_os_str() == "-" || path.as_os_str() == "/dev/stdout" {
+        return Err(io::Error::other(TAKEN));
+    }
+    let mut path = path.to_owned();
+    loop {
+        // A loop of links is another error than this one.
+        match path.canonicalize() {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+            found => return found,
+        }
+        let Ok(target) = fs::read_link(&path) else { break };
+        path.set_file_name(target);
+    }
+    let name = path.file_name().filter(|_| !path.to_string_lossy().ends_with(path::is_separator));
+    let folder = path.with_file_name(".").canonicalize().ok();
+    folder.zip(name).map(|(folder, name)| folder.join(name)).ok_or(io::Error::other("its directory does not exist"))
 }

@@ -1,6 +1,6 @@
 //! `fusewright run`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use itertools::Itertools;
@@ -9,12 +9,12 @@ use serde::Serialize;
 use super::check::{self, Entry};
 use super::compilation::Compilation;
 use super::options::{Overrides, Source};
-use super::output::{self, OutputFile};
+use super::output::{self, Outputs};
 use super::{Result, progress, text};
 use crate::error::ExecuteError;
 use crate::graph::{DType, Scalar, Tensor};
 use crate::tensors::{Arguments, Bound, Format, TensorFile};
-use crate::{Counted, Fault, Model, Observer, Registry};
+use crate::{Counted, Fault, Observer, Registry};
 
 /// Computes a program's outputs, as written or by executing a chip's schedule
 #[derive(Args)]
@@ -69,14 +69,14 @@ struct Counts {
 }
 
 impl Run {
-    pub fn execute(self, registry: &Registry) -> Result<String> {
-        let (text, warnings) = progress::shown(self.json, |observer| self.run(registry, observer))?;
+    pub fn execute(self, registry: &Registry, outputs: &mut Outputs) -> Result<String> {
+        let (text, warnings) = progress::shown(self.json, |observer| self.run(registry, outputs, observer))?;
         output::warn(&warnings);
         Ok(text)
     }
 
     /// What to print, and the warnings.
-    fn run(&self, registry: &Registry, observer: &Observer) -> Result<(String, Vec<String>)> {
+    fn run(&self, registry: &Registry, outputs: &mut Outputs, observer: &Observer) -> Result<(String, Vec<String>)> {
         let AnyChip { target, overrides } = &self.compilation.on;
         let chip = target.as_ref().map(|target| overrides.chip(registry, target)).transpose()?;
         let options = self.compilation.options(registry, observer)?;
@@ -84,9 +84,11 @@ impl Run {
         if !options.retypes.is_empty() {
             return Err(Fault::Execute(ExecuteError::Retyped).at(model.path()));
         }
-        let destination = self.output.as_ref().map(|path| self.destination(path, &model)).transpose()?;
         observer.begin("reading tensors");
-        let Bound { tensors, warnings, .. } = self.arguments()?.bind(&model)?;
+        let arguments = self.arguments()?;
+        let claim = |path: &PathBuf| -> Result<_> { Ok((outputs.claim(path)?, Format::of(path)?)) };
+        let destination = self.output.as_ref().map(claim).transpose()?;
+        let Bound { tensors, warnings, .. } = arguments.bind(&model)?;
         let (results, counts) = match &chip {
             Some(chip) => {
                 let (results, counted) = model.compile(chip, &options)?.run(&tensors)?;
@@ -96,22 +98,16 @@ impl Run {
             None => (model.run_observed(&tensors, observer)?, None),
         };
         // On several devices a result is larger than one device's output.
-        let outputs =
+        let entries =
             check::outputs(&model).into_iter().zip(&results).map(|(entry, result)| entry.of_type(result.ty()));
-        let summary = Summary { counts, outputs: outputs.collect(), warnings: [model.warnings(), &warnings].concat() };
+        let summary = Summary { counts, outputs: entries.collect(), warnings: [model.warnings(), &warnings].concat() };
         let arrays = summary.outputs.iter().map(|entry| entry.name.clone()).zip(results).collect_vec();
         if let Some((file, format)) = destination {
             observer.begin("writing");
-            file.write(&format.encode(&arrays).map_err(|cause| Fault::Write(cause).at(file.path()))?)?;
+            let content = format.encode(&arrays).map_err(|cause| file.error(cause))?;
+            outputs.fill(file, content);
         }
         Ok((if self.json { text::json(&summary) } else { render(&arrays, summary.counts) }, summary.warnings))
-    }
-
-    /// Refuses a bad output before the run, which may be long.
-    fn destination(&self, path: &Path, model: &Model) -> Result<(OutputFile, Format)> {
-        let files = self.compilation.files_with(model.files());
-        let given = self.inputs.iter().chain(&self.weights).chain(&files).map(PathBuf::as_path);
-        Ok((OutputFile::new(path, given.chain(self.compilation.on.target.iter().map(Path::new)))?, Format::of(path)?))
     }
 
     fn arguments(&self) -> Result<Arguments> {

@@ -1,11 +1,13 @@
 //! The options that say how a model is used, and what chips cost.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use itertools::Itertools;
 
 use super::Result;
 use crate::service::{Per, Price};
-use crate::{Diagnostic, Scenario};
+use crate::{Chip, Diagnostic, Scenario};
 
 /// How the model is used.
 #[derive(Args)]
@@ -28,7 +30,7 @@ pub struct Usage {
     prices: Vec<(Option<String>, Price)>,
     /// Reads prices from a file with a table for each chip
     #[arg(long = "prices", value_name = "FILE.toml")]
-    price_file: Option<String>,
+    price_file: Option<PathBuf>,
 }
 
 impl Usage {
@@ -44,7 +46,7 @@ impl Usage {
         for (chip, price) in self.prices.iter().sorted_by_key(|(chip, _)| chip.is_some()) {
             match chip {
                 None => scenario.prices.set_all(price.clone()),
-                Some(chip) if chips.iter().any(|it| it.eq_ignore_ascii_case(chip)) => {
+                Some(chip) if chips.iter().any(|it| Chip::standard_name(it) == Chip::standard_name(chip)) => {
                     scenario.prices.set(chip, price.clone())
                 }
                 Some(chip) => {
@@ -55,11 +57,6 @@ impl Usage {
             }
         }
         Ok(scenario)
-    }
-
-    /// The file that it reads, which no output may replace.
-    pub fn file(&self) -> Option<&String> {
-        self.price_file.as_ref()
     }
 }
 

@@ -7,11 +7,12 @@ use itertools::Itertools;
 
 use super::compilation::{Chips, Compilation};
 use super::options::{Format, Import, setting};
+use super::output::Outputs;
 use super::page::Page;
 use super::scenario::Usage;
 use super::{Result, progress, text};
 use crate::sweep::{Axis, Space};
-use crate::{Chip, Model, Observer, Registry};
+use crate::{Chip, Observer, Registry};
 
 /// Estimates programs at every combination of some dims, chips, chip fields, modes of fusion and disabled rules
 #[derive(Args)]
@@ -59,12 +60,12 @@ struct FieldAxes {
 }
 
 impl Sweep {
-    pub fn execute(self, registry: &Registry) -> Result<String> {
+    pub fn execute(self, registry: &Registry, outputs: &mut Outputs) -> Result<String> {
         // A sweep is long and its output is often redirected, so it shows its progress whatever it prints.
-        progress::shown(false, |observer| self.sweep(registry, observer))
+        progress::shown(false, |observer| self.sweep(registry, outputs, observer))
     }
 
-    fn sweep(&self, registry: &Registry, observer: &Observer) -> Result<String> {
+    fn sweep(&self, registry: &Registry, outputs: &mut Outputs, observer: &Observer) -> Result<String> {
         let (names, fields) = (self.compilation.on.or(&["h100"], registry), &self.compilation.on.set.fields);
         let chips: Vec<Chip> = names.iter().map(|name| registry.chip(name, &[])).try_collect()?;
         let options = self.compilation.options(registry, observer)?;
@@ -80,14 +81,11 @@ impl Sweep {
         (space.load, space.options) = (self.import.options(), options);
         space.baseline = self.baseline.iter().cloned().collect();
         space.scenario = self.usage.scenario(&chips.iter().map(Chip::name).collect_vec())?;
-        // Only reading a program finds its imports. One that needs its dims given has none.
-        let models =
-            self.files.iter().filter(|_| self.page.is_wanted()).flat_map(|file| Model::load(file, &space.load));
-        let files = models.flat_map(|model| model.files().to_vec()).chain(self.files.iter().cloned()).collect_vec();
-        let page =
-            self.page.destination(&self.compilation.files_with(&files), names.iter().chain(self.usage.file()))?;
+        let page = self.page.claim(outputs)?;
         let sweep = space.sweep(|name, overrides| registry.chip(name, overrides))?;
-        page.write(|| Ok(sweep.page(&space)))?;
+        if let Some(file) = page {
+            outputs.fill(file, sweep.page(&space));
+        }
         Ok(match self.format {
             Format { json: true, .. } => text::json(&sweep),
             Format { csv: true, .. } => sweep.to_csv(),

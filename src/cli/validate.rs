@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::measured::{self, Tables};
 use super::options::Overrides;
+use super::output::Outputs;
 use super::{Result, progress, text};
 use crate::accuracy::{Groups, Measurement, Validation, validate};
 use crate::{Chip, Fault, Observer, Registry};
@@ -34,12 +35,13 @@ pub struct Validate {
 }
 
 impl Validate {
-    pub fn execute(self, registry: &Registry) -> Result<String> {
+    pub fn execute(self, registry: &Registry, outputs: &mut Outputs) -> Result<String> {
         let (rows, groups) = self.tables.read()?;
-        let plot =
-            self.plot.as_ref().map(|path| self.tables.output(path, &rows, self.target.as_deref())).transpose()?;
+        let plot = self.plot.as_ref().map(|path| outputs.claim(path)).transpose()?;
         let validation = progress::shown(self.json, |observer| self.validate(&rows, &groups, registry, observer))?;
-        plot.map(|plot| plot.write(validation.to_svg().as_bytes())).transpose()?;
+        if let Some(file) = plot {
+            outputs.fill(file, validation.to_svg());
+        }
         Ok(if self.json { text::json(&validation) } else { self.render(&validation) })
     }
 
@@ -52,7 +54,7 @@ impl Validate {
     ) -> Result<Validation> {
         let own = self.target.as_ref().map(|target| self.overrides.chip(registry, target)).transpose()?;
         let is_one_chip = rows.iter().map(|row| &row.target).all_equal();
-        let stands_for = |own: &Chip, name: &str| is_one_chip || own.name().eq_ignore_ascii_case(name);
+        let stands_for = |own: &Chip, name: &str| is_one_chip || Chip::standard_name(own.name()) == name;
         if let Some((own, path)) = own.as_ref().zip(self.target.as_ref())
             && !rows.iter().any(|row| stands_for(own, &row.target))
         {

@@ -6,8 +6,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::file::{self, Kind, Wanted};
 use crate::report::SCHEMA;
-use crate::{Diagnostic, Fault, Report, Result, file};
+use crate::{Diagnostic, Report, Result};
 
 /// What `compile --json` or `compare --json` printed.
 #[derive(Clone, Debug)]
@@ -52,7 +53,8 @@ impl Saved {
     /// Reads a file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::parse(&path.to_string_lossy(), file::read(path).map_err(|cause| Fault::Read(cause).at(path))?)
+        let wanted = Wanted("a JSON report", &[Kind::Json]);
+        file::parse_text(path, wanted, |text| Self::parse(&path.to_string_lossy(), text))
     }
 
     /// Reads what would be the content of a file of this name.
@@ -62,7 +64,8 @@ impl Saved {
         Ok(value.and_then(Self::of).map_err(|refusal| refusal.in_file(name))?)
     }
 
-    fn of(value: Value) -> Result<Self, Diagnostic> {
+    fn of(mut value: Value) -> Result<Self, Diagnostic> {
+        make_whole(&mut value);
         let entries = if let Value::Array(entries) = value { entries } else { vec![value] };
         let mut chips = IndexMap::new();
         for entry in entries {
@@ -83,6 +86,20 @@ impl From<&Report> for Saved {
         let saved =
             serde_json::from_str(&text).map_err(|cause| format!("its report has a figure that is no number: {cause}"));
         Self { chips: IndexMap::from([(report.target.clone(), saved)]) }
+    }
+}
+
+/// Turns each `1.0` into `1`. JSON has one kind of number, and a tool that rewrites a report may spell it either way.
+fn make_whole(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|&it| it == it as u64 as f64) {
+                *number = (whole as u64).into();
+            }
+        }
+        _ => {}
     }
 }
 
@@ -119,7 +136,6 @@ fn not_json(text: &str, cause: &serde_json::Error) -> Diagnostic {
         None => "it is empty".to_owned(),
         Some('{' | '[') if cause.is_eof() => "it is cut short".to_owned(),
         Some('{' | '[') => format!("its JSON is not valid: {cause}"),
-        Some('<') => "it is a web page".to_owned(),
         Some(_) if text.contains("estimates, not measurements") => "it is the text that a terminal shows".to_owned(),
         Some(_) => "it is not JSON".to_owned(),
     })

@@ -10,8 +10,9 @@ use itertools::Itertools;
 use strum::IntoEnumIterator;
 
 use super::sheet::{Record, Sheet};
+use super::single_ops::SingleOp;
 use super::{MODEL, Measurement};
-use crate::Result;
+use crate::{Chip, Result};
 
 const KEY_COLUMNS: [&str; 5] = ["target", "op", "dtype", "source", "quantity"];
 const OFFSET_COLUMNS: [&str; 2] = ["offset_min_us", "offset_max_us"];
@@ -108,6 +109,10 @@ impl Groups {
 
 fn listing(record: &Record<'_>) -> Result<(GroupKey, RangeInclusive<f64>), String> {
     let [target, op, dtype, source, quantity] = KEY_COLUMNS.map(|column| record.text(column).to_lowercase());
+    // A misspelt group would leave out the rows that it was meant to keep.
+    if op != MODEL {
+        SingleOp::named(&op).and_then(|_| super::dtype(&dtype))?;
+    }
     let known = Quantity::iter().find(|known| quantity.starts_with(&known.to_string()));
     let quantity = known.ok_or_else(|| format!("`quantity` is `{quantity}`, and must be `latency` or `energy`"))?;
     let bound = |column| record.number(column).map(|microseconds| microseconds.unwrap_or(0.0) * 1e-6);
@@ -116,5 +121,5 @@ fn listing(record: &Record<'_>) -> Result<(GroupKey, RangeInclusive<f64>), Strin
         return Err("`offset_min_us` and `offset_max_us` must be in order, and within a second of 0".to_owned());
     }
     let offset = if quantity == Quantity::Latency { least..=most } else { 0.0..=0.0 };
-    Ok((GroupKey { target, op, dtype, source, quantity }, offset))
+    Ok((GroupKey { target: Chip::standard_name(&target), op, dtype, source, quantity }, offset))
 }

@@ -20,7 +20,8 @@ pub use self::groups::Groups;
 pub(crate) use self::groups::{Group, GroupKey};
 use self::sheet::{Record, Sheet};
 use self::single_ops::SingleOp;
-use crate::{Error, Fault, LoadOptions, Model, Observer, Options, Result, Retype, Retyped, file};
+use crate::file::{self, Input, Kind, ledger};
+use crate::{Chip, Error, Fault, LoadOptions, Model, Observer, Options, Result, Retype, Retyped};
 
 /// The op of a row that times a whole model.
 const MODEL: &str = "model";
@@ -33,7 +34,7 @@ const ENERGIES: [(&str, f64); 3] = [("energy_mj", 1e-3), ("energy_uj", 1e-6), ("
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Measurement {
-    /// The chip's name, in lower case.
+    /// The chip's [standard name](Chip::standard_name).
     pub target: String,
     /// The single op, or `model`.
     pub op: String,
@@ -70,7 +71,7 @@ impl Measurement {
         let path = path.as_ref();
         let amounts = LATENCIES.iter().chain(&ENERGIES).map(|&(column, _)| column).collect_vec();
         let sheet = Sheet::read(path, &[&["target"], &["op", "file"], &amounts], &amounts)?;
-        let beside = [path.with_file_name(""), path.with_file_name("../corpus")];
+        let beside = ["", "../corpus"].map(|folder| file::beside(path, folder));
         let folders = corpus.map_or_else(|| beside.to_vec(), |corpus| vec![corpus.to_owned()]);
         sheet.records().map(|record| Self::of(&record, path, &folders).map_err(|it| record.error(it))).collect()
     }
@@ -138,6 +139,7 @@ impl Measurement {
             (op.name, Program::Op { op, parsed: OnceLock::new() })
         } else {
             let path = find(&file, folders)?;
+            ledger::note(&path);
             options.input_args = input_args(record.text("input_args"), &path)?;
             (MODEL, Program::File { name: file.clone(), path })
         };
@@ -145,7 +147,7 @@ impl Measurement {
         let shape = [file].into_iter().chain(dims).join(" ").trim_start().to_owned();
         let (latency_s, energy_j) = (amount(record, LATENCIES)?, amount(record, ENERGIES)?);
         latency_s.or(energy_j).ok_or("the row has neither a latency nor an energy")?;
-        let [target, source] = ["target", "source"].map(|column| record.text(column).to_lowercase());
+        let (target, source) = (Chip::standard_name(record.text("target")), record.text("source").to_lowercase());
         if target.is_empty() {
             return Err("the row has no `target`".to_owned());
         }
@@ -198,5 +200,10 @@ fn find(file: &str, folders: &[PathBuf]) -> Result<PathBuf, String> {
 fn input_args(text: &str, model: &Path) -> Result<Option<Vec<usize>>, String> {
     let positions: Result<Vec<_>, _> = text.split([' ', ',']).filter(|it| !it.is_empty()).map(str::parse).collect();
     let positions = positions.map_err(|_| format!("`input_args` is `{text}`, and must list positions from 0"))?;
-    Ok(if positions.is_empty() { file::has_extension(model, "mlir").then(|| vec![0]) } else { Some(positions) })
+    let is_stablehlo = || Input::named_by_another(model).is_ok_and(|input| input.kind == Some(Kind::StableHlo));
+    Ok(if positions.is_empty() {
+        (file::has_extension(model, "mlir") || is_stablehlo()).then(|| vec![0])
+    } else {
+        Some(positions)
+    })
 }

@@ -33,7 +33,12 @@ impl Notation {
             return Err(AMBIGUOUS);
         }
         let digits = whole.replace(gap.as_slice(), "") + &text[whole.len()..];
-        let number = digits.replace([mark, separator], ".").parse().ok().filter(|number: &f64| number.is_finite());
+        let number = digits
+            .replace([mark, separator], ".")
+            .replace('−', "-")
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite());
         let number = number.ok_or("not a number")?;
         if digits.contains(separator) { Err(OTHER_MARK) } else { Ok(number) }
     }

@@ -7,7 +7,8 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use itertools::Itertools;
 
 use super::notation::Notation;
-use crate::{Error, Fault, Result, file};
+use crate::file::{self, Kind, Wanted};
+use crate::{Error, Fault, Result};
 
 /// The header is among the first records.
 const HEADER_WITHIN: usize = 20;
@@ -33,7 +34,14 @@ pub(super) struct Record<'a> {
 impl<'a> Sheet<'a> {
     /// The header must have one name from each of the `required` lists. The `numeric` columns share a decimal mark.
     pub fn read(path: &'a Path, required: &[&[&str]], numeric: &[&str]) -> Result<Self> {
-        let text = file::decode(&file::read(path).map_err(|cause| Fault::Read(cause).at(path))?);
+        file::parse_text(path, Wanted("a CSV table", &[Kind::Table]), |text| Self::parse(path, text, required, numeric))
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.rows.iter().map(|(line, cells)| Record { sheet: self, line: *line, cells })
+    }
+
+    fn parse(path: &'a Path, text: &str, required: &[&[&str]], numeric: &[&str]) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let refusal = |(line, problem)| Fault::Row { line, problem }.at(path);
         let (delimiter, top, columns) = header(&text, required).map_err(refusal)?;
@@ -46,10 +54,6 @@ impl<'a> Sheet<'a> {
         let notation = Notation::of(numbers, delimiter);
         let sheet = Self { path, columns, rows, notation };
         sheet.flaw(top, &text).map(refusal).map_or(Ok(sheet), Err)
-    }
-
-    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        self.rows.iter().map(|(line, cells)| Record { sheet: self, line: *line, cells })
     }
 
     /// What is wrong with the table's shape, and on which line.

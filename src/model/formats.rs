@@ -5,16 +5,36 @@ use std::path::Path;
 use fusewright_lang::dsl::Imports;
 use fusewright_lang::{Program, dsl, ir, onnx, stablehlo};
 
-use crate::{Fault, LoadOptions, Result, file};
+use crate::file::{self, Kind, Wanted};
+use crate::{Fault, LoadOptions, Result};
 
-pub type Reader = fn(&Path, Vec<u8>, &LoadOptions, &mut dyn Imports) -> Result<Program>;
+type Reader = fn(&Path, Vec<u8>, &LoadOptions, &mut dyn Imports) -> Result<Program>;
 
-const FORMATS: &[(&str, Reader)] =
-    &[("fw", language), ("fwir", printed_ir), ("mlir", stablehlo_text), ("onnx", onnx_model)];
+/// Each with its extension. The first is that of a stream whose content shows no other.
+const FORMATS: &[(&str, (Wanted, Reader))] = &[
+    ("fw", (Wanted("Fusewright source", &[Kind::Program]), language)),
+    ("fwir", (Wanted("printed IR", &[Kind::PrintedIr]), printed_ir)),
+    ("mlir", (Wanted("StableHLO text", &[Kind::StableHlo]), stablehlo_text)),
+    ("onnx", (Wanted("an ONNX model", &[Kind::Onnx, Kind::Binary]), onnx_model)),
+];
 
-/// The reader for a file's extension.
-pub fn reader(path: &Path) -> Result<Reader> {
-    file::by_extension(path, FORMATS)
+/// Reads a program in the format that its extension names, or else its content.
+pub fn read(
+    path: &Path,
+    kind: Option<Kind>,
+    content: impl FnOnce() -> Result<Vec<u8>>,
+    options: &LoadOptions,
+    imports: &mut dyn Imports,
+) -> Result<Program> {
+    let formats = || FORMATS.iter().map(|&(_, format)| format);
+    let by_content = || match kind {
+        Some(kind) => formats().find(|(Wanted(_, kinds), _)| kinds.contains(&kind)),
+        None => formats().next().filter(|_| file::is_stream(path)),
+    };
+    match file::by_extension(path, FORMATS).or_else(|unknown| by_content().ok_or(unknown)) {
+        Ok((wanted, reader)) => wanted.read(path, kind, || reader(path, content()?, options, imports)),
+        Err(unknown) => Wanted("a program", &[]).read(path, kind, || Err(unknown)),
+    }
 }
 
 fn language(path: &Path, content: Vec<u8>, options: &LoadOptions, imports: &mut dyn Imports) -> Result<Program> {

@@ -7,7 +7,7 @@ use fusewright_lang::dsl::{Imported, Imports};
 use indexmap::IndexMap;
 
 use super::texts::Texts;
-use crate::file;
+use crate::file::{self, Input, Kind};
 
 /// The files of one program. Each keeps the path by which it was first reached, under its canonical one.
 pub struct Files {
@@ -17,8 +17,10 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn starting_at(root: &Path) -> io::Result<Self> {
-        Ok(Self { paths: IndexMap::from([(root.canonicalize()?, root.to_owned())]), texts: Texts::default() })
+    pub fn starting_at(root: &Path) -> Self {
+        // A stream has no canonical path.
+        let canonical = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+        Self { paths: IndexMap::from([(canonical, root.to_owned())]), texts: Texts::default() }
     }
 
     pub fn into_paths(self) -> Vec<PathBuf> {
@@ -29,9 +31,13 @@ impl Files {
         // A name may have lost bytes that are not UTF-8, which the path still has.
         let importer =
             self.paths.values().find(|path| path.to_string_lossy() == importer).ok_or(io::ErrorKind::NotFound)?;
-        let path = importer.with_file_name(relative);
+        let path = file::beside(importer, relative);
         let path = self.paths.entry(path.canonicalize()?).or_insert(path);
-        let content = file::read(path)?;
+        let input = Input::named_by_another(path)?;
+        if let Some((found, remedy)) = input.kind.filter(|&kind| kind != Kind::Program).map(Kind::words) {
+            return Err(io::Error::other(format!("it is {found}; {remedy}")));
+        }
+        let content = input.bytes()?;
         self.texts.keep(path, &content);
         Ok(Imported { name: path.to_string_lossy().into_owned(), text: file::decode(&content) })
     }

@@ -19,7 +19,8 @@ use itertools::Itertools;
 pub use self::builder::{Argument, Builder, Value};
 use self::imports::Files;
 use self::texts::Texts;
-use crate::{Error, Fault, LoadOptions, Observer, Options, Result, file};
+use crate::file::{self, Input, Kind, ledger};
+use crate::{Error, Fault, LoadOptions, Observer, Options, Result};
 
 /// A well-typed program. Its weights are not read until it is run, and a clone shares the graph.
 #[derive(Clone, Debug)]
@@ -33,27 +34,27 @@ pub struct Model {
 }
 
 impl Model {
-    /// Reads a file, in the format that its extension names. An `import` is relative to the file that holds it.
+    /// Reads a file, a pipe, or standard input as `-`, in the format that its extension or else its content shows.
+    /// An `import` is relative to the file that holds it.
     pub fn load(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
         let path = path.as_ref();
-        let unreadable = |cause| Fault::Read(cause).at(path);
-        let mut files = Files::starting_at(path).map_err(unreadable)?;
-        let reader = formats::reader(path)?;
-        let content = file::read(path).map_err(unreadable)?;
-        files.texts.keep(path, &content);
-        let program = reader(path, content, options, &mut files)?;
-        let texts = std::mem::take(&mut files.texts);
+        let (input, mut files, mut texts) = (Input::open(path)?, Files::starting_at(path), Texts::default());
+        let kind = input.kind;
+        let content = || input.bytes().inspect(|it| texts.keep(path, it)).map_err(|cause| Fault::Read(cause).at(path));
+        let program = formats::read(path, kind, content, options, &mut files)?;
+        texts.append(std::mem::take(&mut files.texts));
         let external = program.weights.values().filter_map(WeightData::location).unique();
-        let files = files.into_paths().into_iter().chain(external.map(|name| path.with_file_name(name))).collect();
+        let external = external.map(|name| file::beside(path, name)).inspect(|it| ledger::note(it));
+        let files = files.into_paths().into_iter().chain(external).collect();
         Ok(Self { program: program.into(), path: path.to_owned(), files, texts: texts.into(), load: options.clone() })
     }
 
     /// Reads what would be the content of a file of this name. It touches no file, so it refuses any `import`.
     pub fn parse(name: &str, content: impl AsRef<[u8]>, options: &LoadOptions) -> Result<Self> {
-        let path = PathBuf::from(name);
-        let program = formats::reader(&path)?(&path, content.as_ref().to_vec(), options, &mut NoImports)?;
+        let (path, content) = (PathBuf::from(name), content.as_ref());
+        let program = formats::read(&path, Kind::of(content), || Ok(content.to_vec()), options, &mut NoImports)?;
         let mut texts = Texts::default();
-        texts.keep(&path, content.as_ref());
+        texts.keep(&path, content);
         Ok(Self { program: program.into(), path, files: Vec::new(), texts: texts.into(), load: options.clone() })
     }
 
@@ -144,7 +145,7 @@ impl Model {
 
     /// The folder that it was loaded from, unless it was parsed.
     pub(crate) fn folder(&self) -> Option<PathBuf> {
-        self.files.first().map(|file| file.with_file_name("."))
+        self.files.first().map(|it| file::beside(it, "."))
     }
 
     pub(crate) fn error(&self, fault: impl Into<Fault>) -> Error {

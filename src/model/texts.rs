@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::file;
+use crate::file::{self, Kind};
 
 /// A larger text is mostly weights, and is not worth holding.
 const LIMIT_BYTES: usize = 16 << 20;
@@ -16,9 +16,13 @@ pub struct Texts(IndexMap<PathBuf, Arc<str>>);
 
 impl Texts {
     pub fn keep(&mut self, path: &Path, content: &[u8]) {
-        if content.len() <= LIMIT_BYTES && !file::has_extension(path, "onnx") {
+        if content.len() <= LIMIT_BYTES && !matches!(Kind::of(content), Some(Kind::Onnx | Kind::Binary)) {
             self.0.entry(path.to_owned()).or_insert_with(|| file::decode(content).into());
         }
+    }
+
+    pub fn append(&mut self, later: Self) {
+        self.0.extend(later.0);
     }
 
     /// Each text under the name that sources know it by. A source has no folder, so namesakes are left out.

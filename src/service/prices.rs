@@ -6,9 +6,11 @@ use std::sync::LazyLock;
 
 use fusewright_lang::SourceFile;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::{Diagnostic, Fault, Result, file};
+use crate::file::{self, Kind, Wanted};
+use crate::{Chip, Diagnostic, Result};
 
 const HOURS_A_YEAR: f64 = 365.25 * 24.0;
 const SECONDS_AN_HOUR: f64 = 3600.0;
@@ -17,7 +19,7 @@ const LONGEST_FILE: usize = 1 << 20;
 /// What any amount lies within, so that no cost overflows or vanishes.
 const AMOUNTS: std::ops::RangeInclusive<f64> = 1e-9..=1e12;
 
-/// Prices by the chip's name, in any letter case. The default holds dated prices of the built-in chips.
+/// Prices by any of the chip's [names](Chip::standard_name). The default holds dated prices of the built-in chips.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prices {
     by_chip: IndexMap<String, Price>,
@@ -68,12 +70,12 @@ struct Entry {
 impl Prices {
     /// The price of the chip of this name, if it is known.
     pub fn of(&self, chip: &str) -> Option<&Price> {
-        self.by_chip.get(&chip.to_lowercase()).or(self.of_the_rest.as_ref())
+        self.by_chip.get(&Chip::standard_name(chip)).or(self.of_the_rest.as_ref())
     }
 
     /// Gives one chip its price.
     pub fn set(&mut self, chip: &str, price: Price) {
-        self.by_chip.insert(chip.to_lowercase(), price);
+        self.by_chip.insert(Chip::standard_name(chip), price);
     }
 
     /// Gives every chip this price, in place of all that were known.
@@ -84,8 +86,8 @@ impl Prices {
     /// Takes the prices of a TOML file with a table for each chip, and keeps those of the others.
     pub fn read(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let text = file::decode(&file::read(path).map_err(|cause| Fault::Read(cause).at(path))?);
-        self.add(SourceFile { name: &path.to_string_lossy(), text: &text })
+        let wanted = Wanted("a price file", &[Kind::Prices]);
+        file::parse_text(path, wanted, |text| self.add(SourceFile { name: &path.to_string_lossy(), text }))
     }
 
     fn add(&mut self, file: SourceFile<'_>) -> Result<()> {
@@ -98,6 +100,10 @@ impl Prices {
                 .label(file, error.span().unwrap_or_default(), "")
                 .help("give each chip a table, such as `[h100]` with `usd_per_hour = 2.50`")
         })?;
+        if let Some(chip) = prices.keys().map(|chip| Chip::standard_name(chip)).duplicates().next() {
+            let refusal = Diagnostic::new(format!("the file has two prices for `{chip}`")).help("keep one of them");
+            return Err(refusal.in_file(file.name).into());
+        }
         prices.into_iter().for_each(|(chip, price)| self.set(&chip, price));
         Ok(())
     }
@@ -177,7 +183,6 @@ impl FromStr for Price {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Chip;
 
     #[test]
     fn every_default_is_of_a_built_in_chip_and_has_a_source() {

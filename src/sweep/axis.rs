@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::values::{number, parse};
-use crate::{Fusion, LoadOptions, Options, Rules};
+use crate::{Chip, Fusion, LoadOptions, Options, Rules};
 
 /// Something that a sweep varies, and the values that it takes.
 ///
@@ -169,6 +169,7 @@ impl Axis {
         let parts = |value: &str| value.split('+').map(|part| part.trim().to_lowercase()).sorted().collect_vec();
         let is_alike = |&position: &usize| match (&self.values, self.value(position)) {
             (Values::Files(files), _) => files[position].0 == Path::new(given),
+            (Values::Targets(_), value) => Chip::standard_name(&value) == Chip::standard_name(given),
             (_, value) => parts(&value) == parts(given) || number(given).is_some_and(|it| number(&value) == Some(it)),
         };
         (0..self.len()).find(|&position| self.value(position) == given).or_else(|| (0..self.len()).find(is_alike))

@@ -10,7 +10,6 @@ mod random;
 mod safetensors;
 mod stored;
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -18,7 +17,8 @@ use fusewright_graph::{DType, Op, Tensor, TensorType, evaluate};
 use indexmap::IndexSet;
 
 pub use self::arguments::{Arguments, Bound};
-use crate::{Fault, Result, file};
+use crate::file::{self, Content, Input, Kind, Wanted};
+use crate::{Fault, Result};
 
 /// A format of files of named arrays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,15 +53,23 @@ impl Format {
 }
 
 impl TensorFile {
-    /// Opens a file in the format that its extension names, and reads its index.
+    /// Opens a file, a pipe, or standard input as `-`, and reads its index. The content shows the format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let file = file::open(path).map_err(|cause| Fault::Read(cause).at(path))?;
-        let (format, open): (_, Opener) = match Format::of(path)? {
-            Format::Npz => (".npz", npz::open),
-            Format::Safetensors => (".safetensors", safetensors::open),
-        };
-        let archive = open(file).map_err(|cause| Fault::Malformed { format, cause: cause.to_string() }.at(path))?;
+        let Input { kind, content } = Input::open(path)?;
+        let wanted = Wanted("a file of named arrays", &[Kind::Npz, Kind::Safetensors, Kind::Binary]);
+        let archive = wanted.read(path, kind, || {
+            let format = match kind {
+                Some(Kind::Npz) => Format::Npz,
+                Some(Kind::Safetensors) => Format::Safetensors,
+                _ => Format::of(path)?,
+            };
+            let (format, open): (_, Opener) = match format {
+                Format::Npz => (".npz", npz::open),
+                Format::Safetensors => (".safetensors", safetensors::open),
+            };
+            open(content).map_err(|cause| Fault::Malformed { format, cause: cause.to_string() }.at(path))
+        })?;
         Ok(Self { path: path.to_owned(), names: archive.names().into_iter().collect(), archive })
     }
 
@@ -91,7 +99,7 @@ impl TensorFile {
     }
 }
 
-type Opener = fn(File) -> io::Result<Box<dyn Archive>>;
+type Opener = fn(Box<dyn Content>) -> io::Result<Box<dyn Archive>>;
 
 /// What a format provides.
 trait Archive {

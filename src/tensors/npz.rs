@@ -1,9 +1,9 @@
 //! NumPy's `.npz`: a zip archive with an entry `NAME.npy` for each array.
 //!
 //! An entry is a magic string, a version, the length of a header, the header, then the elements. The header is a
-//! Python dictionary, but that of an array of numbers is flat, so nothing here parses Python.
+//! Python dictionary, but that of an array of numbers is flat, so nothing here parses Python. The libraries do, with
+//! no bound on nesting or on the length of a header.
 
-use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Write};
 
 use fusewright_graph::{DType, Dims, Tensor, TensorType};
@@ -13,6 +13,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::{Archive, Array, damaged, stored};
 use crate::Fault;
+use crate::file::Content;
 
 /// NumPy's code for each type that it has. `<` is little-endian, and `|` has no byte order.
 const CODES: &[(DType, &str)] = &[
@@ -38,7 +39,7 @@ const HEADER_BYTES: u32 = 10_000;
 /// An entry's elements start at a multiple of this.
 const ALIGNMENT: usize = 64;
 
-pub fn open(file: File) -> io::Result<Box<dyn Archive>> {
+pub fn open(file: Box<dyn Content>) -> io::Result<Box<dyn Archive>> {
     Ok(Box::new(ZipArchive::new(BufReader::new(file))?))
 }
 
@@ -54,7 +55,7 @@ pub fn encode(arrays: &[(String, Tensor)]) -> io::Result<Vec<u8>> {
     Ok(zip.finish()?.into_inner())
 }
 
-impl Archive for ZipArchive<BufReader<File>> {
+impl Archive for ZipArchive<BufReader<Box<dyn Content>>> {
     fn names(&self) -> Vec<String> {
         self.file_names().flatten().filter_map(|entry| Some(entry.strip_suffix(".npy")?.to_owned())).collect()
     }

@@ -1,6 +1,5 @@
 //! `.safetensors`: the length of a JSON index, the index, then each array's bytes.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use fusewright_graph::{DType, Tensor, TensorType};
@@ -10,6 +9,7 @@ use safetensors::tensor::{Metadata, TensorView};
 
 use super::{Archive, Array, damaged, stored};
 use crate::Fault;
+use crate::file::Content;
 
 const CODES: &[(DType, Dtype)] = &[
     (DType::Bool, Dtype::BOOL),
@@ -33,21 +33,21 @@ const CODES: &[(DType, Dtype)] = &[
 const INDEX_BYTES: u64 = 100_000_000;
 
 struct Safetensors {
-    file: File,
+    file: Box<dyn Content>,
     index: Metadata,
     data_start: u64,
 }
 
-pub fn open(mut file: File) -> io::Result<Box<dyn Archive>> {
+pub fn open(mut file: Box<dyn Content>) -> io::Result<Box<dyn Archive>> {
     let mut length = [0; 8];
     file.read_exact(&mut length)?;
     let index_bytes = u64::from_le_bytes(length);
     if index_bytes > INDEX_BYTES {
         return Err(io::Error::other("it does not start with the length of an index"));
     }
-    let index: Metadata = serde_json::from_reader(BufReader::new((&file).take(index_bytes)))?;
+    let index: Metadata = serde_json::from_reader(BufReader::new((&mut file).take(index_bytes)))?;
     let data_start = length.len() as u64 + index_bytes;
-    if file.metadata()?.len().checked_sub(data_start) != Some(index.data_len() as u64) {
+    if file.seek(SeekFrom::End(0))?.checked_sub(data_start) != Some(index.data_len() as u64) {
         return Err(io::Error::other("its length is not the one that its index gives"));
     }
     Ok(Box::new(Safetensors { file, index, data_start }))
@@ -77,7 +77,7 @@ impl Archive for Safetensors {
             ty: TensorType::new(dtype, &entry.shape),
             is_big_endian: false,
             is_column_major: false,
-            data: Box::new((&self.file).take((end - start) as u64)),
+            data: Box::new((&mut self.file).take((end - start) as u64)),
         })
     }
 }

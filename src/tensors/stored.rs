@@ -9,7 +9,8 @@ use fusewright_graph::{Parameter, Tensor};
 use fusewright_lang::onnx::WeightData;
 
 use super::{Array, damaged};
-use crate::{Fault, Model, Result, file};
+use crate::file::{Input, Kind};
+use crate::{Fault, Model, Result};
 
 /// Where a weight's elements are.
 pub enum Stored<'m> {
@@ -36,12 +37,15 @@ impl<'m> Stored<'m> {
                 data.read().map_err(|error| model.error(damaged(&parameter.name, io::Error::other(error.message))))
             }
             Self::External { path, offset } => {
-                let array = file::open(path).and_then(|mut file| {
-                    file.seek(SeekFrom::Start(*offset))?;
-                    let data = Box::new(io::Read::take(file, ty.bytes()));
-                    Array { ty, is_big_endian: false, is_column_major: false, data }.read()
-                });
-                array.map_err(|cause| damaged(&parameter.name, cause).at(path))
+                let damaged = |cause| damaged(&parameter.name, cause).at(path);
+                let Input { kind, mut content } = Input::named_by_another(path).map_err(damaged)?;
+                // Bare elements may start like a file of any kind, but they do not spell a sentence.
+                if let Some(kind @ (Kind::LfsPointer | Kind::WebPage)) = kind {
+                    return Err(kind.instead_of("the model's weights").at(path));
+                }
+                content.seek(SeekFrom::Start(*offset)).map_err(damaged)?;
+                let data = Box::new(io::Read::take(content, ty.bytes()));
+                Array { ty, is_big_endian: false, is_column_major: false, data }.read().map_err(damaged)
             }
         }
     }

@@ -11,8 +11,8 @@ use fusewright_kernel::{
 };
 use itertools::Itertools;
 
-use crate::Family;
 use crate::file::{ChipError, Fields, Figure, Fit, Provenance, read_evidence, rewrite};
+use crate::{Family, names};
 
 /// An accelerator, ready to schedule and price kernels.
 #[derive(Clone)]
@@ -54,13 +54,18 @@ impl Chip {
         BUILTIN.iter().map(|&(name, _)| name)
     }
 
-    /// The file of a built-in chip, whose name may be in any letter case.
+    /// The file of a built-in chip, under any of its [names](Self::standard_name).
     pub fn builtin_text(name: &str) -> Result<&'static str, ChipError> {
-        let found = BUILTIN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        found.map(|&(_, text)| text).ok_or_else(|| ChipError::unknown_chip(name, Self::builtin_names()))
+        let name = names::resolve(name)?;
+        Ok(BUILTIN.iter().find(|row| row.0 == name).expect("a name resolves to a built-in chip").1)
     }
 
-    /// A built-in chip, whose name may be in any letter case.
+    /// The spelling by which names are compared: `tpu-v6e` for `TPU v6e` and `Trillium`, and any other in lower case.
+    pub fn standard_name(name: &str) -> String {
+        names::resolve(name).map_or_else(|_| name.to_lowercase(), str::to_owned)
+    }
+
+    /// A built-in chip, under any of its [names](Self::standard_name).
     pub fn builtin(name: &str) -> Result<Self, ChipError> {
         Self::parse(name, Self::builtin_text(name)?, &[])
     }
@@ -80,9 +85,7 @@ impl Chip {
         let mut fields = Fields::parse(file_name, text, overrides)?;
         fields.version("format", FORMAT);
         if fields.has(BASE) {
-            let bases = BUILTIN.iter().map(|&base| (base.0, base)).collect_vec();
-            let (name, text) = fields.choice(BASE, &bases);
-            fields.inherit(name, text)?;
+            fields.inherit(BASE)?;
         }
         let builtin = Family::builtin();
         let families = builtin.iter().chain(families).map(|family| (family.name(), family));

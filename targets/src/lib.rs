@@ -22,6 +22,7 @@ mod family;
 mod file;
 mod gpu;
 mod links;
+mod names;
 mod platform;
 mod product;
 mod search;

@@ -14,8 +14,11 @@ mod experts;
 mod explain;
 mod fixtures;
 mod guide;
+mod inputs;
 mod limits;
 mod onnx;
+#[cfg(unix)]
+mod outputs;
 mod page;
 mod programs;
 mod registry;

@@ -12,11 +12,6 @@ use crate::diagnostic::{bail, ensure};
 /// The model in a file, which has a graph. Messages nest at most 100 deep.
 pub fn decode(content: Vec<u8>) -> Result<Model> {
     ensure!(!content.is_empty(), "the file is empty"; help: "export or fetch the model again");
-    ensure!(
-        !content.starts_with(b"version https://git-lfs"),
-        "the file is a Git LFS pointer, not the model itself";
-        help: "fetch the model with `git lfs pull`"
-    );
     // Nodes take twenty times their bytes once decoded. A damaged file is left for the full decoding to report.
     let nodes = SkimmedModel::decode(&content[..]).ok().and_then(|model| model.graph).map_or(0, |it| it.nodes.len());
     limits::check_nodes(nodes)?;

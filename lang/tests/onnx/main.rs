@@ -44,14 +44,8 @@ fn messages() {
 #[test]
 fn files_that_are_no_model() {
     let model = testing::encode("input x f32[2]\ny = Relu x\noutput y");
-    let files: [&[u8]; 6] = [
-        b"",
-        b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n",
-        b"<!DOCTYPE html>",
-        b"\x08\x0a",
-        &model[..model.len() / 2],
-        &model[..model.len() - 4],
-    ];
+    let files: [&[u8]; 5] =
+        [b"", b"<!DOCTYPE html>", b"\x08\x0a", &model[..model.len() / 2], &model[..model.len() - 4]];
     let refusal = |content: &[u8]| onnx::lower("model.onnx", content.to_vec(), &Options::default()).unwrap_err();
     insta::assert_snapshot!(files.map(refusal).iter().join("\n\n"));
 }

@@ -19,12 +19,6 @@ fn messages() {
 }
 
 #[test]
-fn bytecode_is_recognised() {
-    let error = lower(&String::from_utf8_lossy(b"ML\xefR\x0dStableHLO_v1.9.0\x00")).unwrap_err();
-    insta::assert_snapshot!(error);
-}
-
-#[test]
 fn a_file_that_is_cut_short_never_panics() {
     for text in texts("programs") {
         let ends = (0..text.len()).filter(|&end| text.is_char_boundary(end));

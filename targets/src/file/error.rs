@@ -22,6 +22,8 @@ pub struct ChipError {
 pub enum Fault {
     #[error("no built-in chip is named {}{}", quoted(name), hint(nearest))]
     UnknownChip { name: String, nearest: Hint },
+    #[error("{} could be any of several chips; choose {}", quoted(name), choices.iter().map(|it| quoted(it)).join(" or "))]
+    AmbiguousChip { name: String, choices: Vec<String> },
     #[error("the chip file is not valid TOML: {0}")]
     Syntax(String),
     #[error("the chip lacks the field {}, which must be {expected}", quoted(field))]

@@ -11,7 +11,6 @@ use fusewright_graph::Source;
 use lalrpop_util::{ParseError, lalrpop_mod};
 use smallvec::SmallVec;
 
-use crate::diagnostic::ensure;
 use crate::{Diagnostic, Result, SourceFile};
 use lexer::{Token, Tokens};
 
@@ -87,7 +86,6 @@ pub struct Parameter<'a> {
 }
 
 pub fn parse(file: SourceFile<'_>) -> Result<Block<'_>> {
-    check_format(file.text).map_err(|error| error.in_file(file.name))?;
     grammar::BlockParser::new().parse(file.text, Tokens::new(file)?).map_err(|error| match error {
         // Nearly any token may come next, so listing them would not help.
         ParseError::UnrecognizedEof { location, .. } => Diagnostic::new("the file ends too soon")
@@ -177,20 +175,4 @@ impl<'a> Operation<'a> {
     pub fn is_return(&self) -> bool {
         matches!(self.name, "return" | "func.return" | "stablehlo.return" | "sdy.return")
     }
-}
-
-/// Recognises what is often taken for StableHLO text.
-fn check_format(text: &str) -> Result<()> {
-    ensure!(
-        !text.starts_with("ML\u{fffd}R"),
-        "the file is MLIR bytecode, and only text is read";
-        help: "print it as text: in JAX, with `lowered.as_text()` or `exported.mlir_module()`; \
-            from a file, with `stablehlo-translate --deserialize`"
-    );
-    ensure!(
-        !text.trim_start().starts_with("HloModule"),
-        "the file is XLA's HLO, not StableHLO";
-        help: "in JAX, print the program before it is compiled: `jax.jit(f).lower(*args).as_text()`"
-    );
-    Ok(())
 }

@@ -1,5 +1,3 @@
-HloModule jit_f, entry_computation_layout={()->f32[]}
-
 // Nothing but a comment.
 
 func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
