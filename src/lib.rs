@@ -37,6 +37,8 @@ pub mod sweep;
 pub mod target;
 pub mod tensors;
 
+// Data flows from `file` and `model` through `compiled` and `report` to the modules that study reports. Only then is it
+// put in words: `text` has the phrases that `page` and `screen` share, and `cli` reads arguments and prints.
 mod compiled;
 mod file;
 mod measurements;

@@ -41,7 +41,7 @@ pub struct Mean {
 pub(super) type Baseline = IndexMap<usize, usize>;
 
 impl Space {
-    pub(super) fn baseline(&self) -> Result<Baseline> {
+    pub(super) fn compared_axes(&self) -> Result<Baseline> {
         let mut baseline: Baseline = self.axes.iter().positions(|it| it.is_compared()).map(|axis| (axis, 0)).collect();
         let varied = || self.axes.iter().enumerate().filter(|(_, axis)| axis.len() > 1);
         for (name, value) in &self.baseline {

@@ -106,7 +106,7 @@ impl Space {
     fn checked_points(&self) -> Result<Vec<Point>> {
         self.scenario.check()?;
         let points = self.points()?;
-        self.baseline()?;
+        self.compared_axes()?;
         self.check_rules()?;
         Ok(points)
     }
@@ -153,7 +153,7 @@ impl Space {
             let labels = self.axes.iter().zip(point).map(|(axis, &at)| Some((axis.name().to_owned(), axis.label(at)?)));
             row.point = labels.flatten().collect();
         }
-        Ok(self.judge(points, &self.baseline()?, rows))
+        Ok(self.judge(points, &self.compared_axes()?, rows))
     }
 
     fn points(&self) -> Result<Vec<Point>> {
