@@ -8,7 +8,7 @@ use std::path::Path;
 
 use fusewright_graph::{Graph, Id, TensorType};
 use fusewright_lang::dsl;
-pub use fusewright_passes::{AlgebraicRule, ListedRule, Pass, Proposal, Refusal, RuleError, Rules, SideError};
+pub use fusewright_passes::{AlgebraicRule, ListedRule, Pass, Proposal, RefusedRule, RuleError, Rules, SideError};
 
 use crate::file::{self, Kind, Wanted};
 use crate::{Diagnostic, Result};

@@ -6,6 +6,7 @@ use std::fmt;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use fusewright_graph::text::{nearest, printable};
 use itertools::Itertools;
 use lalrpop_util::ParseError;
 
@@ -52,21 +53,6 @@ pub struct SourceFile<'a> {
     pub text: &'a str,
 }
 
-/// The candidate that `name` is most likely a misspelling of, if any is close.
-pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    if name.len() > EXCERPT_CHARS {
-        return None;
-    }
-    let (name, tolerance) = (name.to_lowercase(), name.len().max(3) / 3);
-    candidates
-        .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(name.len()) <= tolerance)
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
-        .filter(|&(distance, _)| distance <= tolerance && distance < name.len())
-        .min_by_key(|&(distance, _)| distance)
-        .map(|(_, candidate)| candidate)
-}
-
 impl Diagnostic {
     /// An error that has no place yet.
     pub fn new(message: impl Into<String>) -> Self {
@@ -74,12 +60,14 @@ impl Diagnostic {
     }
 
     /// Points at a range of bytes, or at its first line. The first label is the place of the fault.
+    #[doc(hidden)]
     pub fn label(mut self, file: SourceFile<'_>, span: Range<usize>, message: impl Into<String>) -> Self {
         self.labels.push(Label::new(file, span, message.into()));
         self
     }
 
     /// Names the file of a fault that is on no line.
+    #[doc(hidden)]
     pub fn in_file(mut self, name: &str) -> Self {
         self.file = Some(name.into());
         self
@@ -98,6 +86,7 @@ impl Diagnostic {
     }
 
     /// Asks whether the user meant the [`nearest`] candidate, if there is one.
+    #[doc(hidden)]
     pub fn suggest<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
         match nearest(name, candidates) {
             Some(near) => self.help(format!("did you mean `{near}`?")),
@@ -131,7 +120,7 @@ impl Diagnostic {
 
     /// Describes a syntax error. In the grammar a terminal is either its own text in quotes, as `"("`, or a bare
     /// name for a class of tokens, as `Integer`.
-    pub fn from_parse_error<T>(file: SourceFile<'_>, error: ParseError<usize, T, Self>) -> Self {
+    pub(crate) fn from_parse_error<T>(file: SourceFile<'_>, error: ParseError<usize, T, Self>) -> Self {
         let (span, expected) = match error {
             ParseError::User { error } => return error,
             ParseError::UnrecognizedToken { token: (start, _, end), expected } => (start..end, expected),
@@ -157,7 +146,7 @@ impl Diagnostic {
     }
 
     /// Says that no token starts with the character at this byte.
-    pub fn unexpected_character(file: SourceFile<'_>, offset: usize) -> Self {
+    pub(crate) fn unexpected_character(file: SourceFile<'_>, offset: usize) -> Self {
         let offset = file.text.floor_char_boundary(offset);
         let character = file.text[offset..].chars().next().unwrap_or_default();
         let shown =
@@ -217,20 +206,6 @@ impl Label {
         let (inside, after) = (printable(inside, share), printable(after, share));
         let span = before.len()..before.len() + inside.len();
         Self { file: file.name.to_owned(), line, column, message, excerpt: before + &inside + &after, span }
-    }
-}
-
-/// At most `limit` characters of a text, with none that a terminal would act on.
-pub fn printable(text: &str, limit: usize) -> String {
-    let harmless = |character: char| match character {
-        '\t' | '\n' | '\r' => ' ',
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
-        _ => character,
-    };
-    match text.chars().nth(limit) {
-        None => text.chars().map(harmless).collect(),
-        Some(_) => text.chars().take(limit.saturating_sub(3)).map(harmless).chain("...".chars()).collect(),
     }
 }
 

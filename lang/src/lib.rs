@@ -15,7 +15,8 @@ mod tokens;
 use fusewright_graph::Graph;
 use indexmap::IndexMap;
 
-pub use diagnostic::{Diagnostic, Label, SourceFile, nearest, printable};
+pub use diagnostic::{Diagnostic, Label, SourceFile};
+pub use fusewright_graph::text::{nearest, printable};
 pub use options::Options;
 pub use partition::{Cut, Partition, Sharding};
 

@@ -9,6 +9,7 @@
 
 mod algebra;
 mod canonicalise;
+mod error;
 pub mod explain;
 mod extract;
 mod fusion;
@@ -18,22 +19,21 @@ mod options;
 mod pin;
 mod pipeline;
 mod planner;
+mod program;
 mod repeat;
 mod rules;
 mod schedule;
 mod statistics;
 mod storage;
 
-pub use algebra::{AlgebraicRule, Refusal, RuleError, SideError, simplify};
+pub use algebra::{AlgebraicRule, RefusedRule, RuleError, SideError, simplify};
 pub use canonicalise::{TooLarge, canonicalise, canonicalise_by};
-pub use fusion::{Order, Proposal, Scheduled};
+pub use error::CompileError;
+pub use fusion::Proposal;
 pub use objective::compile;
 pub use options::{Backend, Fusion, LayoutMode, Objective, Options, Retype, Retyped};
 pub use pin::{Misfit, Pin};
-pub use pipeline::CompileError;
+pub use program::{Action, Order, PricedExchange, Program, Scheduled, Slot, Step};
 pub use rules::{ListedRule, Rules};
-pub use schedule::{
-    Action, Annotated, KernelRun, LaunchNames, Ledger, PricedExchange, Program, RunError, Schedule, Slot, Step, Trace,
-    Traced,
-};
+pub use schedule::{Annotated, KernelRun, LaunchNames, Ledger, RunError, Schedule, Trace, Traced};
 pub use statistics::{Candidates, Pass, Searches, Statistics, Stop};

@@ -2,78 +2,14 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::{Graph, Source};
+use fusewright_graph::Graph;
 use fusewright_kernel::{Request, Target};
 
 use crate::canonicalise::{Hoisted, hoist};
 use crate::fusion::PriceList;
 use crate::memory::MemoryPlanner;
 use crate::planner::Planner;
-use crate::{Fusion, Misfit, Options, Pass, Pin, Retype, Schedule, Statistics, TooLarge, pin, simplify, storage};
-
-/// Why a graph has no schedule.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum CompileError {
-    /// The program is at the edge of the IR's limits.
-    #[error(transparent)]
-    TooLarge(#[from] TooLarge),
-    /// The chip cannot run an op, alone or fused.
-    #[error("{target} cannot run `{op}`: {reason}")]
-    Unschedulable {
-        /// The chip's name.
-        target: String,
-        /// The op's name.
-        op: String,
-        /// What the chip or the kernel builder said.
-        reason: String,
-        /// Where the op came from.
-        place: Source,
-    },
-    /// A choice of type covers nothing.
-    #[error("`{0}` matches no floating-point input, weight or state")]
-    NothingToRetype(Retype),
-    /// A name that is switched off is no rule's.
-    #[error("there is no rule `{name}`")]
-    UnknownRule {
-        /// As it was given.
-        name: String,
-        /// The names of all rules.
-        known: Vec<String>,
-    },
-    /// An added rule has the name of another.
-    #[error("two rules have the name `{0}`")]
-    RuleNamedTwice(String),
-    /// An added rule failed its trial at the types of a match.
-    #[error(transparent)]
-    Rule(#[from] crate::Refusal),
-    /// An option is too high.
-    #[error("the {option} may be at most {most}")]
-    BeyondLimit {
-        /// Which, in words.
-        option: &'static str,
-        /// Its limit.
-        most: usize,
-    },
-    /// A pin holds for no kernel.
-    #[error("cannot pin `{pin}`: {misfit}")]
-    Unpinnable {
-        /// The pin, as it is written.
-        pin: String,
-        /// Why not, for the kernel that came nearest.
-        misfit: Misfit,
-    },
-}
-
-impl CompileError {
-    /// Where in the program the cause lies, if it lies there.
-    pub fn place(&self) -> Option<&Source> {
-        match self {
-            Self::TooLarge(TooLarge { place, .. }) | Self::Unschedulable { place, .. } => Some(place),
-            _ => None,
-        }
-    }
-}
+use crate::{CompileError, Fusion, Options, Pass, Pin, Schedule, Statistics, pin, simplify, storage};
 
 /// The schedule of the least score under a request, then changed as the pins say.
 pub(crate) fn solve(

@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use crate::fusion::{PriceList, choose_steps};
+use crate::program::{Action, Program};
 use crate::repeat::Repeat;
-use crate::schedule::{Action, Program};
 use crate::storage::{self, Storage};
 use crate::{CompileError, Fusion, Options, Statistics};
 

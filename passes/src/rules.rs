@@ -11,7 +11,7 @@ use itertools::Itertools;
 use crate::algebra::Added;
 use crate::canonicalise::rule_names as canonicalising_rules;
 use crate::fusion::AddedRule;
-use crate::{AlgebraicRule, CompileError, Pass, Proposal, Refusal, RuleError, algebra, fusion};
+use crate::{AlgebraicRule, CompileError, Pass, Proposal, RefusedRule, RuleError, algebra, fusion};
 
 /// Which rules a compilation applies. By default these are all the built-in ones. A clone is cheap.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,7 +35,7 @@ impl Rules {
     /// Adds an algebraic rule, once it has been tried on random tensors. Compiling tries it again where it matches.
     pub fn add_algebraic(&mut self, rule: impl AlgebraicRule) -> Result<(), RuleError> {
         if self.list().iter().any(|other| other.name == rule.name()) {
-            return Err(Refusal::new(&rule, "has the name of another").into());
+            return Err(RefusedRule::new(&rule, "has the name of another").into());
         }
         Arc::make_mut(&mut self.algebraic).push(Added::new(rule)?);
         Ok(())
@@ -71,7 +71,7 @@ impl Rules {
         let all = canonicalising_rules()
             .map(|name| (name, Pass::Canonicalise))
             .chain(algebraic.map(|name| (name, Pass::Algebra)))
-            .chain(fusion::BUILT_IN_RULES)
+            .chain(fusion::BUILT_IN_RULES.iter().copied())
             .chain(self.fusion.iter().map(|rule| (rule.name.as_str(), Pass::Fuse)));
         all.map(|(name, pass)| ListedRule { name: name.to_owned(), pass }).sorted_by_key(|rule| rule.pass).collect()
     }

@@ -76,6 +76,7 @@ impl Chip {
     }
 
     /// As [`Chip::parse`], where the file may also name one of these families.
+    #[doc(hidden)]
     pub fn parse_with(
         families: &[Family],
         file_name: &str,
@@ -112,6 +113,7 @@ impl Chip {
     }
 
     /// The chip's file, without overrides, after a fit of its [free](Figure::freedom) figures.
+    #[doc(hidden)]
     pub fn fitted_text(&self, fit: &Fit) -> String {
         let free = self.figures.iter().filter(|figure| figure.freedom.is_some());
         rewrite(&self.text, free.map(|figure| figure.key.as_str()), fit)

@@ -23,6 +23,7 @@ impl Family {
     }
 
     /// `gpu`, `systolic` and `dataflow`.
+    #[doc(hidden)]
     pub fn builtin() -> [Self; 3] {
         [
             Self::new("gpu", BuiltinModel::gpu),

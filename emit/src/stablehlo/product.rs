@@ -65,6 +65,6 @@ fn roles(axes: &[usize], named: [&str; 2]) -> String {
 fn precision(precision: Precision) -> &'static str {
     match precision {
         Precision::Default => "DEFAULT",
-        Precision::Highest => "HIGHEST",
+        _ => "HIGHEST",
     }
 }

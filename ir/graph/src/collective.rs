@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::infer::{check_axes, check_reducer, ensure};
-use crate::{Reducer, TensorType, TypeError, limits};
+use crate::check::{check_axes, check_devices, check_reducer, ensure};
+use crate::{Reducer, TensorType, TypeError};
 
 /// How data moves within a group of devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::IntoStaticStr, strum::EnumIter)]
@@ -134,6 +134,7 @@ impl Collective {
     }
 
     /// Whether each device gets its own operand back.
+    #[doc(hidden)]
     pub fn is_identity(&self) -> bool {
         match self {
             Self::Permute { devices, pairs } => pairs.len() == *devices && self.stride() == 0,
@@ -142,6 +143,7 @@ impl Collective {
     }
 
     /// The type of the result, if it accepts an operand of the type `x`.
+    #[doc(hidden)]
     pub fn result(&self, x: &TensorType) -> Result<TensorType, TypeError> {
         self.reducer().map_or(Ok(()), |reducer| check_reducer(reducer, x))?;
         let (split, join) = match *self {
@@ -232,12 +234,6 @@ impl Groups {
         let widest = |group: Vec<usize>| group.into_iter().sorted().tuple_windows().map(|(a, b)| b - a).max();
         self.stride().or_else(|| self.lists().into_iter().filter_map(widest).max()).unwrap_or(1)
     }
-}
-
-pub(crate) fn check_devices(devices: usize) -> Result<(), TypeError> {
-    let limit = limits::DEVICES;
-    ensure!((1..=limit).contains(&devices), "a program runs on 1 to {limit} devices, not {devices}");
-    Ok(())
 }
 
 fn check_numbers(numbers: impl Iterator<Item = usize>, devices: usize, verb: &str) -> Result<(), TypeError> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::infer::{check_limits, ensure};
+use crate::check::{check_limits, ensure};
 use crate::{Op, TensorType, TypeError, infer, limits};
 
 /// A tensor program. Two graphs are equal when they differ at most in their [`Source`]s.
@@ -204,6 +204,19 @@ impl Graph {
         uses
     }
 
+    /// For each node, by [index](Id::index), whether the roots need it. What is `given` needs nothing in turn.
+    #[doc(hidden)]
+    pub fn needed(&self, roots: impl IntoIterator<Item = Id>, given: impl Fn(Id) -> bool) -> Vec<bool> {
+        let mut needed = vec![false; self.len()];
+        roots.into_iter().for_each(|root| needed[root.index()] = true);
+        for id in self.ids().rev() {
+            if needed[id.index()] && !given(id) {
+                self[id].operands.iter().for_each(|operand| needed[operand.index()] = true);
+            }
+        }
+        needed
+    }
+
     fn append(&mut self, node: Node, source: Source) -> Result<Id, TypeError> {
         check_limits(&node.ty)?;
         let regions = node.op.regions();
@@ -271,5 +284,11 @@ impl Source {
     /// The label.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The words that place something in a message, as ` at mlp.fw:8`. An empty source has none.
+    #[doc(hidden)]
+    pub fn mention(&self) -> String {
+        if self.0.is_empty() { String::new() } else { format!(" at {}", self.0) }
     }
 }

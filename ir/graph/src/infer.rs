@@ -3,28 +3,11 @@
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
-use crate::collective::check_devices;
-use crate::{Conv, DType, Dims, Dot, Graph, Op, Padding, Reducer, ScalarOp, SliceRange, TensorType, Window, limits};
-
-/// Why an op does not accept its operands. The caller knows the place.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct TypeError(String);
-
-impl TypeError {
-    pub(crate) fn new(message: String) -> Self {
-        Self(message)
-    }
-}
-
-macro_rules! ensure {
-    ($holds:expr, $($message:tt)+) => {
-        if !$holds {
-            return Err($crate::TypeError::new(format!($($message)+)));
-        }
-    };
-}
-pub(crate) use ensure;
+use crate::check::{
+    check_axes, check_devices, check_limits, check_permutation, check_product_types, check_reducer, check_same_shape,
+    check_step, check_work, ensure,
+};
+use crate::{Conv, DType, Dims, Dot, Graph, Op, Padding, ScalarOp, SliceRange, TensorType, TypeError, Window, limits};
 
 type Inferred<T = TensorType> = Result<T, TypeError>;
 
@@ -120,19 +103,11 @@ pub fn infer(op: &Op, operands: &[&TensorType]) -> Inferred<SmallVec<[TensorType
             TensorType::scalar(DType::I32)
         }
         (Op::Barrier | Op::Copy, [x]) => (*x).clone(),
-        (Op::Parameter(_), _) => return Err(TypeError("a parameter is declared, not computed".into())),
-        _ => return Err(TypeError(format!("the operation does not take {} operands", operands.len()))),
+        (Op::Parameter(_), _) => return Err(TypeError::new("a parameter is declared, not computed".into())),
+        _ => return Err(TypeError::new(format!("the operation does not take {} operands", operands.len()))),
     };
     check_limits(&ty)?;
     Ok(smallvec![ty])
-}
-
-pub(crate) fn check_limits(ty: &TensorType) -> Inferred<()> {
-    ensure!(ty.rank() <= limits::RANK, "a tensor of {} axes exceeds the limit of {}", ty.rank(), limits::RANK);
-    // An empty axis must not hide huge ones, whose strides would overflow.
-    let elements = ty.shape.iter().fold(1_usize, |product, &extent| product.saturating_mul(extent.max(1)));
-    ensure!(elements <= limits::ELEMENTS, "{ty} exceeds the limit of 2^{} elements", limits::ELEMENTS.ilog2());
-    Ok(())
 }
 
 fn map(op: ScalarOp, operands: &[&TensorType]) -> Inferred {
@@ -151,7 +126,7 @@ fn map(op: ScalarOp, operands: &[&TensorType]) -> Inferred {
         ScalarOp::Binary(op) => format!("`{op}`"),
         _ => format!("a bitcast to {}", op.result(last.dtype)),
     };
-    Err(TypeError(format!("{name} is not defined for {}", last.dtype)))
+    Err(TypeError::new(format!("{name} is not defined for {}", last.dtype)))
 }
 
 fn broadcast(x: &TensorType, shape: &[usize], axes: &[usize]) -> Inferred {
@@ -184,7 +159,7 @@ fn padded(padding: &Padding, extent: usize) -> Inferred<usize> {
     let small = amounts.iter().all(|&amount| amount <= limit) && padding.apply(extent) <= limit.into();
     ensure!(small, "the padding exceeds the limit of 2^{} elements", limit.ilog2());
     usize::try_from(padding.apply(extent))
-        .map_err(|_| TypeError(format!("padding removes more than {extent} elements")))
+        .map_err(|_| TypeError::new(format!("padding removes more than {extent} elements")))
 }
 
 fn concatenate(parts: &[&TensorType], axis: usize) -> Inferred {
@@ -299,50 +274,6 @@ fn check_region(what: &str, region: &Graph, takes: &[TensorType], gives: &[Tenso
         ensure!(actual == expected, "the {what} {verb} ({}), not ({})", list(&actual), list(expected));
     }
     Ok(())
-}
-
-fn check_product_types(lhs: &TensorType, rhs: &TensorType, result: DType) -> Inferred<()> {
-    let types = [lhs.dtype, rhs.dtype, result];
-    let alike = types.iter().all(|dtype| dtype.is_float()) || types.iter().all(|dtype| dtype.is_integer());
-    ensure!(alike, "cannot multiply {lhs} by {rhs} into {result}: all three must be floats, or all integers");
-    Ok(())
-}
-
-fn check_work(result: &TensorType, depth: impl IntoIterator<Item = usize>) -> Inferred<()> {
-    let work = depth.into_iter().fold(result.elements() as u128, |work, extent| work.saturating_mul(extent as u128));
-    ensure!(work <= limits::WORK, "computing {result} exceeds the limit of 2^{} steps", limits::WORK.ilog2());
-    Ok(())
-}
-
-pub(crate) fn check_reducer(reducer: Reducer, x: &TensorType) -> Inferred<()> {
-    ensure!(ScalarOp::Binary(reducer.binary()).accepts(x.dtype), "a {reducer} is not defined for {}", x.dtype);
-    Ok(())
-}
-
-fn check_step(what: &str, step: usize) -> Inferred<()> {
-    ensure!(step > 0, "the {what} must be at least 1");
-    ensure!(step <= limits::ELEMENTS, "the {what} exceeds the limit of 2^{}", limits::ELEMENTS.ilog2());
-    Ok(())
-}
-
-fn check_same_shape(operands: &[&TensorType]) -> Inferred<()> {
-    for (a, b) in operands.iter().tuple_windows() {
-        ensure!(a.shape == b.shape, "the shapes of {a} and {b} differ");
-    }
-    Ok(())
-}
-
-pub(crate) fn check_axes(axes: &[usize], of: &TensorType) -> Inferred<()> {
-    for (position, axis) in axes.iter().enumerate() {
-        ensure!(*axis < of.rank(), "{of} has no axis {axis}");
-        ensure!(!axes[..position].contains(axis), "axis {axis} of {of} is named twice");
-    }
-    Ok(())
-}
-
-fn check_permutation(order: &[usize], of: &TensorType) -> Inferred<()> {
-    ensure!(order.len() == of.rank(), "{order:?} does not name every axis of {of} once");
-    check_axes(order, of)
 }
 
 fn extents(ty: &TensorType, axes: &[usize]) -> Dims {

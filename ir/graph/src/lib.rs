@@ -3,8 +3,12 @@
 //! A program is a [`Graph`] of a few primitives ([`Op`]) over statically shaped tensors. Softmax, norms and
 //! activations are not primitives: front ends spell them out, so no pass knows them by name.
 //! This crate does no I/O.
+//!
+//! [`Op`], [`ScalarOp`] and [`Collective`] are exhaustive, so that the compiler lists each match that a new kind of
+//! primitive needs. Items that these pages hide serve Fusewright's other crates, and may change.
 
 mod arithmetic;
+mod check;
 mod collective;
 mod dtype;
 mod float;
@@ -20,13 +24,16 @@ mod scalar_op;
 mod tensor;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[doc(hidden)]
+pub mod text;
 mod types;
 
+pub use check::TypeError;
 pub use collective::{Collective, Groups, Pattern};
 pub use dtype::DType;
 pub use graph::{Graph, Id, Node, Output, Parameter, Role, Source};
-pub use infer::{TypeError, infer};
-pub use interpret::{Device, RunError, check_memory, check_memory_on, evaluate, interpret, interpret_observed};
+pub use infer::infer;
+pub use interpret::{Device, RunError, check_memory, check_memory_on, evaluate, interpret};
 pub use op::{Conv, Dot, Op, Opaque, Padding, Precision, Region, SliceRange, Window};
 pub use progress::{Observer, Progress};
 pub use scalar::Scalar;

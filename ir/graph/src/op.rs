@@ -173,6 +173,7 @@ pub struct Window {
 /// The least precision that a product of `f32` operands may run in. It changes cost alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum Precision {
     /// As the chip's frameworks run it, such as tf32.
     #[default]
@@ -256,6 +257,16 @@ impl Op {
         }
     }
 
+    /// Whether the op is a contraction or a convolution.
+    pub fn is_product(&self) -> bool {
+        matches!(self, Self::Dot(_) | Self::Conv(_))
+    }
+
+    /// Whether the op is a product, or a reduction by a [`Reducer`].
+    pub fn is_fold(&self) -> bool {
+        self.is_product() || matches!(self, Self::Reduce { .. } | Self::ReduceWindow { .. })
+    }
+
     /// Whether the op can have several results. No kernel's body holds such an op.
     pub fn is_variadic(&self) -> bool {
         matches!(self, Self::Opaque(_)) || !self.regions().is_empty()
@@ -281,18 +292,21 @@ impl SliceRange {
 
 impl Padding {
     /// The extent of an axis once padded, which may be negative.
+    #[doc(hidden)]
     pub fn apply(&self, extent: usize) -> i128 {
         let gaps = extent.saturating_sub(1) as i128 * self.interior as i128;
         i128::from(self.low) + extent as i128 + gaps + i128::from(self.high)
     }
 
     /// The elements of an axis that negative padding does not remove.
+    #[doc(hidden)]
     pub fn kept(&self, extent: usize) -> Range<usize> {
         let removed = |amount: i64| (amount.min(0).unsigned_abs() as usize).div_ceil(self.interior + 1);
         removed(self.low)..extent.saturating_sub(removed(self.high))
     }
 
     /// Where a [kept](Self::kept) element lies once padded.
+    #[doc(hidden)]
     pub fn position(&self, element: usize) -> usize {
         (element * (self.interior + 1)).wrapping_add_signed(self.low as isize)
     }

@@ -26,11 +26,13 @@ impl Observer {
     }
 
     /// Says that a stage of unknown length has begun.
+    #[doc(hidden)]
     pub fn begin(&self, stage: &'static str) {
         self.0.iter().for_each(|callback| callback(Progress { stage, fraction: None }));
     }
 
     /// Says that `done` of a stage's steps are behind it.
+    #[doc(hidden)]
     pub fn reach(&self, stage: &'static str, done: usize, steps: usize) {
         let progress = || Progress { stage, fraction: Some(done as f64 / steps.max(1) as f64) };
         self.0.iter().for_each(|callback| callback(progress()));

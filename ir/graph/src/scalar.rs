@@ -89,6 +89,7 @@ impl Scalar {
 
     /// An element of an integer type, as an index. A `u64` saturates.
     #[inline]
+    #[doc(hidden)]
     pub fn to_position(self, dtype: DType) -> i64 {
         i64::try_from(self.to_i128(dtype)).unwrap_or(i64::MAX)
     }

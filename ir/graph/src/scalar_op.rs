@@ -25,6 +25,7 @@ pub enum ScalarOp {
 /// A function of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 #[expect(missing_docs, reason = "the usual names")]
 pub enum UnaryOp {
     Neg,
@@ -56,6 +57,7 @@ pub enum UnaryOp {
 /// A function of two elements. Integers wrap on overflow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 #[expect(missing_docs, reason = "the usual names")]
 pub enum BinaryOp {
     Add,

@@ -34,11 +34,13 @@ pub struct Dimension {
 
 impl Body {
     /// Whether a window reads a fold's result. A block has no way to shift, so each tap would repeat the fold.
+    #[doc(hidden)]
     pub fn has_window_on_fold(&self) -> bool {
         self.folds().any(|(value, _)| self.has_derived(self.facts(value).axes))
     }
 
     /// Whether any of these axes [is derived](Self::is_derived).
+    #[doc(hidden)]
     pub fn has_derived(&self, axes: AxisSet) -> bool {
         axes.iter().any(|axis| self.is_derived(axis))
     }

@@ -40,6 +40,7 @@ impl Evidence {
     pub const FEWEST_ROWS: usize = 10;
 
     /// Evidence with its held-out error, which is dropped if there are too few rows.
+    #[doc(hidden)]
     pub fn new(quantity: Quantity, subject: String, kinds: Vec<String>, rows: usize, held_out: Option<Spread>) -> Self {
         Self { quantity, subject, kinds, rows, held_out: held_out.filter(|_| rows >= Self::FEWEST_ROWS) }
     }

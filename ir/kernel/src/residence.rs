@@ -17,6 +17,7 @@ pub struct Room {
 
 /// The kind of memory that keeps tensors between kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Keeper {
     /// A launch's own tensors pass through it, so they have their place outside the [`Room`].
     Cache,
@@ -27,6 +28,7 @@ pub enum Keeper {
 /// Which weights stay on chip from one run to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Retention {
     /// None, since others use the memory between runs.
     Nothing,
@@ -62,11 +64,13 @@ impl Room {
     }
 
     /// Whether these bytes fit together.
+    #[doc(hidden)]
     pub fn holds(&self, activations: u64, weights: u64) -> bool {
         activations <= self.activations && weights <= self.weights && activations.saturating_add(weights) <= self.total
     }
 
     /// What these bytes leave.
+    #[doc(hidden)]
     pub fn less(self, activations: u64, weights: u64) -> Self {
         Self {
             activations: self.activations.saturating_sub(activations),
@@ -77,6 +81,7 @@ impl Room {
     }
 
     /// What is free in both.
+    #[doc(hidden)]
     pub fn meet(self, other: Self) -> Self {
         Self {
             activations: self.activations.min(other.activations),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusewright_graph::{Collective, DType, Dims, Pattern, Precision, TensorType};
 
 use crate::units::{Seconds, Watts};
-use crate::{Body, BufferSet, Cost, Count, Evidence, Pinned, Plan, Prefetch, Retention, Room};
+use crate::{Body, BufferSet, Cost, Count, Evidence, Launch, Prefetch, Refusal, Request, Retention, Room};
 
 /// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
 pub trait Target: Send + Sync {
@@ -32,7 +32,7 @@ pub trait Target: Send + Sync {
         None
     }
 
-    /// The dataflows that a request may [pin](Pinned), as a launch's mapping names them.
+    /// The dataflows that a request may [pin](crate::Pinned), as a launch's mapping names them.
     fn dataflows(&self) -> Vec<String> {
         Vec::new()
     }
@@ -108,75 +108,6 @@ pub trait Target: Send + Sync {
     }
 }
 
-/// What a schedule is wanted for.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Request {
-    /// Under `Strict`, every product of `f32` is costed at full precision.
-    pub numerics: Numerics,
-    /// What the [score](Self::score) is made of. By default it is the latency.
-    pub weights: Weights,
-    /// What the search may not choose.
-    pub pinned: Pinned,
-    /// The kind of code that the schedule must suit.
-    pub codegen: Codegen,
-}
-
-/// The kind of code that carries out a schedule.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
-pub enum Codegen {
-    /// Whatever the chip's own libraries could do.
-    #[default]
-    Library,
-    /// GPU programs on [`Blocks`](crate::Blocks), as Triton writes them. Any other chip refuses.
-    Blocks,
-}
-
-/// What latency and energy count for. Energy is priced in time, so that scores keep one scale under every objective.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Weights {
-    /// The factor on the latency.
-    pub latency: f64,
-    /// The time that is worth one joule.
-    pub seconds_per_joule: f64,
-}
-
-/// How closely the optimised program follows the written one's roundings.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
-pub enum Numerics {
-    /// May reassociate and keep intermediates wider than written, never narrower.
-    #[default]
-    Relaxed,
-    /// Keeps every rounding.
-    Strict,
-}
-
-/// One launch of a body under a plan.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Launch {
-    /// What is computed.
-    pub body: Arc<Body>,
-    /// How it is tiled.
-    pub plan: Plan,
-    /// What it costs.
-    pub cost: Cost,
-    /// The family's other choices in a few words, such as `3 stages` or `row-stationary`.
-    pub mapping: String,
-    /// The tiles of one operand that a GPU's loop has in flight or in use.
-    pub stages: u8,
-    /// What this launch's estimate approximates, such as an emulated type.
-    pub warnings: Vec<String>,
-    /// What the caller fixed. It still holds when the launch is repriced.
-    pub pinned: Pinned,
-    /// The launch that computes the values, if this one's body is only a stand-in for costing.
-    pub(crate) stands_for: Option<Box<Self>>,
-}
-
 /// The least work of a kernel, however it is tiled.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -221,6 +152,7 @@ pub struct Exchange {
 
 impl Exchange {
     /// That of a collective, given the larger of its operand and its result.
+    #[doc(hidden)]
     pub fn of(collective: &Collective, bytes: u64) -> Self {
         let members = collective.groups().map_or(2, |groups| groups.members() as u64);
         let (stride, devices) = (collective.stride().max(1) as u64, collective.devices() as u64);
@@ -230,72 +162,5 @@ impl Exchange {
     /// One among all of `devices`.
     pub fn among(devices: u64, pattern: Pattern, bytes: u64) -> Self {
         Self { pattern, bytes, members: if pattern == Pattern::Permute { 2 } else { devices }, stride: 1, devices }
-    }
-}
-
-/// Why a body has no schedule.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Refusal {
-    /// Even the smallest tiles tried are too large.
-    #[error("its smallest tiles need {needed} bytes on chip, and the chip has {capacity}")]
-    TooLarge {
-        /// The least footprint found.
-        needed: u64,
-        /// What the chip holds.
-        capacity: u64,
-    },
-    /// Every plan tried has too many tiles that differ, under a window or a mask, to count them.
-    #[error("its windows or masks are over the limit on the tiles that can be counted")]
-    TooIntricate,
-    /// The chip cannot run these operations in one kernel.
-    #[error("{0}")]
-    Unsupported(String),
-}
-
-impl Request {
-    /// The same request with these pins.
-    pub fn pinning(&self, pinned: &Pinned) -> Self {
-        Self { pinned: pinned.clone(), ..self.clone() }
-    }
-
-    /// What a search minimises. Scores of launches add up.
-    pub fn score(&self, cost: &Cost) -> Seconds {
-        cost.latency * self.weights.latency + Seconds(cost.energy.total().0 * self.weights.seconds_per_joule)
-    }
-}
-
-impl Default for Weights {
-    fn default() -> Self {
-        Self { latency: 1.0, seconds_per_joule: 0.0 }
-    }
-}
-
-impl Launch {
-    /// A launch with no mapping and no warning.
-    pub fn new(body: Arc<Body>, plan: Plan, cost: Cost) -> Self {
-        Self {
-            body,
-            plan,
-            cost,
-            mapping: String::new(),
-            stages: 1,
-            warnings: Vec::new(),
-            pinned: Pinned::default(),
-            stands_for: None,
-        }
-    }
-
-    /// Searches one half of a split again, under a request that pins something.
-    pub fn reschedule(&mut self, target: &dyn Target, request: &Request) -> Result<(), Refusal> {
-        for found in target.schedule(&self.body, request)?.into_iter().take(1) {
-            (self.plan, self.cost, self.mapping, self.stages) = (found.plan, found.cost, found.mapping, found.stages);
-        }
-        Ok(())
-    }
-
-    /// The launch to execute: this one, unless it is priced on a [stand-in](Body::schedule).
-    pub fn executed(&self) -> &Self {
-        self.stands_for.as_deref().unwrap_or(self)
     }
 }

@@ -111,13 +111,7 @@ fn find<T: Copy>(operators: &[(&str, T)], symbol: &str) -> Option<T> {
 }
 
 fn without_dead_nodes(graph: &Graph) -> Result<Graph> {
-    let mut is_live = vec![false; graph.len()];
-    graph.outputs().iter().for_each(|output| is_live[output.value.index()] = true);
-    for id in graph.ids().rev() {
-        if is_live[id.index()] {
-            graph[id].operands.iter().for_each(|operand| is_live[operand.index()] = true);
-        }
-    }
+    let is_live = graph.needed(graph.outputs().iter().map(|output| output.value), |_| false);
     let (mut kept, mut renamed) = (Graph::default(), vec![None; graph.len()]);
     let rename = |renamed: &[Option<Id>], id: Id| renamed[id.index()].expect("operands precede their users");
     for id in graph.ids() {

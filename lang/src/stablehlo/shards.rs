@@ -84,7 +84,7 @@ pub fn localise(graph: &Graph, shards: &mut Shards, devices: usize) -> Result<(G
         counterparts.insert(parameter.id, local.parameter(&parameter.name, parameter.role, ty, source)?);
     }
     let given = |id: Id| shards.taken.get(&id).map(|(whole, _)| *whole).filter(|&whole| is_sharded(whole));
-    let needed = needed(graph, &outputs, |id| given(id).is_some());
+    let needed = graph.needed(outputs.iter().map(|(value, _)| *value), |id| given(id).is_some());
     let mut moves_whole_tensors = false;
     for id in graph.ids().filter(|&id| needed[id.index()] && graph.role(id).is_none()) {
         let counterpart = match given(id) {
@@ -117,7 +117,7 @@ fn note(cx: &mut Importer<'_>, x: Id, sharding: &Sharding) -> Result<bool> {
 
 /// For each parameter, the sharding under which all its users take it, if there is one.
 fn sharded_parameters(graph: &Graph, shards: &Shards, outputs: &[(Id, Sharding)]) -> Vec<Sharding> {
-    let (needed, whole) = (needed(graph, outputs, |_| false), Sharding::default());
+    let (needed, whole) = (graph.needed(outputs.iter().map(|(value, _)| *value), |_| false), Sharding::default());
     let uses = graph.ids().filter(|id| needed[id.index()]).flat_map(|user| {
         let sharding = shards.taken.get(&user).map_or(&whole, |(_, sharding)| sharding);
         graph[user].operands.iter().map(move |&operand| (operand, sharding))
@@ -126,16 +126,4 @@ fn sharded_parameters(graph: &Graph, shards: &Shards, outputs: &[(Id, Sharding)]
     let uses = uses.filter(|&(value, _)| graph.role(value).is_some()).into_group_map();
     let agreed = |id| uses.get(&id)?.iter().copied().all_equal_value().ok().cloned();
     graph.parameters().iter().map(|parameter| agreed(parameter.id).unwrap_or_default()).collect()
-}
-
-/// For each node, whether the outputs need it. What is `given` needs nothing in turn.
-fn needed(graph: &Graph, outputs: &[(Id, Sharding)], given: impl Fn(Id) -> bool) -> Vec<bool> {
-    let mut needed = vec![false; graph.len()];
-    outputs.iter().for_each(|(value, _)| needed[value.index()] = true);
-    for id in graph.ids().rev() {
-        if needed[id.index()] && !given(id) {
-            graph[id].operands.iter().for_each(|operand| needed[operand.index()] = true);
-        }
-    }
-    needed
 }

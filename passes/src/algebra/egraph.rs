@@ -1,4 +1,5 @@
-//! The e-graph of one island, or of a whole graph. Its nodes are the IR's ops, and its analysis knows types and what load time knows.
+//! The e-graph of one island, or of a whole graph. Its nodes are the IR's ops, and its analysis knows types and what
+//! load time knows.
 //!
 //! Invariant: every node is well-typed, since [`EGraph::add`] checks it, and what is inserted comes from a graph.
 
@@ -23,8 +24,11 @@ pub(super) type Operands = SmallVec<[Class; 3]>;
 pub(super) const NODE_LIMIT: usize = 600;
 const SWEEP_LIMIT: usize = 10;
 
-/// The second field is the number of nodes at which rules stop.
-pub(super) struct EGraph(pub egg::EGraph<Term, Heads>, usize);
+pub(super) struct EGraph {
+    pub egg: egg::EGraph<Term, Heads>,
+    /// The size at which rules stop.
+    node_limit: usize,
+}
 
 /// A node without its operands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,13 +63,9 @@ pub(super) struct Term(usize, Operands);
 #[derive(Default)]
 pub(super) struct Heads(IndexSet<Rc<Head>, FxBuildHasher>);
 
-pub(super) fn is_product(op: &Op) -> bool {
-    matches!(op, Op::Dot(_) | Op::Conv(_))
-}
-
 impl EGraph {
     pub fn new(node_limit: usize) -> Self {
-        Self(egg::EGraph::default(), node_limit)
+        Self { egg: egg::EGraph::default(), node_limit }
     }
 
     /// The e-graph of an expression, and the class of each step.
@@ -84,8 +84,8 @@ impl EGraph {
     pub fn saturate<'r>(&mut self, rules: impl Iterator<Item = &'r Rule> + Clone, proposals: &mut Proposals) -> Stop {
         for _ in 0..SWEEP_LIMIT {
             let before = proposals.kept();
-            (0..self.0.nodes().len()).for_each(|index| self.apply_at(index, rules.clone(), proposals));
-            self.0.rebuild();
+            (0..self.egg.nodes().len()).for_each(|index| self.apply_at(index, rules.clone(), proposals));
+            self.egg.rebuild();
             if self.is_full() {
                 return Stop::NodeLimit;
             } else if proposals.kept() == before {
@@ -102,7 +102,7 @@ impl EGraph {
         rules: impl Iterator<Item = &'r Rule> + Clone,
         proposals: &mut Proposals,
     ) {
-        let Some(outer) = self.node(index.into(), &self.0.nodes()[index]) else { return };
+        let Some(outer) = self.node(index.into(), &self.egg.nodes()[index]) else { return };
         // Arithmetic at load is free however it is written.
         if matches!(outer.op(), Op::Map(_)) && self.facts(outer.class).known != Known::AtRun {
             return;
@@ -121,23 +121,23 @@ impl EGraph {
     }
 
     pub fn is_full(&self) -> bool {
-        self.0.nodes().len() >= self.1
+        self.egg.nodes().len() >= self.node_limit
     }
 
     /// Adds a node that is known to be well-typed.
     pub fn insert(&mut self, head: Head, operands: Operands) -> Class {
-        let (number, _) = self.0.analysis.0.insert_full(Rc::new(head));
-        self.0.add(Term(number, operands))
+        let (number, _) = self.egg.analysis.0.insert_full(Rc::new(head));
+        self.egg.add(Term(number, operands))
     }
 
     /// The class that holds an op, other than a product, on these operands.
     pub fn lookup(&self, op: Op, operands: &[Class]) -> Option<Class> {
-        self.0.lookup(Term(self.0.analysis.0.get_index_of(&Head::Op(op, None))?, operands.into()))
+        self.egg.lookup(Term(self.egg.analysis.0.get_index_of(&Head::Op(op, None))?, operands.into()))
     }
 
     /// A node as its class holds it, now that classes have merged.
     pub fn canonical(&self, term: &Term) -> Term {
-        term.clone().map_children(|operand| self.0.find(operand))
+        term.clone().map_children(|operand| self.egg.find(operand))
     }
 
     /// Adds an op, unless it would exceed a limit of the IR. One that does nothing is its operand.
@@ -179,7 +179,7 @@ impl EGraph {
     }
 
     pub fn facts(&self, x: Class) -> &Facts {
-        &self.0[x].data
+        &self.egg[x].data
     }
 
     pub fn ty(&self, x: Class) -> &TensorType {
@@ -191,24 +191,24 @@ impl EGraph {
     }
 
     pub fn head(&self, term: &Term) -> &Head {
-        &self.0.analysis.0[term.0]
+        &self.egg.analysis.0[term.0]
     }
 
     /// The ops that are known to compute a class.
     pub fn nodes(&self, class: Class) -> SmallVec<[Node; 2]> {
-        self.0[class].iter().filter_map(|term| self.node(class, term)).collect()
+        self.egg[class].iter().filter_map(|term| self.node(class, term)).collect()
     }
 
     /// The same without copies, for a reader that adds nothing.
     pub fn ops(&self, class: Class) -> impl Iterator<Item = (&Op, &[Class])> {
-        self.0[class].iter().filter_map(|term| match self.head(term) {
+        self.egg[class].iter().filter_map(|term| match self.head(term) {
             Head::Op(op, _) => Some((op, &term.1[..])),
             Head::Leaf(..) => None,
         })
     }
 
     fn node(&self, class: Class, term: &Term) -> Option<Node> {
-        let head = &self.0.analysis.0[term.0];
+        let head = &self.egg.analysis.0[term.0];
         matches!(**head, Head::Op(..)).then(|| Node { class, operands: term.1.clone(), head: head.clone() })
     }
 

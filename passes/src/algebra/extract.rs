@@ -34,7 +34,7 @@ pub(super) fn work_as_written(egraph: &EGraph, expression: &Expression, classes:
 
 /// The best form of the last of the written `classes`, if it takes less work than `written`.
 pub(super) fn cheaper_than(written: u128, egraph: &EGraph, classes: &[Class]) -> Option<Improved> {
-    let ((least, _), best) = Extractor::new(&egraph.0, Work(egraph)).find_best(*classes.last()?);
+    let ((least, _), best) = Extractor::new(&egraph.egg, Work(egraph)).find_best(*classes.last()?);
     if least >= written {
         return None;
     }
@@ -45,9 +45,9 @@ pub(super) fn cheaper_than(written: u128, egraph: &EGraph, classes: &[Class]) ->
     let steps = best.iter().map(step).collect_vec();
     // A value that was written keeps its source, and a new one takes its user's.
     let mut origins = vec![classes.len() - 1; steps.len()];
-    let own = egraph.0.lookup_expr_ids(&best)?;
+    let own = egraph.egg.lookup_expr_ids(&best)?;
     for (position, &class) in own.iter().enumerate().rev() {
-        let same_value = || classes.iter().position(|&it| egraph.0.find(it) == class);
+        let same_value = || classes.iter().position(|&it| egraph.egg.find(it) == class);
         let origin = steps[position].head.written_at().or_else(same_value).unwrap_or(origins[position]);
         for &step in steps[position].operands.iter().chain([&position]) {
             origins[step] = origin;
@@ -64,7 +64,7 @@ impl CostFunction<Term> for Work<'_> {
     type Cost = (u128, usize);
 
     fn cost<C: FnMut(Class) -> Self::Cost>(&mut self, term: &Term, mut costs: C) -> Self::Cost {
-        let class = self.0.0.lookup(term.clone()).expect("the extractor visits the e-graph's own nodes");
+        let class = self.0.egg.lookup(term.clone()).expect("the extractor visits the e-graph's own nodes");
         let own = work(self.0, self.0.head(term), class, term.children());
         term.fold((own, 1), |(work, nodes), operand| {
             let (more_work, more_nodes) = costs(operand);

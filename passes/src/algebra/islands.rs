@@ -7,7 +7,7 @@
 use fusewright_graph::{Graph, Id, Op, ScalarOp, UnaryOp};
 use smallvec::SmallVec;
 
-use super::egraph::{Facts, Head, is_product};
+use super::egraph::{Facts, Head};
 use crate::canonicalise::{Known, LoadTime};
 
 /// The most ops of one island, views aside. It bounds the recursion here, and keeps the pass linear.
@@ -82,7 +82,7 @@ impl<'a> Islands<'a> {
         let (node, inside) = (&self.graph[id], self.is_inside(id, root));
         let step = if inside || !behind_view && self.is_view(id) {
             let operands = node.operands.iter().map(|&x| self.gather(x, root, !inside, island)).collect();
-            Step { head: Head::Op(node.op.clone(), is_product(&node.op).then_some(island.values.len())), operands }
+            Step { head: Head::Op(node.op.clone(), node.op.is_product().then_some(island.values.len())), operands }
         } else {
             let LoadTime { known, compact } = self.times[id.index()];
             let is_own = self.hoists && compact && !behind_view && self.readers[id.index()].count == 1;
@@ -139,7 +139,7 @@ fn readers(graph: &Graph) -> Vec<Readers> {
     let mut readers = vec![Readers::default(); graph.len()];
     graph.outputs().iter().for_each(|output| readers[output.value.index()].count += 1);
     for id in graph.ids().rev() {
-        let product = is_product(&graph[id].op);
+        let product = graph[id].op.is_product();
         let quantise = quantises(graph, id) || readers[id.index()].quantise && !product;
         for operand in &graph[id].operands {
             let of_operand = &mut readers[operand.index()];

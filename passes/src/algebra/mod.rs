@@ -28,7 +28,7 @@ use crate::canonicalise::{Transcript, canonicalise_by, load_times};
 use crate::{CompileError, Options, Pass, Statistics, TooLarge};
 pub(crate) use added::Added;
 use added::Search;
-pub use added::{AlgebraicRule, Refusal, RuleError, SideError};
+pub use added::{AlgebraicRule, RefusedRule, RuleError, SideError};
 use egraph::{EGraph, Head, NODE_LIMIT};
 use extract::Improved;
 use islands::{Expression, Island, Islands};
@@ -141,7 +141,7 @@ impl Solver<'_> {
                 (extract::work_as_written(&egraph, expression, &classes), Proposals::default());
             let stop = egraph.saturate(rules, &mut proposals);
             let better = (proposals.kept() > 0).then(|| extract::cheaper_than(written, &egraph, &classes)).flatten();
-            statistics.searched(Pass::Algebra, egraph.0.nodes().len(), egraph.0.number_of_classes(), stop);
+            statistics.searched(Pass::Algebra, egraph.egg.nodes().len(), egraph.egg.number_of_classes(), stop);
             proposals.tally(&egraph, better.iter().flat_map(|it| it.nodes.iter().cloned()), statistics);
             better.map(Arc::new)
         };

@@ -16,11 +16,11 @@ impl<'r> Proposals<'r> {
     /// Merges two classes that a rule says are equal. If they are one already, the proposal is pruned.
     pub fn offer(&mut self, egraph: &mut EGraph, rule: &'r str, class: Class, equal: Class) {
         debug_assert_eq!(egraph.ty(equal), egraph.ty(class), "`{rule}` changes a type");
-        if egraph.0.find(class) == egraph.0.find(equal) {
+        if egraph.egg.find(class) == egraph.egg.find(equal) {
             return self.prune(rule);
         }
-        self.kept.push((rule, egraph.0[equal].nodes.clone()));
-        egraph.0.union(class, equal);
+        self.kept.push((rule, egraph.egg[equal].nodes.clone()));
+        egraph.egg.union(class, equal);
     }
 
     pub fn prune(&mut self, rule: &'r str) {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
 use super::in_place::fixed_at_load;
-use super::transcript::{Transcript, needed, outputs};
+use super::transcript::{Transcript, outputs};
 
 /// How many times larger padding may make a weight: enough for the zero taps of a transposed convolution's phases.
 const PADDING_GROWTH: u64 = 4;
@@ -34,10 +34,10 @@ pub(crate) fn hoist(graph: &Graph) -> Hoisted {
         let origin = origins[id.index()].as_ref()?;
         origin.weight.filter(|_| origin.compact && !matches!(graph[id].op, Op::Parameter(_) | Op::Broadcast { .. }))
     };
-    let in_run = needed(graph, outputs(graph), |id| weight_if_hoistable(id).is_some());
+    let in_run = graph.needed(outputs(graph), |id| weight_if_hoistable(id).is_some());
     let read = graph.ids().filter(|id| in_run[id.index()]);
     let hoisted = read.filter_map(|id| Some((id, weight_if_hoistable(id)?))).collect_vec();
-    let in_load = needed(graph, hoisted.iter().map(|&(id, _)| id), |_| false);
+    let in_load = graph.needed(hoisted.iter().map(|&(id, _)| id), |_| false);
 
     let (mut load, mut run) = (Transcript::new(graph), Transcript::new(graph));
     copy_all(&mut load, graph, &in_load);

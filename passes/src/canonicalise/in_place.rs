@@ -2,12 +2,12 @@
 
 use fusewright_graph::{Graph, Id, Op, Role, TypeError};
 
-use super::transcript::{Transcript, needed, outputs};
+use super::transcript::{Transcript, outputs};
 use super::{Scope, TooLarge};
 
 /// Drops dead nodes, since they are no reason to copy, and inserts the copies.
 pub(super) fn sweep_and_protect_tables(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
-    let live = needed(graph, outputs(graph), |_| false);
+    let live = graph.needed(outputs(graph), |_| false);
     let live = || graph.ids().filter(|id| live[id.index()]);
     let mut uses = vec![0_usize; graph.len()];
     // Naming an op's further result does not read its first.

@@ -40,8 +40,8 @@ use crate::Rules;
 pub(crate) use hoist::{Hoisted, Known, LoadTime, hoist, load_times};
 use rewriter::Rewriter;
 pub(crate) use rewriter::rule_names;
-pub(crate) use transcript::{Transcript, needed};
-use transcript::{copy_output, outputs};
+use transcript::outputs;
+pub(crate) use transcript::{Transcript, copy_output, copy_parameter};
 
 /// The canonical spelling of an op exceeds a [limit](fusewright_graph::limits) that the op itself is within.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -79,7 +79,7 @@ fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLar
     let declared = graph.parameters().iter().map(|it| in_signature(it.id).then(|| rewriter.declare(graph, it)));
     let parameters = declared.collect_vec();
 
-    let live = needed(graph, outputs(graph), |_| false);
+    let live = graph.needed(outputs(graph), |_| false);
     let mut results: Vec<SmallVec<[Id; 1]>> = vec![SmallVec::new(); graph.len()];
     for id in graph.ids().filter(|id| live[id.index()]) {
         let node = &graph[id];

@@ -53,28 +53,16 @@ impl<'a> Transcript<'a> {
     }
 }
 
-/// For each node, whether the roots need it. What is `given` needs nothing in turn.
-pub(crate) fn needed(graph: &Graph, roots: impl IntoIterator<Item = Id>, given: impl Fn(Id) -> bool) -> Vec<bool> {
-    let mut needed = vec![false; graph.len()];
-    roots.into_iter().for_each(|root| needed[root.index()] = true);
-    for id in graph.ids().rev() {
-        if needed[id.index()] && !given(id) {
-            graph[id].operands.iter().for_each(|operand| needed[operand.index()] = true);
-        }
-    }
-    needed
-}
-
 pub(super) fn outputs(graph: &Graph) -> impl Iterator<Item = Id> {
     graph.outputs().iter().map(|output| output.value)
 }
 
-pub(super) fn copy_parameter(into: &mut Graph, of: &Graph, parameter: &Parameter) -> Id {
+pub(crate) fn copy_parameter(into: &mut Graph, of: &Graph, parameter: &Parameter) -> Id {
     let (ty, source) = (of[parameter.id].ty.clone(), of.source(parameter.id).clone());
     into.parameter(&parameter.name, parameter.role, ty, source).expect("another graph holds as many")
 }
 
-pub(super) fn copy_output(into: &mut Graph, value: Id, replaces: Option<usize>) {
+pub(crate) fn copy_output(into: &mut Graph, value: Id, replaces: Option<usize>) {
     match replaces {
         Some(position) => into.output_replacing(value, position).expect("it replaces the same state as before"),
         None => into.output(value),

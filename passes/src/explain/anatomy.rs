@@ -5,7 +5,7 @@ use fusewright_kernel::{Bound, Buffer, BufferKind, Counter, Launch, Transfer};
 use itertools::Itertools;
 
 use super::Site;
-use crate::schedule::{Action, Program, Slot, kernel_names};
+use crate::program::{Action, Program, Slot, kernel_names};
 
 /// What a launch is made of.
 #[derive(Clone, Debug)]

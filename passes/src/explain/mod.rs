@@ -15,7 +15,7 @@ pub use self::neighbours::{Neighbour, Relation, Verdict};
 pub use self::rivals::{Rival, Rivals};
 use crate::fusion::PriceList;
 use crate::memory::MemoryPlanner;
-use crate::schedule::{Program, kernel_names};
+use crate::program::{Program, kernel_names};
 use crate::{Options, Schedule, pin};
 
 /// Answers questions about the kernels of one schedule. It keeps its searches from one question to the next.

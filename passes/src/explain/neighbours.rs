@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::{Explainer, Site, Trial, locate};
 use crate::Fusion;
 use crate::fusion::{Obstacle, Unmerged, merge_on_trial};
-use crate::schedule::{Action, Program, Slot, Step, kernel_names};
+use crate::program::{Action, Program, Slot, Step, kernel_names};
 
 /// The most neighbours of each relation that are tried. A mask may have a reader in every layer.
 const NEAREST: usize = 4;

@@ -5,9 +5,8 @@ use fusewright_kernel::{Axis, Body, Bound, Buffer, Launch, Plan, Target, Tile};
 use itertools::Itertools;
 
 use super::{Explainer, Site, Trial};
-use crate::fusion::Scheduled;
-use crate::pin::{self, AxisOrder};
-use crate::schedule::{Action, telling_buffers};
+use crate::pin;
+use crate::program::{Action, AxisOrder, Scheduled, telling_buffers};
 use crate::{CompileError, Misfit, Pin};
 
 /// The most tiles that are priced for one kernel.

@@ -14,8 +14,9 @@ use itertools::Itertools;
 
 use super::dataflow::{Dataflow, Origin};
 use super::group::{Group, Roots};
+use super::job::Job;
 use super::pick::Pick;
-use super::prices::{Job, Pricer, Quote};
+use super::prices::{Pricer, Quote};
 use super::tally::Chosen;
 use crate::Candidates;
 use crate::extract::REFUSED;

@@ -89,7 +89,7 @@ impl<'a> Dataflow<'a> {
             if flow.origin(id) != Origin::Nowhere {
                 reads.iter().for_each(|read| flow.readers[read.index()] += 1);
             }
-            if is_product(&graph[id].op) {
+            if graph[id].op.is_product() {
                 reads.iter().for_each(|read| flow.feeds_a_product[read.index()] = true);
             }
             if flow.origin(id) == Origin::Result {
@@ -167,13 +167,4 @@ impl<'a> Dataflow<'a> {
         cone.sort_unstable();
         cone
     }
-}
-
-/// Whether an op combines many elements into each of its own.
-pub(super) fn is_fold(op: &Op) -> bool {
-    is_product(op) || matches!(op, Op::Reduce { .. } | Op::ReduceWindow { .. })
-}
-
-pub(super) fn is_product(op: &Op) -> bool {
-    matches!(op, Op::Dot(_) | Op::Conv(_))
 }

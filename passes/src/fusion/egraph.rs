@@ -12,11 +12,11 @@ use itertools::Itertools;
 
 use super::dataflow::Origin;
 use super::greedy::Seeds;
-use super::layouts::Order;
+use super::job::Job;
 use super::pick::Pick;
-use super::prices::{Job, Pricer, Quote};
+use super::prices::{Pricer, Quote};
 use crate::Stop;
-use crate::schedule::Slot;
+use crate::program::{Order, Slot};
 
 pub(super) type EGraph<'p, 'a, 't> = egg::EGraph<Term, Kernels<'p, 'a, 't>>;
 

@@ -5,7 +5,7 @@ use fusewright_kernel::Kernel;
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
-use super::dataflow::{Dataflow, is_fold, is_product};
+use super::dataflow::Dataflow;
 use super::glue::is_indexed;
 
 /// The most nodes in a group made by merging, inlined ones included.
@@ -86,7 +86,7 @@ impl Group {
         }
         let (mut folds, mut computes_a_table) = (0, false);
         for (id, op) in ops.iter().map(|&id| (id, &flow.graph[id].op)) {
-            folds += usize::from(is_fold(op)) + usize::from(is_product(op));
+            folds += usize::from(op.is_fold()) + usize::from(op.is_product());
             computes_a_table |= is_indexed(op) && flow.table(id).is_some_and(|table| ops.contains(&table));
         }
         let is_allowed = folds <= MAX_FOLDS && !computes_a_table;
@@ -107,7 +107,7 @@ impl Group {
     /// For each product before `end` that no other such reads, the part of the group that computes it.
     pub fn cores(&self, end: usize, flow: &Dataflow) -> Vec<Self> {
         let mut cores: Vec<Self> = Vec::new();
-        for &product in self.ops[..end].iter().rev().filter(|&&op| is_product(&flow.graph[op].op)) {
+        for &product in self.ops[..end].iter().rev().filter(|&&op| flow.graph[op].op.is_product()) {
             if !cores.iter().any(|core| core.ops.contains(&product)) {
                 cores.push(self.part_for(product, flow));
             }
@@ -132,8 +132,8 @@ impl Group {
         let inputs = Kernel::inputs(flow.graph, &ops);
         let mut group = Self { readers: smallvec![0; inputs.len()], inputs, ops, roots, products: 0, folds: 0 };
         for &op in group.ops.iter().filter(|&&op| !flow.is_inlined(op) || group.roots.contains(&op)) {
-            group.products += usize::from(is_product(&flow.graph[op].op));
-            group.folds += usize::from(is_fold(&flow.graph[op].op));
+            group.products += usize::from(flow.graph[op].op.is_product());
+            group.folds += usize::from(flow.graph[op].op.is_fold());
             for read in flow.reads(op) {
                 group.inputs.iter().position(|input| input == read).into_iter().for_each(|it| group.readers[it] += 1);
             }

@@ -8,20 +8,12 @@ use smallvec::SmallVec;
 use super::dataflow::{Dataflow, Origin};
 use super::group::Group;
 use crate::LayoutMode;
+use crate::program::Order;
 
 pub(super) struct Layouts<'a> {
     flow: &'a Dataflow<'a>,
     target: &'a dyn Target,
     preferred: Vec<Option<Dims>>,
-}
-
-/// Which of a value's two layouts is meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Order {
-    /// As the program has it.
-    Written,
-    /// As the target would rather have it.
-    Preferred,
 }
 
 /// The layouts in which a kernel reads and stores. It picks a policy for its inputs, never a layout for each.

@@ -12,13 +12,13 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::group::Roots;
-use super::layouts::Order;
+use super::job::Job;
 use super::pick::Pick;
-use super::prices::{Job, Pricer, Quote};
+use super::prices::{Pricer, Quote};
 use super::switches::Switches;
 use crate::Candidates;
 use crate::extract::{REFUSED, Score};
-use crate::schedule::Slot;
+use crate::program::{Order, Slot};
 
 /// A pair is searched only if, at best, it saves one part in this many of its cost.
 const WORTHWHILE: Score = 500;

@@ -9,7 +9,7 @@ use super::dataflow::Origin;
 use super::demand;
 use super::prices::{Pricer, Quote};
 use crate::CompileError;
-use crate::schedule::{Action, PricedExchange, Slot, Step};
+use crate::program::{Action, PricedExchange, Slot, Step};
 
 #[derive(Clone)]
 pub(super) enum Pick {
@@ -28,7 +28,7 @@ impl Pick {
         let flow = pricer.flow;
         match self {
             Self::Kernel(quote) => {
-                let (mut reads, group) = (pricer.buffers(&quote.job), quote.job.group());
+                let (mut reads, group) = (quote.job.buffers(pricer.layouts), quote.job.group());
                 let writes = reads.split_off(group.map_or(1, |group| group.inputs().len()));
                 reads.extend(group.into_iter().flat_map(|group| group.tables(flow.graph)).flatten().map(Slot::written));
                 (reads, writes)
@@ -43,7 +43,7 @@ impl Pick {
     pub fn into_step(self, pricer: &mut Pricer) -> Result<Step, CompileError> {
         let ((reads, writes), flow) = (self.slots(pricer), pricer.flow);
         let (graph, first) = (flow.graph, writes[0].value);
-        let target = pricer.target_name().to_owned();
+        let target = pricer.target().name().to_owned();
         let refused = |reason| {
             let (op, place) = (graph[first].op.name().to_owned(), graph.source(first).clone());
             CompileError::Unschedulable { target, op, reason, place }
@@ -67,7 +67,7 @@ impl Pick {
                 _ => Action::Routine(pricer.roofline(&demand::of_routine(flow, op))),
             },
             Self::Kernel(quote) => {
-                let scheduled = pricer.schedule(&quote).clone().map_err(|why| refused(why.to_string()))?;
+                let scheduled = pricer.schedule(&quote).map_err(|why| refused(why.to_string()))?;
                 let (ops, tables) = quote.job.group().map_or((Vec::new(), vec![None]), |group| {
                     let own = group.ops().iter().filter(|&op| group.roots().contains(op) || !flow.is_free(*op));
                     (own.copied().collect(), group.tables(graph).map(|table| table.map(Slot::written)).collect())

@@ -10,10 +10,11 @@ use itertools::Itertools;
 use super::added::Vetted;
 use super::egraph::{EGraph, Kernels, Rule, Term, add_kernel, kernels_in};
 use super::group::Group;
-use super::layouts::Order;
-use super::prices::{Job, Quote};
+use super::job::Job;
+use super::prices::Quote;
 use super::switches::{ABSORB_PRODUCER, CHANGE_LAYOUT};
 use crate::extract::REFUSED;
+use crate::program::Order;
 
 /// The kernels kept for a value on their score alone, unless the caller says.
 const BEAM: usize = 3;

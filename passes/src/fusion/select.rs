@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::egraph::{EGraph, Kernels, Term};
 use super::greedy::Seeds;
-use super::layouts::Order;
 use super::pick::Pick;
 use super::prices::Quote;
 use crate::Stop;
 use crate::extract::{Choices, Habits, Prices, Score, Unproven, exact, extract};
+use crate::program::Order;
 
 pub(super) struct Selection {
     /// The steps that the e-graph's outputs need, in order.
@@ -72,7 +72,7 @@ fn flatten(egraph: &EGraph, seeds: &Seeds) -> (Choices, Vec<Term>) {
                 let children = term.children().iter().map(|child| places[child]);
                 let is_seed = group.is_none() || group == seeds[value.index()].as_ref();
                 let stays_as_written = kernels.quote_of(term).is_none_or(|quote| {
-                    kernels.pricer.buffers(&quote.job).iter().all(|slot| slot.order == Order::Written)
+                    quote.job.buffers(kernels.pricer.layouts).iter().all(|slot| slot.order == Order::Written)
                 });
                 let habits = Habits::from(is_seed) | Habits::from(stays_as_written) << 1;
                 choices.add_node(children.map(|(place, read)| (place, share(read))), habits);

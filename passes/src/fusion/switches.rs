@@ -10,7 +10,7 @@ pub(super) const ONLINE_REDUCTION: &str = "online-reduction";
 pub(super) const SKIP_MASKED_TILES: &str = "skip-masked-tiles";
 pub(super) const MERGE_OUTPUTS: &str = "merge-outputs";
 
-pub(crate) const BUILT_IN_RULES: [(&str, Pass); 7] = [
+pub(crate) const BUILT_IN_RULES: &[(&str, Pass)] = &[
     (GLUE_CHAINS, Pass::Fuse),
     (PRIORITY_FUSION, Pass::Fuse),
     (ABSORB_PRODUCER, Pass::Fuse),

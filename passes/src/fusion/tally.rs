@@ -5,8 +5,9 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::egraph::Kernels;
+use super::job::{Form, Job};
 use super::pick::Pick;
-use super::prices::{Form, Job, Pricer, Quote};
+use super::prices::{Pricer, Quote};
 use super::switches::{
     ABSORB_PRODUCER, CHANGE_LAYOUT, GLUE_CHAINS, ONLINE_REDUCTION, PRIORITY_FUSION, SKIP_MASKED_TILES,
 };

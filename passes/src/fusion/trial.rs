@@ -9,11 +9,13 @@ use rustc_hash::FxHashSet;
 use super::dataflow::Dataflow;
 use super::glue;
 use super::group::{Group, Roots};
-use super::layouts::{Layouts, Order};
+use super::job::Job;
+use super::layouts::Layouts;
 use super::pick::Pick;
-use super::prices::{Job, Obstacle, PriceList, Pricer};
+use super::price_list::{Obstacle, PriceList};
+use super::prices::Pricer;
 use crate::LayoutMode;
-use crate::schedule::{Action, Program, Slot, Step};
+use crate::program::{Action, Order, Program, Slot, Step};
 
 /// A program's steps, with two kernels as one.
 pub(crate) struct Merged {
@@ -62,7 +64,7 @@ pub(crate) fn merge_on_trial(program: &Program, pair: [usize; 2], prices: &mut P
     let group = Group::new(&flow, ops, roots);
     let pricer = &mut Pricer::new(&flow, &layouts, prices, true);
     let quote = pricer.quote(Job::Merged(Rc::new(group), inputs.iter().chain(&writes).map(|it| it.order).collect()));
-    pricer.schedule(&quote).clone().map_err(Unmerged::Unscheduled)?;
+    pricer.schedule(&quote).map_err(Unmerged::Unscheduled)?;
     let mut merged = Pick::Kernel(quote).into_step(pricer).expect("it has just been scheduled");
     merged.numbers = both[0].numbers[..1].to_vec();
     Ok(Merged { position: before.len(), steps: [before, vec![merged], after].concat(), is_within_limits })

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::fusion::Scheduled;
+use crate::program::Scheduled;
 
 pub(super) struct Kernels<'t> {
     pub target: &'t dyn Target,

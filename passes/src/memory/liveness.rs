@@ -5,7 +5,7 @@
 use fusewright_graph::{Id, Op, Role};
 use smallvec::SmallVec;
 
-use crate::schedule::{Action, Program, Slot};
+use crate::program::{Action, Program, Slot};
 
 pub(super) struct Liveness {
     pub tensors: Vec<Tensor>,

@@ -10,47 +10,17 @@ mod peak;
 mod prefetch;
 mod residence;
 
-use std::sync::Arc;
-
-use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{BufferSet, Cost, Keeper, Prefetch, Request, Target};
+use fusewright_kernel::{Keeper, Request, Target};
 
 use self::kernels::Kernels;
 use self::liveness::Liveness;
 pub(crate) use self::peak::{live_bytes, padding_warning, parameter_bytes, peak_bytes};
 use self::residence::{Residence, Stage};
-use crate::schedule::Program;
+use crate::program::{Placement, Program};
 
 /// Plans the programs of one compilation, which have many kernels in common.
 pub(crate) struct MemoryPlanner<'t> {
     kernels: Kernels<'t>,
-}
-
-/// How a kernel runs in its place in a program.
-#[derive(Clone, Debug)]
-pub(crate) struct Placement {
-    /// By launch, its cost with the tensors that it finds or leaves on chip.
-    pub costs: Arc<[Cost]>,
-    /// Its buffers that are on chip.
-    pub resident: BufferSet,
-    /// If its loads may start early: the buffers that would be on chip if all did, and the most bytes that can.
-    pub early: Option<(BufferSet, u64)>,
-    /// That of its first launch.
-    pub prefetch: Prefetch,
-    /// The whole tensors that are on chip while it runs.
-    pub kept_bytes: u64,
-    /// One core's share of those and of early loads, where they lie beside its tiles.
-    pub core_bytes: u64,
-}
-
-impl Placement {
-    /// That of its launches, less what is hidden.
-    pub fn score(&self, request: &Request) -> Seconds {
-        let mut first = self.costs[0];
-        first.latency = first.latency - self.prefetch.hidden;
-        first.energy.idle = first.energy.idle - self.prefetch.energy;
-        [&first].into_iter().chain(&self.costs[1..]).map(|cost| request.score(cost)).sum()
-    }
 }
 
 impl<'t> MemoryPlanner<'t> {
@@ -80,7 +50,7 @@ impl<'t> MemoryPlanner<'t> {
         let placements = stages.iter().map(|stage| {
             let core_bytes = match stage.room.keeper {
                 Keeper::Scratchpads(cores) => stage.kept_bytes.saturating_add(stage.early_bytes).div_ceil(cores),
-                Keeper::Cache => 0,
+                _ => 0,
             };
             let costs = self.kernels.costs(stage.kernel?, stage.resident).clone();
             let Stage { resident, early, prefetch, kept_bytes, .. } = *stage;

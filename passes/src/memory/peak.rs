@@ -8,7 +8,7 @@ use fusewright_kernel::BufferKind;
 
 use super::arena::{Block, pack};
 use super::liveness::{Liveness, Origin, Tensor, Use};
-use crate::schedule::{Action, Program, Slot};
+use crate::program::{Action, Program, Slot};
 
 pub(crate) fn peak_bytes(program: &Program) -> u64 {
     parameter_bytes(program).into_iter().fold(beyond_parameters(program), u64::saturating_add)

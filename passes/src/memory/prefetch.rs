@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::kernels::Kernels;
 use super::liveness::{Liveness, Origin};
 use super::residence::Stage;
-use crate::schedule::{Action, Program};
+use crate::program::{Action, Program};
 
 pub(super) fn plan(stages: &mut [Stage], program: &Program, liveness: &Liveness, kernels: &mut Kernels) {
     let running = program.steps.iter().positions(|step| !matches!(step.action, Action::Alias));

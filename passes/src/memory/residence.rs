@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::kernels::{KernelId, Kernels};
 use super::liveness::{Liveness, Origin, Tensor, Use};
-use crate::schedule::{Action, Program, Step};
+use crate::program::{Action, Program, Step};
 
 /// The most steps for which an activation stays. It keeps the planner linear.
 const LONGEST_STAY: usize = 256;
@@ -71,8 +71,7 @@ impl<'a> Residence<'a> {
             self.tensors.iter().filter(|it| it.origin == Origin::Weight).filter(is_read_on_chip).collect_vec();
         let mut bytes = weights.iter().map(|weight| weight.bytes).fold(0, u64::saturating_add);
         match (kernels.target.retention(), room.holds(0, bytes)) {
-            (Retention::Nothing, _) | (Retention::AllOrNothing, false) => return,
-            (_, true) => {}
+            (Retention::AllOrNothing | Retention::AsManyAsFit, true) => {}
             (Retention::AsManyAsFit, false) => {
                 let ranked = weights.iter().map(|&weight| {
                     let gain: f64 = readers(weight).map(|(kernel, buffer)| kernels.gain(kernel, buffer)).sum();
@@ -86,6 +85,7 @@ impl<'a> Residence<'a> {
                     fits
                 });
             }
+            _ => return,
         }
         for stage in &mut self.stages {
             stage.room = stage.room.less(0, bytes);

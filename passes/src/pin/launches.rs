@@ -6,8 +6,7 @@ use fusewright_kernel::{Launch, Pinned, Refusal, Tile};
 use rustc_hash::FxHashMap;
 
 use super::{Misfit, Pinning, for_each_region};
-use crate::fusion::Scheduled;
-use crate::schedule::{Action, Program};
+use crate::program::{Action, Program, Scheduled};
 
 /// A kernel's launches under a pin, or how to say why not, given its name.
 type Outcome = Result<Arc<Scheduled>, Unsuited>;
@@ -80,14 +79,14 @@ impl Pinning<'_> {
             launch.reschedule(self.target, &self.request.pinning(&pinned)).map_err(Unsuited::Refused)?;
         }
         launch.pinned = pinned;
-        Ok(Scheduled::unranked(scheduled.body.clone(), launches))
+        Ok(Arc::new(Scheduled { body: scheduled.body.clone(), launches }))
     }
 
     fn search(&self, scheduled: &Scheduled, pinned: Pinned) -> Outcome {
         let launches = scheduled.body.schedule(self.target, &self.request.pinning(&pinned));
         let mut launches = launches.map_err(Unsuited::Refused)?;
         launches[0].pinned = pinned;
-        Ok(Scheduled::unranked(scheduled.body.clone(), launches))
+        Ok(Arc::new(Scheduled { body: scheduled.body.clone(), launches }))
     }
 }
 

@@ -11,9 +11,9 @@ use fusewright_kernel::{Body, Layout};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{AxisOrder, Misfit, Pinning};
-use crate::fusion::{Order, Scheduled, copy_body};
-use crate::schedule::{Action, Program, Slot, Step, kernel_names, telling_buffers};
+use super::{Misfit, Pinning};
+use crate::fusion::copy_body;
+use crate::program::{Action, AxisOrder, Order, Program, Scheduled, Slot, Step, kernel_names, telling_buffers};
 
 /// What a pin asks of one region.
 #[derive(Default)]
@@ -165,7 +165,7 @@ impl Relaid<'_> {
             kernel: kernel.unwrap_or_else(|| "relayout".to_owned()),
             reason: refusal.to_string(),
         })?;
-        Ok(Scheduled::unranked(body, launches))
+        Ok(Arc::new(Scheduled { body, launches }))
     }
 }
 

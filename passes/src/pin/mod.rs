@@ -10,11 +10,10 @@ use fusewright_kernel::{Request, Target};
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
-pub(crate) use self::syntax::AxisOrder;
 use self::syntax::Choice;
 pub use self::syntax::Pin;
 use crate::CompileError;
-use crate::schedule::{Action, Program, Step, kernel_names};
+use crate::program::{Action, Program, Step, kernel_names};
 
 /// The most names that a message lists.
 const NAMED: usize = 6;

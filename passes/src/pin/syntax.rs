@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use fusewright_graph::Dims;
 use fusewright_kernel::Tile;
 use itertools::Itertools;
+
+use crate::program::AxisOrder;
 
 /// Fixes one choice of some kernels. It reads and prints as `dot_0:tile=128x256/64`, `*:dataflow=weight-stationary`
 /// or `conv_*:layout=[0,2,3,1]`.
@@ -24,21 +25,9 @@ pub(super) enum Choice {
     Layout([AxisOrder; 2]),
 }
 
-/// A tensor's axes, outermost first. None if they lie as written, whatever their number.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct AxisOrder(pub(super) Option<Dims>);
-
-const AS_WRITTEN: &str = "as written";
-
 impl Pin {
     pub(super) fn is_glob(&self) -> bool {
         self.kernels.contains(['*', '?'])
-    }
-}
-
-impl AxisOrder {
-    pub fn new(order: &Dims) -> Self {
-        Self((!order.is_sorted()).then(|| order.clone()))
     }
 }
 
@@ -61,35 +50,12 @@ impl FromStr for Pin {
     }
 }
 
-impl FromStr for AxisOrder {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        if text.replace('-', " ") == AS_WRITTEN {
-            return Ok(Self(None));
-        }
-        let axes: Option<Dims> = text.trim_matches(['[', ']']).split(',').map(|it| it.trim().parse().ok()).collect();
-        let order = axes.filter(|axes| axes.iter().copied().sorted().eq(0..axes.len()));
-        Ok(Self::new(&order.ok_or("a layout is `as written`, or names each axis once, as in `[0,2,3,1]`")?))
-    }
-}
-
 impl fmt::Display for Pin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.choice {
             Choice::Tile(tile) => write!(f, "{}:tile={tile}", self.kernels),
             Choice::Dataflow(dataflow) => write!(f, "{}:dataflow={dataflow}", self.kernels),
             Choice::Layout(orders) => write!(f, "{}:layout={}", self.kernels, orders.iter().dedup().format(" to ")),
-        }
-    }
-}
-
-impl fmt::Display for AxisOrder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Some(order) => write!(f, "[{}]", order.iter().format(",")),
-            None => f.write_str(AS_WRITTEN),
         }
     }
 }

@@ -11,7 +11,8 @@ use fusewright_graph::{Graph, Id, Op};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::schedule::{Action, Slot, Step};
+use crate::canonicalise::copy_parameter;
+use crate::program::{Action, Slot, Step};
 use crate::storage::Storage;
 
 /// The copies that fusion sees: enough for a steady stretch between the first and the last.
@@ -41,8 +42,7 @@ impl<'a> Repeat<'a> {
     pub fn shortened(&self) -> Option<Graph> {
         let (graph, mut short) = (self.graph, Graph::default());
         for parameter in graph.parameters() {
-            let (ty, source) = (graph[parameter.id].ty.clone(), graph.source(parameter.id).clone());
-            short.parameter(&parameter.name, parameter.role, ty, source).ok()?;
+            copy_parameter(&mut short, graph, parameter);
         }
         let is_kept = |id: &Id| !(self.kept_end()..self.end()).contains(&id.index());
         for id in graph.ids().skip(short.len()).filter(is_kept) {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Schedule;
 use super::text::Describer;
 use crate::TooLarge;
-use crate::canonicalise::{Hoisted, hoist};
+use crate::canonicalise::{Hoisted, copy_output, copy_parameter, hoist};
 
 /// A graph, with remarks on what the graph itself cannot say.
 #[derive(Clone, Debug)]
@@ -63,8 +63,7 @@ impl<'a> Joiner<'a> {
     fn new(load: &Graph, run: &'a Graph) -> Result<Self, TooLarge> {
         let (mut graph, mut parameters) = (Graph::default(), FxHashMap::default());
         for it in load.parameters() {
-            let declared = graph.parameter(&it.name, it.role, load[it.id].ty.clone(), load.source(it.id).clone());
-            parameters.insert(it.id, declared.expect("another graph holds as many"));
+            parameters.insert(it.id, copy_parameter(&mut graph, load, it));
         }
         let loaded = copy(load, load.ids().filter(|&id| load.role(id).is_none()), &parameters, &mut graph)?;
         let at_load = (!loaded.is_empty()).then(|| (parameters.len(), "Once, at load".to_owned()));
@@ -86,11 +85,8 @@ impl<'a> Joiner<'a> {
 
     fn finish(mut self) -> Result<Annotated, TooLarge> {
         for output in self.run.outputs() {
-            let (value, graph) = (self.supply(output.value)?, &mut self.joined.graph);
-            match output.replaces {
-                Some(state) => graph.output_replacing(value, state).expect("it replaces the same state as before"),
-                None => graph.output(value),
-            }
+            let value = self.supply(output.value)?;
+            copy_output(&mut self.joined.graph, value, output.replaces);
         }
         Ok(self.joined)
     }

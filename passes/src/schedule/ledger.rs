@@ -5,7 +5,7 @@ use fusewright_kernel::{Bound, BufferSet, Cost, Count, Counter, Exchange, Launch
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Action, Program};
+use crate::program::{Action, Program};
 
 /// Every distinct launch of a schedule, with how often it runs. Pricing it takes about a microsecond a launch.
 ///

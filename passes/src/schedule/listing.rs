@@ -1,14 +1,12 @@
 //! Lists a program's launches for a report.
 
 use fusewright_graph::{DType, Graph, Id, Op, Pattern, Source};
-use fusewright_kernel::{Body, Bound, BufferKind, Cost, Count, Counter, Exchange, Launch, Operation, Prefetch};
+use fusewright_kernel::{Bound, Cost, Count, Counter, Exchange, Launch, Operation, Prefetch};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Action, Program, Step};
-use crate::memory::Placement;
-use crate::pin::AxisOrder;
+use crate::program::{Action, AxisOrder, Placement, Program, Step, stem, telling_buffers};
 
 /// A kernel of a schedule. Its figures are for one launch.
 #[derive(Clone, Debug, Default)]
@@ -164,32 +162,6 @@ fn of_launch(Launch { body, plan, cost, mapping, .. }: &Launch) -> KernelRun {
     }
 }
 
-/// The buffers whose layouts stand for a kernel's: its largest input, and its last result.
-pub(crate) fn telling_buffers(body: &Body) -> [Option<usize>; 2] {
-    let mut activations = body.buffers().iter().positions(|buffer| buffer.kind == BufferKind::Activation).rev();
-    let result = activations.next();
-    [activations.max_by_key(|&buffer| body.buffers()[buffer].ty.bytes()), result]
-}
-
-/// The names of those launches of a step that have been numbered.
-pub(crate) fn kernel_names<'a>(graph: &Graph, step: &'a Step) -> impl Iterator<Item = String> + use<'a> {
-    let own = [step.op()];
-    let ops = if let Action::Kernel { ops, .. } = &step.action { &ops[..] } else { &own };
-    let stem = stem(graph, ops);
-    step.numbers.iter().take(step.action.launches()).map(move |number| format!("{stem}_{number}"))
-}
-
-/// The name of a kernel's main op. One with no ops changes a layout.
-fn stem(graph: &Graph, ops: &[Id]) -> &'static str {
-    let weight = |&&op: &&Id| match graph[op].op {
-        Op::Dot(_) | Op::Conv(_) => 3,
-        Op::Map(_) => 0,
-        Op::Transpose(_) | Op::Slice(_) | Op::Pad(_) => 1,
-        _ => 2,
-    };
-    ops.iter().max_by_key(weight).map_or("relayout", |&op| graph[op].op.name())
-}
-
 fn kind(count: &Count) -> String {
     let Some(bits) = count.products.iter().flat_map(|product| product.dtypes).map(DType::bits).max() else {
         let reduces = count.work.iter().any(|work| matches!(work.operation, Operation::Reduce(_)));
@@ -202,7 +174,9 @@ fn kind(count: &Count) -> String {
 
 fn roughness(op: &Op, place: &Source, bound: Bound) -> String {
     match op {
-        Op::Opaque(opaque) => format!("`{}`{} is opaque: it is costed by its bytes alone", opaque.name, at(place)),
+        Op::Opaque(opaque) => {
+            format!("`{}`{} is opaque: it is costed by its bytes alone", opaque.name, place.mention())
+        }
         _ if bound == Bound::Host => format!("`{}` runs on the host, and is costed by its roofline", op.name()),
         _ => format!(
             "`{}` is not tiled: it is costed by a roofline, as one pass over its operands and results",
@@ -211,12 +185,8 @@ fn roughness(op: &Op, place: &Source, bound: Bound) -> String {
     }
 }
 
-fn at(place: &Source) -> String {
-    if place.as_str().is_empty() { String::new() } else { format!(" at {}", place.as_str()) }
-}
-
 fn assumption(action: &Action, place: &Source) -> Option<String> {
-    let at = at(place);
+    let at = place.mention();
     match action {
         Action::While { assumed_trips: Some(trips), .. } => {
             Some(format!("the trip count of the loop{at} is unknown, and assumed to be {trips}"))

@@ -4,7 +4,6 @@ mod annotated;
 mod ledger;
 mod listing;
 mod names;
-mod program;
 mod run;
 mod text;
 mod trace;
@@ -17,11 +16,10 @@ pub use self::annotated::Annotated;
 pub use self::ledger::Ledger;
 pub use self::listing::KernelRun;
 use self::listing::Listing;
-pub(crate) use self::listing::{kernel_names, telling_buffers};
 pub use self::names::LaunchNames;
-pub use self::program::{Action, PricedExchange, Program, Slot, Step};
 pub use self::run::RunError;
 pub use self::trace::{Trace, Traced};
+use crate::program::Program;
 use crate::{Options, Retype, Statistics, memory};
 
 /// A program, scheduled for one chip. Its costs are estimates for one run; work at load is left out.

@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 
 use rustc_hash::FxHashMap;
 
-use super::{KernelRun, Program, Step};
+use super::KernelRun;
+use crate::program::{Program, Step};
 
 /// An identifier for each launch of one schedule.
 #[derive(Debug, Default)]

@@ -5,8 +5,7 @@ use fusewright_kernel::{Counted, ExecuteError, Launch, Layout, Memory, execute};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Action, Program, Slot, Step};
-use crate::fusion::Scheduled;
+use crate::program::{Action, Program, Scheduled, Slot, Step};
 
 /// Why a schedule did not run to its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -13,8 +13,8 @@ use fusewright_graph::{Id, Op};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Action, LaunchNames, Program, Schedule, Slot};
-use crate::pin::AxisOrder;
+use super::{LaunchNames, Schedule};
+use crate::program::{Action, AxisOrder, Program, Slot};
 
 pub(super) struct Describer<'a> {
     pub launches: LaunchNames<'a>,

@@ -5,8 +5,8 @@ use fusewright_kernel::{Counter, Launch};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Action, Program, Slot};
 use crate::memory;
+use crate::program::{Action, Program, Slot};
 
 /// What a profiler would show of a schedule, beside its costs.
 #[derive(Clone, Debug, Default)]

@@ -2,8 +2,11 @@
 
 use fastrand::Rng;
 use fusewright_graph::testing::{assert_close, random_arguments, random_program};
-use fusewright_graph::{Graph, Id, interpret};
-use fusewright_passes::{Annotated, CompileError, Fusion, Options, Pass, Proposal, Schedule, Stop, compile, simplify};
+use fusewright_graph::{Graph, Id, Op, ScalarOp, Source, UnaryOp, interpret};
+use fusewright_passes::{
+    AlgebraicRule, Annotated, CompileError, Fusion, Options, Pass, Proposal, Schedule, SideError, Stop, compile,
+    simplify,
+};
 use fusewright_targets::Chip;
 use itertools::Itertools;
 
@@ -136,6 +139,38 @@ fn an_added_rule_cannot_merge_kernels_that_wait_for_a_third() {
         options.rules.add_fusion("pairs", move |graph| vec![pair(graph, ["exp", "sin"]), pair(graph, ["sin", "cos"])]);
     });
     assert_eq!((ops(&schedule), counts(&schedule, "pairs")), (vec!["exp", "sort", "sin+cos"], [2, 0, 1]));
+}
+
+/// An island ends before a constant or an iota, but the e-graph of added rules holds them as nodes.
+#[test]
+fn built_in_rules_pass_over_an_op_with_no_operand() {
+    struct AbsOnce;
+    impl AlgebraicRule for AbsOnce {
+        fn name(&self) -> String {
+            "abs-once".into()
+        }
+        fn variables(&self) -> Vec<String> {
+            vec!["x".into()]
+        }
+        fn left(&self, graph: &mut Graph, x: &[Id]) -> Result<Id, SideError> {
+            let once = graph.push(Op::Map(ScalarOp::Unary(UnaryOp::Abs)), x, Source::default())?;
+            Ok(graph.push(Op::Map(ScalarOp::Unary(UnaryOp::Abs)), &[once], Source::default())?)
+        }
+        fn right(&self, graph: &mut Graph, _: &[Id], left: Id) -> Result<Option<Id>, SideError> {
+            Ok(Some(graph[left].operands[0]))
+        }
+    }
+    let text = r#"fwir 1
+        %w = weight name="w" : f32[4, 4]
+        %rows = iota axis=0 : f32[4, 4]
+        %once = abs(%w) : f32[4, 4]
+        %twice = abs(%once) : f32[4, 4]
+        %y = dot(%rows, %twice) contract=[[1], [0]] : f32[4, 4]
+        return %y"#;
+    let (graph, mut options) = (fusewright_lang::ir::parse("test.fwir", text).unwrap(), Options::default());
+    options.rules.add_algebraic(AbsOnce).unwrap();
+    let simplified = simplify(&graph, &options, &mut Default::default()).unwrap();
+    assert_eq!(simplified.ids().map(|id| simplified[id].op.name()).join(" "), "parameter iota abs dot");
 }
 
 /// Any sets of nearby nodes, with up to three roots.

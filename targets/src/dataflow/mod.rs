@@ -136,7 +136,7 @@ impl Dataflow {
         let (platform, Step { body, count, .. }) = (&self.platform, *step);
         let tile = |product: &_| Tile::of(body, product, count);
         let cycles = |product: &_| self.array.cycles(mapping, &tile(product));
-        let work = platform.work(count, step.request, platform.vector.lanes, cycles);
+        let work = platform.work(count, step.request, platform.vector.lanes, cycles, |_| false);
         let mut accesses = step.staged;
         for product in work.matrix_products(count) {
             self.array.add_accesses(mapping, &tile(product), product, &self.levels, &mut accesses);

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::entries::entries;
+use super::entries::{Entry, Layer, entries};
 use super::{ChipError, Fields, evidence, figure_of};
 use crate::Chip;
 
@@ -22,7 +22,7 @@ impl Fields {
             let table = key.split('.').next().unwrap_or_default();
             !NOT_INHERITED.contains(&table) && !key.ends_with(".range") && !own.contains(&figure(key))
         });
-        self.entries.extend(inherited);
+        self.entries.extend(inherited.map(|(key, entry)| (key, Entry { layer: Layer::Base, ..entry })));
         Ok(())
     }
 }

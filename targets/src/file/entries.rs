@@ -15,6 +15,15 @@ pub(super) struct Entry {
     /// As the user wrote it.
     pub text: String,
     pub place: Place,
+    pub layer: Layer,
+}
+
+/// Where a field is given. A later layer supersedes an earlier.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Layer {
+    Base,
+    File,
+    Override,
 }
 
 pub(super) enum Value {
@@ -46,14 +55,18 @@ pub(super) fn entries(
     let mut entries = IndexMap::new();
     for (key, value) in leaves(document.get_ref()) {
         let (written, place) = (text.get(value.span()).unwrap_or_default(), place(Some(value.span().start)));
-        entries.insert(key, Entry { value: Value::of(value.get_ref()), text: written.to_owned(), place });
+        entries.insert(
+            key,
+            Entry { value: Value::of(value.get_ref()), text: written.to_owned(), place, layer: Layer::File },
+        );
     }
     for (key, text) in overrides {
         let (key, text) = (key.trim(), text.trim());
         // What the file says of the old value, such as its source, does not hold of the new one.
         entries.retain(|known, _| !known.starts_with(key) || super::figure_of(known) != Some(key));
         let value = DeValue::parse(text).map_or_else(|_| Value::Text(text.to_owned()), |x| Value::of(x.get_ref()));
-        entries.insert(key.to_owned(), Entry { value, text: text.to_owned(), place: Place::Override(key.to_owned()) });
+        let place = Place::Override(key.to_owned());
+        entries.insert(key.to_owned(), Entry { value, text: text.to_owned(), place, layer: Layer::Override });
     }
     Ok(entries)
 }

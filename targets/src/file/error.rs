@@ -1,8 +1,12 @@
-//! Why a chip could not be loaded. Each message starts with its cause, and quotes the user's text escaped and short.
+//! Why a chip could not be loaded. Each message starts with its cause, and quotes only a little of the user's text.
 
 use std::fmt;
 
+use fusewright_graph::text::{nearest_within, printable, tolerance};
 use itertools::Itertools;
+
+/// The most characters of the user's text that a message quotes.
+const QUOTED: usize = 200;
 
 /// Why a chip could not be loaded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,6 +62,7 @@ pub enum Place {
 
 impl ChipError {
     /// That of a name which none of these chips has.
+    #[doc(hidden)]
     pub fn unknown_chip<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Self {
         let nearest =
             closest(name, known.clone()).map_or_else(|| known.map(str::to_owned).collect(), |near| vec![near]);
@@ -74,42 +79,30 @@ impl Fault {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File { name, line: Some(line) } => write!(f, "{}:{line}", printable(name)),
-            Self::File { name, line: None } => f.write_str(&printable(name)),
-            Self::Override(key) => write!(f, "--set {}", printable(key)),
+            Self::File { name, line: Some(line) } => write!(f, "{}:{line}", printable(name, QUOTED)),
+            Self::File { name, line: None } => f.write_str(&printable(name, QUOTED)),
+            Self::Override(key) => write!(f, "--set {}", printable(key, QUOTED)),
         }
     }
 }
 
 /// The candidate that `word` most likely stands for: one that it misspells, or one that only adds a table or a unit.
 pub(crate) fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let word = printable(word).to_lowercase();
-    let tolerance = word.rsplit('.').next().map_or(0, str::len).max(3) / 3;
-    let distance = |candidate: &str| {
-        let abbreviates = word.len() > 2 && candidate.contains(&word);
-        strsim::osa_distance(&word, candidate).min(if abbreviates { tolerance } else { usize::MAX })
-    };
-    let ranked = candidates.into_iter().map(|candidate| (distance(candidate), candidate));
-    let close = ranked.filter(|&(distance, _)| distance <= tolerance);
-    close.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate.to_owned())
+    let (field, candidates) = (word.rsplit('.').next().unwrap_or(word), candidates.into_iter().collect_vec());
+    let misspelt = nearest_within(tolerance(field), word, candidates.iter().copied());
+    let word = word.to_lowercase();
+    let abbreviated = || candidates.iter().copied().find(|candidate| word.len() > 2 && candidate.contains(&word));
+    misspelt.or_else(abbreviated).map(str::to_owned)
 }
 
 fn hint(choices: &[String]) -> String {
     match choices {
         [] => String::new(),
         [one] => format!("; did you mean {}?", quoted(one)),
-        many => format!("; there are {}", many.iter().map(|choice| printable(choice)).format(", ")),
+        many => format!("; there are {}", many.iter().map(|choice| printable(choice, QUOTED)).format(", ")),
     }
 }
 
 fn quoted(text: &str) -> String {
-    format!("`{}`", printable(text))
-}
-
-/// The start of a text, with its control characters escaped.
-fn printable(text: &str) -> String {
-    const LONGEST: usize = 200;
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    let ellipsis = text.chars().nth(LONGEST).map(|_| "...".to_owned());
-    text.chars().take(LONGEST).map(escape).chain(ellipsis).collect()
+    format!("`{}`", printable(text, QUOTED))
 }

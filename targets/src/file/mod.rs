@@ -16,7 +16,7 @@ use std::ops::RangeInclusive;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
-use self::entries::{Entry, Value};
+use self::entries::{Entry, Layer, Value};
 use self::error::closest;
 pub use self::error::{ChipError, Fault, Place};
 pub(crate) use self::evidence::read_evidence;
@@ -72,9 +72,9 @@ impl Fields {
         self.has(&format!("{table}.{first}")) || !self.names_under(table).is_empty()
     }
 
-    /// Whether a field comes from an override and not from the file.
-    pub(crate) fn is_overridden(&self, key: &str) -> bool {
-        self.entry(key).is_some_and(|entry| matches!(entry.place, Place::Override(_)))
+    /// Where a field is given, if it is.
+    pub(crate) fn layer(&self, key: &str) -> Option<Layer> {
+        self.entry(key).map(|entry| entry.layer)
     }
 
     /// Accepts a figure without reading it, where it has been superseded or another fault is the one to report.

@@ -129,7 +129,7 @@ impl Gpu {
         let scores = self.batched.scores(body, count);
         let on_matrix = |product: &_| self.tensor.cycles(product, self.batched.tile(scores, product, count));
         let is_bound = |product: &_| scores.is_some_and(|it| it.govern(product)) || self.tensor.always_take(product);
-        let work = platform.work_where(count, request, WARP, on_matrix, is_bound);
+        let work = platform.work(count, request, WARP, on_matrix, is_bound);
         let operands = self.tensor.operands(body, count, &work);
         let vector = platform.vector.cycles(work.slots);
         let between = self.tensor.draining(count, &work)

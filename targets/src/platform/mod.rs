@@ -24,8 +24,6 @@ pub(crate) struct Platform {
     pub onchip_bytes: f64,
     /// Of one core's matrix units, for a type whose rate is 1. The family works it out.
     pub macs_per_cycle: f64,
-    /// A product with more rows, columns and depth than this is never left to the vector unit for its speed.
-    pub widest_vector_product: u64,
     pub dram: Dram,
     pub vector: VectorUnit,
     pub types: Types,
@@ -60,7 +58,6 @@ impl Platform {
             clock: Hertz(fields.number("clock_hz", 1e3..=1e12)),
             onchip_bytes: fields.whole("onchip_bytes", range::CAPACITY),
             macs_per_cycle: 0.0,
-            widest_vector_product: u64::MAX,
             launch: Seconds(fields.number("launch_s", range::DELAY)),
             startup: Seconds(fields.number("startup_s", range::DELAY)),
             idle: Watts(fields.number("power.idle_w", range::POWER)),
@@ -130,14 +127,12 @@ impl Platform {
         self.seconds(macs / (self.cores * matrix.max(self.vector.lanes)))
     }
 
-    /// Sums a count's arithmetic over all cores. Each product runs on whichever unit is faster: `on_matrix` gives
-    /// the cycles that one of its tiles takes at a rate of 1, and `lanes` the width to which vector work is padded.
-    pub fn work(&self, count: &Count, request: &Request, lanes: f64, on_matrix: impl FnMut(&Product) -> f64) -> Work {
-        self.work_where(count, request, lanes, on_matrix, |_| request.pinned.dataflow.is_some())
-    }
-
-    /// As [`Self::work`], but a product that `is_bound` to the matrix unit runs there whenever its type can.
-    pub fn work_where(
+    /// Sums a count's arithmetic over all cores. `on_matrix` gives the cycles that one tile of a product takes at a rate
+    /// of 1, and `lanes` the width to which vector work is padded.
+    ///
+    /// A product runs on the faster unit. If it `is_bound`, or a dataflow is pinned, it takes the matrix unit whenever
+    /// its type can.
+    pub fn work(
         &self,
         count: &Count,
         request: &Request,
@@ -155,8 +150,7 @@ impl Platform {
             let padded = slots * padding(product.macs.tile as f64, lanes);
             let matrix =
                 arithmetic.matrix.map(|unit| (on_matrix(product) * product.macs.visits as f64 / unit.rate, unit));
-            let narrowest = product.whole.rows.min(product.whole.columns).min(product.whole.depth);
-            let is_bound = is_bound(product) || narrowest > self.widest_vector_product;
+            let is_bound = request.pinned.dataflow.is_some() || is_bound(product);
             match matrix.filter(|&(cycles, _)| is_bound || cycles <= padded / self.vector.lanes) {
                 Some((cycles, unit)) => {
                     work.matrix_cycles += cycles;

@@ -109,8 +109,8 @@ impl Entry {
         if given.len() != 1 && absent.is_none() {
             ["rate", "mac_j", "passes"].into_iter().for_each(|field| fields.allow_figure(&key(field)));
         }
-        // An override of one kind supersedes the file's of another.
-        match given.into_iter().max_set_by_key(|kind| fields.is_overridden(&key(kind)))[..] {
+        // An override of one kind supersedes the file's entry of another, as that does its base's.
+        match given.into_iter().max_set_by_key(|kind| fields.layer(&key(kind)))[..] {
             ["rate"] => Self::Native(MatrixRate {
                 rate: fields.number(&key("rate"), 1e-4..=1e3),
                 mac: Joules(fields.number(&key("mac_j"), range::ENERGY)),

@@ -2,13 +2,16 @@
 //!
 //! It is deterministic, and prices a bounded number of plans.
 
+mod groups;
+mod ladder;
 mod space;
 
 use fusewright_kernel::{Body, Cost, Count, Counter, Plan, Refusal, Request, Weights};
 use itertools::{Itertools, iproduct};
 use rustc_hash::FxHashSet;
 
-use self::space::{OCTAVE, Point, Space};
+use self::ladder::OCTAVE;
+use self::space::{Point, Space};
 
 /// The most plans that a climb prices.
 const BUDGET: usize = 200;

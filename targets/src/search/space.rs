@@ -1,20 +1,16 @@
 //! The plans that a search considers for one body.
 //!
-//! Axes that play the same part in every store and fold form a *group*, such as the pixels of a convolution. A search
-//! chooses only the volume of each group's tile, from the ladder 1, 2, 3, 4, 6, 8, 12..., and the volume is laid
-//! out from the group's minor axis outward. So a body of any rank has a handful of choices, and an epilogue adds none.
+//! A search chooses only the volume of each [group](super::groups)'s tile, from a [ladder](super::ladder), and the
+//! volume is laid out from the group's minor axis outward. So a body of any rank has a handful of choices, and an
+//! epilogue adds none.
 
-use fusewright_kernel::{Axis, AxisSet, Body, Codegen, Plan, ProductAxes, Request, Walk};
+use fusewright_kernel::{Axis, AxisSet, Body, Codegen, Plan, ProductAxes, Request};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
+use super::groups::{GROUPS, Role, partition, role};
+use super::ladder::{power_of_two_below, rung_covering, volume_at};
 use super::{Habits, Seed};
-
-/// The most groups. Any further axes join the last.
-pub(super) const GROUPS: usize = 12;
-
-/// The rungs between one volume and its double.
-pub(super) const OCTAVE: i8 = 2;
 
 /// One plan of a space.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -46,26 +42,6 @@ struct Group {
     is_parallel: bool,
     /// The rung at which one tile covers the group.
     top: i8,
-}
-
-/// What a group is to a body. Parallel loops nest in this order unless the search finds a better.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
-    /// The batch of a product, and every axis of a body that has none.
-    Plain,
-    Rows,
-    Columns,
-    Depth,
-    /// The depth of a product that feeds another. If one tile covers it, an operand can stay for all the other's steps.
-    InnerDepth,
-    /// Tiling it repeats a fold, as along the row of a softmax, or widens a halo.
-    Whole,
-}
-
-impl Role {
-    fn is_depth(self) -> bool {
-        matches!(self, Self::Depth | Self::InnerDepth)
-    }
 }
 
 struct Order {
@@ -244,96 +220,5 @@ impl<'a> Space<'a> {
             orders.push(order(|role| if role == Role::Rows { Role::Depth } else { role }));
         }
         orders
-    }
-}
-
-/// Splits the tileable axes into sets that no store, fold or product tells apart.
-fn partition(body: &Body, products: &[ProductAxes], walks: &[Walk]) -> SmallVec<[AxisSet; 6]> {
-    let tileable = (body.parallel_axes() | body.folded_axes()).iter();
-    let all: AxisSet = tileable.filter(|&axis| !body.is_derived(axis) && body.extent(axis) > 1).collect();
-    let mut sets: SmallVec<[AxisSet; 6]> = Some(all).filter(|all| !all.is_empty()).into_iter().collect();
-    let refine = |sets: &mut SmallVec<[AxisSet; 6]>, by: AxisSet| {
-        for position in 0..sets.len() {
-            let set = sets[position];
-            if set.meets(by) && !set.is_subset(by) && sets.len() < GROUPS {
-                sets[position] = set - by;
-                sets.push(set & by);
-            }
-        }
-    };
-    let parts = products.iter().flat_map(|product| [product.batch, product.rows, product.columns]);
-    let cuts = std::iter::once(body.parallel_axes()).chain(parts).chain(body.scopes());
-    cuts.for_each(|axes| refine(&mut sets, body.bases(axes)));
-    // A transpose needs length along two minor axes, so the second gets a volume of its own.
-    if let Some(largest) = walks.first().filter(|_| products.is_empty()) {
-        let comparable = walks.iter().filter(|walk| !walk.is_weight && walk.bytes >= largest.bytes / 4);
-        for &minor in comparable.filter_map(|walk| walk.axes.first()) {
-            let set = sets.iter().copied().find(|set| set.contains(minor)).unwrap_or_default();
-            if largest.axes.iter().find(|&&axis| set.contains(axis)).is_some_and(|&leader| leader != minor) {
-                refine(&mut sets, minor.into());
-            }
-        }
-    }
-    sets
-}
-
-/// The part that a group plays in the last product that has it.
-fn role(body: &Body, products: &[ProductAxes], set: AxisSet) -> Role {
-    let spans = |product: &ProductAxes| body.bases(product.batch | product.rows | product.columns | product.depth);
-    let last = products.iter().rposition(|product| spans(product).meets(set));
-    let is_among = |axes: AxisSet| set.meets(body.bases(axes));
-    if set.meets(body.parallel_axes()) {
-        // A product whose result has an axis of other stores lies in another nest, which this loop does not repeat.
-        let stores = body.scopes().filter(|axes| axes.meets(set) && axes.is_subset(body.parallel_axes()));
-        let nest = stores.collect::<AxisSet>() | body.folded_axes();
-        let nested = || products.iter().filter(|product| spans(product).is_subset(nest));
-        let repeats_a_fold = set.meets(body.folded_axes()) || !nested().all(|product| spans(product).meets(set));
-        return match nested().next_back() {
-            _ if repeats_a_fold => Role::Whole,
-            Some(product) if is_among(product.rows) => Role::Rows,
-            Some(product) if is_among(product.columns) => Role::Columns,
-            _ => Role::Plain,
-        };
-    }
-    match last.map(|last| (&products[last], last + 1 == products.len())) {
-        None => Role::Plain,
-        Some((product, _)) if set.is_subset(product.taps) || !is_among(product.depth) => Role::Whole,
-        Some((_, true)) => Role::Depth,
-        Some((_, false)) => Role::InnerDepth,
-    }
-}
-
-/// 1, 2, 3, 4, 6, 8, 12...
-fn volume_at(rung: i8) -> usize {
-    match rung {
-        ..=0 => 1,
-        _ if rung % 2 == 1 => 2 << (rung / 2),
-        _ => 3 << (rung / 2 - 1),
-    }
-}
-
-/// The highest rung, this one included, whose volume is a power of two.
-fn power_of_two_below(rung: i8) -> i8 {
-    if rung > 0 && rung % 2 == 0 { rung - 1 } else { rung }
-}
-
-/// The lowest rung whose volume is at least this, or the highest that has a volume.
-fn rung_covering(volume: usize) -> i8 {
-    let bits = (volume.clamp(1, 1 << (usize::BITS - 4)) - 1).checked_ilog2().map_or(0, |log| log + 1) as i8;
-    let rung = (2 * bits - 1).max(0);
-    if rung > 1 && volume_at(rung - 1) >= volume { rung - 1 } else { rung }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rung_covers_its_volume_and_the_rung_below_does_not() {
-        assert_eq!((0..8).map(volume_at).collect_vec(), [1, 2, 3, 4, 6, 8, 12, 16]);
-        for volume in (2..200).chain([1 << 30]) {
-            let rung = rung_covering(volume);
-            assert!(volume_at(rung - 1) < volume && volume <= volume_at(rung), "{volume}");
-        }
     }
 }

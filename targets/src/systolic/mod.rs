@@ -51,8 +51,6 @@ impl Systolic {
         let step = Seconds(fields.number("vmem.step_s", range::DELAY));
         let (tiling, mxus) = (Tiling::read(fields), Mxus::read(fields));
         platform.macs_per_cycle = mxus.macs_per_cycle();
-        // Lanes cannot share operands beyond one register, so only a thin product reaches their rate.
-        platform.widest_vector_product = tiling.shape()[0] as u64;
         Self { platform, mxus, tiling, software: Software::read(fields), bandwidth, energy, step }
     }
 
@@ -100,7 +98,10 @@ impl Systolic {
 
     fn work(&self, count: &Count, request: &Request) -> Work {
         let on_matrix = |product: &_| self.mxus.best(Shape::of(product, count), request).1;
-        self.platform.work(count, request, self.tiling.elements(), on_matrix)
+        // Lanes cannot share operands beyond one register, so only a thin product reaches their rate.
+        let sublanes = self.tiling.shape()[0] as u64;
+        let is_bound = |Product { whole, .. }: &Product| whole.rows.min(whole.columns).min(whole.depth) > sublanes;
+        self.platform.work(count, request, self.tiling.elements(), on_matrix, is_bound)
     }
 
     /// The cost, and whether windows are double-buffered.

@@ -32,6 +32,18 @@ fn a_file_takes_from_its_base_the_figures_that_it_lacks_but_no_measurements() {
 }
 
 #[test]
+fn a_file_may_run_a_type_in_another_way_than_its_base() {
+    let file = "format = 1\nname = 'a'\ndescription = 'b'\nbase = 'h100'\n";
+    let rate = |chip: Chip| chip.peaks(fusewright_graph::DType::I8).macs_per_s;
+    for (key, value) in [("types.i8.unit", "'vector'"), ("types.i8.same_as", "'f16'")] {
+        let in_file = Chip::parse("mine.toml", &format!("{file}{key} = {value}"), &[]).unwrap();
+        let overridden = Chip::builtin("h100").unwrap().with([(key.to_owned(), value.to_owned())]).unwrap();
+        assert_eq!(rate(in_file.clone()), rate(overridden));
+        assert!(rate(in_file) < rate(Chip::builtin("h100").unwrap()));
+    }
+}
+
+#[test]
 fn every_builtin_figure_cites_a_listed_source_or_is_assumed_or_fitted_within_its_range() {
     for name in Chip::builtin_names() {
         let (chip, text) = (Chip::builtin(name).unwrap(), Chip::builtin_text(name).unwrap());

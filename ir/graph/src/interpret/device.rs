@@ -14,6 +14,7 @@ use crate::{Collective, Source, Tensor, TensorType, limits};
 
 /// One of the devices of a run. The default is the only one.
 #[derive(Clone, Default)]
+#[doc(hidden)]
 pub struct Device {
     number: usize,
     meeting: Arc<Meeting>,

@@ -11,6 +11,7 @@ pub fn check_memory(graph: &Graph) -> Result<(), RunError> {
 }
 
 /// As [`check_memory`], for a graph that this many devices run at once.
+#[doc(hidden)]
 pub fn check_memory_on(graph: &Graph, devices: usize) -> Result<(), RunError> {
     Device::check_count(devices)?;
     check_beside(graph, 0, limits::INTERPRETED_ELEMENTS / devices.max(1))

@@ -50,7 +50,7 @@ pub enum RunError {
     /// More than [`limits::INTERPRETED_ELEMENTS`] would be held at once.
     #[error(
         "with {ty}{} the program exceeds the interpreter's limit of 2^{} elements held at once; run it at a smaller size",
-        at(.place),
+        .place.mention(),
         limits::INTERPRETED_ELEMENTS.ilog2()
     )]
     Memory {
@@ -60,7 +60,7 @@ pub enum RunError {
         place: Source,
     },
     /// The program holds an [`Op::Opaque`].
-    #[error("`{name}`{} is opaque, so it can be costed but not run", at(.place))]
+    #[error("`{name}`{} is opaque, so it can be costed but not run", .place.mention())]
     Opaque {
         /// The op's name.
         name: String,
@@ -70,7 +70,7 @@ pub enum RunError {
     /// Loops would make more than [`limits::INTERPRETED_TRIPS`].
     #[error(
         "a loop{} exceeds the interpreter's limit of {} trips in one run; check that it ends",
-        at(.place),
+        .place.mention(),
         limits::INTERPRETED_TRIPS
     )]
     Trips {
@@ -92,7 +92,7 @@ pub enum RunError {
     #[error("cannot start a thread for each of {0} devices; run it on fewer")]
     Threads(usize),
     /// Some device ended, or reached another collective, while this one waited.
-    #[error("not every device reaches the `{pattern}`{}; all must take the same branches and trips around it", at(.place))]
+    #[error("not every device reaches the `{pattern}`{}; all must take the same branches and trips around it", .place.mention())]
     Stranded {
         /// What it waited at.
         pattern: Pattern,
@@ -103,12 +103,7 @@ pub enum RunError {
 
 /// The outputs of `graph`, given an argument for each of its parameters, by position.
 pub fn interpret(graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-    interpret_observed(graph, arguments, &Observer::default())
-}
-
-/// As [`interpret`], telling an observer of each op.
-pub fn interpret_observed(graph: &Graph, arguments: &[Tensor], observer: &Observer) -> Result<Vec<Tensor>, RunError> {
-    Device::default().interpret(graph, arguments, observer)
+    Device::default().interpret(graph, arguments, &Observer::default())
 }
 
 /// All the results of one op, which is neither [`Op::Parameter`] nor [`Op::Result`].
@@ -117,7 +112,7 @@ pub fn evaluate(op: &Op, operands: &[&Tensor]) -> Result<Vec<Tensor>, RunError> 
 }
 
 impl Device {
-    /// As [`interpret_observed`], on this device of several.
+    /// As [`interpret`], on this device of several, telling an observer of each op.
     pub fn interpret(&self, graph: &Graph, arguments: &[Tensor], observer: &Observer) -> Result<Vec<Tensor>, RunError> {
         let (expected, found) = (graph.parameters().len(), arguments.len());
         if expected != found {
@@ -155,6 +150,7 @@ impl Device {
 
 impl RunError {
     /// Whether another device's error may be the cause of it.
+    #[doc(hidden)]
     pub fn is_stranded(&self) -> bool {
         matches!(self, Self::Stranded { .. })
     }
@@ -245,8 +241,4 @@ impl Run {
     fn holds(&mut self, predicate: &Graph, arguments: &[Tensor]) -> Result<bool, RunError> {
         Ok(self.graph(predicate, arguments)?[0].elements()[0] != Scalar::ZERO)
     }
-}
-
-fn at(place: &Source) -> String {
-    if place.as_str().is_empty() { String::new() } else { format!(" at {}", place.as_str()) }
 }

@@ -21,6 +21,7 @@ use crate::{Axis, AxisSet, Bound, Codegen, Launch, Plan, Refusal, Request, Targe
 
 impl Body {
     /// The target's launches for this body, or for its stand-in if it has a product on gathered matrices.
+    #[doc(hidden)]
     pub fn schedule(self: &Arc<Self>, target: &dyn Target, request: &Request) -> Result<Vec<Launch>, Refusal> {
         // Emitted code does not sort its picks.
         let routing = Routing::of(self).filter(|_| request.codegen == Codegen::Library);

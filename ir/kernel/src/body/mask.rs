@@ -35,6 +35,7 @@ struct Mask {
 
 impl Body {
     /// The body with each fold told which of its tiles it can skip.
+    #[doc(hidden)]
     pub fn skipping_masked_tiles(mut self) -> Self {
         for mask in self.values().filter_map(|value| self.mask(value)).collect_vec() {
             let hidden = self.hidden_by(&mask);
@@ -60,6 +61,7 @@ impl Body {
     }
 
     /// Whether any of its folds skips masked tiles.
+    #[doc(hidden)]
     pub fn skips_tiles(&self) -> bool {
         self.folds().any(|(_, fold)| !fold.visible.is_empty())
     }

@@ -45,6 +45,7 @@ pub struct Buffer {
 
 /// What a buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum BufferKind {
     /// Data known at load, which is laid out then to suit its reader's tiles.
     Weight,
@@ -78,6 +79,7 @@ impl Body {
     }
 
     /// The same body on buffers in these layouts.
+    #[doc(hidden)]
     pub fn with_layouts(&self, layouts: impl IntoIterator<Item = Layout>) -> Self {
         let mut body = self.clone();
         body.buffers.iter_mut().zip(layouts).for_each(|(buffer, layout)| buffer.layout = layout);

@@ -20,6 +20,7 @@ const STEPS: usize = 64;
 
 impl Body {
     /// The body with every sum that can be made online so, if there is one.
+    #[doc(hidden)]
     pub fn online(&self) -> Option<Self> {
         let (mut draft, mut is_changed) = (None, false);
         for (value, fold) in self.folds().filter(|(_, fold)| fold.reducer() == Reducer::Sum && fold.dtype.is_float()) {
@@ -35,6 +36,7 @@ impl Body {
     }
 
     /// Whether any fold is a maximum. In an online body none is left if only sums needed it.
+    #[doc(hidden)]
     pub fn has_maximum(&self) -> bool {
         self.folds().any(|(_, fold)| fold.reducer() == Reducer::Max)
     }

@@ -7,6 +7,7 @@ impl Body {
     ///
     /// It can if each element is read only to compute the one that replaces it. A fold, a window or another store
     /// could read an element again after its tile has been stored.
+    #[doc(hidden)]
     pub fn may_overwrite(&self, input: usize, output: usize) -> bool {
         let (old, new) = (&self.buffers[input], &self.buffers[output]);
         let mut stores = self.stores.iter().filter(|store| store.access.buffer == output);

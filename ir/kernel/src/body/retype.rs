@@ -8,6 +8,7 @@ use super::{Body, Draft, Fold, Node, Term, Value};
 impl Body {
     /// The body with its buffers stored in these types, and with its products of floats in `multiplied`.
     /// Other arithmetic keeps the type of its operands.
+    #[doc(hidden)]
     pub fn retyped(&self, stored: impl IntoIterator<Item = DType>, multiplied: Option<DType>) -> Self {
         let mut retyper = Retyper { body: self, draft: Draft::of(self) };
         retyper.draft.buffers.iter_mut().zip(stored).for_each(|(buffer, dtype)| buffer.ty.dtype = dtype);

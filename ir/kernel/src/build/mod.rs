@@ -49,9 +49,12 @@ pub fn is_fusible(op: &Op) -> bool {
         Op::Pad(padding) => padding.iter().all(|padding| padding.interior == 0),
         Op::ReduceWindow { windows, .. } => windows.iter().all(|window| window.padding.interior == 0),
         Op::Conv(conv) => conv.windows.iter().all(|window| window.padding.interior == 0),
+        Op::Iota { .. } | Op::Map(_) | Op::Reduce { .. } | Op::Dot(_) | Op::Copy => true,
+        Op::Broadcast { .. } | Op::Reshape(_) | Op::Transpose(_) | Op::Slice(_) | Op::Reverse(_) => true,
+        Op::Concatenate(_) | Op::Gather { .. } | Op::Scatter { .. } | Op::Update(_) => true,
         Op::Parameter(_) | Op::Result(_) | Op::Barrier | Op::Cumulative { .. } => false,
-        Op::Collective(_) | Op::Device(_) => false,
-        _ => !op.is_variadic(),
+        Op::Collective(_) | Op::Device(_) | Op::Opaque(_) => false,
+        Op::Sort { .. } | Op::ReduceWith { .. } | Op::Loop { .. } | Op::Conditional(_) => false,
     }
 }
 

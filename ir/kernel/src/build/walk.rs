@@ -191,9 +191,7 @@ impl<'a> Walk<'a> {
         let mut holds: Vec<bool> = Vec::with_capacity(self.ops.len());
         for node in self.ops.iter().map(|&id| &self.graph[id]) {
             let below = node.operands.iter().any(|operand| self.ops.binary_search(operand).is_ok_and(|at| holds[at]));
-            holds.push(
-                below || matches!(node.op, Op::Reduce { .. } | Op::ReduceWindow { .. } | Op::Dot(_) | Op::Conv(_)),
-            );
+            holds.push(below || node.op.is_fold());
         }
         holds
     }

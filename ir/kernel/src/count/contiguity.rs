@@ -20,6 +20,7 @@ pub struct Walk {
 
 impl Body {
     /// The walk of each load and store: activations before weights, and larger tensors first.
+    #[doc(hidden)]
     pub fn walks(&self) -> Vec<Walk> {
         let loads =
             self.nodes.iter().filter_map(|node| if let Node::Load(access) = node { Some(access) } else { None });

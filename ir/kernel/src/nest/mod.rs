@@ -122,7 +122,7 @@ impl Nest {
     }
 
     /// Whether no loop lies inside the scope.
-    pub fn is_innermost(&self, scope: usize) -> bool {
+    pub(crate) fn is_innermost(&self, scope: usize) -> bool {
         !self.scopes[scope].steps.iter().any(|step| matches!(step, Step::Loop(_)))
     }
 

@@ -1,6 +1,6 @@
 //! Primitives that do arithmetic.
 
-use fusewright_graph::{BinaryOp, DType, Id, Padding, ScalarOp, UnaryOp, Window};
+use fusewright_graph::{BinaryOp, DType, Id, Padding, Scalar, ScalarOp, UnaryOp, Window};
 use itertools::izip;
 
 use super::Call;
@@ -10,8 +10,12 @@ use crate::diagnostic::ensure;
 use crate::dsl::operator::overflow;
 use crate::dsl::value::Value;
 
-/// Applies `op` to a tensor, or `on_float` to a compile-time number.
-pub fn unary(call: &mut Call, op: UnaryOp, on_float: fn(f64) -> f64) -> Result<Value> {
+/// Applies the op of the call's name to a tensor, or in `f64` to a compile-time number.
+pub fn unary(call: &mut Call) -> Result<Value> {
+    let Ok(op) = call.name.parse::<UnaryOp>() else {
+        unreachable!("the prelude declares `{}`, which has no lowering", call.name)
+    };
+    let on_float = |x| ScalarOp::Unary(op).apply(DType::F64, &[Scalar::float(x)]).as_float();
     let rounds = matches!(op, UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round);
     match *call.value("x") {
         Value::Integer(value) if rounds => Ok(Value::Integer(value)),

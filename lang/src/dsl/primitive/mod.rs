@@ -6,7 +6,7 @@ mod devices;
 mod inspect;
 mod movement;
 
-use fusewright_graph::{BinaryOp, Op, Role, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, Op, Role, ScalarOp};
 
 use self::arguments::Call;
 use super::value::Value;
@@ -34,24 +34,6 @@ fn lowering(name: &str) -> Lowering {
         "_accumulator" => |call| Ok(Value::DType(call.dtype("dtype")?.accumulator())),
         "_bounds" => inspect::bounds,
 
-        "abs" => |call| compute::unary(call, UnaryOp::Abs, f64::abs),
-        "sign" => |call| compute::unary(call, UnaryOp::Sign, |x| if x == 0.0 { x } else { x.signum() }),
-        "floor" => |call| compute::unary(call, UnaryOp::Floor, f64::floor),
-        "ceil" => |call| compute::unary(call, UnaryOp::Ceil, f64::ceil),
-        "round" => |call| compute::unary(call, UnaryOp::Round, f64::round_ties_even),
-        "sqrt" => |call| compute::unary(call, UnaryOp::Sqrt, f64::sqrt),
-        "rsqrt" => |call| compute::unary(call, UnaryOp::Rsqrt, |x| x.sqrt().recip()),
-        "cbrt" => |call| compute::unary(call, UnaryOp::Cbrt, libm::cbrt),
-        "exp" => |call| compute::unary(call, UnaryOp::Exp, libm::exp),
-        "expm1" => |call| compute::unary(call, UnaryOp::Expm1, libm::expm1),
-        "log" => |call| compute::unary(call, UnaryOp::Log, libm::log),
-        "log1p" => |call| compute::unary(call, UnaryOp::Log1p, libm::log1p),
-        "sin" => |call| compute::unary(call, UnaryOp::Sin, libm::sin),
-        "cos" => |call| compute::unary(call, UnaryOp::Cos, libm::cos),
-        "tan" => |call| compute::unary(call, UnaryOp::Tan, libm::tan),
-        "tanh" => |call| compute::unary(call, UnaryOp::Tanh, libm::tanh),
-        "erf" => |call| compute::unary(call, UnaryOp::Erf, libm::erf),
-        "erfc" => |call| compute::unary(call, UnaryOp::Erfc, libm::erfc),
         "_maximum" => |call| compute::binary(call, BinaryOp::Max),
         "_minimum" => |call| compute::binary(call, BinaryOp::Min),
         "_quotient" => |call| compute::binary(call, BinaryOp::Div),
@@ -92,6 +74,7 @@ fn lowering(name: &str) -> Lowering {
         "collective_permute" => devices::permute,
         "device_index" => devices::index,
         "mesh_axis" => devices::mesh_axis,
-        _ => unreachable!("the prelude declares `{name}`, which has no lowering"),
+        // The functions of one element have the names that the IR gives them.
+        _ => compute::unary,
     }
 }

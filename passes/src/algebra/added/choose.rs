@@ -55,18 +55,18 @@ struct Choice {
 impl Problem {
     fn new(whole: &Whole, matched: &FxHashSet<Class>) -> Self {
         let egraph = &whole.egraph;
-        let classes = egraph.0.classes().map(|class| class.id).sorted().collect_vec();
+        let classes = egraph.egg.classes().map(|class| class.id).sorted().collect_vec();
         let number: FxHashMap<Class, usize> = classes.iter().copied().zip(0..).collect();
         // Of two equal nodes the earlier stays.
         let ages: FxHashMap<Term, Class> =
-            whole.written.iter().rev().map(|&id| (egraph.canonical(egraph.0.id_to_node(id)), id)).collect();
+            whole.written.iter().rev().map(|&id| (egraph.canonical(egraph.egg.id_to_node(id)), id)).collect();
         let options_of = |&class: &Class| {
             let choice = |term: &Term| {
                 let tie = if ages.contains_key(term) { MATCHED * u128::from(matched.contains(&class)) } else { NEW };
                 let operands = whole.operands(term).iter().map(|x| number[x]).unique().collect();
                 Choice { term: term.clone(), cost: cost(whole, term, class) * WORK + tie, operands }
             };
-            egraph.0[class].iter().map(choice).collect_vec()
+            egraph.egg[class].iter().map(choice).collect_vec()
         };
         let options = classes.iter().map(options_of).collect_vec();
         let oldest = |options: &Vec<Choice>| {

@@ -11,7 +11,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::equation::Equation;
 use crate::algebra::egraph::{Class, EGraph};
-use crate::canonicalise::{Known, needed};
+use crate::canonicalise::Known;
 
 /// The most steps spent on one outline at one class. Commutative ops could otherwise take exponential time.
 /// A step is a goal, or a look at one node.
@@ -47,7 +47,7 @@ impl Outline {
     /// There is none if the left side has lost a variable, for which no match could then give a value.
     pub fn of(equation: &Equation) -> Option<Self> {
         let (graph, mut parts) = (&equation.graph, Vec::new());
-        let (in_left, mut part_of) = (needed(graph, [equation.left], |_| false), vec![0; graph.len()]);
+        let (in_left, mut part_of) = (graph.needed([equation.left], |_| false), vec![0; graph.len()]);
         graph.parameters().iter().all(|variable| in_left[variable.id.index()]).then_some(())?;
         for id in graph.ids().filter(|id| in_left[id.index()]) {
             let op = &graph[id].op;
@@ -150,7 +150,7 @@ impl Walk<'_> {
     fn bind(&mut self, part: usize, class: Class) {
         self.bound[part] = Some(class);
         if let Part::Op { name, operands, either_order } = &self.parts[part] {
-            self.steps += self.egraph.0[class].len();
+            self.steps += self.egraph.egg[class].len();
             let ops = self.egraph.ops(class);
             for (_, classes) in ops.filter(|(op, classes)| family(op) == *name && classes.len() == operands.len()) {
                 self.try_operands(operands, classes);
@@ -172,11 +172,11 @@ impl Walk<'_> {
 
     /// A class, then those of which it is an adaptation.
     fn behind(&mut self, class: Class) -> SmallVec<[Class; ADAPTED]> {
-        let (mut classes, mut next): (SmallVec<_>, _) = (smallvec![self.egraph.0.find(class)], 0);
+        let (mut classes, mut next): (SmallVec<_>, _) = (smallvec![self.egraph.egg.find(class)], 0);
         while let Some(&class) = classes.get(next) {
-            self.steps += self.egraph.0[class].len();
+            self.steps += self.egraph.egg[class].len();
             for (_, operands) in self.egraph.ops(class).filter(|(op, _)| adapts(op)) {
-                let operand = self.egraph.0.find(operands[0]);
+                let operand = self.egraph.egg.find(operands[0]);
                 if classes.len() < ADAPTED && !classes.contains(&operand) {
                     classes.push(operand);
                 }
@@ -197,14 +197,14 @@ struct Exact<'a> {
 
 impl Exact<'_> {
     fn computes(&mut self, id: Id, class: Class) -> bool {
-        let (wanted, class) = (&self.equation.graph[id], self.egraph.0.find(class));
+        let (wanted, class) = (&self.equation.graph[id], self.egraph.egg.find(class));
         if let Op::Parameter(variable) = wanted.op {
-            return self.egraph.0.find(self.binding[variable]) == class;
+            return self.egraph.egg.find(self.binding[variable]) == class;
         }
         if let Some(&answer) = self.known.get(&(id, class)) {
             return answer;
         }
-        *self.steps += self.egraph.0[class].len();
+        *self.steps += self.egraph.egg[class].len();
         let other_way = mirrored(&wanted.op);
         let answer = self.egraph.ops(class).any(|(op, operands)| {
             *op == wanted.op && self.all(&wanted.operands, operands)

@@ -94,7 +94,7 @@ pub trait AlgebraicRule: Send + Sync + 'static {
 pub enum RuleError {
     /// Its trial failed, or it is of a kind that cannot be used.
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] RefusedRule),
     /// No types were found at which both sides can be built.
     #[error("the rule `{rule}` cannot be built at any of the types tried; with {types}: {cause}")]
     Unbuildable {
@@ -111,7 +111,7 @@ pub enum RuleError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the rule `{rule}` {finding}")]
 #[non_exhaustive]
-pub struct Refusal {
+pub struct RefusedRule {
     /// Its name.
     pub rule: String,
     /// Where it is written, if it says.
@@ -132,13 +132,13 @@ pub(crate) struct Added {
 impl Added {
     pub fn new(rule: impl AlgebraicRule) -> Result<Self, RuleError> {
         if !(1..=VARIABLES).contains(&rule.variables().len()) {
-            return Err(Refusal::new(&rule, format!("must have from 1 to {VARIABLES} variables")).into());
+            return Err(RefusedRule::new(&rule, format!("must have from 1 to {VARIABLES} variables")).into());
         }
         Ok(Self { name: rule.name(), outlines: probes::examine(&rule)?.into(), rule: Arc::new(rule) })
     }
 }
 
-impl Refusal {
+impl RefusedRule {
     pub(crate) fn new(rule: &dyn AlgebraicRule, finding: impl Into<String>) -> Self {
         Self { rule: rule.name(), place: rule.place(), finding: finding.into() }
     }

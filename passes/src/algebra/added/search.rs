@@ -13,7 +13,7 @@ use super::equation::{Declined, Equation, Variable};
 use super::matching::{STEPS, is_present};
 use super::trial::{self, Verdict};
 use super::whole::Whole;
-use super::{Added, Refusal};
+use super::{Added, RefusedRule};
 use crate::algebra::egraph::{Class, NODE_LIMIT};
 use crate::algebra::islands::{ISLAND_OPS, feeding_quantisers};
 use crate::algebra::proposals::Proposals;
@@ -49,7 +49,7 @@ struct InUse<'a> {
 struct Instance {
     equation: Equation,
     /// The trial waits for an exact match.
-    verdict: Option<Result<Verdict, Refusal>>,
+    verdict: Option<Result<Verdict, RefusedRule>>,
 }
 
 /// The saturation of one graph.
@@ -95,9 +95,9 @@ impl<'a> Search<'a> {
         let stop = self.saturate(&mut round)?;
 
         let Round { whole, proposals, matched, .. } = round;
-        let matched: FxHashSet<_> = matched.into_iter().map(|class| whole.egraph.0.find(class)).collect();
+        let matched: FxHashSet<_> = matched.into_iter().map(|class| whole.egraph.egg.find(class)).collect();
         let chosen = (!matched.is_empty()).then(|| choose(&whole, &matched));
-        stats.searched(Pass::Algebra, whole.egraph.0.nodes().len(), whole.egraph.0.number_of_classes(), stop);
+        stats.searched(Pass::Algebra, whole.egraph.egg.nodes().len(), whole.egraph.egg.number_of_classes(), stop);
         proposals.tally(&whole.egraph, chosen.iter().flat_map(|chosen| chosen.values().cloned()), stats);
         Ok(chosen.map(|chosen| whole.rebuild(&chosen)).transpose()?)
     }
@@ -117,7 +117,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn saturate(&mut self, round: &mut Round<'a, '_>) -> Result<Stop, Refusal> {
+    fn saturate(&mut self, round: &mut Round<'a, '_>) -> Result<Stop, RefusedRule> {
         let (mut stop, mut active) = (Stop::SweepLimit, [Vec::new(), Vec::new()]);
         for _ in 0..SWEEP_LIMIT {
             let before = round.proposals.kept();
@@ -135,16 +135,16 @@ impl<'a> Search<'a> {
     }
 
     /// Visits every class once, and gives the positions of the added rules that gave something new.
-    fn sweep(&mut self, round: &mut Round<'a, '_>) -> Result<Vec<usize>, Refusal> {
+    fn sweep(&mut self, round: &mut Round<'a, '_>) -> Result<Vec<usize>, RefusedRule> {
         let mut active = vec![false; self.added.len()];
-        let quantised: FxHashSet<_> = round.quantised.iter().map(|&class| round.whole.egraph.0.find(class)).collect();
+        let quantised: FxHashSet<_> = round.quantised.iter().map(|&class| round.whole.egraph.egg.find(class)).collect();
         let mut seen = FxHashSet::default();
-        for index in 0..round.whole.egraph.0.nodes().len() {
+        for index in 0..round.whole.egraph.egg.nodes().len() {
             let egraph = &mut round.whole.egraph;
-            let (class, first_new) = (egraph.0.find(index.into()), egraph.0.nodes().len());
+            let (class, first_new) = (egraph.egg.find(index.into()), egraph.egg.nodes().len());
             let is_quantised = quantised.contains(&class) || quantised.contains(&index.into());
             let exact = is_quantised || self.options.numerics == Numerics::Strict;
-            let has_new_operand = egg::Language::any(&egraph.0.nodes()[index], |x| egraph.0[x].len() > 1);
+            let has_new_operand = egg::Language::any(&egraph.egg.nodes()[index], |x| egraph.egg[x].len() > 1);
             if index >= round.whole.graph.len() || has_new_operand {
                 egraph.apply_at(index, self.built_in.iter().filter(|rule| rule.exact || !exact), &mut round.proposals);
             }
@@ -154,10 +154,10 @@ impl<'a> Search<'a> {
                 }
             }
             if is_quantised {
-                round.quantised.extend((first_new..round.whole.egraph.0.nodes().len()).map(Class::from));
+                round.quantised.extend((first_new..round.whole.egraph.egg.nodes().len()).map(Class::from));
             }
         }
-        round.whole.egraph.0.rebuild();
+        round.whole.egraph.egg.rebuild();
         Ok(active.into_iter().positions(|is_active| is_active).collect())
     }
 }
@@ -184,7 +184,7 @@ impl<'a> InUse<'a> {
         class: Class,
         exact: bool,
         options: &Options,
-    ) -> Result<bool, Refusal> {
+    ) -> Result<bool, RefusedRule> {
         let (mut bindings, mut refusal, mut is_right) = (IndexSet::default(), None, false);
         if round.is_at_limit() {
             self.hindrance.get_or_insert_with(|| "it had matched nothing when the node limit was reached".to_owned());

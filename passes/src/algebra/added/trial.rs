@@ -8,9 +8,8 @@ use itertools::{Itertools, izip};
 
 use super::equation::Equation;
 use super::shrink::{effort, shrunken};
-use super::{AlgebraicRule, Refusal};
+use super::{AlgebraicRule, RefusedRule};
 use crate::algebra::rules::is_computed_in;
-use crate::canonicalise::needed;
 
 /// The most [`effort`] of one run.
 const EFFORT: u64 = 1 << 23;
@@ -44,24 +43,24 @@ pub(super) struct Verdict {
 }
 
 /// Tries an equation that has a right side, at smaller shapes if it is large.
-pub(super) fn judge(rule: &dyn AlgebraicRule, equation: &Equation) -> Result<Verdict, Refusal> {
+pub(super) fn judge(rule: &dyn AlgebraicRule, equation: &Equation) -> Result<Verdict, RefusedRule> {
     let (graph, types) = (&equation.graph, equation.types());
     if !equation.is_well_typed() {
         let [left, right] = [0, 1].map(|side| &graph[graph.outputs()[side].value].ty);
-        return Err(Refusal::new(
+        return Err(RefusedRule::new(
             rule,
             format!("is wrong: with {types}, its left side is {left} and its right {right}"),
         ));
     }
     let smaller = shrunken(rule, equation);
     let equation = smaller.as_ref().unwrap_or(equation);
-    let untried = |why: &str| Refusal::new(rule, format!("cannot be tried with {types}: {why}"));
+    let untried = |why: &str| RefusedRule::new(rule, format!("cannot be tried with {types}: {why}"));
     if effort(&equation.graph) > EFFORT {
         return Err(untried("that is too large to interpret, and it admits no shapes that are small enough"));
     }
     match Trial::new(equation).run().map_err(|cause| untried(&cause.to_string()))? {
         Outcome::Passed(verdict) => Ok(verdict),
-        Outcome::Refuted(example) => Err(Refusal::new(rule, format!("is wrong: {example}"))),
+        Outcome::Refuted(example) => Err(RefusedRule::new(rule, format!("is wrong: {example}"))),
         Outcome::Undefined => Err(untried("its left side gave no number on any random tensor")),
     }
 }
@@ -82,7 +81,7 @@ struct Trial<'a> {
 impl<'a> Trial<'a> {
     fn new(equation: &'a Equation) -> Self {
         let graph = &equation.graph;
-        let in_left = needed(graph, [equation.left], |_| false);
+        let in_left = graph.needed([equation.left], |_| false);
         let dtypes = graph.ids().filter(|id| in_left[id.index()]).map(|id| graph[id].ty.dtype);
         // A type that only the right side has is not widened, so a rule that narrows is found out.
         let floats = dtypes.filter(|&dtype| is_computed_in(dtype)).unique().collect_vec();

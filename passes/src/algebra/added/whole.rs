@@ -8,7 +8,7 @@ use super::equation::Equation;
 use super::matching::mirrored;
 use crate::TooLarge;
 use crate::algebra::egraph::{Class, EGraph, Facts, Head, Operands, Term};
-use crate::canonicalise::{LoadTime, Transcript, load_times, needed};
+use crate::canonicalise::{LoadTime, Transcript, load_times};
 
 pub(super) struct Whole<'a> {
     pub graph: &'a Graph,
@@ -49,7 +49,7 @@ impl<'a> Whole<'a> {
 
     /// The class that a node of the graph is in by now.
     pub fn class(&self, id: Id) -> Class {
-        self.egraph.0.find(self.written[id.index()])
+        self.egraph.egg.find(self.written[id.index()])
     }
 
     /// Whether a leaf is a parameter of the graph.
@@ -61,14 +61,14 @@ impl<'a> Whole<'a> {
     pub fn operands(&self, term: &Term) -> Operands {
         match *self.egraph.head(term) {
             Head::Leaf(index, _) => self.graph[self.ids[index]].operands.iter().map(|&x| self.class(x)).collect(),
-            Head::Op(..) => egg::Language::children(term).iter().map(|&x| self.egraph.0.find(x)).collect(),
+            Head::Op(..) => egg::Language::children(term).iter().map(|&x| self.egraph.egg.find(x)).collect(),
         }
     }
 
     /// Adds one side of an equation on the values of its variables.
     pub fn add_side(&mut self, equation: &Equation, side: Id, binding: &[Class]) -> Class {
         let (graph, mut classes) = (&equation.graph, FxHashMap::default());
-        let in_side = needed(graph, [side], |_| false);
+        let in_side = graph.needed([side], |_| false);
         for id in graph.ids().filter(|id| in_side[id.index()]) {
             let (op, operands): (_, Operands) =
                 (&graph[id].op, graph[id].operands.iter().map(|x| classes[x]).collect());

@@ -44,7 +44,7 @@ pub(super) struct Rule {
 /// Adds a value that equals the outer op, and returns it.
 type Rewrite = fn(&mut EGraph, &Match) -> Option<Class>;
 
-/// An op, and one way to compute its operand at `side`.
+/// An op, and one way to compute its operand at `side`. Beside added rules, that may be an op with no operand.
 pub(super) struct Match<'a> {
     pub outer: &'a Node,
     pub side: usize,

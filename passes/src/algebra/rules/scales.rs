@@ -8,7 +8,7 @@ use fusewright_graph::{DType, Op, ScalarOp};
 use super::converts::{converts_to, holds, is_computed_in};
 use super::{Match, REACH};
 use crate::algebra::channel::PerChannel;
-use crate::algebra::egraph::{Class, EGraph, Node, is_product};
+use crate::algebra::egraph::{Class, EGraph, Node};
 use crate::canonicalise::Known;
 
 /// `(x @ w + b) * s` is `x @ (w * s) + b * s`, and `(x * a + b) * s` is `x * (a * s) + b * s`.
@@ -19,7 +19,7 @@ pub(super) fn fold_output(g: &mut EGraph, &Match { outer, side, inner }: &Match)
 
 /// `(x * s) @ w` is `x @ (s * w)` where `s` varies along a summed axis alone. Padding is zero, so it stays right.
 pub(super) fn fold_input(g: &mut EGraph, &Match { outer, side, inner }: &Match) -> Option<Class> {
-    let weight = is_product(outer.op()).then(|| outer.operands[1 - side]);
+    let weight = outer.op().is_product().then(|| outer.operands[1 - side]);
     let weight = weight.filter(|&it| has_wide_range(g.dtype(it)) && can_take_scale(g, it, g.dtype(inner.class)))?;
     let Affine { x, op, by } = peel_scale(g, inner, REACH)?;
     let by = by.moved(|axis| match outer.op() {
@@ -70,7 +70,7 @@ impl Affine {
 
 /// `node op scale`, with no multiplication added to the run.
 fn absorb(g: &mut EGraph, node: &Node, op: BinaryOp, scale: PerChannel, reach: usize) -> Option<Class> {
-    let (ty, operand, reach) = (g.ty(node.class).clone(), node.operands[0], reach.checked_sub(1)?);
+    let (ty, operand, reach) = (g.ty(node.class).clone(), *node.operands.first()?, reach.checked_sub(1)?);
     let within = |g: &mut EGraph, x, scale| g.nodes(x).iter().find_map(|it| absorb(g, it, op, scale, reach));
     if let Some(shift) = Affine::of(g, node, [Add, Sub]) {
         let x = within(g, shift.x, scale)?;
@@ -110,7 +110,7 @@ fn scale_weight(g: &mut EGraph, product: &Node, side: usize, op: BinaryOp, scale
 
 /// A node as an unscaled value of the same type, and its scale.
 fn peel_scale(g: &mut EGraph, node: &Node, reach: usize) -> Option<Affine> {
-    let (operand, reach) = (node.operands[0], reach.checked_sub(1)?);
+    let (operand, reach) = (*node.operands.first()?, reach.checked_sub(1)?);
     let within = |g: &mut EGraph| g.nodes(operand).iter().find_map(|it| peel_scale(g, it, reach));
     let peeled = match node.op() {
         // The scale may be what keeps a value within the range of `f16`.

@@ -1,15 +1,20 @@
-//! A graph as a sequence of steps on buffers.
+//! A graph as a sequence of steps on buffers. Fusion makes one, and each later pass reads it or fills it in.
+
+mod axis_order;
+mod names;
+mod placement;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, Op};
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Cost, Exchange, Layout, Request, Weights};
+use fusewright_kernel::{Body, Cost, Exchange, Launch, Layout, Request, Weights};
 use rustc_hash::FxHashSet;
 
-use crate::fusion::{Order, Scheduled};
-use crate::memory::Placement;
+pub(crate) use self::axis_order::{AxisOrder, telling_buffers};
+pub(crate) use self::names::{kernel_names, stem};
+pub(crate) use self::placement::Placement;
 use crate::storage::Storage;
 
 /// Parameters and constants are there from the start, and they and the outputs lie as written.
@@ -33,6 +38,15 @@ pub struct Slot {
     pub value: Id,
     /// The layout.
     pub order: Order,
+}
+
+/// Which of a value's two layouts is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Order {
+    /// As the program has it.
+    Written,
+    /// As the target would rather have it.
+    Preferred,
 }
 
 /// An action on buffers.
@@ -87,6 +101,15 @@ pub enum Action {
     },
     /// A conditional. Its first read chooses, and the last branch is the default.
     Branch(Vec<Program>),
+}
+
+/// The target's schedule for a kernel. Kernels that do the same work share one.
+#[derive(Debug)]
+pub struct Scheduled {
+    /// As the target was given it, before any split.
+    pub body: Arc<Body>,
+    /// One, or the two of a split.
+    pub launches: Vec<Launch>,
 }
 
 /// A collective with its estimate.

@@ -1,0 +1,78 @@
+//! What a target answers when it is asked for a schedule: launches, or a refusal.
+
+use std::sync::Arc;
+
+use crate::{Body, Cost, Pinned, Plan, Request, Target};
+
+/// One launch of a body under a plan.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Launch {
+    /// What is computed.
+    pub body: Arc<Body>,
+    /// How it is tiled.
+    pub plan: Plan,
+    /// What it costs.
+    pub cost: Cost,
+    /// The family's other choices in a few words, such as `3 stages` or `row-stationary`.
+    pub mapping: String,
+    /// The tiles of one operand that a GPU's loop has in flight or in use.
+    pub stages: u8,
+    /// What this launch's estimate approximates, such as an emulated type.
+    pub warnings: Vec<String>,
+    /// What the caller fixed. It still holds when the launch is repriced.
+    pub pinned: Pinned,
+    /// The launch that computes the values, if this one's body is only a stand-in for costing.
+    pub(crate) stands_for: Option<Box<Self>>,
+}
+
+/// Why a body has no schedule.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Even the smallest tiles tried are too large.
+    #[error("its smallest tiles need {needed} bytes on chip, and the chip has {capacity}")]
+    TooLarge {
+        /// The least footprint found.
+        needed: u64,
+        /// What the chip holds.
+        capacity: u64,
+    },
+    /// Every plan tried has too many tiles that differ, under a window or a mask, to count them.
+    #[error("its windows or masks are over the limit on the tiles that can be counted")]
+    TooIntricate,
+    /// The chip cannot run these operations in one kernel.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl Launch {
+    /// A launch with no mapping and no warning.
+    pub fn new(body: Arc<Body>, plan: Plan, cost: Cost) -> Self {
+        Self {
+            body,
+            plan,
+            cost,
+            mapping: String::new(),
+            stages: 1,
+            warnings: Vec::new(),
+            pinned: Pinned::default(),
+            stands_for: None,
+        }
+    }
+
+    /// Searches one half of a split again, under a request that pins something.
+    #[doc(hidden)]
+    pub fn reschedule(&mut self, target: &dyn Target, request: &Request) -> Result<(), Refusal> {
+        for found in target.schedule(&self.body, request)?.into_iter().take(1) {
+            (self.plan, self.cost, self.mapping, self.stages) = (found.plan, found.cost, found.mapping, found.stages);
+        }
+        Ok(())
+    }
+
+    /// The launch to execute: this one, unless it is priced on a [stand-in](Body::schedule).
+    #[doc(hidden)]
+    pub fn executed(&self) -> &Self {
+        self.stands_for.as_deref().unwrap_or(self)
+    }
+}
