@@ -84,6 +84,12 @@ impl Registry {
         Chip::builtin_names().map(|name| -> &str { name }).chain(self.chips.iter().map(Chip::name))
     }
 
+    /// The families that were added.
+    #[cfg(feature = "cli")]
+    pub(crate) fn families(&self) -> &[Family] {
+        &self.families
+    }
+
     /// The file of a chip, under any of its [names](Chip::standard_name).
     pub(crate) fn chip_text(&self, name: &str) -> Result<&str, ChipError> {
         let own = self.chips.iter().find(|chip| chip.name().to_lowercase() == name.to_lowercase());

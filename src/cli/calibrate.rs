@@ -6,13 +6,13 @@ use clap::Args;
 
 use super::measured::{self, Tables};
 use super::output::Outputs;
-use super::{Result, progress, text};
+use super::{Result, help, progress, text};
 use crate::Registry;
 use crate::accuracy::{Calibration, Constant, Determined, calibrate};
 
 /// Fits a chip's free figures to measurements, and writes a new chip file
 #[derive(Args)]
-#[command(after_help = "Example: fusewright calibrate timings.csv -t h100 -o my-h100.toml")]
+#[command(after_help = help::examples(&["calibrate examples/timings.csv -t edge-npu -o fitted.toml"]))]
 pub struct Calibrate {
     #[command(flatten)]
     tables: Tables,

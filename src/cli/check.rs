@@ -6,12 +6,13 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::options::Source;
-use super::{Result, output, text};
+use super::{Result, help, output, text};
 use crate::Model;
 use crate::graph::{Role, TensorType};
 
 /// Checks a program, and lists its dims, inputs, weights and outputs
 #[derive(Args)]
+#[command(after_help = help::examples(&["check examples/mlp.fw --dim batch=8"]))]
 pub struct Check {
     #[command(flatten)]
     source: Source,

@@ -8,12 +8,12 @@ use super::options::{Format, Overrides, Source};
 use super::output::Outputs;
 use super::page::Page;
 use super::scenario::Usage;
-use super::{Result, progress, text};
+use super::{Result, help, progress, text};
 use crate::{Chip, Observer, Registry};
 
 /// Estimates a program on several chips, and names the fastest, the most frugal and the cheapest
 #[derive(Args)]
-#[command(after_help = "Example: fusewright compare examples/llama3_8b_decode.fw -t h100 -t tpu-v6e --per token=batch")]
+#[command(after_help = help::examples(&["compare examples/llama3_8b_decode.fw -t h100 -t tpu-v6e --per token=batch"]))]
 pub struct Compare {
     #[command(flatten)]
     source: Source,

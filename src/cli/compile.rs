@@ -9,14 +9,14 @@ use super::options::Source;
 use super::output::{self, Outputs};
 use super::page::Page;
 use super::scenario::Usage;
-use super::{Result, progress, text};
+use super::{Result, help, progress, text};
 use crate::{Observer, Registry, Report, Statistics};
 
 /// Fuses and schedules a program for a chip, and estimates its latency and energy
 #[derive(Args)]
-#[command(
-    after_help = "Example: fusewright compile examples/mobilenet_v2.fw -t edge-npu --rate 30 --power-budget 500mW"
-)]
+#[command(after_help = help::examples(&[
+    "compile examples/mobilenet_v2.fw -t edge-npu --rate 30 --power-budget 500mW",
+]))]
 pub struct Compile {
     #[command(flatten)]
     source: Source,

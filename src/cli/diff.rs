@@ -5,15 +5,19 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::{Outcome, Result, text};
+use super::{Outcome, Result, help, text};
 use crate::diff::{Diff as Found, Limit, Saved};
 use crate::screen::diff::Screen;
 
+const NOTE: &str = "The exit status is 3 if a total grew by more than its limit.";
+
 /// Compares two JSON reports kernel by kernel, and can fail on a regression
 #[derive(Args)]
-#[command(after_help = "The exit status is 3 if a total grew by more than its limit.
-
-Example: fusewright diff before.json after.json --fail-above 2% --fail-above energy=5%")]
+#[command(after_help = format!("{NOTE}\n\n{}", help::examples(&[
+    "compile examples/mlp.fw --fusion none --json > before.json",
+    "compile examples/mlp.fw --json > after.json",
+    "diff before.json after.json --fail-above 2% --fail-above energy=5%",
+])))]
 pub struct Diff {
     /// What `compile --json` or `compare --json` printed before
     old: PathBuf,

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::compilation::{Compilation, OneChip};
 use super::options::Source;
-use super::{Result, progress, text};
+use super::{Result, help, progress, text};
 use crate::screen::explanation;
 use crate::{Observer, Registry};
 
@@ -13,10 +13,11 @@ const DEAREST: usize = 3;
 
 /// Says why a kernel is as it is, or with none named, what limits the program and what a better chip would gain
 #[derive(Args)]
-#[command(after_help = "Examples:
-  fusewright explain examples/gpt2.fw -t tpu-v5e
-  fusewright explain examples/mlp.fw dot_0
-  fusewright explain examples/mlp.fw mlp.fw:11")]
+#[command(after_help = help::examples(&[
+    "explain examples/attention.fw -t tpu-v5e",
+    "explain examples/mlp.fw dot_0",
+    "explain examples/mlp.fw mlp.fw:11",
+]))]
 pub struct Explain {
     #[command(flatten)]
     source: Source,

@@ -8,9 +8,12 @@ mod check;
 mod compare;
 mod compilation;
 mod compile;
+mod completions;
 mod diff;
 mod emit;
+mod examples;
 mod explain;
+mod help;
 mod interrupts;
 mod measured;
 mod opt;
@@ -21,6 +24,7 @@ mod progress;
 mod rules;
 mod run;
 mod scenario;
+mod schema;
 mod sweep;
 mod targets;
 mod validate;
@@ -37,7 +41,8 @@ use crate::{Diagnostic, Fault, Registry, Result};
 
 /// Compiles tensor programs, and estimates their latency and energy on GPUs, TPUs and NPUs.
 #[derive(Parser)]
-#[command(name = "fusewright", version, after_help = "Try: fusewright compile examples/resnet50.fw -t tpu-v5e")]
+#[command(name = "fusewright", version)]
+#[command(after_help = help::examples(&["examples --copy", "compile examples/resnet50.fw -t tpu-v5e"]))]
 enum Command {
     Compile(compile::Compile),
     Compare(compare::Compare),
@@ -51,6 +56,9 @@ enum Command {
     Targets(targets::Targets),
     Validate(validate::Validate),
     Calibrate(calibrate::Calibrate),
+    Examples(examples::Examples),
+    Schema(schema::Schema),
+    Completions(completions::Completions),
 }
 
 /// The exit status of a `diff` that found a regression.
@@ -102,6 +110,9 @@ impl Command {
             Self::Targets(command) => command.execute(registry),
             Self::Validate(command) => command.execute(registry, &mut outputs),
             Self::Calibrate(command) => command.execute(registry, &mut outputs),
+            Self::Examples(command) => command.execute(&mut outputs),
+            Self::Schema(command) => Ok(command.execute(registry)),
+            Self::Completions(command) => Ok(command.execute(registry)),
         }?;
         outputs.commit()?;
         Ok(Outcome { text, regressions: Vec::new() })

@@ -4,12 +4,12 @@ use clap::{Args, ValueEnum};
 
 use super::compilation::{Compilation, OneChip};
 use super::options::Source;
-use super::{Result, output, progress};
+use super::{Result, help, output, progress};
 use crate::{Observer, Registry};
 
 /// Runs passes over a program, and prints its IR
 #[derive(Args)]
-#[command(after_help = "Example: fusewright opt examples/mlp.fw --passes fuse -t tpu-v5e")]
+#[command(after_help = help::examples(&["opt examples/mlp.fw --passes fuse -t tpu-v5e"]))]
 pub struct Opt {
     #[command(flatten)]
     source: Source,

@@ -6,12 +6,15 @@ use clap::Args;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::text;
+use super::{help, text};
 use crate::{Registry, Result, load_rules};
 
 /// Lists the rules, each of which --disable-rule switches off
 #[derive(Args)]
-#[command(after_help = "Example: fusewright compile examples/attention.fw --disable-rule online-reduction --stats")]
+#[command(after_help = help::examples(&[
+    "rules --rules examples/rules/identities.rules",
+    "compile examples/attention.fw --disable-rule online-reduction --stats",
+]))]
 pub struct Rules {
     /// Also tries and lists the rewrites in a file; repeatable
     #[arg(long = "rules", value_name = "FILE")]

@@ -10,7 +10,7 @@ use super::check::{self, Entry};
 use super::compilation::Compilation;
 use super::options::{Overrides, Source};
 use super::output::{self, Outputs};
-use super::{Result, progress, text};
+use super::{Result, help, progress, text};
 use crate::error::ExecuteError;
 use crate::graph::{DType, Scalar, Tensor};
 use crate::tensors::{Arguments, Bound, Format, TensorFile};
@@ -18,6 +18,7 @@ use crate::{Counted, Fault, Observer, Registry};
 
 /// Computes a program's outputs, as written or by executing a chip's schedule
 #[derive(Args)]
+#[command(after_help = help::examples(&["run examples/mlp.fw --dim batch=4 --dim hidden=64 --random 0 -o out.npz"]))]
 #[command(mut_group("Overrides", |overrides| overrides.requires("target")))]
 #[command(mut_group("Tuning", |tuning| tuning.requires("target")))]
 // `--dtype` is accepted only to say why it does not apply.

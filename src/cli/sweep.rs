@@ -10,19 +10,18 @@ use super::options::{Format, Import, setting};
 use super::output::Outputs;
 use super::page::Page;
 use super::scenario::Usage;
-use super::{Result, progress, text};
+use super::{Result, help, progress, text};
 use crate::sweep::{Axis, Space};
 use crate::{Chip, Observer, Registry};
 
+const NOTE: &str = "VALUES is a list of numbers and ranges: `1,2,4`; `1..256`, which doubles; `8..64:8`, which steps.";
+
 /// Estimates programs at every combination of some dims, chips, chip fields, modes of fusion and disabled rules
 #[derive(Args)]
-#[command(
-    after_help = "VALUES is a list of numbers and ranges: `1,2,4`; `1..256`, which doubles; `8..64:8`, which steps.
-
-Examples:
-  fusewright sweep examples/resnet50.fw -t h100,t4 --dim batch=1..256 --per image=batch --deadline 10ms
-  fusewright sweep examples/mlp.fw examples/attention.fw --fusion none,greedy,saturate"
-)]
+#[command(after_help = format!("{NOTE}\n\n{}", help::examples(&[
+    "sweep examples/mlp.fw -t h100,t4 --dim batch=1..256 --per image=batch --deadline 1ms",
+    "sweep examples/mlp.fw examples/attention.fw --fusion none,greedy,saturate",
+])))]
 #[command(mut_arg("fusion", |mode| mode.value_name("MODE,...").value_delimiter(',').action(ArgAction::Append)))]
 pub struct Sweep {
     /// The programs: .fw (the language), .mlir (StableHLO text), .onnx, or .fwir (printed IR)

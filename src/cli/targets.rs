@@ -4,11 +4,16 @@ use clap::Args;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Result, text};
+use super::{Result, help, text};
 use crate::{Registry, Target};
 
 /// Lists the built-in chips, or prints one's TOML file to copy and edit
 #[derive(Args)]
+#[command(after_help = help::examples(&[
+    "targets",
+    "targets h100 > mine.toml",
+    "compile examples/mlp.fw -t mine.toml",
+]))]
 pub struct Targets {
     /// The chip whose file to print
     name: Option<String>,

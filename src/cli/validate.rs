@@ -8,13 +8,13 @@ use itertools::Itertools;
 use super::measured::{self, Tables};
 use super::options::Overrides;
 use super::output::Outputs;
-use super::{Result, progress, text};
+use super::{Result, help, progress, text};
 use crate::accuracy::{Groups, Measurement, Validation, validate};
 use crate::{Chip, Fault, Observer, Registry};
 
 /// Compiles each row of some measurement tables, and prints how far the estimates are off
 #[derive(Args)]
-#[command(after_help = "Example: fusewright validate timings.csv --plot errors.svg")]
+#[command(after_help = help::examples(&["validate examples/timings.csv --plot errors.svg"]))]
 pub struct Validate {
     #[command(flatten)]
     tables: Tables,

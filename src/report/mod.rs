@@ -11,6 +11,7 @@ use std::ops::Add;
 
 use fusewright_kernel::{EnergyTerms, TimeTerms};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use self::class::Class;
@@ -22,10 +23,11 @@ use crate::service::Service;
 pub const SCHEMA: u32 = 1;
 
 /// The estimates for one run of a model on a chip. Work on weights and constants alone is left out.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Report {
-    /// [`SCHEMA`].
+    /// The version of this format.
+    #[schemars(extend("const" = SCHEMA))]
     pub schema: u32,
     /// The version of the compiler.
     pub version: String,
@@ -89,7 +91,7 @@ pub struct Report {
 }
 
 /// One kernel. Its figures are for one launch.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Kernel {
     /// An identifier that no other kernel has.
@@ -140,10 +142,11 @@ pub struct Kernel {
 macro_rules! terms {
     ($(#[$doc:meta])* $name:ident from $source:ty { $($key:ident: $term:ident),* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
         #[non_exhaustive]
         pub struct $name {$(
             #[doc = concat!("See [`", stringify!($source), "::", stringify!($term), "`].")]
+            #[schemars(description = "")]
             pub $key: f64,
         )*}
 

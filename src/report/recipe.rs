@@ -1,13 +1,14 @@
 //! The options behind a report, so that it can be made again. A test holds the keys to the options' own fields.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Compiled, Rules};
 
 /// Every choice that can change a result, spelt as the command line takes it. The chip's name and the dims stand in
 /// the report itself, and no path is recorded.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Recipe {
     /// What the search minimised.

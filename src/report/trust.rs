@@ -3,13 +3,14 @@
 use fusewright_kernel::{Evidence, Quantity};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Kernel;
 use crate::{Compiled, Target};
 
 /// What stands behind a report's two totals.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Trust {
     /// Behind `latency_s`.
@@ -21,7 +22,7 @@ pub struct Trust {
 }
 
 /// What stands behind one estimate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Basis {
     /// Whether the chip was fitted to measurements of this quantity. If not, the estimate is datasheet-only.
@@ -36,7 +37,7 @@ pub struct Basis {
 
 /// The range that held four in five errors on held-out rows, weighted by this program's time in each kind of kernel.
 /// An error is the estimate over the measurement, less 1.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ErrorRange {
     /// The 10th percentile.

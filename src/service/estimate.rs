@@ -1,9 +1,10 @@
 //! A figure with its likely range, and whether it keeps to a limit. No range is made up where measurements give none.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A figure, and how far it can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Estimate {
     /// The model's figure.
@@ -15,7 +16,7 @@ pub struct Estimate {
 }
 
 /// An estimate against the most that it may be.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Check {
     /// The most that it may be.
@@ -28,7 +29,7 @@ pub struct Check {
 }
 
 /// Whether a limit is kept, from the best answer to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// The estimate and all its likely range keep to it.

@@ -9,6 +9,7 @@ mod scenario;
 mod utilisation;
 
 use fusewright_graph::Role;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::estimate::{Check, Estimate, Verdict};
@@ -21,7 +22,7 @@ use crate::{Compiled, Report, Result};
 const MILLION: f64 = 1e6;
 
 /// The figures of a [`Scenario`], over all devices. `None` is unknown, or was not asked for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Service {
     /// Back to back, or at the rate wanted if the chip keeps up.
@@ -56,7 +57,7 @@ pub struct Service {
 }
 
 /// Throughput, energy and cost in the user's unit of work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PerUnit {
     /// Its name, such as `token`.
@@ -72,7 +73,7 @@ pub struct PerUnit {
 }
 
 /// How busy a chip is at the rate wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Duty {
     /// The rate wanted.

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use fusewright_lang::SourceFile;
 use indexmap::IndexMap;
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::file::{self, Kind, Wanted};
@@ -27,7 +28,7 @@ pub struct Prices {
 }
 
 /// The price of one device. It reads from `2.50`, by the hour, or `purchase_usd:25000,years:4,usd_per_kwh:0.12`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Entry")]
 #[non_exhaustive]
 pub struct Price {
@@ -43,7 +44,7 @@ pub struct Price {
 }
 
 /// How a device is paid for, in US dollars.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields' names say it")]
@@ -55,7 +56,7 @@ pub enum Terms {
 }
 
 /// A price as it is written.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Entry {
     usd_per_hour: Option<f64>,

@@ -1,6 +1,7 @@
 //! How much of a chip's datasheet peaks a run uses.
 
 use fusewright_graph::DType;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ratio;
@@ -14,7 +15,7 @@ const PRODUCT_TYPES: [DType; 10] = {
 };
 
 /// Shares of the datasheet's peaks, over the latency.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Utilisation {
     /// Multiply-accumulates as written, if there are any. It can pass 1 where a schedule skips some, as under a mask.

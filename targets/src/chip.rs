@@ -43,10 +43,10 @@ const BUILTIN: &[(&str, &str)] = builtin! {
 };
 
 /// The key that names a built-in chip from which a file takes the fields that it lacks.
-const BASE: &str = "base";
+pub(crate) const BASE: &str = "base";
 
 /// The version of the file format.
-const FORMAT: f64 = 1.0;
+pub(crate) const FORMAT: f64 = 1.0;
 
 impl Chip {
     /// The names of the built-in chips.
@@ -90,15 +90,24 @@ impl Chip {
         }
         let builtin = Family::builtin();
         let families = builtin.iter().chain(families).map(|family| (family.name(), family));
-        let family = fields.choice("family", &families.unique_by(|&(name, _)| name).collect_vec()).clone();
+        let family = fields.choice("family", &families.unique_by(|&(name, _)| name).collect_vec());
         fields.check()?;
+        Self::read(&mut fields, family, text, overrides)
+    }
 
+    /// All that follows from the family.
+    pub(crate) fn read(
+        fields: &mut Fields,
+        family: &Family,
+        text: &str,
+        overrides: &[(String, String)],
+    ) -> Result<Self, ChipError> {
         let (name, description) = (fields.text("name"), fields.text("description"));
-        let model = family.read(&mut fields);
+        let model = family.read(fields);
         let not_modelled = if fields.has("not_modelled") { fields.lines("not_modelled") } else { Vec::new() };
-        let (evidence, text, overrides) = (read_evidence(&mut fields), text.into(), overrides.to_vec());
+        let (evidence, text, overrides) = (read_evidence(fields), text.into(), overrides.to_vec());
         let figures = fields.finish()?;
-        Ok(Self { name, description, figures, not_modelled, evidence, text, overrides, family, model })
+        Ok(Self { name, description, figures, not_modelled, evidence, text, overrides, family: family.clone(), model })
     }
 
     /// The same chip with further overrides.

@@ -25,6 +25,7 @@ mod links;
 mod names;
 mod platform;
 mod product;
+mod schema;
 mod search;
 mod systolic;
 

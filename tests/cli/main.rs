@@ -4,6 +4,7 @@ mod ablation;
 mod api;
 mod calibration;
 mod compare;
+mod compatibility;
 mod devices;
 mod diff;
 mod docs;
@@ -15,6 +16,7 @@ mod explain;
 mod fixtures;
 mod guide;
 mod inputs;
+mod installed;
 mod limits;
 mod onnx;
 #[cfg(unix)]

@@ -12,9 +12,6 @@ use super::syntax::{Kind, ast};
 use super::{Imported, limits};
 use crate::{Diagnostic, Result};
 
-/// The newest version of the format that [`parse_rules`] reads.
-pub const RULES_VERSION: u32 = 1;
-
 /// One `rule` of a file. It may use the file's functions and constants.
 #[derive(Clone)]
 pub struct Rule {

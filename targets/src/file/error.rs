@@ -30,6 +30,11 @@ pub enum Fault {
     AmbiguousChip { name: String, choices: Vec<String> },
     #[error("the chip file is not valid TOML: {0}")]
     Syntax(String),
+    #[error(
+        "the chip file is in version {found} of its format, and the newest known is {known}; \
+        read it with a newer Fusewright"
+    )]
+    Newer { found: u64, known: u64 },
     #[error("the chip lacks the field {}, which must be {expected}", quoted(field))]
     Missing { field: String, expected: String },
     #[error("the chip has no field {}{}", quoted(field), hint(nearest))]

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::Fields;
+use super::{Expected, Fields, Question};
 
 /// One number of a chip's description.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +49,7 @@ pub(super) const FIGURE_PARTS: [&str; 6] = ["value", "source", "assumed", "fitte
 
 impl Fields {
     pub(super) fn figure(&mut self, key: &str, range: RangeInclusive<f64>, whole: bool) -> f64 {
+        self.note(key, || Question::Figure(Expected::Number { range: range.clone(), whole }));
         let value = self.bounded(key, &range, whole);
         let [default, physical] = ["default", "range"].map(|part| format!("{key}.{part}"));
         let default = self.has(&default).then(|| self.bounded(&default, &range, whole));

@@ -8,8 +8,11 @@ mod base;
 mod entries;
 mod error;
 mod evidence;
+mod expected;
 mod figure;
 mod rewrite;
+mod schema;
+mod survey;
 
 use std::ops::RangeInclusive;
 
@@ -20,10 +23,13 @@ use self::entries::{Entry, Layer, Value};
 use self::error::closest;
 pub use self::error::{ChipError, Fault, Place};
 pub(crate) use self::evidence::read_evidence;
+use self::expected::Expected;
 use self::figure::FIGURE_PARTS;
 pub use self::figure::{Figure, Freedom, Provenance};
 pub use self::rewrite::Fit;
 pub(crate) use self::rewrite::rewrite;
+pub(crate) use self::schema::Definitions;
+use self::survey::Question;
 
 /// Wide enough for any chip, and narrow enough that no cost overflows or divides by zero.
 pub(crate) mod range {
@@ -53,16 +59,20 @@ pub struct Fields {
     known: IndexSet<String>,
     figures: Vec<Figure>,
     first_fault: Option<ChipError>,
+    /// All that was asked, if a [survey] wants to know.
+    questions: Option<Vec<(String, Question)>>,
 }
 
 impl Fields {
     pub(crate) fn parse(file: &str, text: &str, overrides: &[(String, String)]) -> Result<Self, ChipError> {
         let entries = entries::entries(file, text, overrides)?;
-        Ok(Self { file: file.to_owned(), entries, known: IndexSet::new(), figures: Vec::new(), first_fault: None })
+        let (known, figures) = Default::default();
+        Ok(Self { file: file.to_owned(), entries, known, figures, first_fault: None, questions: None })
     }
 
     /// Whether an optional field is given.
     pub fn has(&mut self, key: &str) -> bool {
+        self.note(key, || Question::Presence);
         self.known.insert(key.to_owned());
         self.entries.contains_key(key) || self.entries.contains_key(&format!("{key}.value"))
     }
@@ -83,7 +93,8 @@ impl Fields {
     }
 
     /// The names of the tables or fields directly under `table`.
-    pub(crate) fn names_under(&self, table: &str) -> Vec<String> {
+    pub(crate) fn names_under(&mut self, table: &str) -> Vec<String> {
+        self.note(table, || Question::Names);
         let inside = self.entries.keys().filter_map(|key| key.strip_prefix(table)?.strip_prefix('.'));
         inside.filter_map(|rest| rest.split('.').next()).unique().map(str::to_owned).collect()
     }
@@ -105,17 +116,20 @@ impl Fields {
 
     /// Requires the one version of the format that there is.
     pub(crate) fn version(&mut self, key: &str, version: f64) {
-        self.read(
-            key,
-            || version.to_string(),
-            |value| matches!(*value, Value::Number(x) if x == version).then_some(()),
-        );
+        if let Some(&Entry { value: Value::Number(found), .. }) = self.entry(key)
+            && found > version
+            && found.fract() == 0.0
+        {
+            self.fail(key, Fault::Newer { found: found as u64, known: version as u64 });
+        }
+        let is_known = |value: &Value| matches!(*value, Value::Number(x) if x == version).then_some(());
+        self.read(key, || Expected::Version(version), is_known);
     }
 
     /// `true` or `false`.
     pub fn flag(&mut self, key: &str) -> bool {
         let flag = |value: &Value| if let Value::Flag(flag) = value { Some(*flag) } else { None };
-        self.read(key, || "true or false".to_owned(), flag).unwrap_or_default()
+        self.read(key, || Expected::Flag, flag).unwrap_or_default()
     }
 
     /// One line of text.
@@ -124,7 +138,7 @@ impl Fields {
             Value::Text(text) if !text.is_empty() && !text.contains(char::is_control) => Some(text.clone()),
             _ => None,
         };
-        self.read(key, || "one line of text".to_owned(), line).unwrap_or_default()
+        self.read(key, || Expected::Line, line).unwrap_or_default()
     }
 
     /// Any number of lines of text.
@@ -133,7 +147,7 @@ impl Fields {
             Value::List(lines) if !lines.iter().any(|line| line.contains(char::is_control)) => Some(lines.clone()),
             _ => None,
         };
-        self.read(key, || "a list of lines of text".to_owned(), lines).unwrap_or_default()
+        self.read(key, || Expected::Lines, lines).unwrap_or_default()
     }
 
     /// A whole number that is no figure of the chip.
@@ -143,18 +157,17 @@ impl Fields {
 
     /// Two numbers in order, both within `range`.
     pub(crate) fn interval(&mut self, key: &str, range: RangeInclusive<f64>) -> RangeInclusive<f64> {
-        let expected = || format!("`[least, most]`, both from {} to {}", short(*range.start()), short(*range.end()));
         let inside = |value: &Value| match *value {
             Value::Interval(a, b) if a <= b && range.contains(&a) && range.contains(&b) => Some(a..=b),
             _ => None,
         };
-        self.read(key, expected, inside).unwrap_or(range)
+        self.read(key, || Expected::Interval(range.clone()), inside).unwrap_or(range)
     }
 
     /// One of the named choices, of which there must be some.
     pub fn choice<T: Clone>(&mut self, key: &str, choices: &[(impl AsRef<str>, T)]) -> T {
         let text = |value: &Value| if let Value::Text(text) = value { Some(text.clone()) } else { None };
-        let word = self.read(key, || one_of(choices), text);
+        let word = self.read(key, || Expected::OneOf(names(choices)), text);
         word.and_then(|word| self.look_up(key, &word, choices)).unwrap_or_else(|| choices[0].1.clone())
     }
 
@@ -165,7 +178,7 @@ impl Fields {
             Value::Text(text) => Some(text.split(',').map(|word| word.trim().to_owned()).collect()),
             _ => None,
         };
-        let words = self.read(key, || format!("a list in which each is {}", one_of(choices)), list);
+        let words = self.read(key, || Expected::SomeOf(names(choices)), list);
         let chosen = words.iter().flatten().unique().map(|word| self.look_up(key, word, choices));
         chosen.collect::<Option<Vec<T>>>().filter(|list| !list.is_empty()).unwrap_or_else(|| vec![choices[0].1.clone()])
     }
@@ -181,12 +194,12 @@ impl Fields {
     }
 
     /// Every figure read. An unknown key is reported before all else, since it often explains a missing one.
-    pub(crate) fn finish(mut self) -> Result<Vec<Figure>, ChipError> {
+    pub(crate) fn finish(&mut self) -> Result<Vec<Figure>, ChipError> {
         for source in self.names_under("sources") {
             self.text(&format!("sources.{source}"));
         }
         let Some((key, entry)) = self.entries.iter().find(|(key, _)| !self.known.contains(*key)) else {
-            return self.check().map(|()| self.figures);
+            return self.check().map(|()| std::mem::take(&mut self.figures));
         };
         let (field, nearest) = self.correct(key);
         let nearest = nearest.into_iter().collect();
@@ -206,17 +219,21 @@ impl Fields {
     }
 
     fn bounded(&mut self, key: &str, range: &RangeInclusive<f64>, whole: bool) -> f64 {
-        let (least, most) = (*range.start(), *range.end());
-        let kind = if whole { "whole number" } else { "number" };
-        let expected = || format!("a {kind} from {} to {}", short(least), short(most));
         let in_range = |value: &Value| match *value {
             Value::Number(x) if range.contains(&x) && (!whole || x.fract() == 0.0) => Some(x),
             _ => None,
         };
-        self.read(key, expected, in_range).unwrap_or(most)
+        self.read(key, || Expected::Number { range: range.clone(), whole }, in_range).unwrap_or(*range.end())
     }
 
-    fn read<T>(&mut self, key: &str, expected: impl Fn() -> String, accept: impl Fn(&Value) -> Option<T>) -> Option<T> {
+    fn read<T>(
+        &mut self,
+        key: &str,
+        expected: impl Fn() -> Expected,
+        accept: impl Fn(&Value) -> Option<T>,
+    ) -> Option<T> {
+        self.note(key, || Question::Value(expected()));
+        let expected = || expected().to_string();
         self.known.insert(key.to_owned());
         let field = key.to_owned();
         let fault = match self.entry(key).map(|entry| (accept(&entry.value), entry)) {
@@ -234,8 +251,8 @@ impl Fields {
         let found = choices.iter().find(|(name, _)| name.as_ref().eq_ignore_ascii_case(word));
         if found.is_none() {
             let nearest = closest(word, choices.iter().map(|(name, _)| name.as_ref())).into_iter().collect();
-            let (field, found) = (key.to_owned(), word.to_owned());
-            self.fail(key, Fault::Impossible { field, expected: one_of(choices), found, nearest });
+            let (field, expected) = (key.to_owned(), Expected::OneOf(names(choices)).to_string());
+            self.fail(key, Fault::Impossible { field, expected, found: word.to_owned(), nearest });
         }
         found.map(|(_, choice)| choice.clone())
     }
@@ -258,10 +275,6 @@ fn figure_of(key: &str) -> Option<&str> {
     key.rsplit_once('.').filter(|(_, part)| FIGURE_PARTS.contains(part)).map(|(figure, _)| figure)
 }
 
-fn one_of<T>(choices: &[(impl AsRef<str>, T)]) -> String {
-    format!("one of {}", choices.iter().map(|(name, _)| name.as_ref()).format(", "))
-}
-
-fn short(bound: f64) -> String {
-    if bound == 0.0 || (0.001..=10_000.0).contains(&bound) { bound.to_string() } else { format!("{bound:e}") }
+fn names<T>(choices: &[(impl AsRef<str>, T)]) -> Vec<String> {
+    choices.iter().map(|(name, _)| name.as_ref().to_owned()).collect()
 }

@@ -8,7 +8,6 @@ use lalrpop_util::{ParseError, lalrpop_mod};
 
 use self::lexer::Token;
 use super::limits;
-use super::rules::RULES_VERSION;
 use crate::{Diagnostic, Result, SourceFile};
 
 lalrpop_mod!(
@@ -16,6 +15,9 @@ lalrpop_mod!(
     grammar,
     "/dsl/syntax/grammar.rs"
 );
+
+/// The newest version of the language that is read, in programs and in files of rules.
+const VERSION: u32 = 1;
 
 /// What a file holds. Only a file of rules has the keyword `rule`, so a program may use the name.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +31,7 @@ pub fn parse(file: SourceFile<'_>, kind: Kind) -> Result<Vec<ast::Item>> {
         let message = format!("the file exceeds the limit of {} MiB", limits::FILE_BYTES >> 20);
         return Err(Diagnostic::new(message).label(file, 0..0, ""));
     }
-    let header = if kind == Kind::Rules { version_tokens(file)? } else { 0 };
+    let header = version_tokens(file, kind)?;
     let tokens = lexer::tokens(file).skip(header).map_ok(|token| match token {
         (start, Token::Name("rule"), end) if kind == Kind::Rules => (start, Token::Symbol("rule"), end),
         _ => token,
@@ -45,21 +47,28 @@ pub fn parse(file: SourceFile<'_>, kind: Kind) -> Result<Vec<ast::Item>> {
     })
 }
 
-/// The number of tokens in the line `fwrules 1`, which is optional. A newer version may have another grammar.
-fn version_tokens(file: SourceFile<'_>) -> Result<usize> {
+/// The number of tokens in the line `fw 1` or `fwrules 1`, which is optional. A newer version may have another grammar.
+fn version_tokens(file: SourceFile<'_>, kind: Kind) -> Result<usize> {
+    let (word, format) = match kind {
+        Kind::Program => ("fw", "the language"),
+        Kind::Rules => ("fwrules", "the format for rules"),
+    };
     let mut tokens = lexer::tokens(file);
-    let Some(Ok((start, Token::Name("fwrules"), end))) = tokens.next() else { return Ok(0) };
+    let (start, end) = match tokens.next() {
+        Some(Ok((start, Token::Name(first), end))) if first == word => (start, end),
+        _ => return Ok(0),
+    };
     let version = match tokens.next() {
         Some(Ok((_, Token::Integer(digits), _))) => digits.parse().ok(),
         _ => None,
     };
     let (message, help) = match version {
-        Some(1..=RULES_VERSION) => return Ok(2),
+        Some(1..=VERSION) => return Ok(2),
         Some(newer @ 1..) => (
-            format!("the file is in version {newer} of the format for rules, and the newest known is {RULES_VERSION}"),
+            format!("the file is in version {newer} of {format}, and the newest known is {VERSION}"),
             "read it with a newer Fusewright".to_owned(),
         ),
-        _ => ("expected a version after `fwrules`".to_owned(), format!("write `fwrules {RULES_VERSION}`")),
+        _ => (format!("expected a version after `{word}`"), format!("write `{word} {VERSION}`")),
     };
     Err(Diagnostic::new(message).label(file, start..end, "").help(help))
 }
