@@ -60,6 +60,15 @@ fn the_manual_states_the_limits() {
     }
 }
 
+#[test]
+fn the_largest_llama_may_prefill_a_million_tokens() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/llama3_8b_prefill.fw");
+    let dims = [("layers", 126), ("width", 16384), ("hidden", 53248), ("heads", 128), ("prompt", 1 << 20)];
+    let options = dims.into_iter().fold(LoadOptions::default(), |options, (name, n)| options.with_dim(name, n));
+    // The scores and their product with the values, in every layer.
+    assert!(Model::load(file, &options).unwrap().graph().macs(1) > 126 * 2 * 16384 * (1 << 40));
+}
+
 /// A step that followed the graph's depth would overflow, and one that doubled at each level would never end.
 #[test]
 fn long_and_deep_programs_need_little_stack() {
@@ -125,7 +134,7 @@ fn around(op: Op) -> Result<Graph, TypeError> {
     Ok(graph)
 }
 
-/// The value of a last cell such as `4,096 |`, `4 MiB |` or `2<sup>44</sup> |`.
+/// The value of a last cell such as `4,096 |`, `4 MiB |` or `2<sup>48</sup> |`.
 fn figure(cell: &str) -> Option<usize> {
     let cell = cell.trim_end_matches(" |").replace(',', "");
     match (cell.strip_prefix("2<sup>"), cell.split_once(' ')) {

@@ -76,7 +76,7 @@ fn a_bad_row_is_named_by_its_line() {
         "h100,matmul,f16,m=8 n=8,1",
         "h100,attention,f16,heads=8 kv_heads=3 q=1 kv=8 d=8,1",
         "h100,conv2d,f16,c=8 h=2 w=2 k=8 r=5,1",
-        "h100,matmul,f16,m=4000000000000 n=4000000000000 k=8,1",
+        "h100,matmul,f16,m=400000000000000 n=400000000000000 k=8,1",
         "h100,add,f16,n=8",
         "h100,add,f16,n=8,fast",
         "h100,add,f16,n=8,NaN",

@@ -4,7 +4,8 @@
 pub const RANK: usize = 16;
 
 /// The most elements of one tensor, and so the largest extent, stride or padding.
-pub const ELEMENTS: usize = 1 << 44;
+/// The attention scores of 128 heads over a million tokens have 2^47.
+pub const ELEMENTS: usize = 1 << 48;
 
 /// The most multiply-accumulates or window positions of one op.
 pub const WORK: u128 = 1 << 58;

@@ -90,7 +90,8 @@ fn counted_taps(cx: &mut Context<'_>, x: Id, total: Id) -> Result<Id> {
 fn explicit_windows(cx: &Context<'_>, x: Id, sizes: &[usize]) -> Result<Vec<Window>> {
     let (count, ty) = (sizes.len(), cx.builder.ty(x));
     ensure!(ty.rank() == count + 2, "a window of {sizes:?} needs an input of {} axes, not {ty}", count + 2);
-    ensure!(sizes.iter().all(|&size| size <= limits::ELEMENTS), "a window of {sizes:?} exceeds the limit of 2^44");
+    let are_small = sizes.iter().all(|&size| size <= limits::ELEMENTS);
+    ensure!(are_small, "a window of {sizes:?} exceeds the limit of 2^{}", limits::ELEMENTS.ilog2());
     let strides = tensor::shape(&each(cx, "strides", count, 1)?)?;
     let dilations = tensor::shape(&each(cx, "dilations", count, 1)?)?;
     let pads = each(cx, "pads", 2 * count, 0)?;

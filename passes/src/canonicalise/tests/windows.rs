@@ -76,8 +76,8 @@ fn other_convolutions_have_no_phases() {
 
 #[test]
 fn a_spelling_past_the_limits_is_refused() {
-    let graph: Graph = Sketch::of(|s| s.pad(s.input("x", &[2]), 0, 0, 3 << 42));
+    let graph: Graph = Sketch::of(|s| s.pad(s.input("x", &[2]), 0, 0, 3 << 46));
     let refusal = canonicalise(&graph).unwrap_err();
     assert_eq!(refusal.place.as_str(), "line 2");
-    assert_eq!(refusal.to_string(), "once spelled out, f32[2, 13194139533313] exceeds the limit of 2^44 elements");
+    assert_eq!(refusal.to_string(), "once spelled out, f32[2, 211106232532993] exceeds the limit of 2^48 elements");
 }
