@@ -120,9 +120,9 @@ fn start(content: impl Read) -> io::Result<Vec<u8>> {
     content.take(Kind::TELLING_BYTES as u64).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// The most that is held in memory at once.
+/// The most that is held in memory at once. StableHLO spells out the weights that a function closes over.
 fn most_bytes(kind: Option<Kind>) -> u64 {
-    if kind.is_some_and(Kind::has_signature) { FILE_BYTES } else { TEXT_BYTES }
+    if kind.is_some_and(|kind| kind.has_signature() || kind == Kind::StableHlo) { FILE_BYTES } else { TEXT_BYTES }
 }
 
 fn check_length(length: u64, kind: Option<Kind>) -> io::Result<()> {

@@ -4,6 +4,7 @@
 mod programs;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::sync::Arc;
 use std::thread;
 
@@ -107,6 +108,14 @@ fn a_model_of_too_many_nodes_is_refused_before_it_is_decoded() {
     model.extend([0x3a, 2, 0x0a, 0].repeat(onnx::limits::NODES));
     sandbox.write("many.onnx", model);
     assert!(sandbox.run("check many.onnx").stderr.starts_with("error: the model exceeds the limit of 500000 nodes"));
+}
+
+#[test]
+fn stablehlo_has_more_room_than_other_text() {
+    let sandbox = Sandbox::new();
+    sandbox.write("weights.mlir", "module @weights {\n".repeat(10_000));
+    File::options().write(true).open(sandbox.path("weights.mlir")).unwrap().set_len(3 << 30).unwrap();
+    assert!(sandbox.run("check weights.mlir").stderr.contains("it exceeds the limit of 2048 MiB"));
 }
 
 fn take_through_every_stage(file: &str, text: &str) {
