@@ -3,7 +3,7 @@
 //! Floats are compared in `f64`, where rounding hides no mistake and makes none. The run in the written types says
 //! whether every rounding is kept, and how far rounding alone moves each element.
 
-use fusewright_graph::{DType, Graph, Id, Op, RunError, ScalarOp, Tensor, TensorType, interpret};
+use fusewright_graph::{BinaryOp, DType, Graph, Id, Op, RunError, ScalarOp, Tensor, TensorType, interpret};
 use itertools::{Itertools, izip};
 
 use super::equation::Equation;
@@ -26,6 +26,9 @@ const MODERATE: [Draw; 6] =
 
 /// These find a bound that is dropped. Overflow here is no mistake.
 const LARGE: [Draw; 2] = [|u| 100.0 * u, |u| 1e4 * u];
+
+/// Times a literal that the rule compares with, this lands on it and on both its sides.
+const AROUND: Draw = |u| (2.0 * u).round() + 0.0;
 
 /// Only a rule that keeps every rounding is expected to survive these.
 const EXTREME: Draw = |u| {
@@ -97,11 +100,13 @@ impl<'a> Trial<'a> {
         let ty = &self.equation.graph[self.equation.left].ty;
         let repeats = ELEMENTS.div_ceil(ty.elements().max(1)).min(16);
         let (mut verdict, mut is_defined) = (Verdict { exact: true, fills_gaps: false }, false);
+        let large =
+            LARGE.map(|draw| (draw, 1.0)).into_iter().chain(bounds(&self.equation.graph).map(|it| (AROUND, it)));
         // Literals of 16 bits are too coarse for large arguments.
-        let large = LARGE.iter().filter(|_| self.tolerance < 1e-3).map(|draw| (draw, true));
-        let draws = MODERATE.iter().map(|draw| (draw, false)).chain(large).cartesian_product(0..repeats);
-        for (seed, ((&draw, may_overflow), _)) in draws.enumerate() {
-            let arguments = self.arguments(draw, seed);
+        let large = large.filter(|_| self.tolerance < 1e-3).map(|(draw, scale)| (draw, scale, true));
+        let draws = MODERATE.map(|draw| (draw, 1.0, false)).into_iter().chain(large).cartesian_product(0..repeats);
+        for (seed, ((draw, scale, may_overflow), _)) in draws.enumerate() {
+            let arguments = self.arguments(|u| scale * draw(u), seed);
             let written = interpret(&self.equation.graph, &arguments)?;
             verdict.exact &= are_equal(&written);
             let wide = self.widened.as_ref().map(|graph| interpret_converted(graph, &arguments)).transpose()?;
@@ -126,10 +131,10 @@ impl<'a> Trial<'a> {
         Ok(if is_defined { Outcome::Passed(verdict) } else { Outcome::Undefined })
     }
 
-    fn arguments(&self, draw: Draw, seed: usize) -> Vec<Tensor> {
+    fn arguments(&self, draw: impl Fn(f64) -> f64, seed: usize) -> Vec<Tensor> {
         let argument = |(position, ty): (usize, TensorType)| {
             let uniform = Tensor::random(ty.with_dtype(DType::F64), (seed as u64) << 32 | position as u64, 1.0);
-            let element: Draw = if ty.dtype == DType::Bool { |u| f64::from(u > 0.0) } else { draw };
+            let element = |u: f64| if ty.dtype == DType::Bool { f64::from(u > 0.0) } else { draw(u) };
             Tensor::from_f64(ty, uniform.to_f64().into_iter().map(element))
         };
         self.equation.variables().into_iter().map(|variable| variable.ty).enumerate().map(argument).collect()
@@ -159,6 +164,19 @@ impl<'a> Trial<'a> {
         let element = if is_elementwise { String::new() } else { format!(" in element {index}") };
         format!("its left side gives {} and its right {}{element} for {given}", left as f32, right as f32)
     }
+}
+
+/// The finite literals with which something is compared, or to which it is clamped.
+fn bounds(graph: &Graph) -> impl Iterator<Item = f64> {
+    let compares = |id: &Id| {
+        matches!(graph[*id].op, Op::Map(ScalarOp::Compare(_) | ScalarOp::Binary(BinaryOp::Max | BinaryOp::Min)))
+    };
+    let literal = |&id: &Id| {
+        let id = if matches!(graph[id].op, Op::Broadcast { .. }) { graph[id].operands[0] } else { id };
+        let Op::Constant(tensor) = &graph[id].op else { return None };
+        tensor.to_f64().first().copied().filter(|bound| bound.is_normal())
+    };
+    graph.ids().filter(compares).flat_map(|id| &graph[id].operands).filter_map(literal).unique_by(|it| it.to_bits())
 }
 
 fn are_equal(sides: &[Tensor]) -> bool {
