@@ -16,6 +16,9 @@ const HEADER_WITHIN: usize = 20;
 /// The most rows of one table.
 const MOST_ROWS: usize = 200_000;
 
+/// The most bytes of one line.
+const LINE_BYTES: usize = 1 << 20;
+
 pub(super) struct Sheet<'a> {
     path: &'a Path,
     /// In their [`plain`] spelling.
@@ -44,6 +47,12 @@ impl<'a> Sheet<'a> {
     fn parse(path: &'a Path, text: &str, required: &[&[&str]], numeric: &[&str]) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let refusal = |(line, problem)| Fault::Row { line, problem }.at(path);
+        if let Some(before) = text.lines().position(|line| line.len() > LINE_BYTES) {
+            return Err(refusal((
+                before + 1,
+                "the line is over the limit of 1 MiB; check that this is a table".to_owned(),
+            )));
+        }
         let (delimiter, top, columns) = header(&text, required).map_err(refusal)?;
         // Tables that were joined end to end repeat their header.
         let is_header = |cells: &StringRecord| cells.iter().map(plain).eq(columns.iter().map(String::as_str));

@@ -9,6 +9,7 @@ use crate::{Chip, Family};
 
 impl Chip {
     /// The JSON Schema of a file that names a built-in family, or one of these.
+    #[doc(hidden)]
     pub fn json_schema(families: &[Family]) -> Value {
         let families = Family::builtin().into_iter().chain(families.iter().cloned()).collect_vec();
         let bases = Self::builtin_names().filter_map(|name| Self::builtin(name).ok()).collect_vec();

@@ -153,3 +153,11 @@ fn figure(cell: &str) -> Option<usize> {
         _ => cell.parse().ok(),
     }
 }
+
+#[test]
+fn a_table_with_an_endless_line_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("wide.csv", format!("target,op,dtype,dims,latency_us\n{}", "1,".repeat(1 << 20)));
+    let stderr = sandbox.run("validate wide.csv").stderr;
+    assert!(stderr.contains("limit of 1 MiB") && stderr.contains("wide.csv:2"), "{stderr}");
+}

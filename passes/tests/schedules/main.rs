@@ -45,8 +45,8 @@ fn assert_runs_as_reported(graph: &Graph, schedule: &Schedule, context: &str) ->
     assert_close(&values, &interpret(graph, &arguments).unwrap(), context);
     // Which branch runs, and for how many trips, is then only assumed.
     if !schedule.warnings().iter().any(|warning| warning.contains("dearest branch") || warning.contains("trip count")) {
-        let launches = schedule.kernels().iter().map(|kernel| kernel.count).sum();
-        let bytes = schedule.kernels().iter().map(|kernel| kernel.count * kernel.tile_bytes).sum();
+        let launches: u64 = schedule.kernels().iter().map(|kernel| kernel.count).sum();
+        let bytes: u64 = schedule.kernels().iter().map(|kernel| kernel.count * kernel.tile_bytes).sum();
         let is_expectation = schedule.warnings().iter().any(|warning| warning.contains("uniform routing"));
         assert_eq!(counted.kernels, launches, "{context}");
         assert!(is_expectation || counted.tile_bytes == bytes, "{context}: {} for {bytes}", counted.tile_bytes);

@@ -134,7 +134,8 @@ impl<'a> Trial<'a> {
     fn arguments(&self, draw: impl Fn(f64) -> f64, seed: usize) -> Vec<Tensor> {
         let argument = |(position, ty): (usize, TensorType)| {
             let uniform = Tensor::random(ty.with_dtype(DType::F64), (seed as u64) << 32 | position as u64, 1.0);
-            let element = |u: f64| if ty.dtype == DType::Bool { f64::from(u > 0.0) } else { draw(u) };
+            let is_bool = ty.dtype == DType::Bool;
+            let element = |u: f64| if is_bool { f64::from(u > 0.0) } else { draw(u) };
             Tensor::from_f64(ty, uniform.to_f64().into_iter().map(element))
         };
         self.equation.variables().into_iter().map(|variable| variable.ty).enumerate().map(argument).collect()
