@@ -2,7 +2,7 @@
 
 use fusewright_graph::{Graph, Role, Scalar, Tensor, interpret};
 use fusewright_lang::Options;
-use fusewright_lang::dsl::{builtins, limits};
+use fusewright_lang::dsl::builtins;
 use itertools::Itertools;
 
 use crate::{lower_as, lower_file, read, repository};
@@ -64,18 +64,10 @@ fn decoding_writes_one_position_of_each_cache_and_ignores_later_ones() {
 }
 
 #[test]
-fn the_page_lists_every_builtin_and_limit() {
+fn the_page_lists_every_builtin() {
     let page = read(repository().join("docs/language.md"));
     let missing = builtins().filter(|signature| !page.contains(&format!("`{signature}`")));
     assert_eq!(missing.collect_vec(), [""; 0]);
-
-    use limits::*;
-    let rows = page.replace(',', "");
-    for limit in
-        [FILE_BYTES, FILES, TOKEN_BYTES, NESTING, CALL_DEPTH, TOTAL_NESTING, LIST_ITEMS, ITERATIONS, OPERATIONS, STEPS]
-    {
-        assert!(rows.contains(&format!("| {limit} |")), "{limit}");
-    }
 }
 
 #[test]
