@@ -3,7 +3,7 @@
 use fusewright_passes::Fusion;
 use fusewright_targets::Chip;
 
-use crate::{lower, scheduled};
+use crate::{assert_runs_as_reported, lower, scheduled};
 
 fn peak(statements: &str, fusion: Fusion) -> u64 {
     let graph =
@@ -58,4 +58,13 @@ fn a_chip_that_pads_its_tensors_needs_room_for_the_padding() {
         (schedule.peak_memory_bytes(), schedule.warnings().iter().any(|warning| warning.contains("42 times its size")))
     };
     assert_eq!([outcome("h100"), outcome("tpu-v5e")], [(2 * 4 * 8000 * 3, false), (2 * 4 * 8000 * 128, true)]);
+}
+
+/// With a cell for each element of padding, each of these tensors would take 4 TiB.
+#[test]
+fn running_holds_no_padding() {
+    let graph = lower("fn main(x: f32[128, 2, 2]) { return -x; }", &Default::default());
+    let vast = [("onchip_bytes", "1e12"), ("vmem.sublanes", "65536"), ("vmem.lanes", "65536")];
+    let chip = Chip::builtin("tpu-v5p").unwrap().with(vast.map(|(key, value)| (key.into(), value.into()))).unwrap();
+    assert_runs_as_reported(&graph, &scheduled(&graph, &chip, Fusion::Saturate), "vast tiles");
 }

@@ -4,7 +4,7 @@ use fusewright_graph::{Scalar, Tensor, TensorType};
 
 use crate::Layout;
 
-/// A tensor stored in a layout.
+/// A tensor stored in the order of a layout. It has no cells for padding, which may outweigh it many times over.
 #[derive(Clone, Debug)]
 pub struct Memory {
     ty: TensorType,
@@ -17,8 +17,8 @@ pub struct Memory {
 impl Memory {
     /// A tensor of zeros.
     pub fn zeroed(ty: &TensorType, layout: &Layout) -> Self {
-        let addresses = (*layout != Layout::row_major(ty.rank())).then(|| layout.addresses(&ty.shape));
-        Self { ty: ty.clone(), layout: layout.clone(), cells: vec![Scalar::ZERO; layout.cells(&ty.shape)], addresses }
+        let addresses = (!layout.is_as_written()).then(|| layout.addresses(&ty.shape));
+        Self { ty: ty.clone(), layout: layout.clone(), cells: vec![Scalar::ZERO; ty.elements()], addresses }
     }
 
     /// Lays a tensor out.
