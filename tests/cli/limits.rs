@@ -84,7 +84,7 @@ fn long_and_deep_programs_need_little_stack() {
 fn every_shape_of_the_benchmark_compiles() {
     let chip = load_chip("h100", &[]).unwrap();
     for shape in programs::SHAPES {
-        let model = Model::parse(shape.file, &(shape.text)(shape.parts.min(6)), &LoadOptions::default()).unwrap();
+        let model = Model::parse(shape.file, (shape.text)(shape.parts.min(6)), &LoadOptions::default()).unwrap();
         assert!(model.compile(&chip, &Options::default()).unwrap().report().kernel_count > 0, "{}", shape.file);
     }
 }
