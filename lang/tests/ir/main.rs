@@ -1,7 +1,7 @@
 //! The text form of the IR.
 
 use fusewright_graph::testing::random_program;
-use fusewright_graph::{DType, Graph, Op, Role, Scalar, Source, Tensor, TensorType};
+use fusewright_graph::{DType, Graph, Op, Role, RunError, Scalar, Source, Tensor, TensorType, interpret};
 use fusewright_lang::ir::{parse, print};
 use itertools::Itertools;
 use strum::IntoEnumIterator;
@@ -72,4 +72,26 @@ fn errors() {
     let text = include_str!("errors.txt").replace("\r\n", "\n");
     let shown = text.split("\n\n").map(|program| parse("bad.fwir", program).expect_err(program)).join("\n\n");
     insta::assert_snapshot!(shown);
+}
+
+#[test]
+fn a_count_of_trips_that_the_condition_contradicts_does_not_run() {
+    let run = |trips: u64| {
+        let text = format!(
+            r#"fwir 1
+            %0 = constant value=true : bool[]
+            %1 = loop(%0) trips={trips} condition={{
+              %0 = input name="go" : bool[]
+              return %0
+            }} body={{
+              %0 = input name="go" : bool[]
+              %1 = not(%0) : bool[]
+              return %1
+            }} : bool[]
+            return %1"#
+        );
+        interpret(&parse("loop.fwir", &text).unwrap(), &[]).map(drop)
+    };
+    assert_eq!(run(1), Ok(()));
+    assert_eq!(run(2), Err(RunError::WrongTrips { stated: 2, made: 1 }));
 }

@@ -77,6 +77,14 @@ pub enum RunError {
         /// Where the loop is.
         place: Source,
     },
+    /// A loop's condition contradicts its count of trips.
+    #[error("a loop says `trips={stated}`, but its condition gives {made}; correct the count, or leave it out")]
+    WrongTrips {
+        /// What the op says.
+        stated: u64,
+        /// How often the condition held.
+        made: u64,
+    },
     /// An op is written for another number of devices than run it.
     #[error("the program is written for {expected} devices, not {found}")]
     DeviceCount {
@@ -190,15 +198,19 @@ impl Run {
         let owned = |tensors: &[&Tensor]| tensors.iter().copied().cloned().collect_vec();
         let result = match op {
             Op::Loop { condition, body, trips } => {
-                let mut carried = owned(xs);
+                let (mut carried, mut made) = (owned(xs), 0);
                 while self.holds(condition, &carried)? {
-                    self.trips += 1;
+                    (self.trips, made) = (self.trips + 1, made + 1);
                     if self.trips.max(trips.unwrap_or(0)) > limits::INTERPRETED_TRIPS {
                         return Err(RunError::Trips { place: place.cloned().unwrap_or_default() });
                     }
                     carried = self.graph(body, &carried)?;
                 }
-                return Ok(carried);
+                // A schedule goes by the stated count, so the two must agree.
+                return match trips.filter(|&stated| stated != made) {
+                    Some(stated) => Err(RunError::WrongTrips { stated, made }),
+                    None => Ok(carried),
+                };
             }
             Op::Conditional(branches) => {
                 let choice = usize::try_from(xs[0].elements()[0].as_int()).unwrap_or(usize::MAX);
