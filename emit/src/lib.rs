@@ -5,6 +5,7 @@
 
 mod stablehlo;
 mod triton;
+mod walk;
 
 use fusewright_graph::Source;
 

@@ -3,12 +3,13 @@
 use fusewright_graph::{Dims, Graph, Id, Op};
 use fusewright_passes::Step;
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::Module;
 use super::function::Function;
 use super::steps::Stored;
 use crate::EmitError;
+use crate::walk::reached;
 
 const SPLIT: &str = "StableHLO cannot split a fold, so the first function of a split kernel finishes it";
 
@@ -30,7 +31,7 @@ impl<'a> Module<'a> {
             let is_fold =
                 |id: Id| matches!(graph[id].op, Op::Dot(_) | Op::Conv(_) | Op::Reduce { .. } | Op::ReduceWindow { .. });
             let is_read = |id: Id| reads.iter().any(|(read, _)| *read == id);
-            let epilogue = reached(graph, &writes, |id| is_read(id) || is_fold(id));
+            let epilogue = reached(graph, writes.iter().map(|&(id, _)| id), |id| is_read(id) || is_fold(id));
             let folds = epilogue.into_iter().filter(|&id| is_fold(id) && !is_read(id));
             let folds = folds.map(|id| (id, (0..graph[id].ty.rank()).collect())).collect_vec();
             let totals = self.launch(caller, partial, graph, &reads, &folds)?;
@@ -48,7 +49,7 @@ impl<'a> Module<'a> {
         writes: &[(Id, Dims)],
     ) -> Result<Vec<Stored>, EmitError> {
         let reads: FxHashMap<Id, &Stored> = reads.iter().map(|(id, stored)| (*id, stored)).collect();
-        let needed = reached(graph, writes, |id| reads.contains_key(&id));
+        let needed = reached(graph, writes.iter().map(|&(id, _)| id), |id| reads.contains_key(&id));
         let operands = needed.iter().filter_map(|id| Some(reads.get(id)?.value.clone())).collect_vec();
 
         let mut function = Function::default();
@@ -70,15 +71,4 @@ impl<'a> Module<'a> {
         let stored = caller.call(name, &operands, &results).into_iter().zip(writes);
         Ok(stored.map(|(value, (_, order))| Stored { value, order: order.clone() }).collect())
     }
-}
-
-/// The writes and all that they need, in order, as far as the nodes at which the walk `stops`.
-fn reached(graph: &Graph, writes: &[(Id, Dims)], stops: impl Fn(Id) -> bool) -> Vec<Id> {
-    let (mut pending, mut reached) = (writes.iter().map(|&(id, _)| id).collect_vec(), FxHashSet::default());
-    while let Some(id) = pending.pop() {
-        if reached.insert(id) && !stops(id) {
-            pending.extend(&graph[id].operands);
-        }
-    }
-    reached.into_iter().sorted().collect()
 }

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 pub(super) use self::ops::expression;
 use super::syntax::{Lines, Unprintable, tuple};
 use crate::EmitError;
+use crate::walk::reached;
 
 /// A function from the device and the values `reads` to a tuple of the values `writes`.
 pub(super) fn function(name: &str, graph: &Graph, reads: &[Id], writes: &[Id]) -> Result<String, EmitError> {
@@ -70,14 +71,8 @@ fn nested_function(lines: &mut Lines, name: &str, region: &Graph, owner: &Op) ->
 
 /// The nodes that compute `writes` from `reads`.
 fn between(graph: &Graph, reads: &[Id], writes: &[Id]) -> BTreeSet<Id> {
-    let (given, mut pending) = (reads.iter().collect::<BTreeSet<_>>(), writes.to_vec());
-    let mut found = BTreeSet::new();
-    while let Some(id) = pending.pop() {
-        if !given.contains(&id) && found.insert(id) {
-            pending.extend(&graph[id].operands);
-        }
-    }
-    found
+    let given: BTreeSet<Id> = reads.iter().copied().collect();
+    &reached(graph, writes.iter().copied(), |id| given.contains(&id)) - &given
 }
 
 fn variable(id: Id) -> String {
