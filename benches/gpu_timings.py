@@ -24,7 +24,7 @@ from torch.nn import functional
 
 ROOT = Path(__file__).resolve().parents[1]
 # The programs that `calibrate` takes a row to mean.
-PROGRAMS = ROOT / "src/measurements/ops"
+PROGRAMS = ROOT / "src/study/measurements/ops"
 
 Function = Callable[..., torch.Tensor]
 Row = dict[str, object]

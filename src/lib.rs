@@ -23,31 +23,24 @@
 //!
 //! This crate does all the project's I/O. Bad input gives an [`Error`], never a panic.
 
-pub mod accuracy;
 #[cfg(feature = "cli")]
 pub mod cli;
-pub mod compare;
-pub mod diff;
 pub mod error;
 pub mod explain;
 pub mod report;
 pub mod rules;
 pub mod service;
-pub mod sweep;
 pub mod target;
 pub mod tensors;
 
-// Data flows from `file` and `model` through `compiled` and `report` to the modules that study reports. Only then is it
-// put in words: `text` has the phrases that `page` and `screen` share, and `cli` reads arguments and prints.
+// Data flows from `file` and `model` through `compiled` and `report` to `study`, which sets reports side by side.
+// Only then does `render` put it in words, and `cli` reads arguments and prints.
 mod compiled;
 mod file;
-mod measurements;
 mod model;
-mod page;
 mod registry;
-#[cfg(feature = "screen")]
-mod screen;
-mod text;
+mod render;
+mod study;
 
 // A program.
 pub use fusewright_graph as graph;
@@ -73,6 +66,7 @@ pub use error::{Diagnostic, Error, Fault};
 pub use fusewright_emit::Emitted;
 pub use fusewright_kernel::Counted;
 pub use report::Report;
+pub use study::{accuracy, compare, diff, sweep};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 

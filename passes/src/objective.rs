@@ -29,20 +29,24 @@ pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<
         Ok(schedule)
     };
     // egg times itself for its log, and first spins for milliseconds to calibrate a clock. A stopped one needs none.
-    let mut schedule = quanta::with_clock(&quanta::Clock::mock().0, || best_of_rounds(options, &mut round))?;
+    let mut schedule = quanta::with_clock(&quanta::Clock::mock().0, || best_of_rounds(target, options, &mut round))?;
     schedule.statistics.times = times;
     Ok(schedule)
 }
 
 fn best_of_rounds(
+    target: &dyn Target,
     options: &Options,
     mut round: impl FnMut(&Request, &[Pin]) -> Result<Schedule, CompileError>,
 ) -> Result<Schedule, CompileError> {
     let mut request = Request::default();
     request.numerics = options.numerics;
-    if options.backend == Some(Backend::Triton) {
-        request.codegen = Codegen::Blocks;
-    }
+    request.codegen = match options.backend {
+        Some(Backend::Triton) => Codegen::Blocks,
+        Some(Backend::C) => Codegen::C,
+        Some(Backend::StableHlo) => Codegen::Library,
+        None => target.codegen(),
+    };
     let (rounds, latency) = match options.objective {
         Objective::Latency => return round(&request, &options.pins),
         Objective::Energy => (1, TIE_BREAK),

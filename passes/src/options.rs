@@ -115,6 +115,8 @@ pub enum Backend {
     StableHlo,
     /// A Python module with a Triton kernel for each kernel of a GPU.
     Triton,
+    /// A C file with vectorised, threaded kernels for a CPU.
+    C,
 }
 
 impl Options {

@@ -9,7 +9,7 @@ Path: TypeAlias = str | os.PathLike[str]
 Field: TypeAlias = bool | int | float | str | Sequence[int]
 Price: TypeAlias = float | str
 Fusion: TypeAlias = Literal["none", "greedy", "greedy-all", "saturate", "exact"]
-Backend: TypeAlias = Literal["stablehlo", "triton"]
+Backend: TypeAlias = Literal["stablehlo", "triton", "c"]
 
 
 class Reading(TypedDict, total=False):

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Outcome, Result, help, text};
 use crate::diff::{Diff as Found, Limit, Saved};
-use crate::screen::diff::Screen;
+use crate::render::screen::diff::Screen;
 
 const NOTE: &str = "The exit status is 3 if a total grew by more than its limit.";
 

@@ -5,7 +5,7 @@ use clap::Args;
 use super::compilation::{Compilation, OneChip};
 use super::options::Source;
 use super::{Result, help, progress, text};
-use crate::screen::explanation;
+use crate::render::screen::explanation;
 use crate::{Observer, Registry};
 
 /// The classes of kernel that are explained for one line, unless all are asked for.

@@ -36,7 +36,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::output::Outputs;
-use crate::screen::{grid, terminal, text};
+use crate::render::screen::{grid, terminal, text};
 use crate::{Diagnostic, Fault, Registry, Result};
 
 /// Compiles tensor programs, and estimates their latency and energy on GPUs, TPUs and NPUs.

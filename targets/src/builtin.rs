@@ -84,6 +84,9 @@ impl Target for BuiltinModel {
 
     fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
         let mut launches = match &self.model {
+            _ if request.codegen == Codegen::C => {
+                return Err(Refusal::Unsupported("C kernels need a CPU, so choose one such as `host`".to_owned()));
+            }
             Model::Gpu(gpu) => gpu.schedule(body, request)?,
             _ if request.codegen == Codegen::Blocks => {
                 return Err(Refusal::Unsupported("Triton kernels need a GPU, so choose one such as `h100`".to_owned()));

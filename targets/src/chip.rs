@@ -6,8 +6,8 @@ use std::{fmt, slice};
 use fusewright_graph::{DType, Dims, TensorType};
 use fusewright_kernel::units::{Seconds, Watts};
 use fusewright_kernel::{
-    Body, BufferSet, Cost, Count, Demand, Evidence, Exchange, Launch, Peaks, Prefetch, Refusal, Request, Retention,
-    Room, Target,
+    Body, BufferSet, Codegen, Cost, Count, Demand, Evidence, Exchange, Launch, Peaks, Prefetch, Refusal, Request,
+    Retention, Room, Target,
 };
 use itertools::Itertools;
 
@@ -170,6 +170,8 @@ impl Target for Chip {
         fn roofline(demand: &Demand, request: &Request) -> Cost;
         fn preferred_order(ty: &TensorType, channels: Option<usize>) -> Option<Dims>;
         fn native_tile(dtype: DType) -> Option<[usize; 2]>;
+        fn codegen() -> Codegen;
+        fn alignment() -> u64;
         fn dataflows() -> Vec<String>;
         fn exchange(exchange: &Exchange) -> Result<(Cost, Vec<String>), Refusal>;
         fn peaks(dtype: DType) -> Peaks;

@@ -27,6 +27,8 @@ pub enum Codegen {
     Library,
     /// GPU programs on [`Blocks`](crate::Blocks), as Triton writes them. Any other chip refuses.
     Blocks,
+    /// C with vector types and threads, for a CPU. Any other chip refuses.
+    C,
 }
 
 /// What latency and energy count for. Energy is priced in time, so that scores keep one scale under every objective.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusewright_graph::{Collective, DType, Dims, Pattern, Precision, TensorType};
 
 use crate::units::{Seconds, Watts};
-use crate::{Body, BufferSet, Cost, Count, Evidence, Launch, Prefetch, Refusal, Request, Retention, Room};
+use crate::{Body, BufferSet, Codegen, Cost, Count, Evidence, Launch, Prefetch, Refusal, Request, Retention, Room};
 
 /// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
 pub trait Target: Send + Sync {
@@ -20,6 +20,16 @@ pub trait Target: Send + Sync {
     /// It takes nanoseconds, and ranks candidates before any is scheduled. It also prices the few ops that have no
     /// body, such as a sort.
     fn roofline(&self, demand: &Demand, request: &Request) -> Cost;
+
+    /// The kind of code that the chip runs when the caller names no back end.
+    fn codegen(&self) -> Codegen {
+        Codegen::Library
+    }
+
+    /// The bytes of which every offset in a schedule's arena is a multiple.
+    fn alignment(&self) -> u64 {
+        1
+    }
 
     /// An axis order worth trying beside the written one, outermost first. `channels` is the axis that
     /// convolutions nearby contract or produce.

@@ -1,0 +1,18 @@
+//! Results as text for a terminal, for the command line and for any other front end that prints them.
+
+// Only the command line uses all the helpers.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod ablation;
+mod comparison;
+pub mod diff;
+pub mod explanation;
+pub mod grid;
+mod report;
+mod rows;
+mod statistics;
+mod sweep;
+pub mod terminal;
+pub mod text;
+
+use crate::render::text::service;
