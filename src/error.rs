@@ -11,7 +11,8 @@ use fusewright_graph::{DType, Role, RunError, Source, TensorType};
 pub use fusewright_kernel::ExecuteError as KernelError;
 pub use fusewright_lang::{Diagnostic, Label, SourceFile};
 use fusewright_lang::{nearest, printable};
-pub use fusewright_passes::{CompileError, Misfit, RunError as ExecuteError, TooLarge};
+pub use fusewright_passes::{CompileError, Misfit, TooLarge};
+pub use fusewright_schedule::RunError as ExecuteError;
 pub use fusewright_targets::{ChipError, Fault as ChipFault, Place};
 
 /// Why a request was refused.

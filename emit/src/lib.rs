@@ -1,4 +1,4 @@
-//! Fusewright's back ends: a [`Schedule`](fusewright_passes::Schedule) as a program in another language.
+//! Fusewright's back ends: a [`Module`](fusewright_schedule::Module) as a program in another language.
 //!
 //! An emitter only prints the schedule, and makes no choice that the report would not show. Every identifier that it
 //! prints is its own: a name from the user's file appears only inside an escaped string. This crate does no I/O.

@@ -8,7 +8,7 @@ use fusewright_graph::testing::{assert_close, random_arguments};
 use fusewright_graph::{Graph, Id, Op, Tensor, interpret};
 use fusewright_kernel::{Counted, Numerics};
 use fusewright_lang::{Diagnostic, ir, stablehlo};
-use fusewright_passes::{Annotated, Backend, CompileError, Options, Schedule, SideError, compile};
+use fusewright_passes::{Annotated, Backend, CompileError, Options, Compilation, SideError, compile};
 use fusewright_targets::Chip;
 
 /// One of each family.
@@ -79,19 +79,20 @@ fn printing(graph: &Graph) -> String {
 }
 
 /// Estimates are finite, and every launch takes time.
-pub fn estimates(schedule: &Schedule) {
+pub fn estimates(schedule: &Compilation) {
     let (latency, energy) = (schedule.latency().0, schedule.energy().0);
-    let totals = [latency, energy, schedule.unfused_latency().0, schedule.overlap().0];
+    let totals = [latency, energy, schedule.unfused_latency().0, schedule.timeline().overlap().0];
     assert!(totals.iter().all(|total| (0.0..f64::INFINITY).contains(total)), "the totals are {totals:?}");
     for kernel in schedule.kernels() {
         assert!(kernel.cost.latency.0 > 0.0 || kernel.io_bytes == 0, "no time for {kernel:?}");
         assert!(kernel.cost.floor.0 <= kernel.cost.latency.0 * (1.0 + 1e-9), "faster than its floor: {kernel:?}");
     }
-    assert!(!schedule.to_text().is_empty() || schedule.kernels().is_empty());
+    schedule.module().verify().unwrap();
+    assert!(!schedule.module().to_string().is_empty() || schedule.kernels().is_empty());
 }
 
 /// A schedule gives the interpreter's values, and launches and moves what it reports.
-pub fn execution(graph: &Graph, schedule: &Schedule, arguments: &[Tensor]) {
+pub fn execution(graph: &Graph, schedule: &Compilation, arguments: &[Tensor]) {
     let Ok(expected) = interpret(graph, arguments) else { return };
     let (values, Counted { kernels, tile_bytes, .. }) = schedule.run(arguments).unwrap();
     assert_close(&values, &expected, "executed");
@@ -105,13 +106,13 @@ pub fn execution(graph: &Graph, schedule: &Schedule, arguments: &[Tensor]) {
 }
 
 /// The optimised IR and the emitted StableHLO read back, with the same values. Triton is emitted or refused.
-pub fn emission(graph: &Graph, schedule: &Schedule, backend: Option<Backend>) {
-    if let Some(Err(error)) = (backend == Some(Backend::Triton)).then(|| fusewright_emit::triton(schedule)) {
+pub fn emission(graph: &Graph, schedule: &Compilation, backend: Option<Backend>) {
+    if let Some(Err(error)) = (backend == Some(Backend::Triton)).then(|| fusewright_emit::triton(schedule.module())) {
         refusal(error);
     }
     let optimised = Annotated::scheduled(schedule, true).unwrap().graph;
     printing(&optimised);
-    let text = match fusewright_emit::stablehlo(schedule) {
+    let text = match fusewright_emit::stablehlo(schedule.module()) {
         Ok(emitted) => emitted.text,
         Err(error) => return refusal(error),
     };

@@ -1,7 +1,7 @@
 //! Fusewright's optimiser: from a graph to a costed schedule of kernels.
 //!
 //! ```text
-//! graph --canonicalise--> --algebra--> --hoist--> --fuse and lay out--> e-graph --extract--> steps --> Schedule
+//! graph --canonicalise--> --algebra--> --hoist--> --fuse and lay out--> e-graph --extract--> steps --> Module
 //! ```
 //!
 //! No pass knows a chip: each asks a [`Target`](fusewright_kernel::Target). Every search is bounded by counts, so the
@@ -33,7 +33,6 @@ pub use fusion::Proposal;
 pub use objective::compile;
 pub use options::{Backend, Fusion, LayoutMode, Objective, Options, Retype, Retyped};
 pub use pin::{Misfit, Pin};
-pub use program::{Action, Order, PricedExchange, Program, Scheduled, Slot, Step};
 pub use rules::{ListedRule, Rules};
-pub use schedule::{Annotated, KernelRun, LaunchNames, Ledger, RunError, Schedule, Trace, Traced};
+pub use schedule::{Annotated, Compilation, Ledger, Trace, Traced};
 pub use statistics::{Candidates, Pass, Searches, Statistics, Stop};

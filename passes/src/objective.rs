@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use fusewright_graph::Graph;
 use fusewright_kernel::{Codegen, Request, Target, Weights};
 
-use crate::pipeline::solve;
-use crate::{Backend, CompileError, Objective, Options, Pin, Schedule};
+use crate::pipeline::{plan_load, solve};
+use crate::{Backend, Compilation, CompileError, Objective, Options, Pin};
 
 /// Under `energy`, latency only breaks ties.
 const TIE_BREAK: f64 = 1e-6;
@@ -19,7 +19,7 @@ const TIE_BREAK: f64 = 1e-6;
 const LEAST_MOVE: f64 = 0.02;
 
 /// Optimises a graph for a target, and schedules it.
-pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Schedule, CompileError> {
+pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Compilation, CompileError> {
     options.check()?;
     // The counts are those of the round that stands, and the times those of all.
     let mut times = BTreeMap::new();
@@ -29,7 +29,13 @@ pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<
         Ok(schedule)
     };
     // egg times itself for its log, and first spins for milliseconds to calibrate a clock. A stopped one needs none.
-    let mut schedule = quanta::with_clock(&quanta::Clock::mock().0, || best_of_rounds(target, options, &mut round))?;
+    let mut schedule = quanta::with_clock(&quanta::Clock::mock().0, || {
+        let mut best = best_of_rounds(target, options, &mut round)?;
+        if best.module().request.codegen == Codegen::C {
+            best.load_by(&plan_load(best.module(), target, options)?);
+        }
+        Ok::<_, CompileError>(best)
+    })?;
     schedule.statistics.times = times;
     Ok(schedule)
 }
@@ -37,8 +43,8 @@ pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<
 fn best_of_rounds(
     target: &dyn Target,
     options: &Options,
-    mut round: impl FnMut(&Request, &[Pin]) -> Result<Schedule, CompileError>,
-) -> Result<Schedule, CompileError> {
+    mut round: impl FnMut(&Request, &[Pin]) -> Result<Compilation, CompileError>,
+) -> Result<Compilation, CompileError> {
     let mut request = Request::default();
     request.numerics = options.numerics;
     request.codegen = match options.backend {
@@ -69,7 +75,7 @@ fn best_of_rounds(
 }
 
 impl Objective {
-    fn of(self, schedule: &Schedule) -> f64 {
+    fn of(self, schedule: &Compilation) -> f64 {
         match self {
             Self::Latency => schedule.latency().0,
             Self::Energy => schedule.energy().0,

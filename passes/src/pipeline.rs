@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use fusewright_graph::Graph;
 use fusewright_kernel::{Request, Target};
+use fusewright_schedule::Module;
+use itertools::Itertools;
 
 use crate::canonicalise::{Hoisted, hoist};
 use crate::fusion::PriceList;
 use crate::memory::MemoryPlanner;
 use crate::planner::Planner;
-use crate::{CompileError, Fusion, Options, Pass, Pin, Schedule, Statistics, pin, simplify, storage};
+use crate::program::Program;
+use crate::{Compilation, CompileError, Fusion, LayoutMode, Options, Pass, Pin, Statistics, pin, simplify, storage};
 
 /// The schedule of the least score under a request, then changed as the pins say.
 pub(crate) fn solve(
@@ -18,7 +21,7 @@ pub(crate) fn solve(
     options: &Options,
     request: &Request,
     pins: &[Pin],
-) -> Result<Schedule, CompileError> {
+) -> Result<Compilation, CompileError> {
     options.observer.begin("simplifying");
     let mut stored = storage::of_parameters(graph, &options.retypes)?;
     let mut statistics = Statistics::default();
@@ -62,9 +65,24 @@ pub(crate) fn solve(
         program = statistics.timed(Pass::Memory, |_| memory.plan(program));
     }
     let schedule =
-        statistics.timed(Pass::List, |_| Schedule::new(load, program, unfused_latency, target, options, request));
+        statistics.timed(Pass::List, |_| Compilation::new(load, program, unfused_latency, target, options, request));
     let warnings = pinned.into_iter().chain(statistics.warnings()).chain(planner.warnings).chain(failure);
     let mut schedule = schedule.warning_of(warnings);
     schedule.statistics = statistics;
     Ok(schedule)
+}
+
+/// The steps of a module's work at load. They run once, so they get the cheapest search that fuses at all.
+pub(crate) fn plan_load(module: &Module, target: &dyn Target, options: &Options) -> Result<Program, CompileError> {
+    let (graph, observer) = (&module.load_graph, options.observer.clone());
+    let options = Options {
+        fusion: Fusion::Greedy,
+        layout: LayoutMode::Fixed,
+        numerics: options.numerics,
+        observer,
+        ..Options::default()
+    };
+    let stored = graph.parameters().iter().map(|parameter| graph[parameter.id].ty.dtype).collect_vec();
+    let mut planner = Planner::new(PriceList::new(target, &options, &module.request), &options);
+    planner.plan(&planner.subject(graph, &stored), options.fusion)
 }

@@ -54,7 +54,7 @@ impl Opt {
             Some(Pass::Algebra | Pass::Hoist) => written.simplify(&options)?,
             Some(pass @ (Pass::Fuse | Pass::Memory)) => {
                 let compiled = written.compile(&chip, &options)?;
-                let warnings = [written.warnings(), compiled.schedule.warnings()].concat();
+                let warnings = [written.warnings(), compiled.compilation.warnings()].concat();
                 return Ok((compiled.to_ir_showing(pass == Pass::Memory)?, warnings));
             }
         };

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use fusewright_graph::{Role, Scalar, Tensor, check_memory_on};
-use fusewright_passes::RunError;
+use fusewright_schedule::RunError;
 use itertools::Itertools;
 
 use super::Compiled;
@@ -47,7 +47,7 @@ impl Compiled {
                 Some(weight) => model.share(position, weight, device),
                 None => Ok(Tensor::splat(graph[it.id].ty.clone(), Scalar::ZERO)),
             });
-            self.schedule.prepare(&own.collect::<Result<Vec<_>, _>>()?)
+            self.compilation.prepare(&own.collect::<Result<Vec<_>, _>>()?)
         };
         let prepared = (0..model.devices()).map(prepare).try_collect().map_err(|cause| model.error(cause))?;
         Ok(Executable { compiled: self.clone(), weights, prepared })

@@ -9,7 +9,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use fusewright_graph::{Device, Tensor};
-use fusewright_passes::{RunError, Schedule};
+use fusewright_passes::Compilation;
+use fusewright_schedule::RunError;
 
 pub use self::executable::Executable;
 use crate::service::Service;
@@ -21,15 +22,16 @@ pub struct Compiled {
     pub(crate) model: Model,
     pub(crate) target: Arc<dyn Target>,
     pub(crate) options: Options,
-    pub(crate) schedule: Arc<Schedule>,
+    pub(crate) compilation: Arc<Compilation>,
 }
 
 impl Model {
     /// Chooses kernels, layouts and tiles for a chip.
     pub fn compile<T: Target + Clone + 'static>(&self, target: &T, options: &Options) -> Result<Compiled> {
-        let schedule = fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
+        let compilation =
+            fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
         let (model, target) = (self.clone(), Arc::new(target.clone()));
-        Ok(Compiled { model, target, options: options.clone(), schedule: schedule.into() })
+        Ok(Compiled { model, target, options: options.clone(), compilation: compilation.into() })
     }
 }
 
@@ -56,7 +58,7 @@ impl Compiled {
     ///
     /// It does the work on weights each time. To run often, [bind](Self::bind) them.
     pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted)> {
-        self.run_with(arguments, |_, own| self.schedule.prepare(own))
+        self.run_with(arguments, |_, own| self.compilation.prepare(own))
     }
 
     /// The optimised program in another language. For Triton, compile with [`Options::for_backend`].
@@ -74,8 +76,8 @@ impl Compiled {
             return Err(self.model.error(Fault::EmitRetyped));
         }
         let emitted = match backend {
-            Backend::StableHlo => fusewright_emit::stablehlo(&self.schedule),
-            Backend::Triton => fusewright_emit::triton(&self.schedule),
+            Backend::StableHlo => fusewright_emit::stablehlo(self.module()),
+            Backend::Triton => fusewright_emit::triton(self.module()),
             _ => return Err(Diagnostic::new(format!("there is no emitter for {backend}")).into()),
         };
         emitted.map_err(|cause| self.model.error(cause))
@@ -88,7 +90,7 @@ impl Compiled {
         prepared: impl Fn(usize, &[Tensor]) -> Result<Vec<Tensor>, RunError> + Sync,
     ) -> Result<(Vec<Tensor>, Counted)> {
         let run = |device: &Device, own: &[Tensor]| {
-            self.schedule.run_on(device, &[own, &prepared(device.number(), own)?].concat())
+            self.compilation.run_on(device, &[own, &prepared(device.number(), own)?].concat())
         };
         self.model.on_each_device(arguments, RunError::is_stranded, run).map_err(|cause| self.model.error(cause))
     }

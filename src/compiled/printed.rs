@@ -31,7 +31,7 @@ impl Compiled {
     /// # Ok::<(), fusewright::Error>(())
     /// ```
     pub fn to_text(&self) -> String {
-        self.schedule.to_text()
+        self.module().to_string()
     }
 
     /// The optimised program as IR that parses back, with each kernel's ops under a comment like [`Self::to_text`].
@@ -40,6 +40,6 @@ impl Compiled {
     }
 
     pub(crate) fn to_ir_showing(&self, memory: bool) -> Result<String> {
-        self.model.print(Annotated::scheduled(&self.schedule, memory))
+        self.model.print(Annotated::scheduled(&self.compilation, memory))
     }
 }

@@ -82,7 +82,7 @@ impl Compiled {
     /// # Ok::<(), fusewright::Error>(())
     /// ```
     pub fn statistics(&self) -> Statistics {
-        let (counted, rules) = (self.schedule.statistics(), &self.options.rules);
+        let (counted, rules) = (self.compilation.statistics(), &self.options.rules);
         let searches = counted.searches.iter().map(|(pass, it)| {
             let stopped = it.stops.iter().map(|(stop, &times)| (stop.to_string(), times)).collect();
             let (egraphs, nodes, classes, most_nodes) = (it.stops.values().sum(), it.nodes, it.classes, it.most_nodes);

@@ -155,11 +155,11 @@ impl Compiled {
         let meant = subject::find(subject, kernels, self.model.path()).map_err(|fault| self.model.error(fault))?;
         let classes = Class::group(meant.into_iter().map(|position| (position, &kernels[position])));
         let (wanted, others) = classes.split_at(most.min(classes.len()));
-        let mut explainer = Explainer::new(&self.schedule, &*self.target, &self.options);
+        let mut explainer = Explainer::new(&self.compilation, &*self.target, &self.options);
         let explain = |(done, class): (usize, &Class<'_>)| {
             self.options.observer.reach("pricing alternatives", done, wanted.len());
             let (position, kernel) = class.members[0];
-            Some(ExplainedKernel::new(kernel, kernels, explainer.explain(&self.schedule.kernels()[position])?))
+            Some(ExplainedKernel::new(kernel, kernels, explainer.explain(&self.compilation.kernels()[position])?))
         };
         Ok(ExplainedKernels {
             kernels: wanted.iter().enumerate().filter_map(explain).collect(),

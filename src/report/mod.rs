@@ -136,6 +136,11 @@ pub struct Kernel {
     pub layout: String,
     /// The family's other choices, such as `3 stages` or `row-stationary`.
     pub mapping: String,
+    /// The start of its span on the timeline.
+    #[serde(skip)]
+    pub(crate) start_s: f64,
+    #[serde(skip)]
+    duration_s: f64,
 }
 
 /// Declares the serialised form of a cost's terms, so that each term is named once.
@@ -198,7 +203,7 @@ impl Report {
 impl Kernel {
     /// What all its launches add to the latency of a run: their time, less what is hidden.
     pub fn total_s(&self) -> f64 {
-        self.count as f64 * (self.latency_s - self.overlap_s)
+        self.duration_s
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::ops::Add;
 
-use fusewright_kernel::{Bound, EnergyTerms};
-use fusewright_passes::KernelRun;
-use indexmap::IndexMap;
+use fusewright_kernel::Bound;
+use fusewright_schedule::Span;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use super::{Energy, Kernel, Recipe, Report, SCHEMA, Time, Trust};
@@ -14,21 +14,22 @@ use crate::service::Service;
 impl Report {
     /// All but `service`, which is derived from the rest.
     pub(crate) fn new(compiled: &Compiled) -> Self {
-        let Compiled { model, target, options, schedule } = compiled;
-        let (runs, startup) = (schedule.kernels(), schedule.startup());
-        let kernels = runs.iter().map(Kernel::new).collect_vec();
+        let Compiled { model, target, options, compilation } = compiled;
+        let timeline = compilation.timeline();
+        let (spans, startup, mut classes) = (&timeline.spans, timeline.startup, IndexSet::new());
+        let kernels = spans.iter().map(|span| Kernel::new(span, &mut classes)).collect_vec();
         let total = |each: fn(&Kernel) -> u64| {
             let all_launches = kernels.iter().map(|kernel| u128::from(kernel.count) * u128::from(each(kernel)));
             all_launches.fold(0, u128::saturating_add)
         };
-        let (peak_memory_bytes, memory_capacity_bytes) = (schedule.peak_memory_bytes(), target.memory_bytes());
+        let (peak_memory_bytes, memory_capacity_bytes) = (compilation.peak_memory_bytes(), target.memory_bytes());
         let fits = peak_memory_bytes <= memory_capacity_bytes;
         let devices = model.devices() as u64;
         let memory_shortfall_bytes = peak_memory_bytes.saturating_sub(memory_capacity_bytes);
         let least_devices = peak_memory_bytes.saturating_mul(devices).div_ceil(memory_capacity_bytes.max(1)).max(1);
         let too_large = (!fits).then(|| does_not_fit(target.name(), memory_shortfall_bytes, least_devices));
         let (trust, unmeasured) = Trust::new(compiled, &kernels);
-        let warnings = too_large.iter().chain(&unmeasured).chain(model.warnings()).chain(schedule.warnings());
+        let warnings = too_large.iter().chain(&unmeasured).chain(model.warnings()).chain(compilation.warnings());
         let warnings = warnings.chain(&trust.doubts).cloned().collect();
         Self {
             schema: SCHEMA,
@@ -38,19 +39,17 @@ impl Report {
             dims: model.dims().clone(),
             options: Recipe::of(compiled),
             devices,
-            latency_s: schedule.latency().0,
-            energy_j: schedule.energy().0,
+            latency_s: timeline.latency().0,
+            energy_j: timeline.energy().0,
             startup_s: startup.latency.0,
-            overlap_s: schedule.overlap().0,
-            latency_floor_s: runs
-                .iter()
-                .fold(0.0, |sum, run| sum + run.count as f64 * (run.cost.floor - run.prefetch.floor).0),
-            unfused_latency_s: schedule.unfused_latency().0,
+            overlap_s: timeline.overlap().0,
+            latency_floor_s: timeline.floor().0,
+            unfused_latency_s: compilation.unfused_latency().0,
             bound_s: latency_by_bound(&kernels, startup.latency.0),
-            time: runs.iter().map(|run| Time::of(run.cost.time, run.count)).fold(Time::default(), Add::add),
-            energy: runs
+            time: spans.iter().map(|span| Time::of(span.cost.time, span.count)).fold(Time::default(), Add::add),
+            energy: spans
                 .iter()
-                .map(|run| Energy::of(spent(run), run.count))
+                .map(|span| Energy::of(span.spent(), span.count))
                 .fold(Energy::of(startup.energy, 1), Add::add),
             macs: model.graph().macs(options.trips.unwrap_or(1)),
             io_bytes: total(|kernel| kernel.io_bytes),
@@ -71,30 +70,34 @@ impl Report {
 }
 
 impl Kernel {
-    fn new(run: &KernelRun) -> Self {
-        let cost = &run.cost;
+    /// Its class is the position in `classes` of the work that it does and the schedule that it has.
+    fn new(span: &Span, classes: &mut IndexSet<([String; 3], [u64; 2])>) -> Self {
+        let (cost, [ops, tile, layout]) = (&span.cost, [span.ops.to_string(), span.tile(), span.layout()]);
+        let work = ([ops.clone(), tile.clone(), layout.clone()], [cost.latency.0.to_bits(), span.tile_bytes]);
         Self {
-            name: run.name.clone(),
-            ops: run.ops.clone(),
-            kind: run.kind.clone(),
-            sources: run.sources.iter().map(|source| source.as_str().to_owned()).collect(),
-            class: run.class,
-            count: run.count,
+            name: span.name.clone(),
+            ops,
+            kind: span.kind.to_string(),
+            sources: span.sources.iter().map(|source| source.as_str().to_owned()).collect(),
+            class: classes.insert_full(work).0,
+            count: span.count,
             latency_s: cost.latency.0,
-            overlap_s: run.prefetch.hidden.0,
+            overlap_s: span.prefetch.hidden.0,
             energy_j: cost.energy.total().0,
             latency_floor_s: cost.floor.0,
             bound: cost.bound.to_string(),
             time: Time::of(cost.time, 1),
             energy: Energy::of(cost.energy, 1),
-            io_bytes: run.io_bytes,
-            tile_bytes: run.tile_bytes,
+            io_bytes: span.io_bytes,
+            tile_bytes: span.tile_bytes,
             dram_bytes: cost.dram_bytes.0.round() as u64,
             onchip_bytes: cost.onchip_bytes,
-            kept_bytes: run.kept_bytes,
-            tile: run.tile.clone(),
-            layout: run.layout.clone(),
-            mapping: run.mapping.clone(),
+            kept_bytes: span.kept_bytes,
+            tile,
+            layout,
+            mapping: span.mapping(),
+            start_s: span.start.0,
+            duration_s: span.duration.0,
         }
     }
 }
@@ -107,13 +110,6 @@ fn does_not_fit(chip: &str, shortfall: u64, least_devices: u64) -> String {
         {least_devices} chips, a lower bound that assumes an even split",
         shortfall as f64 / size
     )
-}
-
-/// The energy of one launch, less what hiding part of it saves.
-fn spent(run: &KernelRun) -> EnergyTerms {
-    let mut energy = run.cost.energy;
-    energy.idle = energy.idle - run.prefetch.energy;
-    energy
 }
 
 fn latency_by_bound(kernels: &[Kernel], startup_s: f64) -> IndexMap<String, f64> {

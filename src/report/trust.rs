@@ -64,8 +64,8 @@ impl Trust {
                 unmeasured.format(", ")
             )
         });
-        let mut runs = compiled.schedule.kernels().iter();
-        let is_unchecked = runs.any(|run| run.cost.uses_network && !latency.measured_kinds.contains(&run.kind));
+        let mut remote = compiled.compilation.kernels().iter().filter(|span| span.cost.uses_network);
+        let is_unchecked = remote.any(|span| !latency.measured_kinds.contains(&span.kind.to_string()));
         let network = is_unchecked
             .then(|| "some collectives span nodes and use the network, which no measurement checks".to_owned());
         let doubts = changes(&*compiled.target).into_iter().chain(network).collect();

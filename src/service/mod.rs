@@ -126,7 +126,7 @@ impl Service {
             runs_per_s: ratio(1.0, period_s),
             total_energy_j: energy_j.estimate,
             mean_power_w: ratio(energy_j.estimate, period_s),
-            utilisation: Utilisation::new(report, target.as_ref()),
+            utilisation: Utilisation::new(compiled, report),
             ops_per_j: ratio(ops, energy_j.estimate),
             ops_per_usd: run_usd.and_then(|usd| ratio(ops, usd)),
             price: price.cloned(),

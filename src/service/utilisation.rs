@@ -1,12 +1,12 @@
 //! How much of a chip's datasheet peaks a run uses.
 
 use fusewright_graph::DType;
+use fusewright_schedule::Kind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ratio;
-use crate::report::Kernel;
-use crate::{Report, Target};
+use crate::{Compiled, Report, Target};
 
 /// The types in which chips multiply. A product is held to the best peak among those of its width.
 const PRODUCT_TYPES: [DType; 10] = {
@@ -25,12 +25,13 @@ pub struct Utilisation {
 }
 
 impl Utilisation {
-    pub(super) fn new(report: &Report, target: &dyn Target) -> Self {
+    pub(super) fn new(compiled: &Compiled, report: &Report) -> Self {
+        let target = &*compiled.target;
         // Where widths are mixed, each one's peak counts for the time spent in it.
         let (mut possible_macs, mut product_s) = (0.0, 0.0);
-        for kernel in &report.kernels {
-            if let Some(peak) = peak_macs_per_s(kernel, target) {
-                let time_s = kernel.count as f64 * kernel.latency_s;
+        for span in compiled.compilation.kernels() {
+            if let Some(peak) = peak_macs_per_s(span.kind, target) {
+                let time_s = span.busy().0;
                 (possible_macs, product_s) = (possible_macs + peak * time_s, product_s + time_s);
             }
         }
@@ -42,8 +43,8 @@ impl Utilisation {
     }
 }
 
-fn peak_macs_per_s(kernel: &Kernel, target: &dyn Target) -> Option<f64> {
-    let bits: u32 = kernel.kind.split_once("-bit")?.0.parse().ok()?;
+fn peak_macs_per_s(kind: Kind, target: &dyn Target) -> Option<f64> {
+    let bits = kind.product_bits()?;
     let types = PRODUCT_TYPES.into_iter().filter(|dtype| dtype.bits() == bits);
     types.map(|dtype| target.peaks(dtype).macs_per_s).reduce(f64::max)
 }

@@ -205,7 +205,7 @@ fn a_ledger_prices_its_own_chip_as_the_schedule_does() {
         let (latency, energy) = schedule.ledger().price(&chip);
         let ratios = [latency.0 / schedule.latency().0, energy.0 / schedule.energy().0];
         assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 1e-9), "{name} on {}: {ratios:?}", chip.name());
-        hidden += schedule.overlap().0;
+        hidden += schedule.timeline().overlap().0;
     }
     assert!(hidden > 0.0, "some program prefetches");
 }

@@ -1,11 +1,11 @@
 //! A kernel as a function: the ops that lie between its reads and its writes.
 
 use fusewright_graph::{Dims, Graph, Id, Op};
-use fusewright_passes::Step;
+use fusewright_schedule::{Schedule, Step};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::Module;
+use super::Printer;
 use super::function::Function;
 use super::steps::Stored;
 use crate::EmitError;
@@ -13,19 +13,19 @@ use crate::walk::reached;
 
 const SPLIT: &str = "StableHLO cannot split a fold, so the first function of a split kernel finishes it";
 
-impl<'a> Module<'a> {
+impl Printer {
     /// Defines and calls a function for each launch.
     pub(super) fn kernel(
         &mut self,
         caller: &mut Function,
-        graph: &Graph,
-        step: &'a Step,
+        schedule: &Schedule,
+        step: &Step,
         reads: &[Stored],
     ) -> Result<Vec<Stored>, EmitError> {
-        let mut reads = step.reads.iter().map(|slot| slot.value).zip(reads.iter().cloned()).collect_vec();
-        let orders = (0..step.writes.len()).filter_map(|write| Some(step.layout(write)?.order.clone()));
-        let writes = step.writes.iter().map(|slot| slot.value).zip(orders).collect_vec();
-        let names = self.names.of_step(step).to_vec();
+        let (graph, buffers) = (&*schedule.graph, &schedule.buffers);
+        let mut reads = step.reads.iter().map(|&it| buffers[it].value).zip(reads.iter().cloned()).collect_vec();
+        let writes = step.writes.iter().map(|&it| (buffers[it].value, buffers[it].order[..].into())).collect_vec();
+        let names = step.dispatches.iter().map(|dispatch| &dispatch.name).collect_vec();
         if let [partial, _] = &names[..] {
             self.warnings.insert(SPLIT.to_owned());
             let is_fold =
@@ -37,7 +37,7 @@ impl<'a> Module<'a> {
             let totals = self.launch(caller, partial, graph, &reads, &folds)?;
             reads.extend(folds.into_iter().map(|(id, _)| id).zip(totals));
         }
-        self.launch(caller, &names[names.len() - 1], graph, &reads, &writes)
+        self.launch(caller, names[names.len() - 1], graph, &reads, &writes)
     }
 
     fn launch(

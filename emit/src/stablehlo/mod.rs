@@ -14,7 +14,7 @@ mod steps;
 mod syntax;
 
 use fusewright_graph::Graph;
-use fusewright_passes::Schedule;
+use fusewright_schedule::Module;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
@@ -26,10 +26,9 @@ const CAVEAT: &str =
     "the estimate is for this schedule: whatever compiles the StableHLO fuses and tiles it as it likes";
 
 /// The module of one device.
-pub fn stablehlo(schedule: &Schedule) -> Result<Emitted, EmitError> {
-    let (load, program) = (schedule.load(), schedule.program());
-    let mut module = Module { names: schedule.launch_names(), functions: Vec::new(), warnings: IndexSet::new() };
-    module.warnings.insert(CAVEAT.to_owned());
+pub fn stablehlo(module: &Module) -> Result<Emitted, EmitError> {
+    let (load, run, mut printer) = (&*module.load_graph, &module.run, Printer::default());
+    printer.warnings.insert(CAVEAT.to_owned());
 
     let mut main = Function::default();
     let arguments = main.arguments_of(load);
@@ -38,25 +37,25 @@ pub fn stablehlo(schedule: &Schedule) -> Result<Emitted, EmitError> {
         let mut function = Function::default();
         let own = function.arguments_of(load);
         let results = function.graph(load, &own)?;
-        module.functions.push(function.private("load", &own, &results));
+        printer.functions.push(function.private("load", &own, &results));
         given.extend(main.call("load", &arguments, &results));
     }
-    let results = module.steps(&mut main, program, &given)?;
-    let mut declared = arguments.iter().enumerate().map(|(at, it)| it.declared() + &annotations(&program.graph, at));
+    let results = printer.steps(&mut main, run, &given)?;
+    let mut declared = arguments.iter().enumerate().map(|(at, it)| it.declared() + &annotations(&run.graph, at));
     let main = main.define("public @main", &declared.join(", "), &results);
 
-    let devices = program.graph.devices().unwrap_or(1);
+    let devices = run.graph.devices().unwrap_or(1);
     if devices > 1 {
-        module.warnings.insert(format!("the StableHLO is one of {devices} replicas, and takes that device's shards"));
+        printer.warnings.insert(format!("the StableHLO is one of {devices} replicas, and takes that device's shards"));
     }
-    let functions = std::iter::once(&main).chain(&module.functions).join("\n");
+    let functions = std::iter::once(&main).chain(&printer.functions).join("\n");
     let text = format!("module @fusewright attributes {{mhlo.num_replicas = {devices} : i32}} {{\n{functions}}}\n");
-    Ok(Emitted { text, warnings: module.warnings.into_iter().collect() })
+    Ok(Emitted { text, warnings: printer.warnings.into_iter().collect() })
 }
 
 /// What has been printed beside `@main`.
-struct Module<'a> {
-    names: fusewright_passes::LaunchNames<'a>,
+#[derive(Default)]
+struct Printer {
     functions: Vec<String>,
     warnings: IndexSet<String>,
 }

@@ -1,11 +1,10 @@
-//! A program's steps, as calls within a function or a region.
+//! A schedule's steps, as calls within a function or a region.
 
-use fusewright_graph::{Dims, Graph, Op};
-use fusewright_passes::{Action, Program, Slot, Step};
+use fusewright_graph::{Dims, Op};
+use fusewright_schedule::{Action, Schedule, Step};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
 
-use super::Module;
+use super::Printer;
 use super::function::{Function, Value, types};
 use crate::EmitError;
 
@@ -17,73 +16,75 @@ pub struct Stored {
     pub order: Dims,
 }
 
-impl<'a> Module<'a> {
-    /// Prints a program into `caller`, and returns its outputs.
+impl Printer {
+    /// Prints a schedule into `caller`, and returns its outputs.
     pub(super) fn steps(
         &mut self,
         caller: &mut Function,
-        program: &'a Program,
+        schedule: &Schedule,
         arguments: &[Value],
     ) -> Result<Vec<Value>, EmitError> {
-        let graph = &*program.graph;
-        let mut slots = FxHashMap::<Slot, Stored>::default();
-        let read = |caller: &mut Function, slots: &mut FxHashMap<Slot, Stored>, slot: Slot| {
-            if let Some(stored) = slots.get(&slot) {
+        let mut held: Vec<Option<Stored>> = vec![None; schedule.buffers.len()];
+        let read = |caller: &mut Function, held: &mut [Option<Stored>], buffer: usize| {
+            if let Some(stored) = &held[buffer] {
                 return Ok(stored.clone());
             }
-            let value = match graph[slot.value].op {
+            let id = schedule.buffers[buffer].value;
+            let value = match schedule.graph[id].op {
                 Op::Parameter(position) => arguments[position].clone(),
-                _ => caller.node(graph, slot.value, &[])?.remove(0),
+                _ => caller.node(&schedule.graph, id, &[])?.remove(0),
             };
-            Ok(slots.entry(slot).or_insert(Stored::as_written(value)).clone())
+            Ok(held[buffer].insert(Stored::as_written(value)).clone())
         };
-        for step in &program.steps {
-            let reads: Vec<_> = step.reads.iter().map(|&slot| read(caller, &mut slots, slot)).try_collect()?;
-            let writes = if let Action::Kernel { .. } = step.action {
-                self.kernel(caller, graph, step, &reads)?
+        for step in &schedule.steps {
+            let reads: Vec<_> = step.reads.iter().map(|&buffer| read(caller, &mut held, buffer)).try_collect()?;
+            let writes = if step.is_kernel() {
+                self.kernel(caller, schedule, step, &reads)?
             } else {
-                let results = self.other(caller, graph, step, &reads.into_iter().map(|it| it.value).collect_vec())?;
-                step.writes.iter().map(|slot| Stored::as_written(results[slot.position(graph)].clone())).collect()
+                let results =
+                    self.other(caller, schedule, step, &reads.into_iter().map(|it| it.value).collect_vec())?;
+                step.writes.iter().map(|&it| Stored::as_written(results[schedule.position(it)].clone())).collect()
             };
-            slots.extend(step.writes.iter().copied().zip(writes));
+            step.writes.iter().zip(writes).for_each(|(&buffer, stored)| held[buffer] = Some(stored));
         }
-        graph.outputs().iter().map(|output| Ok(read(caller, &mut slots, Slot::written(output.value))?.value)).collect()
+        schedule.outputs.iter().map(|&buffer| Ok(read(caller, &mut held, buffer)?.value)).collect()
     }
 
     /// All the results of an op that no kernel's body holds.
     fn other(
         &mut self,
         caller: &mut Function,
-        graph: &Graph,
-        step: &'a Step,
+        schedule: &Schedule,
+        step: &Step,
         operands: &[Value],
     ) -> Result<Vec<Value>, EmitError> {
-        let mut region = |caller: &mut Function, program: &'a Program| {
-            caller.region(&types(operands), |caller, carried| self.steps(caller, program, carried))
+        let (graph, id) = (&*schedule.graph, schedule.node(step));
+        let mut region = |caller: &mut Function, region: &Schedule| {
+            caller.region(&types(operands), |caller, carried| self.steps(caller, region, carried))
         };
-        match (&step.action, &graph[step.op()].op) {
-            (Action::Repeat { body, .. }, Op::Loop { condition, .. }) => {
+        match (&step.action, &graph[id].op) {
+            (Action::Repeat(_, body), Op::Loop { condition, .. }) => {
                 let regions = vec![caller.graph_region(condition)?, region(caller, body)?];
                 Ok(caller.repeat(operands, regions))
             }
-            (Action::While { condition, body, .. }, _) => {
+            (Action::While(condition, body), _) => {
                 let regions = vec![region(caller, condition)?, region(caller, body)?];
                 Ok(caller.repeat(operands, regions))
             }
             (Action::Branch(branches), _) => {
                 let region = |branch| caller.region(&[], |caller, _| self.steps(caller, branch, &operands[1..]));
                 let regions = branches.iter().map(region).try_collect()?;
-                Ok(caller.choose(&operands[0], regions, graph.result_types(step.op())))
+                Ok(caller.choose(&operands[0], regions, graph.result_types(id)))
             }
-            (Action::Routine(_) | Action::Exchange(_), _) => {
+            (Action::Launch(names), _) => {
                 let mut function = Function::default();
                 let arguments = operands.iter().map(|operand| function.argument(&operand.ty)).collect_vec();
-                let results = function.node(graph, step.op(), &arguments)?;
-                let name = &self.names.of_step(step)[0];
+                let results = function.node(graph, id, &arguments)?;
+                let name = &names[0];
                 self.functions.push(function.private(name, &arguments, &results));
                 Ok(caller.call(name, operands, &results))
             }
-            _ => caller.node(graph, step.op(), operands),
+            _ => caller.node(graph, id, operands),
         }
     }
 }

@@ -1,15 +1,15 @@
-//! A program's steps as Python statements.
+//! A schedule's steps as Python statements.
 
 use std::sync::Arc;
 
-use fusewright_graph::{Graph, Id, Op};
+use fusewright_graph::{Id, Op};
 use fusewright_kernel::{Body, Buffer, Launch, Layout, Plan};
-use fusewright_passes::{Action, LaunchNames, Program, Schedule, Scheduled, Slot, Step};
+use fusewright_schedule::{Action, Module, Schedule, Step};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::frame::{Frame, overwritten, variable};
+use super::frame::{Frame, overwritten};
 use super::kernel::{self, Kernel};
 use super::syntax::{Lines, Printed, Unprintable, place, torch_type, tuple};
 use super::{filters, pytorch};
@@ -21,8 +21,7 @@ pub(super) struct Launcher<'a> {
     /// What `prepare` defines for every run: constants, and a function for each region.
     pub preamble: Lines,
     pub warnings: IndexSet<String>,
-    schedule: &'a Schedule,
-    names: LaunchNames<'a>,
+    module: &'a Module,
     kernels: FxHashMap<Form<'a>, Printed<Arc<Kernel>>>,
     /// By a kernel's text, the name under which it was first defined.
     defined: FxHashMap<String, String>,
@@ -35,102 +34,89 @@ pub(super) struct Launcher<'a> {
 type Form<'a> = (&'a Body, &'a Plan, Vec<Layout>);
 
 impl<'a> Launcher<'a> {
-    pub fn new(schedule: &'a Schedule) -> Self {
+    pub fn new(module: &'a Module) -> Self {
         let (definitions, preamble, warnings, kernels, defined, constants) = Default::default();
-        Self {
-            definitions,
-            preamble,
-            warnings,
-            schedule,
-            names: schedule.launch_names(),
-            kernels,
-            defined,
-            constants,
-            regions: 0,
-        }
+        Self { definitions, preamble, warnings, module, kernels, defined, constants, regions: 0 }
     }
 
-    /// The statements that run a whole program. An argument or a constant that it returns is copied.
-    pub fn program(&mut self, program: &'a Program, arguments: &[String]) -> Result<Lines, EmitError> {
-        let is_given = |_: &Frame, _, value: Id| matches!(program.graph[value].op, Op::Parameter(_) | Op::Constant(_));
-        self.statements(program, arguments, is_given)
+    /// The statements of one run. An argument or a constant that it returns is copied.
+    pub fn run(&mut self, arguments: &[String]) -> Result<Lines, EmitError> {
+        let run = &self.module.run;
+        let is_given =
+            |frame: &Frame, _, it| matches!(run.graph[frame.value(it)].op, Op::Parameter(_) | Op::Constant(_));
+        self.statements(run, arguments, is_given)
     }
 
-    /// The steps, and the return of the outputs, of which those that `need_copy` are copied.
+    /// The steps, and the return of the outputs. Those that `need_copy`, by their position and buffer, are copied.
     fn statements(
         &mut self,
-        program: &'a Program,
+        schedule: &'a Schedule,
         arguments: &[String],
-        need_copy: impl Fn(&Frame, usize, Id) -> bool,
+        need_copy: impl Fn(&Frame, usize, usize) -> bool,
     ) -> Result<Lines, EmitError> {
-        let mut frame = Frame::new(program, arguments);
-        for (step, dying) in program.steps.iter().zip(program.deaths()) {
+        let mut frame = Frame::new(schedule, arguments);
+        for step in &schedule.steps {
             self.step(&mut frame, step)?;
-            let dying = dying.into_iter().filter(|&slot| frame.is_computed(slot)).map(variable).join(", ");
+            let computed = step.last_uses.iter().filter(|&&buffer| frame.is_computed(buffer));
+            let dying = computed.map(|&buffer| frame.variable(buffer)).join(", ");
             if !dying.is_empty() {
                 frame.lines.push(format!("del {dying}"));
             }
         }
         let mut results = Vec::new();
-        for (position, output) in program.graph.outputs().iter().enumerate() {
-            let copy = if need_copy(&frame, position, output.value) { ".clone()" } else { "" };
-            results.push(self.read(&frame, Slot::written(output.value))? + copy);
+        for (position, &buffer) in schedule.outputs.iter().enumerate() {
+            let copy = if need_copy(&frame, position, buffer) { ".clone()" } else { "" };
+            results.push(self.read(&frame, buffer)? + copy);
         }
         frame.lines.push(format!("return {}", tuple(results)));
         Ok(frame.lines)
     }
 
     fn step(&mut self, frame: &mut Frame, step: &'a Step) -> Result<(), EmitError> {
-        let mut x: Vec<String> = step.reads.iter().map(|&slot| self.read(frame, slot)).try_collect()?;
-        let (graph, op) = (&frame.program.graph, step.op());
-        match &step.action {
-            Action::Kernel { scheduled, .. } => {
-                frame.own.extend(&step.writes);
-                let layouts = self.lay_filters(frame, step, &scheduled.launches[0], &mut x);
-                return match scheduled.launches.iter().map(|launch| self.kernel(launch, &layouts)).try_collect() {
-                    Ok(kernels) => self.launch(frame, step, scheduled, kernels, x),
-                    Err(why) => self.call_pytorch(frame, step, &why, &x),
-                };
-            }
-            Action::Routine(_) | Action::Exchange(_) => {
-                frame.own.extend(&step.writes);
+        let mut x: Vec<String> = step.reads.iter().map(|&buffer| self.read(frame, buffer)).try_collect()?;
+        let (schedule, graph, op) = (frame.schedule, &frame.schedule.graph, frame.schedule.node(step));
+        if let Action::Launch(_) = step.action {
+            frame.own.extend(&step.writes);
+            let launches = step.dispatches.iter().filter_map(|dispatch| dispatch.launch()).collect_vec();
+            let Some(first) = launches.first() else {
                 return self.call_pytorch(frame, step, &Unprintable("it has no kernel body".to_owned()), &x);
-            }
-            _ => {}
+            };
+            let layouts = self.lay_filters(frame, step, first, &mut x);
+            return match launches.iter().map(|launch| self.kernel(launch, &layouts)).try_collect() {
+                Ok(kernels) => self.launch(frame, step, &first.body, kernels, x),
+                Err(why) => self.call_pytorch(frame, step, &why, &x),
+            };
         }
-        let carried = match &step.action {
-            Action::Repeat { body, .. } | Action::While { body, .. } => overwritten(body),
-            _ => Vec::new(),
-        };
+        let carried = step.action.body().map(overwritten).unwrap_or_default();
         for &position in carried.iter().filter(|&&position| !frame.may_give_away(step.reads[position])) {
             x[position] += ".clone()";
         }
         let mut regions: Vec<String> =
-            step.action.every_region().into_iter().map(|region| self.region(region)).try_collect()?;
-        if let Action::Repeat { .. } = step.action {
+            step.action.regions().into_iter().map(|region| self.region(region)).try_collect()?;
+        if let Action::Repeat(..) = step.action {
             // Its condition is never called.
             regions.insert(0, String::new());
         }
         let value = pytorch::expression(graph, op, &x, &regions).map_err(|why| why.at(graph, op))?;
         if graph[op].op.is_variadic() {
             let mut names = vec!["_".to_owned(); graph.result_types(op).len()];
-            step.writes.iter().for_each(|&slot| names[slot.position(graph)] = variable(slot));
+            step.writes.iter().for_each(|&buffer| names[schedule.position(buffer)] = frame.variable(buffer));
             frame.lines.push(format!("{} = {value}", tuple(names)));
         } else {
-            frame.lines.push(format!("{} = {value}", variable(step.writes[0])));
+            frame.lines.push(format!("{} = {value}", frame.variable(step.writes[0])));
         }
         // What comes out may be what went in.
-        step.reads.iter().for_each(|slot| _ = frame.own.remove(slot));
+        step.reads.iter().for_each(|buffer| _ = frame.own.remove(buffer));
         Ok(())
     }
 
     /// Defines a function for a region, and returns its name.
-    fn region(&mut self, region: &'a Program) -> Result<String, EmitError> {
+    fn region(&mut self, region: &'a Schedule) -> Result<String, EmitError> {
         let parameters = (0..region.graph.parameters().len()).map(|position| format!("p{position}")).collect_vec();
-        let (outputs, carried) = (region.graph.outputs(), overwritten(region));
-        let is_shared = |frame: &Frame, position, value| {
-            let is_own = frame.own.contains(&Slot::written(value));
-            carried.contains(&position) && !(is_own && outputs.iter().filter(|it| it.value == value).count() == 1)
+        let carried = overwritten(region);
+        let is_shared = |frame: &Frame, position, buffer| {
+            let is_only = frame.own.contains(&buffer) && region.outputs.iter().filter(|&&it| it == buffer).count() == 1;
+            carried.contains(&position) && !is_only
         };
         let statements = self.statements(region, &parameters, is_shared)?;
         let name = format!("region{}", self.regions);
@@ -144,22 +130,22 @@ impl<'a> Launcher<'a> {
 
     /// The layouts of a kernel's inputs `x`, once the filters among them that `prepare` can reach are laid out there.
     fn lay_filters(&mut self, frame: &Frame, step: &Step, launch: &Launch, x: &mut [String]) -> Vec<Layout> {
-        let is_outermost = std::ptr::eq(frame.program, self.schedule.program());
-        let layout = |(buffer, &slot): (usize, &Slot)| {
+        let is_outermost = std::ptr::eq(frame.schedule, &self.module.run);
+        let layout = |(buffer, &input): (usize, &usize)| {
             let mut layout = launch.body.buffers()[buffer].layout.clone();
             if let Some(order) =
-                filters::order_at_load(launch, buffer).filter(|_| is_outermost && !frame.is_computed(slot))
+                filters::order_at_load(launch, buffer).filter(|_| is_outermost && !frame.is_computed(input))
             {
                 x[buffer] = self.at_load(format!("_laid({}, {})", x[buffer], tuple(&order)));
                 layout.order = order;
             }
             layout
         };
-        step.inputs().iter().enumerate().map(layout).collect()
+        frame.schedule.inputs(step).iter().enumerate().map(layout).collect()
     }
 
     fn kernel(&mut self, launch: &'a Launch, layouts: &[Layout]) -> Printed<Arc<Kernel>> {
-        let print = || kernel::print(launch, layouts, self.schedule.request().numerics).map(Arc::new);
+        let print = || kernel::print(launch, layouts, self.module.request.numerics).map(Arc::new);
         self.kernels.entry((&launch.body, &launch.plan, layouts.to_vec())).or_insert_with(print).clone()
     }
 
@@ -167,24 +153,24 @@ impl<'a> Launcher<'a> {
         &mut self,
         frame: &mut Frame,
         step: &'a Step,
-        scheduled: &Scheduled,
+        body: &Body,
         kernels: Vec<Arc<Kernel>>,
         mut x: Vec<String>,
     ) -> Result<(), EmitError> {
-        let graph = &frame.program.graph;
-        let mut tables = x.split_off(step.inputs().len()).into_iter();
-        for (write, buffer) in scheduled.launches[0].body.buffers()[x.len()..].iter().enumerate() {
-            let slot = step.writes.get(write);
-            let name = slot.map_or_else(|| format!("partial{}", write - step.writes.len()), |&slot| variable(slot));
-            let value = match slot.and_then(|_| step.table(write)).and_then(|table| Some((table, tables.next()?))) {
+        let (schedule, graph) = (frame.schedule, &frame.schedule.graph);
+        let mut tables = x.split_off(schedule.inputs(step).len()).into_iter();
+        for (write, buffer) in body.buffers()[x.len()..].iter().enumerate() {
+            let written = step.writes.get(write).copied();
+            let name = written.map_or_else(|| format!("partial{}", write - step.writes.len()), |it| frame.variable(it));
+            let value = match written.and_then(|it| Some((schedule.table(step, it)?, tables.next()?))) {
                 Some((table, name)) if frame.may_overwrite(table) => name,
                 Some((_, name)) => name + ".clone()",
-                None => allocation(buffer).map_err(|why| why.at(graph, step.op()))?,
+                None => allocation(buffer).map_err(|why| why.at(graph, schedule.node(step)))?,
             };
             frame.lines.push(format!("{name} = {value}"));
             x.push(name);
         }
-        for (name, kernel) in self.names.of_step(step).iter().zip(kernels) {
+        for (name, kernel) in step.dispatches.iter().map(|dispatch| &dispatch.name).zip(kernels) {
             let first = self.defined.entry(kernel.text.clone()).or_insert_with(|| name.clone());
             self.definitions.push(match first == name {
                 true => format!("@triton.jit\ndef {name}{}", kernel.text),
@@ -192,7 +178,7 @@ impl<'a> Launcher<'a> {
             });
             frame.lines.push(format!("{name}[({},)]({}, {})", kernel.blocks, x.join(", "), kernel.options));
             if kernel.is_racy {
-                let op = place(graph, main_op(graph, step));
+                let op = place(graph, main_op(schedule, step));
                 self.warnings.insert(format!("where positions repeat in {op}, any one of their blocks is kept"));
             }
         }
@@ -206,26 +192,30 @@ impl<'a> Launcher<'a> {
         why: &Unprintable,
         x: &[String],
     ) -> Result<(), EmitError> {
-        let (graph, name) = (&frame.program.graph, &self.names.of_step(step)[0]);
+        let (schedule, graph, name) = (frame.schedule, &frame.schedule.graph, &step.dispatches[0].name);
         let (reads, x): (Vec<Id>, Vec<_>) =
-            step.reads.iter().map(|slot| slot.value).zip(x).unique_by(|(value, _)| *value).unzip();
-        let writes = step.writes.iter().map(|slot| slot.value).collect_vec();
+            step.reads.iter().map(|&buffer| frame.value(buffer)).zip(x).unique_by(|(value, _)| *value).unzip();
+        let writes = step.writes.iter().map(|&buffer| frame.value(buffer)).collect_vec();
         self.definitions.push(pytorch::function(name, graph, &reads, &writes)?);
-        self.warnings.insert(format!("`{name}` calls PyTorch for {}: {}", place(graph, main_op(graph, step)), why.0));
+        self.warnings.insert(format!(
+            "`{name}` calls PyTorch for {}: {}",
+            place(graph, main_op(schedule, step)),
+            why.0
+        ));
         let arguments = std::iter::once("device").chain(x.into_iter().map(String::as_str)).join(", ");
-        frame.lines.push(format!("{} = {name}({arguments})", tuple(step.writes.iter().copied().map(variable))));
-        for (write, &slot) in step.writes.iter().enumerate() {
-            let order = step.layout(write).map_or_else(|| tuple(0..graph[slot.value].ty.rank()), |it| tuple(&it.order));
-            frame.lines.push(format!("{0} = _laid({0}, {order})", variable(slot)));
+        let results = step.writes.iter().map(|&buffer| frame.variable(buffer)).collect_vec();
+        frame.lines.push(format!("{} = {name}({arguments})", tuple(&results)));
+        for (result, &buffer) in results.iter().zip(&step.writes) {
+            frame.lines.push(format!("{result} = _laid({result}, {})", tuple(&schedule.buffers[buffer].order)));
         }
         Ok(())
     }
 
     /// The variable that holds a value.
-    fn read(&mut self, frame: &Frame, slot: Slot) -> Result<String, EmitError> {
-        let (graph, id) = (&frame.program.graph, slot.value);
+    fn read(&mut self, frame: &Frame, buffer: usize) -> Result<String, EmitError> {
+        let (graph, id) = (&frame.schedule.graph, frame.value(buffer));
         Ok(match graph[id].op {
-            _ if frame.is_computed(slot) => variable(slot),
+            _ if frame.is_computed(buffer) => frame.variable(buffer),
             Op::Parameter(position) => frame.arguments[position].clone(),
             _ => self.at_load(pytorch::expression(graph, id, &[], &[]).map_err(|why| why.at(graph, id))?),
         })
@@ -242,8 +232,9 @@ impl<'a> Launcher<'a> {
 }
 
 /// The op that a warning about a step names.
-fn main_op(graph: &Graph, step: &Step) -> Id {
-    step.writes.iter().map(|slot| slot.value).find(|&value| graph[value].op.writes_in_place()).unwrap_or(step.op())
+fn main_op(schedule: &Schedule, step: &Step) -> Id {
+    let mut values = step.writes.iter().map(|&buffer| schedule.buffers[buffer].value);
+    values.find(|&value| schedule.graph[value].op.writes_in_place()).unwrap_or(schedule.node(step))
 }
 
 fn allocation(buffer: &Buffer) -> Printed<String> {

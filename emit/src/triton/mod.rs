@@ -17,7 +17,7 @@ mod syntax;
 
 use fusewright_graph::{Graph, Role};
 use fusewright_kernel::Codegen;
-use fusewright_passes::Schedule;
+use fusewright_schedule::Module;
 use itertools::Itertools;
 
 use self::launcher::Launcher;
@@ -47,13 +47,13 @@ const MAIN: &str = r#"def main(*arguments, device=None):
     return prepare(*weights, device=_device(device, arguments))(*inputs)"#;
 
 /// A Python module that runs a schedule, which must have been searched for [`Codegen::Blocks`].
-pub fn triton(schedule: &Schedule) -> Result<Emitted, EmitError> {
-    if schedule.request().codegen != Codegen::Blocks {
+pub fn triton(module: &Module) -> Result<Emitted, EmitError> {
+    if module.request.codegen != Codegen::Blocks {
         let reason = "its limits were not part of the search; compile for a GPU with `Options::for_backend`";
         return Err(EmitError { what: "Triton".to_owned(), reason: reason.to_owned() });
     }
-    let mut launcher = Launcher::new(schedule);
-    let (parameters, prepare) = (parameters(schedule.load())?, prepare(schedule, &mut launcher)?);
+    let mut launcher = Launcher::new(module);
+    let (parameters, prepare) = (parameters(&module.load_graph)?, prepare(module, &mut launcher)?);
     let mut own = launcher.definitions;
     own.extend([prepare, MAIN.to_owned()]);
     let used = library::used_by(&own);
@@ -78,8 +78,8 @@ fn parameters(graph: &Graph) -> Result<String, EmitError> {
     Ok(lines.into_text())
 }
 
-fn prepare<'a>(schedule: &'a Schedule, launcher: &mut Launcher<'a>) -> Result<String, EmitError> {
-    let load = schedule.load();
+fn prepare<'a>(module: &'a Module, launcher: &mut Launcher<'a>) -> Result<String, EmitError> {
+    let load = &*module.load_graph;
     let is_weight = |position: usize| load.parameters()[position].role == Role::Weight;
     let name = |position: usize| format!("{}{position}", if is_weight(position) { 'w' } else { 'x' });
     let (weights, inputs): (Vec<_>, Vec<_>) = (0..load.parameters().len()).partition(|&position| is_weight(position));
@@ -98,7 +98,7 @@ fn prepare<'a>(schedule: &'a Schedule, launcher: &mut Launcher<'a>) -> Result<St
         lines.push(format!("{} = (x.contiguous() for x in _at_load({arguments}))", tuple(&hoisted)));
     }
     let arguments = (0..load.parameters().len()).map(name).chain(hoisted).collect_vec();
-    let steps = launcher.program(schedule.program(), &arguments)?;
+    let steps = launcher.run(&arguments)?;
     lines.append(&launcher.preamble);
     lines.push("");
     lines.open("def run(*inputs):");

@@ -4,16 +4,16 @@ use fusewright_emit::stablehlo;
 use fusewright_graph::testing::{assert_close, random_arguments, random_program};
 use fusewright_graph::{DType, Graph, Op, Opaque, Role, Scalar, Source, Tensor, TensorType, interpret};
 use fusewright_lang::dsl::{self, NoImports};
-use fusewright_passes::{Options, Schedule, compile};
+use fusewright_passes::{Compilation, Options, compile};
 use fusewright_targets::Chip;
 
-fn schedule(graph: &Graph, chip: &str) -> Schedule {
+fn schedule(graph: &Graph, chip: &str) -> Compilation {
     compile(graph, &Chip::builtin(chip).unwrap(), &Options::default()).unwrap()
 }
 
 fn read_back(graph: &Graph, chip: &str) -> Graph {
     let schedule = schedule(graph, chip);
-    let text = stablehlo(&schedule).unwrap().text;
+    let text = stablehlo(schedule.module()).unwrap().text;
     for kernel in schedule.kernels() {
         assert!(text.contains(&format!("call @{}(", kernel.name)), "nothing calls {}:\n{text}", kernel.name);
     }
@@ -26,7 +26,7 @@ fn modules() {
     insta::glob!("programs/*.fw", |path| {
         let text = std::fs::read_to_string(path).unwrap();
         let graph = dsl::lower("program.fw", &text, &Default::default(), &mut NoImports).unwrap().graph;
-        let emitted = stablehlo(&schedule(&graph, "h100")).unwrap();
+        let emitted = stablehlo(schedule(&graph, "h100").module()).unwrap();
         insta::assert_snapshot!(format!("{text}\n{}\n{}", emitted.text, emitted.warnings.join("\n")));
     });
 }
@@ -62,7 +62,7 @@ fn a_name_stays_a_string() {
     let name = "x\")) { return } // \\\né";
     let x = graph.parameter(name, Role::Input, TensorType::scalar(DType::F32), Source::new(name)).unwrap();
     graph.output(x);
-    let text = stablehlo(&schedule(&graph, "h100")).unwrap().text;
+    let text = stablehlo(schedule(&graph, "h100").module()).unwrap().text;
     assert!(text.contains(r#"loc("x\22)) { return } // \5C\0A\C3\A9")"#), "{text}");
     assert_eq!(read_back(&graph, "h100").outputs().len(), 1);
 }
@@ -74,6 +74,6 @@ fn an_opaque_op_is_refused() {
     let op = Op::Opaque(Box::new(Opaque { name: "mystery".to_owned(), results: vec![ty] }));
     let y = graph.push(op, &[x], Source::new("a.mlir:3")).unwrap();
     graph.output(y);
-    let error = stablehlo(&schedule(&graph, "h100")).unwrap_err();
+    let error = stablehlo(schedule(&graph, "h100").module()).unwrap_err();
     assert_eq!(error.to_string(), "cannot emit `mystery` (at a.mlir:3): it is opaque, so only its types are known");
 }

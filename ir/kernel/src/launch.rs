@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::{Body, Cost, Pinned, Plan, Request, Target};
+use crate::{Body, Cost, Mapping, Pinned, Plan, Request, Target};
 
 /// One launch of a body under a plan.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Launch {
     /// What is computed.
@@ -14,10 +14,8 @@ pub struct Launch {
     pub plan: Plan,
     /// What it costs.
     pub cost: Cost,
-    /// The family's other choices in a few words, such as `3 stages` or `row-stationary`.
-    pub mapping: String,
-    /// The tiles of one operand that a GPU's loop has in flight or in use.
-    pub stages: u8,
+    /// The target's other choices.
+    pub mapping: Mapping,
     /// What this launch's estimate approximates, such as an emulated type.
     pub warnings: Vec<String>,
     /// What the caller fixed. It still holds when the launch is repriced.
@@ -53,8 +51,7 @@ impl Launch {
             body,
             plan,
             cost,
-            mapping: String::new(),
-            stages: 1,
+            mapping: Mapping::Plain,
             warnings: Vec::new(),
             pinned: Pinned::default(),
             stands_for: None,
@@ -65,7 +62,7 @@ impl Launch {
     #[doc(hidden)]
     pub fn reschedule(&mut self, target: &dyn Target, request: &Request) -> Result<(), Refusal> {
         for found in target.schedule(&self.body, request)?.into_iter().take(1) {
-            (self.plan, self.cost, self.mapping, self.stages) = (found.plan, found.cost, found.mapping, found.stages);
+            (self.plan, self.cost, self.mapping) = (found.plan, found.cost, found.mapping);
         }
         Ok(())
     }

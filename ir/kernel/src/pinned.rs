@@ -19,7 +19,7 @@ pub struct Pinned {
 }
 
 /// The tile sizes of a body's parallel axes, and of those that are only folded. It reads and prints as `128x256/64`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tile {
     /// A lone 1 if the body has no such axis.
     parallel: Vec<usize>,

@@ -42,7 +42,7 @@ pub trait Target: Send + Sync {
         None
     }
 
-    /// The dataflows that a request may [pin](crate::Pinned), as a launch's mapping names them.
+    /// The dataflows that a request may [pin](crate::Pinned), as a launch's [mapping](crate::Mapping::dataflows) names them.
     fn dataflows(&self) -> Vec<String> {
         Vec::new()
     }

@@ -9,6 +9,7 @@ mod rivals;
 
 use fusewright_kernel::units::{Joules, Seconds};
 use fusewright_kernel::{Request, Target, Weights};
+use fusewright_schedule::Span;
 
 pub use self::anatomy::{Anatomy, HeldOp, UsedBuffer};
 pub use self::neighbours::{Neighbour, Relation, Verdict};
@@ -16,7 +17,7 @@ pub use self::rivals::{Rival, Rivals};
 use crate::fusion::PriceList;
 use crate::memory::MemoryPlanner;
 use crate::program::{Program, kernel_names};
-use crate::{Options, Schedule, pin};
+use crate::{Compilation, Options, pin};
 
 /// Answers questions about the kernels of one schedule. It keeps its searches from one question to the next.
 pub struct Explainer<'a> {
@@ -29,7 +30,7 @@ pub struct Explainer<'a> {
     memory: MemoryPlanner<'a>,
 }
 
-/// All that can be said of one launch, beyond its [figures](crate::KernelRun).
+/// All that can be said of one launch, beyond its [figures](Span).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Explanation {
@@ -69,15 +70,15 @@ struct Site<'a> {
 
 impl<'a> Explainer<'a> {
     /// For a schedule, with the target and the options that it was compiled for.
-    pub fn new(schedule: &'a Schedule, target: &'a dyn Target, options: &'a Options) -> Self {
-        let (mut program, request) = (schedule.program.clone(), &schedule.request);
+    pub fn new(schedule: &'a Compilation, target: &'a dyn Target, options: &'a Options) -> Self {
+        let (mut program, request) = (schedule.program.clone(), &schedule.module().request);
         pin::number(&mut program, &mut 0, true);
         let (prices, memory) = (PriceList::new(target, options, request), MemoryPlanner::new(target, request.clone()));
         Self { program, target, options, request, prices, memory }
     }
 
     /// Explains one of the schedule's kernels. There is no answer for a kernel of another schedule.
-    pub fn explain(&mut self, kernel: &crate::KernelRun) -> Option<Explanation> {
+    pub fn explain(&mut self, kernel: &Span) -> Option<Explanation> {
         let (region, step, launch) = locate(&mut self.program, &kernel.name)?;
         let site = Site { name: &kernel.name, region: region.clone(), step, launch, runs: kernel.count };
         let (neighbours, further_neighbours) = self.neighbours(&site);

@@ -2,11 +2,12 @@
 
 use fusewright_graph::Dims;
 use fusewright_kernel::{Axis, Body, Bound, Buffer, Launch, Plan, Target, Tile};
+use fusewright_schedule::{AxisOrder, telling_buffers};
 use itertools::Itertools;
 
 use super::{Explainer, Site, Trial};
-use crate::pin;
-use crate::program::{Action, AxisOrder, Scheduled, telling_buffers};
+use crate::pin::{self, Choice};
+use crate::program::{Action, Scheduled};
 use crate::{CompileError, Misfit, Pin};
 
 /// The most tiles that are priced for one kernel.
@@ -42,19 +43,19 @@ impl Explainer<'_> {
         if launch.cost.bound == Bound::Host {
             return Vec::new();
         }
-        let unused = |dataflow: &String| !launch.mapping.split(", ").contains(&dataflow.as_str());
+        let unused = |dataflow: &String| !launch.mapping.dataflows().contains(dataflow);
         let values = [
             ("tile", tiles(scheduled, site.launch)),
             ("layout", layouts(&scheduled.body, self.target)),
-            ("dataflow", self.target.dataflows().into_iter().filter(unused).collect()),
+            ("dataflow", self.target.dataflows().into_iter().filter(unused).map(Choice::Dataflow).collect()),
         ];
         let rivals = values.into_iter().map(|(key, values)| self.price(site.name, key, values));
         rivals.filter(|rivals| rivals.priced.len() + rivals.too_large > 0).collect()
     }
 
-    fn price(&mut self, kernel: &str, key: &'static str, values: Vec<String>) -> Rivals {
+    fn price(&mut self, kernel: &str, key: &'static str, choices: Vec<Choice>) -> Rivals {
         let mut rivals = Rivals { key, priced: Vec::new(), too_large: 0 };
-        for pin in values.iter().filter_map(|value| format!("{kernel}:{key}={value}").parse::<Pin>().ok()) {
+        for pin in choices.into_iter().map(|choice| Pin { kernels: kernel.to_owned(), choice }) {
             let mut changed = self.program.clone();
             match pin::apply(std::slice::from_ref(&pin), &mut changed, self.target, self.request) {
                 Ok(_) => rivals.priced.push(Rival { pin, trial: self.trial(changed, kernel) }),
@@ -69,7 +70,7 @@ impl Explainer<'_> {
 }
 
 /// A split kernel in one piece, then the tiles with one size doubled or halved, then those with one of each.
-fn tiles(scheduled: &Scheduled, position: usize) -> Vec<String> {
+fn tiles(scheduled: &Scheduled, position: usize) -> Vec<Choice> {
     let Launch { body, plan, .. } = &scheduled.launches[position];
     let resized = |plan: &Plan, axis: Axis, size: usize| {
         let mut plan = plan.clone();
@@ -89,14 +90,14 @@ fn tiles(scheduled: &Scheduled, position: usize) -> Vec<String> {
         Tile::of(&whole, &scheduled.body)
     });
     let tiles = unsplit.into_iter().chain(nearby.map(|plan| Tile::of(&plan, body)));
-    tiles.map(|tile| tile.to_string()).unique().take(MOST_TILES).collect()
+    tiles.unique().take(MOST_TILES).map(Choice::Tile).collect()
 }
 
 /// Every other pair of orders for the largest input and the result.
-fn layouts(body: &Body, target: &dyn Target) -> Vec<String> {
+fn layouts(body: &Body, target: &dyn Target) -> Vec<Choice> {
     let buffers = telling_buffers(body).into_iter().flatten().map(|buffer| &body.buffers()[buffer]);
     let pairs = buffers.map(|buffer| orders(buffer, target)).multi_cartesian_product();
-    pairs.skip(1).map(|pair| pair.iter().map(AxisOrder::new).join(" to ")).collect()
+    pairs.skip(1).map(|pair| Choice::Layout([&pair[0], &pair[pair.len() - 1]].map(|it| AxisOrder::new(it)))).collect()
 }
 
 /// A buffer's own order first, then as written, the target's choice, and with the second or the last but one axis innermost.

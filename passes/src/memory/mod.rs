@@ -7,6 +7,7 @@ mod arena;
 mod kernels;
 mod liveness;
 mod peak;
+mod places;
 mod prefetch;
 mod residence;
 
@@ -14,7 +15,8 @@ use fusewright_kernel::{Keeper, Request, Target};
 
 use self::kernels::Kernels;
 use self::liveness::Liveness;
-pub(crate) use self::peak::{live_bytes, padding_warning, parameter_bytes, peak_bytes};
+pub(crate) use self::peak::{live_bytes, padding_warning, parameter_bytes, peak_bytes, placed_bytes};
+pub(crate) use self::places::place;
 use self::residence::{Residence, Stage};
 use crate::program::{Placement, Program};
 

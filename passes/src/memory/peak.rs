@@ -2,9 +2,13 @@
 //!
 //! Every tensor that a step writes has a place in one arena, from that step to its last reader. A result takes over the
 //! place of an operand that dies at its step, where the step cannot tell the difference.
+//!
+//! That is the estimate for a chip's own runtime, which allocates each result when it is written. Emitted C is given
+//! memory for its results beforehand and runs on the schedule's [places](super::places), so its peak is what those take.
 
 use fusewright_graph::{Op, Role};
 use fusewright_kernel::BufferKind;
+use fusewright_schedule::{Content, Schedule};
 
 use super::arena::{Block, pack};
 use super::liveness::{Liveness, Origin, Tensor, Use};
@@ -12,6 +16,20 @@ use crate::program::{Action, Program, Slot};
 
 pub(crate) fn peak_bytes(program: &Program) -> u64 {
     parameter_bytes(program).into_iter().fold(beyond_parameters(program), u64::saturating_add)
+}
+
+/// The peak of code that runs on the places of the program's schedule, with each state updated in its own memory.
+pub(crate) fn placed_bytes(program: &Program, schedule: &Schedule) -> u64 {
+    let results = schedule.outputs.iter().zip(program.graph.outputs()).filter(|(_, output)| output.replaces.is_none());
+    let results = results.map(|(&buffer, _)| schedule.buffers[buffer].bytes);
+    let held = parameter_bytes(program).into_iter().chain(results).chain([constant_bytes(schedule)]);
+    held.fold(schedule.arena_bytes, u64::saturating_add)
+}
+
+fn constant_bytes(schedule: &Schedule) -> u64 {
+    let own = schedule.buffers.iter().filter(|it| matches!(it.content, Content::Constant(_))).map(|it| it.bytes);
+    let inner = schedule.steps.iter().flat_map(|step| step.action.regions()).map(constant_bytes);
+    own.chain(inner).fold(0, u64::saturating_add)
 }
 
 /// The weights, then the inputs and state. They count throughout, but for a weight that was only needed at load.

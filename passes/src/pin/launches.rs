@@ -40,8 +40,7 @@ impl Pinning<'_> {
         if !known.contains(dataflow) {
             return self.misfits.push(Misfit::NoSuchDataflow { target: self.target.name().to_owned(), known });
         }
-        let is_used =
-            |launch: &Launch| launch.mapping.split(", ").filter(|it| known.iter().any(|k| k == it)).eq([dataflow]);
+        let is_used = |launch: &Launch| launch.mapping.dataflows() == std::slice::from_ref(dataflow);
         self.change(program, |pinning, scheduled, position| {
             let launch = &scheduled.launches[position];
             let mut pinned = launch.pinned.clone();

@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use fusewright_graph::{Dims, Id};
 use fusewright_kernel::{Body, Layout};
+use fusewright_schedule::{AxisOrder, telling_buffers};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Misfit, Pinning};
 use crate::fusion::copy_body;
-use crate::program::{Action, AxisOrder, Order, Program, Scheduled, Slot, Step, kernel_names, telling_buffers};
+use crate::program::{Action, Order, Program, Scheduled, Slot, Step, kernel_names};
 
 /// What a pin asks of one region.
 #[derive(Default)]

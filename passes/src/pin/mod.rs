@@ -10,7 +10,7 @@ use fusewright_kernel::{Request, Target};
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
-use self::syntax::Choice;
+pub(crate) use self::syntax::Choice;
 pub use self::syntax::Pin;
 use crate::CompileError;
 use crate::program::{Action, Program, Step, kernel_names};

@@ -4,21 +4,20 @@ use std::fmt;
 use std::str::FromStr;
 
 use fusewright_kernel::Tile;
+use fusewright_schedule::AxisOrder;
 use itertools::Itertools;
-
-use crate::program::AxisOrder;
 
 /// Fixes one choice of some kernels. It reads and prints as `dot_0:tile=128x256/64`, `*:dataflow=weight-stationary`
 /// or `conv_*:layout=[0,2,3,1]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pin {
     /// A name from the report without pins, in which `*` is any text and `?` any one character.
-    pub(super) kernels: String,
-    pub(super) choice: Choice,
+    pub(crate) kernels: String,
+    pub(crate) choice: Choice,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Choice {
+pub(crate) enum Choice {
     Tile(Tile),
     Dataflow(String),
     /// Those of the largest input and of the result.

@@ -1,6 +1,5 @@
-//! A graph as a sequence of steps on buffers. Fusion makes one, and each later pass reads it or fills it in.
+//! A graph as a sequence of steps on buffers. Fusion makes one, later passes change it, and it is last lowered to the IR.
 
-mod axis_order;
 mod names;
 mod placement;
 
@@ -12,28 +11,27 @@ use fusewright_kernel::units::Seconds;
 use fusewright_kernel::{Body, Cost, Exchange, Launch, Layout, Request, Weights};
 use rustc_hash::FxHashSet;
 
-pub(crate) use self::axis_order::{AxisOrder, telling_buffers};
-pub(crate) use self::names::{kernel_names, stem};
+pub(crate) use self::names::{RELAYOUT, kernel_names, stem};
 pub(crate) use self::placement::Placement;
 use crate::storage::Storage;
 
 /// Parameters and constants are there from the start, and they and the outputs lie as written.
 #[derive(Clone, Debug)]
-pub struct Program {
+pub(crate) struct Program {
     /// What the steps compute.
     pub graph: Arc<Graph>,
-    pub(crate) storage: Storage,
+    pub storage: Storage,
     /// By value and order, the memory that it takes.
-    pub(crate) sizes: Vec<[u64; 2]>,
+    pub sizes: Vec<[u64; 2]>,
     /// In the order in which they run.
     pub steps: Vec<Step>,
     /// By step, for the kernels that the chip runs. Empty until memory is planned.
-    pub(crate) placements: Vec<Option<Placement>>,
+    pub placements: Vec<Option<Placement>>,
 }
 
 /// A value in one of its layouts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Slot {
+pub(crate) struct Slot {
     /// The node.
     pub value: Id,
     /// The layout.
@@ -42,7 +40,7 @@ pub struct Slot {
 
 /// Which of a value's two layouts is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Order {
+pub(crate) enum Order {
     /// As the program has it.
     Written,
     /// As the target would rather have it.
@@ -51,7 +49,7 @@ pub enum Order {
 
 /// An action on buffers.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub(crate) struct Step {
     /// What it does.
     pub action: Action,
     /// A kernel's inputs and tables, or another op's operands.
@@ -59,12 +57,12 @@ pub struct Step {
     /// A kernel's roots. For any other step, the op's own value, then those of its further results that are used.
     pub writes: Vec<Slot>,
     /// By launch, the number in its name. Empty unless pins fix them: a launch is then numbered by its place.
-    pub(crate) numbers: Vec<usize>,
+    pub numbers: Vec<usize>,
 }
 
 /// What a step does.
 #[derive(Clone, Debug)]
-pub enum Action {
+pub(crate) enum Action {
     /// Its buffers are the step's reads, less the tables at their end, and then its writes.
     /// With no `ops` it changes a layout.
     Kernel {
@@ -105,7 +103,7 @@ pub enum Action {
 
 /// The target's schedule for a kernel. Kernels that do the same work share one.
 #[derive(Debug)]
-pub struct Scheduled {
+pub(crate) struct Scheduled {
     /// As the target was given it, before any split.
     pub body: Arc<Body>,
     /// One, or the two of a split.
@@ -114,26 +112,26 @@ pub struct Scheduled {
 
 /// A collective with its estimate.
 #[derive(Debug)]
-pub struct PricedExchange {
-    pub(crate) exchange: Exchange,
+pub(crate) struct PricedExchange {
+    pub exchange: Exchange,
     /// One device's operand and result.
-    pub(crate) io_bytes: u64,
-    pub(crate) cost: Cost,
-    pub(crate) warnings: Vec<String>,
+    pub io_bytes: u64,
+    pub cost: Cost,
+    pub warnings: Vec<String>,
 }
 
 impl Program {
-    pub(crate) fn latency(&self) -> Seconds {
+    pub fn latency(&self) -> Seconds {
         self.score(&Request::default())
     }
 
     /// With what stays on chip and what is hidden, once memory is planned.
-    pub(crate) fn score(&self, request: &Request) -> Seconds {
+    pub fn score(&self, request: &Request) -> Seconds {
         (0..self.steps.len()).map(|step| self.score_of(step, request)).sum()
     }
 
     /// One step's share of the [score](Self::score).
-    pub(crate) fn score_of(&self, step: usize, request: &Request) -> Seconds {
+    pub fn score_of(&self, step: usize, request: &Request) -> Seconds {
         match (&self.steps[step].action, self.placement(step)) {
             (_, Some(placement)) => placement.score(request),
             (Action::Kernel { scheduled, .. }, _) => scheduled.launches.iter().map(|it| request.score(&it.cost)).sum(),
@@ -147,7 +145,7 @@ impl Program {
         }
     }
 
-    pub(crate) fn placement(&self, step: usize) -> Option<&Placement> {
+    pub fn placement(&self, step: usize) -> Option<&Placement> {
         self.placements.get(step)?.as_ref()
     }
 
@@ -173,6 +171,11 @@ impl Step {
         self.writes[0].value
     }
 
+    /// The nodes that it computes, without the free ones. A change of layout has none.
+    pub fn ops(&self) -> &[Id] {
+        if let Action::Kernel { ops, .. } = &self.action { ops } else { std::slice::from_ref(&self.writes[0].value) }
+    }
+
     /// Whether it only changes a layout.
     pub fn is_copy(&self) -> bool {
         matches!(&self.action, Action::Kernel { ops, .. } if ops.is_empty())
@@ -191,7 +194,7 @@ impl Step {
     }
 
     /// Its ops with the free ones, which a kernel's list leaves out: all between its reads and its writes.
-    pub(crate) fn all_ops(&self, graph: &Graph) -> BTreeSet<Id> {
+    pub fn all_ops(&self, graph: &Graph) -> BTreeSet<Id> {
         let (mut ops, mut pending) = (BTreeSet::new(), Vec::from_iter(self.writes.iter().map(|slot| slot.value)));
         while let Some(op) = pending.pop() {
             if ops.insert(op) {
@@ -217,17 +220,7 @@ impl Action {
         }
     }
 
-    /// Its loop's condition and body, or its conditional's branches.
-    pub fn every_region(&self) -> Vec<&Program> {
-        match self {
-            Self::Repeat { body, .. } => vec![body],
-            Self::While { condition, body, .. } => vec![condition, body],
-            Self::Branch(branches) => branches.iter().collect(),
-            Self::Kernel { .. } | Self::Routine(_) | Self::Exchange(_) | Self::Alias | Self::Control => Vec::new(),
-        }
-    }
-
-    pub(crate) fn regions_mut(&mut self) -> Vec<&mut Program> {
+    pub fn regions_mut(&mut self) -> Vec<&mut Program> {
         match self {
             Self::Repeat { body, .. } => vec![body],
             Self::While { condition, body, .. } => vec![condition, body],
@@ -237,7 +230,7 @@ impl Action {
     }
 
     /// The regions that are costed, each with how often. A conditional costs its dearest branch.
-    pub(crate) fn regions(&self) -> Vec<(&Program, u64)> {
+    pub fn regions(&self) -> Vec<(&Program, u64)> {
         match self {
             Self::Repeat { body, trips } => vec![(body, *trips)],
             Self::While { condition, body, assumed_trips } => {

@@ -7,8 +7,7 @@ use fusewright_graph::{Graph, Id};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::Schedule;
-use super::text::Describer;
+use super::Compilation;
 use crate::TooLarge;
 use crate::canonicalise::{Hoisted, copy_output, copy_parameter, hoist};
 
@@ -42,17 +41,17 @@ impl Annotated {
     }
 
     /// A schedule's ops, grouped by kernel. With `shows_memory`, the remarks also say what stays on chip.
-    pub fn scheduled(schedule: &Schedule, shows_memory: bool) -> Result<Self, TooLarge> {
-        let (program, describer) = (&schedule.program, Describer { launches: schedule.launch_names(), shows_memory });
-        let mut joiner = Joiner::new(&schedule.load, &program.graph)?;
-        for (position, step) in program.steps.iter().enumerate() {
+    pub fn scheduled(compilation: &Compilation, shows_memory: bool) -> Result<Self, TooLarge> {
+        let (program, module) = (&compilation.program, compilation.module());
+        let mut joiner = Joiner::new(&module.load_graph, &program.graph)?;
+        for (step, lowered) in program.steps.iter().zip(&module.run.steps) {
             step.reads.iter().try_for_each(|slot| joiner.supply(slot.value).map(drop))?;
             let start = joiner.joined.graph.len();
             if !step.is_copy() {
                 let copies = copy(joiner.run, step.all_ops(joiner.run), &joiner.stored, &mut joiner.joined.graph)?;
                 joiner.stored.extend(step.writes.iter().map(|slot| (slot.value, copies[&slot.value])));
             }
-            let lines = describer.step(program, position, &|value| joiner.stored[&value].to_string());
+            let lines = module.run.describe(lowered, shows_memory, &|value| joiner.stored[&value].to_string());
             joiner.joined.remarks.extend(lines.into_iter().map(|line| (start, line)));
         }
         joiner.finish()

@@ -1,45 +1,41 @@
-//! A compiled program: its kernels in order, what they cost, and the means to run them.
+//! The result of compiling: the schedule as IR, and what the search knows beside it.
 
 mod annotated;
+mod dispatches;
 mod ledger;
-mod listing;
-mod names;
-mod run;
-mod text;
+mod lower;
 mod trace;
+
+use std::sync::Arc;
 
 use fusewright_graph::{Device, Graph, Observer, Tensor, check_memory, interpret};
 use fusewright_kernel::units::{Joules, Seconds};
-use fusewright_kernel::{Cost, Counted, Request, Target};
+use fusewright_kernel::{Codegen, Counted, Request, Target};
+use fusewright_schedule::{Module, RunError, Span, Timeline};
 
 pub use self::annotated::Annotated;
 pub use self::ledger::Ledger;
-pub use self::listing::KernelRun;
-use self::listing::Listing;
-pub use self::names::LaunchNames;
-pub use self::run::RunError;
+use self::lower::Lowering;
 pub use self::trace::{Trace, Traced};
 use crate::program::Program;
 use crate::{Options, Retype, Statistics, memory};
 
 /// A program, scheduled for one chip. Its costs are estimates for one run; work at load is left out.
 #[derive(Debug)]
-pub struct Schedule {
-    /// Computes the weights that `program` takes after the written program's parameters.
-    load: Graph,
+pub struct Compilation {
+    module: Module,
+    timeline: Timeline,
+    /// What `module.run` was lowered from, step for step. Explanations change and price copies of it.
     pub(crate) program: Program,
-    kernels: Vec<KernelRun>,
     warnings: Vec<String>,
-    startup: Cost,
     unfused_kernels: Seconds,
     peak_memory_bytes: u64,
     is_retyped: bool,
-    pub(crate) request: Request,
     pub(crate) statistics: Statistics,
     observer: Observer,
 }
 
-impl Schedule {
+impl Compilation {
     pub(crate) fn new(
         load: Graph,
         program: Program,
@@ -48,20 +44,24 @@ impl Schedule {
         options: &Options,
         request: &Request,
     ) -> Self {
-        let Listing { kernels, warnings, .. } = Listing::of(&program);
-        let warnings = warnings.into_iter().chain(memory::padding_warning(&program));
-        let warnings = options.retypes.iter().map(Retype::warning).chain(warnings).chain(target.caveats()).collect();
-        let (startup, peak_memory_bytes) = (target.startup(), memory::peak_bytes(&program));
+        let (mut lowering, alignment) = (Lowering::new("uncosted"), target.alignment().max(1));
+        let mut run = lowering.schedule(&program, load.parameters().len(), true);
+        memory::place(&mut run, alignment);
+        let peak_memory_bytes = match request.codegen {
+            Codegen::C => memory::placed_bytes(&program, &run),
+            _ => memory::peak_bytes(&program),
+        };
+        let mut module = Module::new(Arc::new(load), run, request.clone());
+        (module.startup, module.alignment) = (target.startup(), alignment);
+        let warnings = lowering.warnings.into_iter().chain(memory::padding_warning(&program));
         Self {
-            load,
+            timeline: module.timeline(),
+            module,
             program,
-            kernels,
-            warnings,
-            startup,
+            warnings: options.retypes.iter().map(Retype::warning).chain(warnings).chain(target.caveats()).collect(),
             unfused_kernels,
             peak_memory_bytes,
             is_retyped: !options.retypes.is_empty(),
-            request: request.clone(),
             statistics: Statistics::default(),
             observer: options.observer.clone(),
         }
@@ -72,62 +72,41 @@ impl Schedule {
         self
     }
 
-    /// Every kernel in order. One in a loop is listed once, with its trips in its count.
-    pub fn kernels(&self) -> &[KernelRun] {
-        &self.kernels
+    /// Gives the module its steps at load.
+    pub(crate) fn load_by(&mut self, program: &Program) {
+        let mut load = Lowering::new("load").schedule(program, usize::MAX, false);
+        memory::place(&mut load, self.module.alignment);
+        self.module.load = Some(load);
     }
 
-    /// The work done once, at load. It takes the written program's parameters, and reads only the weights among them.
-    pub fn load(&self) -> &Graph {
-        &self.load
+    /// The schedule as IR, which is all that an emitter needs.
+    pub fn module(&self) -> &Module {
+        &self.module
     }
 
-    /// The steps of one run. It takes the written program's parameters, and then the results of [`Schedule::load`].
-    pub fn program(&self) -> &Program {
-        &self.program
+    /// The module's timeline.
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
     }
 
-    /// The names that emitted code gives to launches.
-    ///
-    /// A launch has its name in [`Schedule::kernels`]. One that is not costed, as in a conditional's cheaper branch, has
-    /// a name that none there has.
-    pub fn launch_names(&self) -> LaunchNames<'_> {
-        LaunchNames::of(&self.program, &self.kernels)
+    /// The timeline's spans: every kernel in order. One in a loop is listed once, with its trips in its count.
+    pub fn kernels(&self) -> &[Span] {
+        &self.timeline.spans
     }
 
-    /// What it was searched for.
-    pub fn request(&self) -> &Request {
-        &self.request
-    }
-
-    /// The fixed cost of starting a run.
-    pub fn startup(&self) -> Cost {
-        self.startup
-    }
-
-    /// The start and every launch, less the overlap.
+    /// The timeline's latency.
     pub fn latency(&self) -> Seconds {
-        let kernels = self.kernels.iter().map(|kernel| kernel.cost.latency * kernel.count as f64);
-        self.startup.latency + kernels.sum() - self.overlap()
+        self.timeline.latency()
     }
 
-    /// The time that prefetching hides.
-    pub fn overlap(&self) -> Seconds {
-        self.kernels.iter().fold(Seconds(0.0), |sum, kernel| sum + kernel.prefetch.hidden * kernel.count as f64)
-    }
-
-    /// The start and every launch, less the static energy of the overlap.
+    /// The timeline's energy.
     pub fn energy(&self) -> Joules {
-        let kernels = self
-            .kernels
-            .iter()
-            .map(|kernel| (kernel.cost.energy.total() - kernel.prefetch.energy) * kernel.count as f64);
-        self.startup.energy.total() + kernels.sum()
+        self.timeline.energy()
     }
 
     /// The latency with one kernel an operation.
     pub fn unfused_latency(&self) -> Seconds {
-        self.startup.latency + self.unfused_kernels
+        self.module.startup.latency + self.unfused_kernels
     }
 
     /// The weights, the inputs and the live activations at their peak.
@@ -148,7 +127,7 @@ impl Schedule {
     /// What is needed to price the same schedule on a chip with other constants.
     pub fn ledger(&self) -> Ledger {
         let mut request = Request::default();
-        (request.numerics, request.codegen) = (self.request.numerics, self.request.codegen);
+        (request.numerics, request.codegen) = (self.module.request.numerics, self.module.request.codegen);
         Ledger::of(&self.program, &request)
     }
 
@@ -162,19 +141,19 @@ impl Schedule {
         self.run_on(&Device::default(), &[arguments, &self.prepare(arguments)?].concat())
     }
 
-    /// Does the work of [`Schedule::load`], once it is known that the schedule can be run.
+    /// Interprets the work at load, once it is known that the schedule can be run.
     pub fn prepare(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
         if self.is_retyped {
             return Err(RunError::Retyped);
         }
-        check_memory(&self.program.graph)?;
+        check_memory(&self.module.run.graph)?;
         self.observer.begin("preparing weights");
-        Ok(interpret(&self.load, arguments)?)
+        Ok(interpret(&self.module.load_graph, arguments)?)
     }
 
-    /// Executes [`Schedule::program`] on one device, given arguments of its types. Only the first reports its progress.
+    /// Executes [`Module::run`] on one device, given arguments of its types. Only the first reports its progress.
     pub fn run_on(&self, device: &Device, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted), RunError> {
         let observer = if device.number() == 0 { self.observer.clone() } else { Observer::default() };
-        run::run(&self.program, device, arguments, &observer)
+        self.module.run.execute(device, arguments, &observer)
     }
 }

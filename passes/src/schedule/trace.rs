@@ -12,7 +12,7 @@ use crate::program::{Action, Program, Slot};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Trace {
-    /// One for each of [`Schedule::kernels`](super::Schedule::kernels), in that order.
+    /// One for each of [`Compilation::kernels`](super::Compilation::kernels), in that order.
     pub kernels: Vec<Traced>,
     /// The weights that the run needs.
     pub weight_bytes: u64,

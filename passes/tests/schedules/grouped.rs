@@ -1,6 +1,7 @@
 //! Products on gathered weights.
 
-use fusewright_passes::{Fusion, Options, Schedule, compile};
+use fusewright_passes::{Compilation, Fusion, Options, compile};
+use fusewright_schedule::Part;
 use fusewright_targets::Chip;
 
 use crate::{FAMILIES, assert_runs_as_reported, lower, scheduled, shrunken};
@@ -25,12 +26,12 @@ fn program(body: &str, [tokens, depth, columns]: [usize; 3]) -> fusewright_graph
     lower(&format!("{dims} fn main(x: f32[t, 1, 1, d], ids: i32[t, 2]) {{ {body} }}"), &Default::default())
 }
 
-fn is_grouped(schedule: &Schedule) -> bool {
+fn is_grouped(schedule: &Compilation) -> bool {
     schedule.warnings().iter().any(|warning| warning.contains("uniform routing"))
 }
 
 #[track_caller]
-fn assert_reads_once(schedule: &Schedule, tables: u64, context: &str) {
+fn assert_reads_once(schedule: &Compilation, tables: u64, context: &str) {
     let io_bytes = schedule.kernels().iter().map(|kernel| kernel.io_bytes).sum();
     assert!(is_grouped(schedule), "{context}");
     for bytes in [io_bytes, schedule.peak_memory_bytes()] {
@@ -78,7 +79,7 @@ fn a_grouped_product_computes_what_is_written() {
 fn the_written_body_is_split_as_its_stand_in_is() {
     let graph = program(GROUPED[0].0, [1, 65536, 8]);
     let schedule = scheduled(&graph, &shrunken("h100", 1 << 16), Fusion::Saturate);
-    assert!(is_grouped(&schedule) && schedule.kernels()[0].ops.starts_with("(partial)"));
+    assert!(is_grouped(&schedule) && schedule.kernels()[0].ops.part == Some(Part::Partial));
     assert_runs_as_reported(&graph, &schedule, "split");
 }
 

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 
 use fusewright_kernel::Numerics;
-use fusewright_passes::{CompileError, Fusion, LayoutMode, Options, Schedule, compile};
+use fusewright_passes::{Compilation, CompileError, Fusion, LayoutMode, Options, compile};
 use fusewright_targets::Chip;
 
 use crate::{FAMILIES, assert_runs_as_reported, lower, scheduled, shrunken};
@@ -23,7 +23,7 @@ fn chosen_kernels() {
         for name in FAMILIES {
             writeln!(listing, "\n{name}").unwrap();
             for kernel in scheduled(&graph, &Chip::builtin(name).unwrap(), Fusion::Saturate).kernels() {
-                writeln!(listing, "  {}, {}", kernel.ops, kernel.layout).unwrap();
+                writeln!(listing, "  {}, {}", kernel.ops, kernel.layout()).unwrap();
             }
             assert_runs_as_reported(&small, &scheduled(&small, &shrunken(name, 128 << 10), Fusion::Saturate), name);
         }
@@ -31,7 +31,7 @@ fn chosen_kernels() {
     });
 }
 
-fn on_h100(source: &str, change: impl FnOnce(&mut Options)) -> Schedule {
+fn on_h100(source: &str, change: impl FnOnce(&mut Options)) -> Compilation {
     let mut options = Options::default();
     change(&mut options);
     compile(&lower(source, &fusewright_lang::Options::default()), &Chip::builtin("h100").unwrap(), &options).unwrap()
@@ -40,21 +40,21 @@ fn on_h100(source: &str, change: impl FnOnce(&mut Options)) -> Schedule {
 #[test]
 fn a_fixed_layout_keeps_every_tensor_as_written_and_is_slower() {
     let [auto, fixed] = [LayoutMode::Auto, LayoutMode::Fixed].map(|mode| on_h100(CONVOLUTIONS, |it| it.layout = mode));
-    assert!(fixed.kernels().iter().all(|kernel| kernel.layout == "as written"));
+    assert!(fixed.kernels().iter().all(|kernel| kernel.layout() == "as written"));
     assert!(auto.latency() < fixed.latency());
 }
 
 #[test]
 fn without_fusion_each_kernel_has_one_op() {
     let schedule = on_h100(ATTENTION, |options| options.fusion = Fusion::None);
-    assert!(schedule.kernels().iter().all(|kernel| !kernel.ops.contains('+')));
+    assert!(schedule.kernels().iter().all(|kernel| kernel.ops.names.len() == 1));
     assert_eq!(schedule.latency(), schedule.unfused_latency());
 }
 
 #[test]
 fn greedy_fusion_keeps_products_apart() {
     let schedule = on_h100(ATTENTION, |options| options.fusion = Fusion::Greedy);
-    assert!(schedule.kernels().iter().all(|kernel| kernel.ops.matches("dot").count() <= 1));
+    assert!(schedule.kernels().iter().all(|kernel| kernel.ops.names.iter().filter(|&&op| op == "dot").count() <= 1));
 }
 
 #[test]

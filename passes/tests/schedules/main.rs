@@ -6,6 +6,7 @@ mod memory;
 mod objectives;
 mod physics;
 mod pins;
+mod places;
 mod random;
 mod repeats;
 mod research;
@@ -16,7 +17,7 @@ mod trace;
 use fusewright_graph::testing::{assert_close, random_arguments};
 use fusewright_graph::{Graph, interpret};
 use fusewright_lang::dsl;
-use fusewright_passes::{Fusion, Options, Schedule, compile};
+use fusewright_passes::{Compilation, Fusion, Options, compile};
 use fusewright_targets::Chip;
 
 const FAMILIES: [&str; 3] = ["h100", "tpu-v5e", "edge-npu"];
@@ -31,15 +32,16 @@ fn shrunken(name: &str, onchip_bytes: u64) -> Chip {
     Chip::parse(name, Chip::builtin_text(name).unwrap(), &overrides).unwrap()
 }
 
-fn scheduled(graph: &Graph, chip: &Chip, fusion: Fusion) -> Schedule {
+fn scheduled(graph: &Graph, chip: &Chip, fusion: Fusion) -> Compilation {
     let mut options = Options::default();
     options.fusion = fusion;
     compile(graph, chip, &options).unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// Asserts that a schedule gives the interpreter's values, and launches and moves what it reports.
+/// Asserts that a schedule is sound, gives the interpreter's values, and launches and moves what it reports.
 /// Returns the number of tiles run.
-fn assert_runs_as_reported(graph: &Graph, schedule: &Schedule, context: &str) -> u64 {
+fn assert_runs_as_reported(graph: &Graph, schedule: &Compilation, context: &str) -> u64 {
+    schedule.module().verify().unwrap_or_else(|violation| panic!("{context}: {violation}\n{}", schedule.module()));
     let arguments = random_arguments(graph, 0);
     let (values, counted) = schedule.run(&arguments).unwrap_or_else(|error| panic!("{context}: {error}"));
     assert_close(&values, &interpret(graph, &arguments).unwrap(), context);

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use fusewright_graph::Observer;
 use fusewright_graph::testing::random_arguments;
-use fusewright_passes::{Objective, Options, Schedule, compile};
+use fusewright_passes::{Compilation, Objective, Options, compile};
 use fusewright_targets::Chip;
 use itertools::Itertools;
 
@@ -20,7 +20,7 @@ const LAYERS: &str = "
         return relu(x @ a) @ b;
     }";
 
-fn under(objective: Objective, source: &str, dims: &fusewright_lang::Options, chip: &Chip) -> Schedule {
+fn under(objective: Objective, source: &str, dims: &fusewright_lang::Options, chip: &Chip) -> Compilation {
     let mut options = Options::default();
     options.objective = objective;
     compile(&lower(source, dims), chip, &options).unwrap()
@@ -37,13 +37,13 @@ fn idle_for_free() -> Chip {
 fn each_objective_wins_on_its_own_measure_by_other_kernels_and_tiles() {
     let (dims, chip) = (fusewright_lang::Options::default().with_dim("n", 256), idle_for_free());
     let [fast, balanced, frugal] = OBJECTIVES.map(|objective| under(objective, LAYERS, &dims, &chip));
-    let product = |schedule: &Schedule| schedule.latency().0 * schedule.energy().0;
+    let product = |schedule: &Compilation| schedule.latency().0 * schedule.energy().0;
     assert!(fast.latency() < balanced.latency() && balanced.latency() < frugal.latency());
     assert!(frugal.energy() < balanced.energy() && balanced.energy() < fast.energy());
     assert!(product(&balanced) < product(&fast).min(product(&frugal)));
 
     let kernels =
-        |schedule: &Schedule| schedule.kernels().iter().map(|it| format!("{} {}", it.ops, it.tile)).join(", ");
+        |schedule: &Compilation| schedule.kernels().iter().map(|it| format!("{} {}", it.ops, it.tile())).join(", ");
     assert_ne!(fast.kernels().len(), frugal.kernels().len(), "{} against {}", kernels(&fast), kernels(&frugal));
     assert!([&fast, &balanced, &frugal].map(kernels).iter().all_unique());
 }

@@ -7,7 +7,7 @@ use fusewright_graph::{DType, Graph, Precision};
 use fusewright_kernel::units::Seconds;
 use fusewright_kernel::{Bound, Demand, Request, Target};
 use fusewright_lang::Options;
-use fusewright_passes::{Fusion, Schedule};
+use fusewright_passes::{Compilation, Fusion};
 use fusewright_targets::Chip;
 use itertools::{Itertools, iproduct};
 
@@ -58,7 +58,7 @@ fn limited_to(chip: &Chip, watts: f64) -> Chip {
     chip.with([("power.limit_w".to_owned(), watts.to_string())]).unwrap()
 }
 
-fn compiled(graph: &Graph, chip: &Chip) -> Schedule {
+fn compiled(graph: &Graph, chip: &Chip) -> Compilation {
     scheduled(graph, chip, Fusion::Saturate)
 }
 

@@ -2,7 +2,8 @@
 
 use fusewright_graph::Graph;
 use fusewright_graph::testing::random_program;
-use fusewright_passes::{CompileError, KernelRun, Misfit, Options, Schedule, compile};
+use fusewright_passes::{Compilation, CompileError, Misfit, Options, compile};
+use fusewright_schedule::Span;
 use fusewright_targets::Chip;
 use itertools::Itertools;
 
@@ -28,19 +29,19 @@ fn graph(source: &str) -> Graph {
     lower(source, &fusewright_lang::Options::default())
 }
 
-fn pinned(graph: &Graph, chip: &Chip, pins: &[&str]) -> Result<Schedule, CompileError> {
+fn pinned(graph: &Graph, chip: &Chip, pins: &[&str]) -> Result<Compilation, CompileError> {
     let mut options = Options::default();
     options.pins = pins.iter().map(|pin| pin.parse().unwrap()).collect();
     compile(graph, chip, &options)
 }
 
 /// The kernels that compute something, as opposed to copies.
-fn computing(schedule: &Schedule) -> impl Iterator<Item = &KernelRun> {
-    schedule.kernels().iter().filter(|kernel| kernel.ops != "relayout")
+fn computing(schedule: &Compilation) -> impl Iterator<Item = &Span> {
+    schedule.kernels().iter().filter(|kernel| kernel.ops.names != ["relayout"])
 }
 
-fn names(schedule: &Schedule) -> Vec<(&str, &str)> {
-    computing(schedule).map(|kernel| (&*kernel.name, &*kernel.ops)).collect()
+fn names(schedule: &Compilation) -> Vec<(&str, String)> {
+    computing(schedule).map(|kernel| (&*kernel.name, kernel.ops.to_string())).collect()
 }
 
 #[test]
@@ -49,7 +50,7 @@ fn a_pinned_tile_is_reported_and_run_and_the_other_kernels_stay() {
     for chip in FAMILIES.map(|name| Chip::builtin(name).unwrap()) {
         let [free, fixed] = [&[][..], &["dot_1:tile=5x7/9"]].map(|pins| pinned(&graph, &chip, pins).unwrap());
         assert_eq!(names(&free), names(&fixed));
-        assert_eq!([&fixed.kernels()[0].tile, &fixed.kernels()[1].tile], [&free.kernels()[0].tile, "5x7/9"]);
+        assert_eq!([&fixed.kernels()[0].tile(), &fixed.kernels()[1].tile()], [&free.kernels()[0].tile(), "5x7/9"]);
         assert!(fixed.latency() > free.latency() && fixed.warnings()[0] == "`dot_1:tile=5x7/9` pins dot_1");
         assert!(assert_runs_as_reported(&graph, &fixed, chip.name()) >= 5 * 6 * 5);
     }
@@ -59,7 +60,7 @@ fn a_pinned_tile_is_reported_and_run_and_the_other_kernels_stay() {
 fn a_name_beats_a_glob_which_passes_over_what_it_does_not_suit() {
     let chip = Chip::builtin("tpu-v5e").unwrap();
     let schedule = pinned(&graph(PRODUCTS), &chip, &["dot_0:tile=8x8/8", "*:tile=16x1000/16"]).unwrap();
-    assert_eq!([&schedule.kernels()[0].tile, &schedule.kernels()[1].tile], ["8x8/8", "16x40/16"]);
+    assert_eq!([&schedule.kernels()[0].tile(), &schedule.kernels()[1].tile()], ["8x8/8", "16x40/16"]);
     assert!(schedule.warnings()[0].contains("pins dot_0, dot_1; it does not suit"), "{:?}", schedule.warnings());
 }
 
@@ -69,10 +70,10 @@ fn a_reported_schedule_pasted_back_costs_the_same() {
     for (source, name) in [PRODUCTS, CONVOLUTIONS, deep].into_iter().cartesian_product(FAMILIES) {
         let (graph, chip) = (graph(source), Chip::builtin(name).unwrap());
         let free = pinned(&graph, &chip, &[]).unwrap();
-        let pins = free.kernels().iter().flat_map(|KernelRun { name, tile, layout, mapping, .. }| {
-            let dataflow = mapping.split(", ").filter(|word| word.ends_with("-stationary")).exactly_one().ok();
-            let choices = [("tile", Some(&**tile)), ("layout", Some(layout)), ("dataflow", dataflow)];
-            choices.into_iter().filter_map(move |(key, value)| Some(format!("{name}:{key}={}", value?)))
+        let pins = free.kernels().iter().flat_map(|kernel| {
+            let dataflow = kernel.launch().unwrap().mapping.dataflows().iter().cloned().exactly_one().ok();
+            let choices = [("tile", Some(kernel.tile())), ("layout", Some(kernel.layout())), ("dataflow", dataflow)];
+            choices.into_iter().filter_map(move |(key, value)| Some(format!("{}:{key}={}", kernel.name, value?)))
         });
         let fixed = pinned(&graph, &chip, &pins.collect_vec().iter().map(String::as_str).collect_vec()).unwrap();
         assert_eq!((fixed.latency(), fixed.energy()), (free.latency(), free.energy()), "{source} on {name}");
@@ -86,7 +87,7 @@ fn a_split_stays_only_if_the_tile_has_a_size_for_its_parts() {
     for (tile, expected) in [("2x4x1/64", &["dot_0", "dot_1", "add_2"][..]), ("2x4/64", &["dot_0", "add_2"])] {
         let schedule = pinned(&graph, &chip, &[&format!("*:tile={tile}")]).unwrap();
         assert_eq!(schedule.kernels().iter().map(|kernel| &kernel.name).collect_vec(), expected);
-        assert_eq!(schedule.kernels()[0].tile, tile);
+        assert_eq!(schedule.kernels()[0].tile(), tile);
         assert_runs_as_reported(&graph, &schedule, tile);
     }
 }
@@ -99,7 +100,7 @@ fn each_dataflow_of_a_chip_can_be_pinned_and_has_its_own_cost() {
             let pins = ["*:tile=700x40/300", &format!("*:dataflow={held}-stationary")];
             let schedule = pinned(&graph, &Chip::builtin(name).unwrap(), &pins).unwrap();
             let kernel = &schedule.kernels()[0];
-            assert!(kernel.mapping.starts_with(held) && kernel.tile == "700x40/300", "{kernel:?}");
+            assert!(kernel.mapping().starts_with(held) && kernel.tile() == "700x40/300", "{kernel:?}");
             kernel.cost.time.matrix
         });
         assert_ne!(times[0], times[1], "{name}");
@@ -114,7 +115,7 @@ fn neighbours_follow_a_pinned_layout_and_only_the_ends_are_copied() {
         for (layout, copies) in [("[3,1,0,2]", 2), ("as written", 0)] {
             let fixed = pinned(&graph, &chip, &[&format!("*:layout={layout}")]).unwrap();
             assert_eq!(names(&free), names(&fixed));
-            assert!(computing(&fixed).all(|kernel| kernel.layout == layout), "{:?}", fixed.kernels());
+            assert!(computing(&fixed).all(|kernel| kernel.layout() == layout), "{:?}", fixed.kernels());
             assert_eq!(fixed.kernels().len(), names(&fixed).len() + copies);
             assert_runs_as_reported(&graph, &fixed, layout);
         }

@@ -1,7 +1,8 @@
 //! Properties of random programs.
 
 use fusewright_graph::testing::random_program;
-use fusewright_passes::{Fusion, KernelRun};
+use fusewright_passes::Fusion;
+use fusewright_schedule::Span;
 
 use crate::{FAMILIES, assert_runs_as_reported, scheduled, shrunken};
 
@@ -9,20 +10,20 @@ use crate::{FAMILIES, assert_runs_as_reported, scheduled, shrunken};
 const ONCHIP_BYTES: [u64; 3] = [2 << 10, 64 << 10, 2 << 10];
 
 /// A kind of kernel that the programs must reach, and how to tell it.
-type Kind = (&'static str, fn(&KernelRun) -> bool);
+type Kind = (&'static str, fn(&Span) -> bool);
 
 const KINDS: [Kind; 6] = [
-    ("several outputs", |kernel| kernel.outputs > 1 && kernel.ops.contains('+')),
+    ("several outputs", |kernel| kernel.outputs > 1 && kernel.ops.names.len() > 1),
     ("a softmax between products", |kernel| has_in_order(kernel, &["dot", "exp", "dot"])),
     ("a norm before a product", |kernel| has_in_order(kernel, &["reduce", "rsqrt", "dot"])),
     ("a chain of convolutions", |kernel| has_in_order(kernel, &["conv", "conv"])),
-    ("a gather and more", |kernel| has_in_order(kernel, &["gather"]) && kernel.ops.contains('+')),
-    ("an update and more", |kernel| has_in_order(kernel, &["update"]) && kernel.ops.contains('+')),
+    ("a gather and more", |kernel| has_in_order(kernel, &["gather"]) && kernel.ops.names.len() > 1),
+    ("an update and more", |kernel| has_in_order(kernel, &["update"]) && kernel.ops.names.len() > 1),
 ];
 
-fn has_in_order(kernel: &KernelRun, wanted: &[&str]) -> bool {
-    let mut ops = kernel.ops.split('+');
-    wanted.iter().all(|wanted| ops.any(|op| op == *wanted))
+fn has_in_order(kernel: &Span, wanted: &[&str]) -> bool {
+    let mut ops = kernel.ops.names.iter();
+    wanted.iter().all(|wanted| ops.any(|op| op == wanted))
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn every_copy_computes_its_own_layer_with_the_same_kernels() {
     for (name, fusion) in FAMILIES.into_iter().cartesian_product([Fusion::None, Fusion::Saturate]) {
         let schedule = scheduled(&graph, &shrunken(name, 64 << 10), fusion);
         assert_runs_as_reported(&graph, &schedule, name);
-        let most_alike = schedule.kernels().iter().counts_by(|kernel| (&kernel.ops, &kernel.tile)).into_values().max();
+        let most_alike = schedule.kernels().iter().counts_by(|kernel| (&kernel.ops, kernel.tile())).into_values().max();
         // Off the GPU, layers this small fuse across their boundaries.
         assert!(most_alike >= Some(8) || name != "h100" && fusion == Fusion::Saturate, "{name}, {fusion}");
     }

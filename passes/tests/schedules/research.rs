@@ -4,7 +4,7 @@ use fastrand::Rng;
 use fusewright_graph::testing::{assert_close, random_arguments, random_program};
 use fusewright_graph::{Graph, Id, Op, ScalarOp, Source, UnaryOp, interpret};
 use fusewright_passes::{
-    AlgebraicRule, Annotated, CompileError, Fusion, Options, Pass, Proposal, Schedule, SideError, Stop, compile,
+    AlgebraicRule, Annotated, Compilation, CompileError, Fusion, Options, Pass, Proposal, SideError, Stop, compile,
     simplify,
 };
 use fusewright_targets::Chip;
@@ -18,24 +18,24 @@ const RESIDUAL_NORM: &str = include_str!("programs/residual_norm.fw");
 const SIBLINGS: &str = include_str!("programs/siblings.fw");
 const LAYER: &str = "fn main(x: f16[64, 64]) { weight w: f16[64, 64]; return sort(tanh(x @ w)); }";
 
-fn try_on_h100(source: &str, change: impl FnOnce(&mut Options)) -> Result<Schedule, CompileError> {
+fn try_on_h100(source: &str, change: impl FnOnce(&mut Options)) -> Result<Compilation, CompileError> {
     let mut options = Options::default();
     change(&mut options);
     compile(&lower(source, &fusewright_lang::Options::default()), &Chip::builtin("h100").unwrap(), &options)
 }
 
-fn on_h100(source: &str, change: impl FnOnce(&mut Options)) -> Schedule {
+fn on_h100(source: &str, change: impl FnOnce(&mut Options)) -> Compilation {
     try_on_h100(source, change).unwrap()
 }
 
 /// Proposed, pruned and chosen.
-fn counts(schedule: &Schedule, rule: &str) -> [u64; 3] {
+fn counts(schedule: &Compilation, rule: &str) -> [u64; 3] {
     let candidates = schedule.statistics().rules.get(rule).copied().unwrap_or_default();
     [candidates.proposed, candidates.pruned, candidates.chosen]
 }
 
-fn ops(schedule: &Schedule) -> Vec<&str> {
-    schedule.kernels().iter().map(|kernel| kernel.ops.as_str()).collect()
+fn ops(schedule: &Compilation) -> String {
+    schedule.kernels().iter().map(|kernel| &kernel.ops).join(", ")
 }
 
 fn find(graph: &Graph, op: &str) -> Id {
@@ -64,8 +64,8 @@ fn a_rule_that_is_chosen_saves_time_and_proposes_nothing_when_it_is_off() {
 fn no_other_rule_or_mode_brings_back_what_is_off() {
     let without = |source, rule| on_h100(source, |options| options.rules.disable(rule));
     let apart = without(RESIDUAL_NORM, "absorb-producer");
-    assert!(apart.kernels().iter().all(|kernel| kernel.ops.split('+').count() == kernel.outputs), "{:?}", ops(&apart));
-    assert!(without(CONVOLUTIONS, "change-layout").kernels().iter().all(|kernel| kernel.layout == "as written"));
+    assert!(apart.kernels().iter().all(|kernel| kernel.ops.names.len() == kernel.outputs), "{:?}", ops(&apart));
+    assert!(without(CONVOLUTIONS, "change-layout").kernels().iter().all(|kernel| kernel.layout() == "as written"));
     assert!(without(SIBLINGS, "merge-outputs").kernels().iter().all(|kernel| kernel.outputs == 1));
 }
 
@@ -128,8 +128,8 @@ fn an_added_rule_fuses_what_it_may_and_the_rest_is_pruned() {
             is_off.then(|| options.rules.disable("epilogue"));
         })
     });
-    assert_eq!((ops(&on), counts(&on, "epilogue")), (vec!["dot+tanh", "sort"], [6, 5, 1]));
-    assert_eq!((ops(&off), counts(&off, "epilogue")), (vec!["dot", "tanh", "sort"], [0; 3]));
+    assert_eq!((&*ops(&on), counts(&on, "epilogue")), ("dot+tanh, sort", [6, 5, 1]));
+    assert_eq!((&*ops(&off), counts(&off, "epilogue")), ("dot, tanh, sort", [0; 3]));
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn an_added_rule_cannot_merge_kernels_that_wait_for_a_third() {
         let pair = |graph: &Graph, ops: [&str; 2]| Proposal::new([], ops.map(|op| find(graph, op)));
         options.rules.add_fusion("pairs", move |graph| vec![pair(graph, ["exp", "sin"]), pair(graph, ["sin", "cos"])]);
     });
-    assert_eq!((ops(&schedule), counts(&schedule, "pairs")), (vec!["exp", "sort", "sin+cos"], [2, 0, 1]));
+    assert_eq!((&*ops(&schedule), counts(&schedule, "pairs")), ("exp, sort, sin+cos", [2, 0, 1]));
 }
 
 /// An island ends before a constant or an iota, but the e-graph of added rules holds them as nodes.
@@ -216,7 +216,7 @@ fn whatever_is_proposed_or_off_a_schedule_and_its_printed_ir_keep_the_values() {
 #[test]
 fn the_text_of_a_schedule_ignores_line_numbers() {
     let sources = [CONVOLUTIONS, include_str!("programs/cache.fw")];
-    let texts = sources.map(|source| on_h100(source, |_| ()).to_text());
-    assert_eq!(on_h100(&format!("\n\n{CONVOLUTIONS}"), |_| ()).to_text(), texts[0]);
+    let texts = sources.map(|source| on_h100(source, |_| ()).module().to_string());
+    assert_eq!(on_h100(&format!("\n\n{CONVOLUTIONS}"), |_| ()).module().to_string(), texts[0]);
     insta::assert_snapshot!(texts.join("\n"));
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use fusewright_graph::testing::random_program;
 use fusewright_graph::{DType, Dims, TensorType};
 use fusewright_kernel::{Body, BufferSet, Cost, Count, Demand, Launch, Refusal, Request, Target};
-use fusewright_passes::{Fusion, KernelRun, Options, Schedule, compile};
+use fusewright_passes::{Compilation, Fusion, Options, compile};
+use fusewright_schedule::{Dispatch, Span};
 use fusewright_targets::Chip;
 
 use crate::{FAMILIES, lower, scheduled, shrunken};
@@ -13,14 +14,14 @@ use crate::{FAMILIES, lower, scheduled, shrunken};
 const TENSOR: u64 = 2 * 256 * 256;
 
 /// Each op is a kernel, and `x` takes [`TENSOR`] bytes for each 256 rows.
-fn unfused(chip: &Chip, rows: u64, statements: &str) -> Schedule {
+fn unfused(chip: &Chip, rows: u64, statements: &str) -> Compilation {
     let source = format!("fn main(x: bf16[{rows}, 256]) {{ {statements} }}");
     scheduled(&lower(&source, &Default::default()), chip, Fusion::None)
 }
 
 /// By kernel, the off-chip traffic in units of [`TENSOR`].
 fn traffic(chip: &Chip, rows: u64, statements: &str) -> Vec<u64> {
-    let tensors = |kernel: &KernelRun| (kernel.cost.dram_bytes.0 / TENSOR as f64).round() as u64;
+    let tensors = |kernel: &Span| (kernel.cost.dram_bytes.0 / TENSOR as f64).round() as u64;
     unfused(chip, rows, statements).kernels().iter().map(tensors).collect()
 }
 
@@ -97,15 +98,19 @@ fn weights_are_prefetched_while_a_product_leaves_the_bus_idle() {
         let schedule = unfused(&chip, 256, TWO_PRODUCTS);
         let kernels = schedule.kernels();
         let saved = kernels.iter().map(|it| it.cost.energy.total().0).sum::<f64>() - schedule.energy().0;
-        assert!(schedule.overlap().0 > 0.0 && saved + schedule.startup().energy.total().0 > 0.0, "{}", chip.name());
+        assert!(
+            schedule.timeline().overlap().0 > 0.0 && saved + schedule.timeline().startup.energy.total().0 > 0.0,
+            "{}",
+            chip.name()
+        );
         assert_eq!(kernels[0].prefetch.bytes, 0);
     }
 }
 
 #[test]
 fn nothing_is_prefetched_without_dma_or_before_it_is_written() {
-    assert_eq!(unfused(&builtin("h100"), 256, TWO_PRODUCTS).overlap().0, 0.0);
-    assert_eq!(unfused(&builtin("edge-npu"), 256 << 6, "return tanh(exp(x));").overlap().0, 0.0);
+    assert_eq!(unfused(&builtin("h100"), 256, TWO_PRODUCTS).timeline().overlap().0, 0.0);
+    assert_eq!(unfused(&builtin("edge-npu"), 256 << 6, "return tanh(exp(x));").timeline().overlap().0, 0.0);
 }
 
 #[test]
@@ -118,7 +123,7 @@ fn planning_respects_every_limit_and_never_loses() {
         let planned = scheduled(&graph, &chip, Fusion::Saturate);
         let plain = compile(&graph, &Forgetful(&chip), &Options::default()).unwrap();
         assert!(planned.latency() <= plain.latency() * (1.0 + 1e-9), "seed {seed}");
-        for KernelRun { cost, prefetch, kept_bytes, .. } in planned.kernels() {
+        for Dispatch { cost, prefetch, kept_bytes, .. } in planned.kernels().iter().map(|span| &*span.dispatch) {
             let left = (cost.latency - prefetch.hidden) * (1.0 + 1e-9);
             assert!(cost.onchip_bytes <= capacity && *kept_bytes <= chip.room(None).total, "seed {seed}");
             assert!(cost.floor - prefetch.floor <= left, "seed {seed}");

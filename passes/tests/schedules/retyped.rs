@@ -1,7 +1,8 @@
 //! Programs that are costed in other types.
 
 use fusewright_graph::testing::{random_arguments, random_program};
-use fusewright_passes::{CompileError, Options, RunError, Schedule, compile};
+use fusewright_passes::{Compilation, CompileError, Options, compile};
+use fusewright_schedule::RunError;
 use fusewright_targets::Chip;
 
 use crate::{FAMILIES, lower};
@@ -21,7 +22,7 @@ fn options(retypes: &[&str]) -> Options {
     options
 }
 
-fn on_h100(source: &str, retypes: &[&str]) -> Result<Schedule, CompileError> {
+fn on_h100(source: &str, retypes: &[&str]) -> Result<Compilation, CompileError> {
     compile(&lower(source, &Default::default()), &Chip::builtin("h100").unwrap(), &options(retypes))
 }
 

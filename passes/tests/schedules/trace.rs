@@ -30,7 +30,7 @@ fn a_trace_agrees_with_its_schedule() {
         let trace = schedule.trace();
         for (position, (traced, kernel)) in trace.kernels.iter().zip_eq(schedule.kernels()).enumerate() {
             assert!(traced.producers.iter().all(|&producer| producer < position), "seed {seed}");
-            assert!(traced.macs == 0 || kernel.kind.contains("-bit"), "seed {seed}: {}", kernel.name);
+            assert!(traced.macs == 0 || kernel.kind.product_bits().is_some(), "seed {seed}: {}", kernel.name);
             assert!(trace.weight_bytes + trace.input_bytes + traced.live_bytes <= schedule.peak_memory_bytes());
         }
     }

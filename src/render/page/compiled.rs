@@ -12,7 +12,7 @@ use crate::{Compiled, Report, Result, Scenario};
 impl Compiled {
     /// The report as one web page that loads nothing. It quotes the lines of the program that kernels came from.
     pub fn page(&self, scenario: &Scenario) -> Result<String> {
-        let (report, trace) = (self.report_for(scenario)?, self.schedule.trace());
+        let (report, trace) = (self.report_for(scenario)?, self.compilation.trace());
         let profile = Profile::new(&report, &trace);
         let sources = Sources::new(&self.model, &profile);
         let body = html! {

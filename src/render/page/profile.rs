@@ -36,11 +36,13 @@ pub struct Run<'a> {
 
 impl<'a> Profile<'a> {
     pub fn new(report: &'a Report, trace: &'a Trace) -> Self {
-        let (mut runs, mut start_s) = (Vec::new(), report.startup_s);
-        for (kernel, traced) in report.kernels.iter().zip(&trace.kernels) {
-            runs.push(Run { kernel, traced, start_s, time_s: kernel.total_s() });
-            start_s += kernel.total_s();
-        }
+        let run = |(kernel, traced): (&'a Kernel, _)| Run {
+            kernel,
+            traced,
+            start_s: kernel.start_s,
+            time_s: kernel.total_s(),
+        };
+        let runs = report.kernels.iter().zip(&trace.kernels).map(run).collect_vec();
         let classes = Class::group(report.kernels.iter().enumerate());
         let classes = classes.into_iter().map(|class| (class.first().class, class)).collect();
         // Copies of a block differ in class where only some find their weights on chip.

@@ -3,6 +3,7 @@
 pub mod service;
 pub mod verdict;
 
+use fusewright_schedule::Ops;
 use itertools::Itertools;
 
 use crate::report::Basis;
@@ -93,18 +94,17 @@ pub fn count(number: impl Into<u128>, noun: &str) -> String {
 /// Of a long list of ops, the main ones or else the first few: `dot+reduce+dot, 14 more`.
 pub fn abridge(ops: &str) -> String {
     const KEPT: usize = 4;
-    // A launch of a split starts with its part, as in `(partial) dot`.
-    let (part, list) = ops.split_at(ops.rfind(' ').map_or(0, |space| space + 1));
-    let all = list.split('+').collect_vec();
+    let mut abridged = Ops::from_report(ops);
+    let all = std::mem::take(&mut abridged.names);
     if ops.len() <= LONGEST_OPS || all.len() <= KEPT {
         return ops.to_owned();
     }
     let main = all.iter().copied().filter(|op| MAIN_OPS.contains(op)).collect_vec();
     // Where even those are too many, products matter most.
     let ranked = main.iter().enumerate().sorted_by_key(|&(_, op)| MAIN_OPS.iter().position(|main| main == op));
-    let kept =
+    abridged.names =
         if main.is_empty() { all[..KEPT].to_vec() } else { ranked.take(KEPT).sorted().map(|(_, &op)| op).collect() };
-    format!("{part}{}, {} more", kept.join("+"), all.len() - kept.len())
+    format!("{abridged}, {} more", all.len() - abridged.names.len())
 }
 
 /// What stands behind an estimate, in a sentence.

@@ -43,7 +43,7 @@ pub fn validate<T: Target + Clone + 'static>(
         &counted,
         |row| &chips[&row.target],
         options,
-        |it| (it.schedule.latency().0, it.schedule.energy().0),
+        |it| (it.compilation.latency().0, it.compilation.energy().0),
     )?;
     let errors = groups.of(&counted).into_iter().map(|group| {
         let of = |(latency, energy)| if group.key.quantity == Quantity::Latency { latency } else { energy };

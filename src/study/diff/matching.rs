@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use fusewright_schedule::{Ops, Part};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
@@ -57,11 +58,11 @@ pub(super) fn matches(old: &[Kernel], new: &[Kernel]) -> Vec<Match> {
 fn units(kernels: &[Kernel]) -> Vec<Option<Unit<'_>>> {
     let mut units: Vec<Unit<'_>> = Vec::new();
     for (position, kernel) in kernels.iter().enumerate() {
-        // A launch of a split starts with its part, as in `(partial) dot`.
-        let ops = kernel.ops.rsplit(' ').next().unwrap_or_default().split('+').sorted().collect();
-        let work = Work { ops, sources: kernel.sources.iter().map(String::as_str).sorted().collect() };
+        let Ops { names, part, .. } = Ops::from_report(&kernel.ops);
+        let sources = kernel.sources.iter().map(String::as_str).sorted().collect();
+        let work = Work { ops: names.into_iter().sorted().collect(), sources };
         match units.last_mut() {
-            Some(first) if kernels[position - 1].ops.starts_with("(partial)") => first.launches.end += 1,
+            Some(first) if part == Some(Part::Combine) => first.launches.end += 1,
             _ => units.push(Unit { launches: position..position + 1, work }),
         }
     }

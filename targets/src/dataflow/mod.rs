@@ -12,14 +12,13 @@ use std::sync::Arc;
 
 use fusewright_kernel::units::Bytes;
 use fusewright_kernel::{Body, BufferSet, Cost, Count, Demand, Launch, Prefetch, Refusal, Request, Retention, Room};
-use itertools::Itertools;
 
 use self::host::Host;
 use self::levels::{Accesses, Levels, Operand};
 use self::mapping::{Array, Mapping, Tile};
 use self::pipeline::Pipeline;
 use crate::file::Fields;
-use crate::platform::{Activity, Platform, Windows, buffering, permitted};
+use crate::platform::{Activity, Platform, Windows, array_mapping, permitted};
 use crate::search::{Habits, Priced, Seed, search};
 
 /// Tiles that keep sums on chip, that balance sums and operands, that keep either operand whole, and for small buffers.
@@ -78,8 +77,8 @@ impl Dataflow {
         let count = found.count();
         let foreign = self.host.needed_for(count);
         if foreign.is_empty() {
-            let mapping = mapping.map(|(mapping, used)| format!("{mapping}, {:.0}% of PEs", 100.0 * used));
-            launch.mapping = mapping.into_iter().chain(buffering(double_buffered, count)).join(", ");
+            let (dataflow, busy) = mapping.map(|(mapping, used)| (mapping.to_string(), used)).unzip();
+            launch.mapping = array_mapping(Vec::from_iter(dataflow), busy, double_buffered, count);
             launch.warnings = self.platform.types.warnings(count, request);
         } else {
             // The plan stays, so that the kernel can be executed like any other.
@@ -87,7 +86,7 @@ impl Dataflow {
             let ops = macs + self.platform.vector.slots(count, 1.0).useful;
             launch.cost = self.host.cost(ops, Bytes(count.tile_bytes() as f64), &self.platform);
             launch.cost.onchip_bytes = count.footprint.total;
-            launch.mapping = "on the host".to_owned();
+            launch.mapping = fusewright_kernel::Mapping::Host;
             launch.warnings =
                 foreign.iter().map(|op| format!("the chip lacks `{op}`, which runs on its host")).collect();
         }

@@ -12,7 +12,9 @@ mod tensor;
 use std::sync::Arc;
 
 use fusewright_kernel::units::Seconds;
-use fusewright_kernel::{Axis, Body, BufferSet, Codegen, Cost, Count, Launch, Product, Refusal, Request, Room};
+use fusewright_kernel::{
+    Axis, Body, BufferSet, Codegen, Cost, Count, Launch, Mapping, Product, Refusal, Request, Room,
+};
 
 use self::batched::Batched;
 use self::cache::Cache;
@@ -89,7 +91,7 @@ impl Gpu {
             Habits { seeds: &SEEDS, modest: None, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
         let mut found = search(&body, request, &habits, |count| self.price(&body, count, BufferSet::EMPTY, request))?;
         let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
-        (launch.mapping, launch.stages) = (found.choices.to_string(), found.choices.stages);
+        launch.mapping = found.choices.mapping();
         launch.warnings = self.platform.types.warnings(found.count(), request);
         Ok((launch, found.natural_blocks))
     }
@@ -117,7 +119,9 @@ impl Gpu {
         if request.score(&first.cost) >= request.score(cost) {
             return None;
         }
-        first.mapping = format!("{}, fold split in {parts}", first.mapping);
+        if let Mapping::Grid(grid) = &mut first.mapping {
+            grid.split = parts;
+        }
         Some([first, self.launch(second, request).ok()?.0])
     }
 

@@ -1,9 +1,7 @@
 //! One SM: how many blocks it holds at once, and how well they hide the latency of memory.
 
-use std::fmt;
-
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
-use fusewright_kernel::{Count, Transfer};
+use fusewright_kernel::{Count, GridMapping, Mapping, Transfer};
 
 use super::tensor::Operands;
 use crate::file::{Fields, range};
@@ -175,12 +173,11 @@ impl Block {
     }
 }
 
-impl fmt::Display for Pipeline {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.stages > 1 {
-            write!(f, "{} stages, ", self.stages)?;
-        }
-        write!(f, "{} block{} per SM", self.resident, if self.resident > 1.0 { "s" } else { "" })
+impl Pipeline {
+    pub fn mapping(&self) -> Mapping {
+        let mut grid = GridMapping::default();
+        (grid.stages, grid.resident_blocks) = (self.stages, self.resident as u32);
+        Mapping::Grid(grid)
     }
 }
 

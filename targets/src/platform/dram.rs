@@ -1,7 +1,7 @@
 //! Off-chip memory, and the DMA windows through which a chip without a cache reads and writes it.
 
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
-use fusewright_kernel::{BufferSet, Count, Transfer};
+use fusewright_kernel::{ArrayMapping, BufferSet, Count, Mapping, Transfer};
 
 use super::{padding, width};
 use crate::file::{Fields, range};
@@ -76,7 +76,15 @@ impl Windows {
     }
 }
 
-/// The words for a launch's buffering, unless it has one step and so no choice.
-pub(crate) fn buffering(double_buffered: bool, count: &Count) -> Option<String> {
-    (count.tiles > 1).then(|| if double_buffered { "double-buffered" } else { "single-buffered" }.to_owned())
+/// The mapping of a launch on cores that DMA feeds. One tile alone has nothing to buffer.
+pub(crate) fn array_mapping(
+    dataflows: Vec<String>,
+    busy: Option<f64>,
+    double_buffered: bool,
+    count: &Count,
+) -> Mapping {
+    let mut array = ArrayMapping::default();
+    (array.dataflows, array.busy_share) = (dataflows, busy);
+    array.double_buffered = (count.tiles > 1).then_some(double_buffered);
+    Mapping::Array(array)
 }

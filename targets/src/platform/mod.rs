@@ -11,7 +11,7 @@ use fusewright_graph::DType;
 use fusewright_kernel::units::{Bytes, Cycles, Hertz, Joules, Seconds, Watts};
 use fusewright_kernel::{Bound, Cost, Count, Demand, EnergyTerms, Prefetch, Product, Request, TimeTerms};
 
-pub(crate) use self::dram::{Dram, Windows, buffering};
+pub(crate) use self::dram::{Dram, Windows, array_mapping};
 pub(crate) use self::types::{Arithmetic, Types, operand_type};
 pub(crate) use self::vector::{Slots, VectorUnit};
 use crate::file::{Fields, range};

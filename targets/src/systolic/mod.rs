@@ -18,7 +18,7 @@ use self::mxu::Mxus;
 use self::software::{Handiwork, Software};
 use self::tiling::Tiling;
 use crate::file::{Fields, range};
-use crate::platform::{Activity, Platform, Windows, Work, buffering, operand_type, overlapped, width};
+use crate::platform::{Activity, Platform, Windows, Work, array_mapping, operand_type, overlapped, width};
 use crate::product::Shape;
 use crate::search::{Habits, Priced, Seed, TooLarge, search};
 
@@ -74,8 +74,8 @@ impl Systolic {
         let count = found.count();
         let work = self.work(count, request);
         let held = work.matrix_products(count).map(|product| self.mxus.best(Shape::of(product, count), request).0);
-        let held = held.map(|held| held.to_string()).unique();
-        launch.mapping = held.chain(buffering(double_buffered, count)).join(", ");
+        let held = held.map(|held| held.to_string()).unique().collect();
+        launch.mapping = array_mapping(held, None, double_buffered, count);
         launch.warnings = self.platform.types.warnings(count, request);
         launch.warnings.extend(self.software.warning(body, count));
         Ok(launch)

@@ -157,8 +157,7 @@ fn a_gpu_deepens_its_pipeline_to_hide_latency() {
     let stages = |set: &[&str]| {
         let mut request = Request::default();
         request.pinned.tile = Some("128x128/32".parse().unwrap());
-        let mapping = chip("a100", set).schedule(&kernel("matmul", &[]), &request).unwrap().remove(0).mapping;
-        mapping.split_once(" stages").map_or(1, |(stages, _)| stages.parse().unwrap())
+        chip("a100", set).schedule(&kernel("matmul", &[]), &request).unwrap().remove(0).mapping.stages()
     };
     assert!(stages(&["l2.latency_s=2e-6", "sm.resident_blocks=1"]) > stages(&["sm.resident_blocks=1"]));
 }

@@ -80,7 +80,11 @@ pub(super) fn print(launch: &Launch, layouts: &[Layout], numerics: Numerics) -> 
     Ok(Kernel {
         text: printer.code.into_text(),
         blocks: grid,
-        options: format!("num_warps={}, num_stages={}, enable_fp_fusion={fuses}", warps(blocks), launch.stages),
+        options: format!(
+            "num_warps={}, num_stages={}, enable_fp_fusion={fuses}",
+            warps(blocks),
+            launch.mapping.stages()
+        ),
         is_racy: lowered.stores().iter().zip(&lowered.nest().writes).any(|(store, placed)| {
             let starts = &placed.operands[..placed.operands.len() - 1];
             store.write == Write::Scatter(None) && starts.iter().any(|&start| !lowered.facts(start).axes.is_empty())

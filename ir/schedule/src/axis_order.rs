@@ -11,18 +11,19 @@ const AS_WRITTEN: &str = "as written";
 
 /// A tensor's axes, outermost first. None if they lie as written, whatever their number.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct AxisOrder(pub Option<Dims>);
+pub struct AxisOrder(pub Option<Dims>);
 
 /// The buffers whose layouts stand for a kernel's: its largest input, and its last result.
-pub(crate) fn telling_buffers(body: &Body) -> [Option<usize>; 2] {
+pub fn telling_buffers(body: &Body) -> [Option<usize>; 2] {
     let mut activations = body.buffers().iter().positions(|buffer| buffer.kind == BufferKind::Activation).rev();
     let result = activations.next();
     [activations.max_by_key(|&buffer| body.buffers()[buffer].ty.bytes()), result]
 }
 
 impl AxisOrder {
-    pub fn new(order: &Dims) -> Self {
-        Self((!order.is_sorted()).then(|| order.clone()))
+    /// The spelling of these axes.
+    pub fn new(order: &[usize]) -> Self {
+        Self((!order.is_sorted()).then(|| order.into()))
     }
 }
 

@@ -1,0 +1,87 @@
+//! A launch's configuration: what a target chooses beside the plan.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+/// How a launch is put on the chip. It prints in a few words, such as `3 stages, 2 blocks per SM`.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Mapping {
+    /// The plan says all.
+    #[default]
+    Plain,
+    /// As a grid of blocks on a GPU.
+    Grid(GridMapping),
+    /// On cores that are fed by DMA, with any products on their arrays.
+    Array(ArrayMapping),
+    /// On the host, since the chip lacks one of its ops.
+    Host,
+    /// The choices of a target from outside, in its own words. They are only ever printed.
+    Other(String),
+}
+
+/// The configuration of a launch on a GPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct GridMapping {
+    /// The tiles of one operand that a loop has in flight or in use.
+    pub stages: u8,
+    /// The blocks that one SM holds at once.
+    pub resident_blocks: u32,
+    /// The parts of the fold in the first launch of a [split](crate::Body::split), and otherwise 1.
+    pub split: usize,
+}
+
+/// The configuration of a launch on a systolic or a dataflow chip.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ArrayMapping {
+    /// Those of the target's [dataflows](crate::Target::dataflows) that its products use, each once.
+    pub dataflows: Vec<String>,
+    /// The share of the processing elements that do useful work, if the target knows it.
+    pub busy_share: Option<f64>,
+    /// Whether the next tile loads while one is in use. A launch of one tile has no such choice.
+    pub double_buffered: Option<bool>,
+}
+
+impl Mapping {
+    /// The dataflows that the launch uses.
+    pub fn dataflows(&self) -> &[String] {
+        if let Self::Array(array) = self { &array.dataflows } else { &[] }
+    }
+
+    /// The stages of a GPU's pipeline. Any other mapping has 1.
+    pub fn stages(&self) -> u8 {
+        if let Self::Grid(grid) = self { grid.stages } else { 1 }
+    }
+}
+
+impl Default for GridMapping {
+    fn default() -> Self {
+        Self { stages: 1, resident_blocks: 1, split: 1 }
+    }
+}
+
+impl fmt::Display for Mapping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain => Ok(()),
+            &Self::Grid(GridMapping { stages, resident_blocks, split }) => {
+                if stages > 1 {
+                    write!(f, "{stages} stages, ")?;
+                }
+                write!(f, "{resident_blocks} block{} per SM", if resident_blocks > 1 { "s" } else { "" })?;
+                if split > 1 { write!(f, ", fold split in {split}") } else { Ok(()) }
+            }
+            Self::Array(ArrayMapping { dataflows, busy_share, double_buffered }) => {
+                let busy = busy_share.map(|share| format!("{:.0}% of PEs", 100.0 * share));
+                let buffering = double_buffered.map(|it| if it { "double-buffered" } else { "single-buffered" });
+                let words = dataflows.iter().map(String::as_str).chain(busy.as_deref()).chain(buffering);
+                write!(f, "{}", words.format(", "))
+            }
+            Self::Host => f.write_str("on the host"),
+            Self::Other(words) => f.write_str(words),
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! Gives every buffer of a schedule a place on which code can run, and lists the copies that this takes.
+//!
+//! Tensors are gathered into [cells](Cell), step by step. A new tensor takes the first of these that is safe:
+//!
+//! 1. The memory in which it must end up, if it is the successor of a state or of a carried value.
+//! 2. The cell of an operand that dies at its step.
+//! 3. A cell of its own.
+//!
+//! A cell that ends up holding a result then lies in the caller's memory, and the rest are packed into the arena.
+
+mod cells;
+
+use fusewright_graph::Graph;
+use fusewright_schedule::{Action, Content, Move, Place, Schedule, Step};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use self::cells::{Cell, CellId, Cells, Tensors};
+
+/// Places a program's buffers, and those of its regions. Each offset is a multiple of `alignment`.
+pub(crate) fn place(schedule: &mut Schedule, alignment: u64) {
+    place_as(schedule, false, alignment);
+}
+
+/// A copy of some bytes from one cell to another.
+type CellMove = (CellId, CellId, u64);
+
+/// The memory that a step is called on, before cells have places.
+#[derive(Default)]
+struct Call {
+    moves: Vec<CellMove>,
+    arguments: Vec<CellId>,
+    results: Vec<CellId>,
+    region_arena: Option<CellId>,
+}
+
+struct Placer<'a> {
+    schedule: &'a Schedule,
+    /// Whether the schedule is a loop's body, which leaves its results in its parameters' memory.
+    is_body: bool,
+    tensors: Tensors,
+    cells: Cells,
+    /// By parameter.
+    parameters: Vec<CellId>,
+    /// By buffer, once it exists.
+    homes: Vec<Option<CellId>>,
+    /// By tensor, the position of a result that it is, with that of the parameter which this result succeeds.
+    successions: Vec<Option<(usize, usize)>>,
+}
+
+fn place_as(schedule: &mut Schedule, is_body: bool, alignment: u64) {
+    for step in &mut schedule.steps {
+        match &mut step.action {
+            Action::Repeat(_, body) => place_as(body, true, alignment),
+            Action::While(condition, body) => {
+                place_as(condition, false, alignment);
+                place_as(body, true, alignment);
+            }
+            Action::Branch(branches) => branches.iter_mut().for_each(|branch| place_as(branch, false, alignment)),
+            _ => {}
+        }
+    }
+    let mut placer = Placer::new(schedule, is_body);
+    let calls = schedule.steps.iter().enumerate().map(|(now, step)| placer.step(now, step)).collect_vec();
+    let (entry, exit) = (placer.entry(), placer.exit());
+    let Placer { cells, homes, .. } = placer;
+
+    let (places, arena_bytes) = cells.pack(alignment);
+    let moves = |moves: Vec<CellMove>| {
+        moves.into_iter().map(|(from, to, bytes)| Move { from: places[from.0], to: places[to.0], bytes }).collect()
+    };
+    for (buffer, home) in schedule.buffers.iter_mut().zip(homes) {
+        buffer.place = places[home.expect("a buffer is given, or a step writes it").0];
+    }
+    for (step, call) in schedule.steps.iter_mut().zip(calls) {
+        step.moves = moves(call.moves);
+        step.arguments = call.arguments.iter().map(|cell| places[cell.0]).collect();
+        step.results = call.results.iter().map(|cell| places[cell.0]).collect();
+        if let Some(Place::Arena(offset)) = call.region_arena.map(|cell| places[cell.0]) {
+            step.region_arena = offset;
+        }
+    }
+    (schedule.entry, schedule.exit, schedule.arena_bytes) = (entry, moves(exit), arena_bytes);
+}
+
+/// The parameter whose memory a result may have.
+fn predecessor(graph: &Graph, is_body: bool, output: usize) -> Option<usize> {
+    if is_body { Some(output) } else { graph.outputs()[output].replaces }
+}
+
+impl<'a> Placer<'a> {
+    fn new(schedule: &'a Schedule, is_body: bool) -> Self {
+        let (graph, tensors, mut cells) = (&schedule.graph, Tensors::of(schedule), Cells::default());
+        let parameter = |at| cells.add(Cell::at(Place::Parameter(at), is_body || graph.replacement(at).is_some()));
+        let parameters = (0..graph.parameters().len()).map(parameter).collect_vec();
+        let mut successions = vec![None; schedule.buffers.len()];
+        for (output, &buffer) in schedule.outputs.iter().enumerate().rev() {
+            if let Some(parameter) = predecessor(graph, is_body, output) {
+                successions[tensors.first(buffer)] = Some((output, parameter));
+            }
+        }
+        let homes = vec![None; schedule.buffers.len()];
+        let mut placer = Self { schedule, is_body, tensors, cells, parameters, homes, successions };
+        for (number, buffer) in schedule.buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_computed()) {
+            let cell = match buffer.content {
+                Content::Parameter(position) => placer.parameters[position],
+                Content::Prepared(position) => placer.cells.add(Cell::at(Place::Prepared(position), false)),
+                _ => placer.cells.add(Cell::at(Place::Constant(number), false)),
+            };
+            placer.settle(number, cell);
+        }
+        placer
+    }
+
+    fn step(&mut self, now: usize, step: &Step) -> Call {
+        let (schedule, mut call) = (self.schedule, Call::default());
+        let operands = schedule.inputs(step).iter().map(|&buffer| self.home(buffer)).collect_vec();
+        match &step.action {
+            Action::Rename => self.settle(step.writes[0], operands[0]),
+            Action::Repeat(_, body) | Action::While(_, body) => {
+                call = self.carry(now, step, &operands, &body.changed_parameters());
+                // The condition's result is one `bool`.
+                call.results.extend(matches!(step.action, Action::While(..)).then(|| self.cells.scratch(1, now)));
+            }
+            _ if step.is_kernel() => (call.results, call.arguments) = (self.kernel(now, step), operands),
+            action => {
+                call.arguments = operands[usize::from(matches!(action, Action::Branch(_)))..].to_vec();
+                let types = schedule.graph.result_types(schedule.node(step));
+                for (ty, written) in types.iter().zip(self.by_position(step)) {
+                    let cell = written.and_then(|buffer| self.succeed(buffer, now, |_| false));
+                    let cell = cell.unwrap_or_else(|| self.cells.scratch(ty.bytes(), now));
+                    written.into_iter().for_each(|buffer| self.settle(buffer, cell));
+                    call.results.push(cell);
+                }
+            }
+        }
+        let regions = step.action.regions().into_iter().map(|region| region.arena_bytes).max();
+        Call { region_arena: regions.map(|bytes| self.cells.scratch(bytes, now)), ..call }
+    }
+
+    /// The cells of a kernel's writes, and then of its partial results.
+    fn kernel(&mut self, now: usize, step: &Step) -> Vec<CellId> {
+        let (schedule, inputs) = (self.schedule, self.schedule.inputs(step).len());
+        let body = &step.dispatches[0].launch().expect("it is a kernel").body;
+        let reads = step.reads.iter().map(|&buffer| self.home(buffer)).collect_vec();
+        let mut results: Vec<CellId> = Vec::new();
+        for (write, &buffer) in step.writes.iter().enumerate() {
+            let may_overwrite = |cell: CellId| {
+                let is_in_step = |read: usize| read < inputs && body.may_overwrite(read, inputs + write);
+                step.dispatches.len() == 1 && reads.iter().positions(|&it| it == cell).all(is_in_step)
+            };
+            // A parameter's memory is kept for its own successor.
+            let is_donor = |cells: &Cells, it: CellId| cells[it].place.is_none() && cells[it].dies_at(now);
+            let cell = (schedule.table(step, buffer).map(|table| self.home(table)))
+                .or_else(|| self.succeed(buffer, now, may_overwrite))
+                .or_else(|| reads.iter().copied().find(|&it| is_donor(&self.cells, it) && may_overwrite(it)))
+                .unwrap_or_else(|| self.cells.scratch(0, now));
+            self.settle(buffer, cell);
+            self.cells[cell].written_at = Some(now);
+            results.push(cell);
+        }
+        let partials = body.buffers()[inputs + step.writes.len()..].iter();
+        results.extend(partials.map(|partial| self.cells.scratch(partial.ty.bytes(), now)));
+        results
+    }
+
+    /// Finds the memory in which a loop carries each of its values.
+    fn carry(&mut self, now: usize, step: &Step, operands: &[CellId], changed: &[bool]) -> Call {
+        let (mut call, readers) = (Call::default(), operands.iter().counts());
+        for (position, written) in self.by_position(step).into_iter().enumerate() {
+            let (operand, bytes) = (operands[position], self.schedule.buffers[step.reads[position]].bytes);
+            let stays = !changed[position] && written.is_none_or(|buffer| !self.tensors.is_updated(buffer));
+            let is_spare =
+                self.cells[operand].is_writable && self.cells[operand].dies_at(now) && readers[&operand] == 1;
+            let mut cell = operand;
+            if !stays {
+                if !is_spare {
+                    let home = written.and_then(|buffer| self.succeed(buffer, now, |_| false));
+                    cell = home.unwrap_or_else(|| self.cells.scratch(bytes, now));
+                    call.moves.push((operand, cell, bytes));
+                }
+                self.cells[cell].written_at = Some(now);
+            }
+            written.into_iter().for_each(|buffer| self.settle(buffer, cell));
+            call.arguments.push(cell);
+        }
+        call
+    }
+
+    /// The memory in which a successor must end up, if this step may already write it there. It may if the old value
+    /// is dead, or dies here and the step `may_overwrite` it.
+    fn succeed(&mut self, buffer: usize, now: usize, may_overwrite: impl Fn(CellId) -> bool) -> Option<CellId> {
+        let (output, parameter) = self.successions[buffer]?;
+        let old = self.parameters[parameter];
+        let is_free = self.cells[old].end <= now || self.cells[old].dies_at(now) && may_overwrite(old);
+        is_free.then(|| self.cells.add(Cell::at(self.destination(output), true)))
+    }
+
+    /// A state that steps overwrite lies in its successor's memory throughout, so the caller's own is only read.
+    fn entry(&mut self) -> Vec<Move> {
+        let mut moves = Vec::new();
+        for (position, &cell) in self.parameters.iter().enumerate().filter(|_| !self.is_body) {
+            let cell = &mut self.cells[cell];
+            if let Some(output) = self.schedule.graph.replacement(position).filter(|_| cell.written_at.is_some()) {
+                cell.place = Some(Place::Output(output));
+                moves.push(Move { from: Place::Parameter(position), to: Place::Output(output), bytes: cell.bytes });
+            }
+        }
+        moves
+    }
+
+    /// Gives results their caller's memory, and copies those that lie elsewhere.
+    fn exit(&mut self) -> Vec<CellMove> {
+        let (schedule, mut strays) = (self.schedule, Vec::new());
+        for (output, &buffer) in schedule.outputs.iter().enumerate() {
+            let (cell, destination) = (self.home(buffer), self.destination(output));
+            if predecessor(&schedule.graph, self.is_body, output).is_none() {
+                self.cells[cell].place.get_or_insert(destination);
+            }
+            if self.cells[cell].place != Some(destination) {
+                strays.push((output, cell, schedule.buffers[buffer].bytes));
+            }
+        }
+        // Where two values swap, one copy would overwrite what another has still to read. Such a source is saved first.
+        let predecessors =
+            strays.iter().filter_map(|&(it, ..)| Some((predecessor(&schedule.graph, self.is_body, it)?, it)));
+        let overwriters: FxHashMap<_, _> =
+            predecessors.map(|(parameter, it)| (self.parameters[parameter], it)).collect();
+        let (mut saves, mut moves) = (Vec::new(), Vec::new());
+        for (output, mut from, bytes) in strays {
+            if overwriters.get(&from).is_some_and(|&overwriter| overwriter != output) {
+                let saved = self.cells.scratch(bytes, schedule.steps.len());
+                saves.push((std::mem::replace(&mut from, saved), saved, bytes));
+            }
+            moves.push((from, self.cells.add(Cell::at(self.destination(output), true)), bytes));
+        }
+        [saves, moves].concat()
+    }
+
+    fn destination(&self, output: usize) -> Place {
+        if self.is_body { Place::Parameter(output) } else { Place::Output(output) }
+    }
+
+    /// For each result of a step's op, its buffer if it has one.
+    fn by_position(&self, step: &Step) -> Vec<Option<usize>> {
+        let mut buffers = vec![None; self.schedule.graph.result_types(self.schedule.node(step)).len()];
+        step.writes.iter().for_each(|&buffer| buffers[self.schedule.position(buffer)] = Some(buffer));
+        buffers
+    }
+
+    fn home(&self, buffer: usize) -> CellId {
+        self.homes[buffer].expect("a step reads only what exists")
+    }
+
+    fn settle(&mut self, buffer: usize, home: CellId) {
+        let cell = &mut self.cells[home];
+        cell.bytes = cell.bytes.max(self.schedule.buffers[buffer].bytes);
+        cell.end = cell.end.max(self.tensors.end(buffer));
+        self.homes[buffer] = Some(home);
+    }
+}

@@ -1,0 +1,242 @@
+//! Where buffers lie, on programs whose loops, states and results share memory in every way.
+
+use std::sync::Arc;
+
+use fusewright_graph::testing::{assert_close, random_arguments, random_program};
+use fusewright_graph::{
+    BinaryOp, CompareOp, DType, Device, Graph, Id, Observer, Op, Reducer, Role, ScalarOp, Source, Tensor, TensorType,
+    UnaryOp, interpret,
+};
+use fusewright_kernel::{Body, BufferSet, Codegen, Cost, Count, Demand, Launch, Refusal, Request, Target};
+use fusewright_passes::{Compilation, Fusion, Options, compile};
+use fusewright_schedule::{Module, Move, Place, Schedule};
+use fusewright_targets::Chip;
+use itertools::Itertools;
+
+use crate::{assert_runs_as_reported, lower};
+
+/// A GPU's model that asks for what a CPU does: C, and an aligned arena.
+struct Native(Chip);
+
+impl Target for Native {
+    fn name(&self) -> &str {
+        "native"
+    }
+
+    fn codegen(&self) -> Codegen {
+        Codegen::C
+    }
+
+    fn alignment(&self) -> u64 {
+        64
+    }
+
+    fn schedule(&self, body: &Arc<Body>, _: &Request) -> Result<Vec<Launch>, Refusal> {
+        self.0.schedule(body, &Request::default())
+    }
+
+    fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
+        self.0.roofline(demand, request)
+    }
+
+    fn startup(&self) -> Cost {
+        self.0.startup()
+    }
+
+    fn memory_bytes(&self) -> u64 {
+        self.0.memory_bytes()
+    }
+
+    fn reprice(&self, launch: &Launch, _: &Count, _: BufferSet, _: &Request) -> Cost {
+        launch.cost
+    }
+}
+
+fn native(graph: &Graph, fusion: Fusion) -> Compilation {
+    let mut options = Options::default();
+    options.fusion = fusion;
+    compile(graph, &Native(Chip::builtin("h100").unwrap()), &options).unwrap()
+}
+
+fn placed(statements: &str) -> Compilation {
+    let source = format!("fn main(x: f32[8, 8], at: i32) {{ {statements} }}");
+    let compilation = native(&lower(&source, &Default::default()), Fusion::None);
+    compilation.module().verify().unwrap();
+    compilation
+}
+
+/// Builds a graph in which every tensor has one type, so that any can be carried, updated or returned for any other.
+struct Tangle {
+    graph: Graph,
+    values: Vec<Id>,
+    rng: fastrand::Rng,
+}
+
+impl Tangle {
+    fn new(seed: u64, roles: &[Role]) -> Self {
+        let mut tangle = Self { graph: Graph::default(), values: Vec::new(), rng: fastrand::Rng::with_seed(seed) };
+        tangle.values =
+            roles.iter().map(|&role| tangle.parameter(role, TensorType::new(DType::F32, &[3, 3]))).collect();
+        tangle
+    }
+
+    fn parameter(&mut self, role: Role, ty: TensorType) -> Id {
+        self.graph.parameter(&format!("p{}", self.graph.len()), role, ty, Source::default()).unwrap()
+    }
+
+    fn push(&mut self, op: Op, operands: &[Id]) -> Id {
+        self.graph.push(op, operands, Source::default()).unwrap()
+    }
+
+    fn integer(&mut self, value: u8) -> Id {
+        self.push(Op::Constant(Tensor::from_f64(TensorType::new(DType::I32, &[]), [value.into()])), &[])
+    }
+
+    fn any(&mut self) -> Id {
+        self.values[self.rng.usize(..self.values.len())]
+    }
+
+    fn grow(&mut self, depth: usize) {
+        for _ in 0..self.rng.usize(..4 + 3 * depth) {
+            let (operands, choice) = ([self.any(), self.any(), self.any()], self.rng.u8(..3));
+            let ([x, y, z], number) = (operands, self.integer(choice));
+            let (op, operands) = match self.rng.usize(..if depth > 0 { 10 } else { 7 }) {
+                0 => (Op::Map(ScalarOp::Unary(UnaryOp::Neg)), vec![x]),
+                1 => (Op::Map(ScalarOp::Binary(BinaryOp::Max)), vec![x, y]),
+                2 => (Op::Transpose([1, 0][..].into()), vec![x]),
+                3 => (Op::Barrier, vec![x]),
+                4 => (Op::Cumulative { reducer: Reducer::Max, axis: 0 }, vec![x]),
+                5 => (Op::Update([0][..].into()), vec![x, y, number]),
+                6 => (Op::Constant(Tensor::random(self.graph[x].ty.clone(), choice.into(), 1.0)), vec![]),
+                7 => (Op::Conditional([(); 2].map(|()| self.region(depth).graph.into()).into()), vec![number, x, y, z]),
+                _ => (self.counted_loop(depth), vec![x, y, z, self.integer(0)]),
+            };
+            self.values.extend(self.graph.push_all(op, &operands, Source::default()).unwrap().into_iter().take(3));
+        }
+    }
+
+    /// From three tensors to three. Each result is as likely as not to be the parameter at its position.
+    fn region(&mut self, depth: usize) -> Self {
+        let mut region = Self::new(self.rng.u64(..), &[Role::Input; 3]);
+        region.grow(depth - 1);
+        for position in 0..3 {
+            let result = if region.rng.bool() { region.values[position] } else { region.any() };
+            region.graph.output(result);
+        }
+        region
+    }
+
+    fn counted_loop(&mut self, depth: usize) -> Op {
+        let (mut condition, mut body) = (Self::new(0, &[Role::Input; 3]), self.region(depth));
+        let (less, add) = (ScalarOp::Compare(CompareOp::Lt), ScalarOp::Binary(BinaryOp::Add));
+        for (region, op, operand) in [(&mut condition, less, 2), (&mut body, add, 1)] {
+            let operands = [region.parameter(Role::Input, TensorType::new(DType::I32, &[])), region.integer(operand)];
+            let result = region.push(Op::Map(op), &operands);
+            region.graph.output(result);
+        }
+        Op::Loop { condition: condition.graph.into(), body: body.graph.into(), trips: self.rng.bool().then_some(2) }
+    }
+}
+
+fn tangled_program(seed: u64) -> Graph {
+    let mut tangle = Tangle::new(seed, &[Role::State, Role::State, Role::Input, Role::Weight]);
+    tangle.grow(2);
+    for position in 0..4 {
+        let result = tangle.any();
+        if position < 2 {
+            tangle.graph.output_replacing(result, position).unwrap()
+        } else {
+            tangle.graph.output(result)
+        }
+    }
+    tangle.graph
+}
+
+/// The moves on entry, before steps and on exit, with those of regions.
+fn moves(schedule: &Schedule) -> [usize; 3] {
+    let own = [schedule.entry.len(), schedule.steps.iter().map(|step| step.moves.len()).sum(), schedule.exit.len()];
+    let regions = schedule.steps.iter().flat_map(|step| step.action.regions()).map(moves);
+    regions.fold(own, |sum, inner| std::array::from_fn(|kind| sum[kind] + inner[kind]))
+}
+
+#[test]
+fn tangled_programs_are_safe_to_run_on_their_places() {
+    let mut reached = [0; 3];
+    for seed in 0..400 {
+        let graph = tangled_program(seed);
+        let compilation = native(&graph, [Fusion::None, Fusion::Saturate][seed as usize % 2]);
+        assert_runs_as_reported(&graph, &compilation, &format!("seed {seed}"));
+        reached.iter_mut().zip(moves(&compilation.module().run)).for_each(|(sum, found)| *sum += found);
+    }
+    assert!(reached.iter().all(|&times| times > 10), "too easy: {reached:?}");
+}
+
+#[test]
+fn the_steps_at_load_compute_the_prepared_data() {
+    let mut launches = 0;
+    for seed in 0..60 {
+        let graph = random_program(seed, 40);
+        let (compilation, arguments) = (native(&graph, Fusion::Greedy), random_arguments(&graph, seed));
+        let (module, context) = (compilation.module(), format!("seed {seed}"));
+        module.verify().unwrap_or_else(|violation| panic!("{context}: {violation}"));
+        let load = module.load.as_ref().unwrap();
+        let (prepared, counted) = load.execute(&Device::default(), &arguments, &Observer::default()).unwrap();
+        assert_close(&prepared, &interpret(&module.load_graph, &arguments).unwrap(), &context);
+        launches += counted.kernels;
+    }
+    assert!(launches > 20, "too easy: {launches} launches at load");
+}
+
+#[test]
+fn no_estimate_counts_the_steps_at_load() {
+    let compilation = placed("weight w: f32[8, 8]; return x @ tanh(exp(w));");
+    let load = compilation.module().load.as_ref().unwrap();
+    let loaded = load.steps.iter().flat_map(|step| &step.dispatches).map(|it| format!("{}: {}", it.name, it.ops));
+    assert_eq!(loaded.collect_vec(), ["load_0: exp+tanh"]);
+    assert_eq!(compilation.kernels().iter().map(|kernel| &kernel.name).collect_vec(), ["dot_0"]);
+}
+
+#[test]
+fn results_take_no_room_in_the_arena_and_count_in_the_peak() {
+    let compilation = placed("for i in 0..5 { x = tanh(x @ x); } return x;");
+    assert_eq!((compilation.module().run.arena_bytes, moves(&compilation.module().run)), (2 * 256, [0; 3]));
+    assert_eq!(compilation.peak_memory_bytes(), 4 + 4 * 256);
+}
+
+#[test]
+fn a_successor_is_copied_only_if_its_kernel_would_overwrite_what_it_reads() {
+    let exit = |next: &str| placed(&format!("state s: f32[8, 8]; s = {next}; return at + 1;")).module().run.exit.len();
+    assert_eq!(["x * 2", "s + x", "s @ x", "transpose(s, [1, 0])"].map(exit), [0, 0, 1, 1]);
+}
+
+#[test]
+fn a_cache_is_updated_in_the_memory_of_its_successor() {
+    let compilation = placed("state s: f32[8, 8]; s = update(s, x[:1], [at, 0]); return s @ x;");
+    let run = &compilation.module().run;
+    assert_eq!(run.entry, [Move { from: Place::Parameter(2), to: Place::Output(1), bytes: 256 }]);
+    assert_eq!(run.exit, []);
+}
+
+#[test]
+fn the_verifier_finds_each_kind_of_fault() {
+    let compilation = placed("state s: f32[8, 8]; let y = x @ x; let z = y @ x; s = s @ z; return y @ z;");
+    let fault = |spoil: &dyn Fn(&mut Schedule)| {
+        let mut module: Module = compilation.module().clone();
+        spoil(&mut module.run);
+        module.verify().unwrap_err().to_string()
+    };
+    let write_at = |run: &mut Schedule, step: usize, place| {
+        (run.buffers[run.steps[step].writes[0]].place, run.steps[step].results[0]) = (place, place);
+    };
+    insta::assert_snapshot!(
+        [
+            fault(&|run| run.steps.swap(0, 1)),
+            fault(&|run| write_at(run, 1, run.steps[0].results[0])),
+            fault(&|run| write_at(run, 0, Place::Parameter(1))),
+            fault(&|run| write_at(run, 0, Place::Arena(4))),
+            fault(&|run| run.arena_bytes -= 1),
+            fault(&|run| run.exit.clear()),
+        ]
+        .join("\n")
+    );
+}
