@@ -37,6 +37,7 @@ pub mod tensors;
 // Only then does `render` put it in words, and `cli` reads arguments and prints.
 mod compiled;
 mod file;
+mod host;
 mod model;
 mod registry;
 mod render;

@@ -5,7 +5,7 @@ use std::path::{self, Path};
 use fusewright_targets::{ChipError, Family, Fault, Fields};
 
 use crate::file::{self, Kind, Wanted};
-use crate::{Chip, Diagnostic, Options, Result, Rules, Target};
+use crate::{Chip, Diagnostic, Options, Result, Rules, Target, host};
 
 /// The built-in families, chips and rules, and those of the caller. `cli::main` makes a whole command line of one.
 ///
@@ -93,9 +93,11 @@ impl Registry {
     /// The file of a chip, under any of its [names](Chip::standard_name).
     pub(crate) fn chip_text(&self, name: &str) -> Result<&str, ChipError> {
         let own = self.chips.iter().find(|chip| chip.name().to_lowercase() == name.to_lowercase());
-        match own.map_or_else(|| Chip::builtin_text(name), |chip| Ok(chip.text())) {
+        let builtin =
+            || if name.eq_ignore_ascii_case(host::NAME) { Ok(host::text()) } else { Chip::builtin_text(name) };
+        match own.map_or_else(builtin, |chip| Ok(chip.text())) {
             Err(error) if matches!(*error.fault, Fault::UnknownChip { .. }) => {
-                Err(ChipError::unknown_chip(name, self.chip_names()))
+                Err(ChipError::unknown_chip(name, self.chip_names().chain([host::NAME])))
             }
             found => found,
         }

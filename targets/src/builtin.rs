@@ -1,4 +1,4 @@
-//! The models of the three built-in families, behind one [`Target`].
+//! The models of the four built-in families, behind one [`Target`].
 
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use fusewright_kernel::{
 };
 
 use crate::correction::{Correction, settled};
+use crate::cpu::Cpu;
 use crate::dataflow::Dataflow;
 use crate::file::{Fields, range};
 use crate::gpu::Gpu;
@@ -30,7 +31,11 @@ enum Model {
     Gpu(Gpu),
     Systolic(Systolic),
     Dataflow(Dataflow),
+    Cpu(Cpu),
 }
+
+/// A vector that lies across two cache lines takes twice as long to load.
+const CACHE_LINE: u64 = 64;
 
 const HOST_LINK: &str = "host_link_bytes_per_s";
 
@@ -48,6 +53,11 @@ impl BuiltinModel {
     /// An array of processing elements, onto which loops can be mapped in several ways.
     pub fn dataflow(fields: &mut Fields) -> Self {
         Self::read(fields, |fields, platform| Model::Dataflow(Dataflow::read(fields, platform)))
+    }
+
+    /// A few large cores with vector units and caches, which run loops on threads.
+    pub fn cpu(fields: &mut Fields) -> Self {
+        Self::read(fields, |fields, platform| Model::Cpu(Cpu::read(fields, platform)))
     }
 
     /// The same model, with a correction after any that it has.
@@ -69,6 +79,7 @@ impl BuiltinModel {
             Model::Gpu(gpu) => &gpu.platform,
             Model::Systolic(systolic) => &systolic.platform,
             Model::Dataflow(dataflow) => &dataflow.platform,
+            Model::Cpu(cpu) => &cpu.platform,
         }
     }
 
@@ -83,16 +94,14 @@ impl Target for BuiltinModel {
     }
 
     fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
-        let mut launches = match &self.model {
-            _ if request.codegen == Codegen::C => {
-                return Err(Refusal::Unsupported("C kernels need a CPU, so choose one such as `host`".to_owned()));
-            }
-            Model::Gpu(gpu) => gpu.schedule(body, request)?,
-            _ if request.codegen == Codegen::Blocks => {
-                return Err(Refusal::Unsupported("Triton kernels need a GPU, so choose one such as `h100`".to_owned()));
-            }
-            Model::Systolic(systolic) => vec![systolic.schedule(body, request)?],
-            Model::Dataflow(dataflow) => vec![dataflow.schedule(body, request)?],
+        let lacks = |reason: &str| Err(Refusal::Unsupported(reason.to_owned()));
+        let mut launches = match (&self.model, request.codegen) {
+            (Model::Gpu(gpu), Codegen::Library | Codegen::Blocks) => gpu.schedule(body, request)?,
+            (Model::Cpu(cpu), Codegen::Library | Codegen::C) => cpu.schedule(body, request)?,
+            (Model::Systolic(systolic), Codegen::Library) => vec![systolic.schedule(body, request)?],
+            (Model::Dataflow(dataflow), Codegen::Library) => vec![dataflow.schedule(body, request)?],
+            (_, Codegen::C) => return lacks("C kernels need a CPU, so choose one such as `host`"),
+            _ => return lacks("Triton kernels need a GPU, so choose one such as `h100`"),
         };
         for Launch { body, plan, cost, .. } in &mut launches {
             *cost = self.correct(*cost, |correction, cost| correction.launch(cost, Counter::new(body).count(plan)));
@@ -103,9 +112,18 @@ impl Target for BuiltinModel {
     fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
         let cost = match &self.model {
             Model::Dataflow(dataflow) => dataflow.roofline(demand, request),
+            Model::Cpu(cpu) => cpu.roofline(demand, request),
             _ => self.platform().roofline(demand, request),
         };
         self.correct(cost, |correction, cost| correction.roofline(cost, demand))
+    }
+
+    fn codegen(&self) -> Codegen {
+        if matches!(&self.model, Model::Cpu(cpu) if cpu.is_native) { Codegen::C } else { Codegen::Library }
+    }
+
+    fn alignment(&self) -> u64 {
+        if matches!(self.model, Model::Cpu(_)) { CACHE_LINE } else { 1 }
     }
 
     fn preferred_order(&self, ty: &TensorType, channels: Option<usize>) -> Option<Dims> {
@@ -125,7 +143,7 @@ impl Target for BuiltinModel {
 
     fn dataflows(&self) -> Vec<String> {
         match &self.model {
-            Model::Gpu(_) => Vec::new(),
+            Model::Gpu(_) | Model::Cpu(_) => Vec::new(),
             Model::Systolic(systolic) => systolic.dataflows(),
             Model::Dataflow(dataflow) => dataflow.dataflows(),
         }
@@ -155,6 +173,7 @@ impl Target for BuiltinModel {
     fn room(&self, running: Option<(&Launch, &Count)>) -> Room {
         match &self.model {
             Model::Gpu(gpu) => gpu.room(running),
+            Model::Cpu(cpu) => cpu.room(running),
             Model::Systolic(systolic) => systolic.room(running.map(|(launch, _)| launch)),
             Model::Dataflow(dataflow) => dataflow.room(running.map(|(_, count)| count)),
         }
@@ -168,6 +187,7 @@ impl Target for BuiltinModel {
         let request = &request.pinning(&launch.pinned);
         let cost = match &self.model {
             Model::Gpu(gpu) => gpu.reprice(&launch.body, count, resident, request),
+            Model::Cpu(cpu) => cpu.reprice(launch, resident, request),
             Model::Systolic(systolic) => systolic.reprice(&launch.body, count, resident, request),
             Model::Dataflow(dataflow) => dataflow.reprice(&launch.body, count, resident, request),
         };
@@ -177,7 +197,7 @@ impl Target for BuiltinModel {
 
     fn prefetch(&self, during: &Cost, next: &Cost, at_best: &Cost, bytes: u64) -> Prefetch {
         match &self.model {
-            Model::Gpu(_) => Prefetch::default(),
+            Model::Gpu(_) | Model::Cpu(_) => Prefetch::default(),
             Model::Systolic(systolic) => systolic.platform.prefetch(during, next, at_best, bytes),
             Model::Dataflow(dataflow) => dataflow.prefetch(during, next, at_best, bytes),
         }

@@ -34,8 +34,10 @@ macro_rules! builtin {
 }
 
 const BUILTIN: &[(&str, &str)] = builtin! {
-    // GPUs, and chips of many cores behind a cache.
-    "a100", "a100-40gb", "h100", "h200", "b200", "v100", "t4", "mi300x", "xeon-8480",
+    // GPUs.
+    "a100", "a100-40gb", "h100", "h200", "b200", "v100", "t4", "mi300x",
+    // CPUs.
+    "xeon-8480",
     // Systolic arrays.
     "tpu-v4", "tpu-v5e", "tpu-v5p", "tpu-v6e", "trainium", "inferentia2", "gaudi2", "groq-lpu",
     // Dataflow NPUs.
@@ -44,6 +46,12 @@ const BUILTIN: &[(&str, &str)] = builtin! {
 
 /// The key that names a built-in chip from which a file takes the fields that it lacks.
 pub(crate) const BASE: &str = "base";
+
+/// The source of a figure that was read from the machine at hand.
+const DETECTED: &str = "detected";
+
+/// The figures of a detected machine that a report names if they are assumed, since its estimates scale with them.
+const DECISIVE: [&str; 4] = ["clock_hz", "vector.lanes", "dram.bandwidth_bytes_per_s", "dram.core_bytes_per_s"];
 
 /// The version of the file format.
 pub(crate) const FORMAT: f64 = 1.0;
@@ -195,6 +203,20 @@ impl Target for Chip {
         let basis = if self.calibrated() { "is calibrated" } else { "is datasheet-only" };
         let mut caveats = vec![format!("{name} {basis}, and {assumed} of its {all} figures are assumed")];
 
+        let is_detected = |figure: &&Figure| matches!(&figure.provenance, Provenance::Source(it) if it == DETECTED);
+        if self.figures.iter().any(|figure| is_detected(&figure)) {
+            let listed = |figure: &Figure| format!("{} = {}", figure.key, figure.value);
+            let detected = self.figures.iter().filter(is_detected).map(listed).join(", ");
+            let weighs = |figure: &&Figure| {
+                matches!(figure.provenance, Provenance::Assumed(_)) && DECISIVE.contains(&figure.key.as_str())
+            };
+            let assumed =
+                self.figures.iter().filter(weighs).map(|it| format!("{} = {:e}", it.key, it.value)).join(", ");
+            caveats.push(format!("detected on this machine: {detected}"));
+            caveats.extend((!assumed.is_empty()).then(|| {
+                format!("assumed of this machine: {assumed}, and the rest that `fusewright targets {name}` marks so")
+            }));
+        }
         if !self.not_modelled.is_empty() {
             caveats.push(format!("not modelled on {name}: {}", self.not_modelled.join("; ")));
         }

@@ -22,13 +22,14 @@ impl Family {
         Self { name: name.into(), read: Arc::new(move |fields| Arc::new(read(fields))) }
     }
 
-    /// `gpu`, `systolic` and `dataflow`.
+    /// `gpu`, `systolic`, `dataflow` and `cpu`.
     #[doc(hidden)]
-    pub fn builtin() -> [Self; 3] {
+    pub fn builtin() -> [Self; 4] {
         [
             Self::new("gpu", BuiltinModel::gpu),
             Self::new("systolic", BuiltinModel::systolic),
             Self::new("dataflow", BuiltinModel::dataflow),
+            Self::new("cpu", BuiltinModel::cpu),
         ]
     }
 

@@ -1,4 +1,4 @@
-//! Cost models of three families of chip, and the files that describe each chip to its model.
+//! Cost models of four families of chip, and the files that describe each chip to its model.
 //!
 //! A [`Chip`] is a [`Target`](fusewright_kernel::Target): given a kernel's body it searches for a plan, and prices
 //! the plan's [count](fusewright_kernel::Count) in time and energy. No model counts bytes itself, and none knows a
@@ -17,6 +17,7 @@
 mod builtin;
 mod chip;
 mod correction;
+mod cpu;
 mod dataflow;
 mod family;
 mod file;

@@ -15,6 +15,8 @@ pub enum Mapping {
     Grid(GridMapping),
     /// On cores that are fed by DMA, with any products on their arrays.
     Array(ArrayMapping),
+    /// As tasks that a CPU's threads share.
+    Threads(ThreadMapping),
     /// On the host, since the chip lacks one of its ops.
     Host,
     /// The choices of a target from outside, in its own words. They are only ever printed.
@@ -45,6 +47,25 @@ pub struct ArrayMapping {
     pub double_buffered: Option<bool>,
 }
 
+/// The configuration of a launch on a CPU.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ThreadMapping {
+    /// The rows and the vectors of each product's register tile.
+    pub registers: Vec<[usize; 2]>,
+    /// The tasks of the nest that has most.
+    pub tasks: u64,
+    /// The parts of the fold in the first launch of a [split](crate::Body::split), and otherwise 1.
+    pub split: usize,
+}
+
+impl ThreadMapping {
+    /// That of a launch which is no part of a split.
+    pub fn new(registers: Vec<[usize; 2]>, tasks: u64) -> Self {
+        Self { registers, tasks, split: 1 }
+    }
+}
+
 impl Mapping {
     /// The dataflows that the launch uses.
     pub fn dataflows(&self) -> &[String] {
@@ -67,6 +88,14 @@ impl fmt::Display for Mapping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Plain => Ok(()),
+            Self::Threads(ThreadMapping { registers, tasks, split }) => {
+                let tiles = registers.iter().dedup().map(|[rows, vectors]| format!("{rows}x{vectors}")).join(" and ");
+                if !tiles.is_empty() {
+                    write!(f, "{tiles} registers, ")?;
+                }
+                write!(f, "{tasks} task{}", if *tasks > 1 { "s" } else { "" })?;
+                if *split > 1 { write!(f, ", fold split in {split}") } else { Ok(()) }
+            }
             &Self::Grid(GridMapping { stages, resident_blocks, split }) => {
                 if stages > 1 {
                     write!(f, "{stages} stages, ")?;

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::simd::Simd;
 use crate::{Axis, Body, Tile};
 
 /// A tile size for each axis, a loop order, and the number of outer loops spread over cores.
@@ -19,13 +20,15 @@ pub struct Plan {
     /// How many of the first axes in `order` are spread: each of their tiles is an independent block of work, which
     /// shares nothing on chip with the others.
     pub spread: usize,
+    /// On a CPU, the vector axes and the register tiles.
+    pub simd: Option<Simd>,
 }
 
 impl Plan {
     /// Everything in one tile, with the axes in their own order and all of them spread.
     pub fn whole(body: &Body) -> Self {
         let order: SmallVec<_> = body.parallel_axes().iter().collect();
-        Self { tiles: body.axes.iter().map(|axis| axis.extent).collect(), spread: order.len(), order }
+        Self { tiles: body.axes.iter().map(|axis| axis.extent).collect(), spread: order.len(), order, simd: None }
     }
 
     /// The tile size of an axis.

@@ -13,8 +13,8 @@ pub(crate) struct Dram {
     pub bandwidth: BytesPerSecond,
     pub latency: Seconds,
     pub energy: JoulesPerByte,
+    pub burst_bytes: f64,
     efficiency: f64,
-    burst_bytes: f64,
 }
 
 /// The DMA traffic of one launch.

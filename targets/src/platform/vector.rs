@@ -11,7 +11,7 @@ use crate::file::{Fields, range};
 pub(crate) struct VectorUnit {
     pub lanes: f64,
     pub op: Joules,
-    special_lanes: f64,
+    pub special_lanes: f64,
     slots_per_wide_op: f64,
 }
 

@@ -116,6 +116,32 @@ impl Body {
         self.axes[axis.index()].hull.is_some()
     }
 
+    /// How far one step along an axis moves the store that has most axes, as its buffer is laid out.
+    pub fn result_stride(&self, axis: Axis) -> u64 {
+        let store = self.stores.iter().max_by_key(|store| store.axes.len());
+        store.map_or(0, |store| self.stride(&store.access, axis))
+    }
+
+    /// The tileable axes along which some activation is contiguous.
+    pub fn contiguous_axes(&self) -> AxisSet {
+        let loads =
+            self.nodes.iter().filter_map(|node| if let Node::Load(access) = node { Some(access) } else { None });
+        let accesses = loads.chain(self.stores.iter().map(|store| &store.access));
+        let activations = accesses.filter(|access| self.buffers[access.buffer].kind != BufferKind::Weight);
+        self.bases(
+            activations.flat_map(|it| it.offset.axes().iter().filter(|&axis| self.stride(it, axis) == 1)).collect(),
+        )
+    }
+
+    /// That of the outermost of the tensor's axes that one step moves along.
+    fn stride(&self, access: &Access, axis: Axis) -> u64 {
+        let (Buffer { ty, layout, .. }, step) =
+            (&self.buffers[access.buffer], access.offset.coefficient(axis).unsigned_abs());
+        let (written, stored) = (Layout::row_major(ty.rank()).strides(&ty.shape), layout.strides(&ty.shape));
+        let moved = (0..ty.rank()).find(|&it| ty.shape[it] > 1 && written[it] as u64 <= step);
+        moved.map_or(0, |it| step / written[it] as u64 * stored[it] as u64)
+    }
+
     pub(crate) fn all_axes(&self) -> AxisSet {
         AxisSet::first(self.axes.len())
     }
