@@ -3,6 +3,7 @@
 //! An emitter only prints the schedule, and makes no choice that the report would not show. Every identifier that it
 //! prints is its own: a name from the user's file appears only inside an escaped string. This crate does no I/O.
 
+mod c;
 mod stablehlo;
 mod triton;
 mod walk;

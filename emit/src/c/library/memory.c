@@ -1,0 +1,201 @@
+#if defined(FW_AVX2)
+FW_INLINE __m128i fw_narrow_16(fw_vi x) {
+    fw_x86i low = (fw_x86i)(x & 0xffff);
+    return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+}
+#endif
+
+FW_INLINE fw_vi fw_load_u8(const void *from) {
+#if defined(FW_AVX512)
+    return (fw_vi)_mm512_cvtepu8_epi32(FW_AT(__m128i, from));
+#elif defined(FW_AVX2)
+    return (fw_vi)_mm256_cvtepu8_epi32(_mm_loadl_epi64(from));
+#elif defined(FW_NEON)
+    return (fw_vi)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)vdup_n_u32(FW_AT(uint32_t, from)))));
+#else
+    typedef uint8_t narrow FW_VECTOR(uint8_t);
+    return __builtin_convertvector(FW_AT(narrow, from), fw_vi);
+#endif
+}
+
+FW_INLINE fw_vi fw_load_i8(const void *from) {
+#if defined(FW_AVX512)
+    return (fw_vi)_mm512_cvtepi8_epi32(FW_AT(__m128i, from));
+#elif defined(FW_AVX2)
+    return (fw_vi)_mm256_cvtepi8_epi32(_mm_loadl_epi64(from));
+#elif defined(FW_NEON)
+    return (fw_vi)vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)vdup_n_u32(FW_AT(uint32_t, from)))));
+#else
+    typedef int8_t narrow FW_VECTOR(int8_t);
+    return __builtin_convertvector(FW_AT(narrow, from), fw_vi);
+#endif
+}
+
+FW_INLINE fw_vi fw_load_u16(const void *from) {
+#if defined(FW_AVX512)
+    return (fw_vi)_mm512_cvtepu16_epi32(FW_AT(__m256i, from));
+#elif defined(FW_AVX2)
+    return (fw_vi)_mm256_cvtepu16_epi32(FW_AT(__m128i, from));
+#elif defined(FW_NEON)
+    return (fw_vi)vmovl_u16(FW_AT(uint16x4_t, from));
+#else
+    typedef uint16_t narrow FW_VECTOR(uint16_t);
+    return __builtin_convertvector(FW_AT(narrow, from), fw_vi);
+#endif
+}
+
+FW_INLINE fw_vi fw_load_i16(const void *from) {
+#if defined(FW_AVX512)
+    return (fw_vi)_mm512_cvtepi16_epi32(FW_AT(__m256i, from));
+#elif defined(FW_AVX2)
+    return (fw_vi)_mm256_cvtepi16_epi32(FW_AT(__m128i, from));
+#elif defined(FW_NEON)
+    return (fw_vi)vmovl_s16(FW_AT(int16x4_t, from));
+#else
+    typedef int16_t narrow FW_VECTOR(int16_t);
+    return __builtin_convertvector(FW_AT(narrow, from), fw_vi);
+#endif
+}
+
+FW_INLINE void fw_store_8(void *to, fw_vi x) {
+#if defined(FW_AVX512)
+    FW_AT(__m128i, to) = _mm512_cvtepi32_epi8((fw_x86i)x);
+#elif defined(FW_AVX2)
+    __m128i halves = fw_narrow_16(x & 0xff);
+    _mm_storel_epi64(to, _mm_packus_epi16(halves, halves));
+#elif defined(FW_NEON)
+    uint16x4_t halves = vmovn_u32((uint32x4_t)x);
+    FW_AT(uint32_t, to) = vget_lane_u32((uint32x2_t)vmovn_u16(vcombine_u16(halves, halves)), 0);
+#else
+    typedef uint8_t narrow FW_VECTOR(uint8_t);
+    FW_AT(narrow, to) = __builtin_convertvector(x, narrow);
+#endif
+}
+
+FW_INLINE void fw_store_16(void *to, fw_vi x) {
+#if defined(FW_AVX512)
+    FW_AT(__m256i, to) = _mm512_cvtepi32_epi16((fw_x86i)x);
+#elif defined(FW_AVX2)
+    FW_AT(__m128i, to) = fw_narrow_16(x);
+#else
+    typedef uint16_t narrow FW_VECTOR(uint16_t);
+    FW_AT(narrow, to) = __builtin_convertvector(x, narrow);
+#endif
+}
+
+/* Copies the elements low <= l < high of one vector, and forms no address for any other. */
+FW_FUNCTION void fw_copy_lanes(void *to, const void *from, int64_t low, int64_t high, int bytes) {
+    int first = fw_clamp_lane(low), count = fw_clamp_lane(high) - first;
+    if (count > 0) memcpy(FW_ADDRESS(to, first, bytes), FW_ADDRESS(from, first, bytes), (size_t)(count * bytes));
+}
+
+FW_INLINE fw_vi fw_load_lanes_u8(const void *from, int64_t low, int64_t high) {
+#if defined(FW_AVX512)
+    return (fw_vi)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(fw_lane_bits(low, high), from));
+#else
+    if (low <= 0 && high >= FW_LANES) return fw_load_u8(from);
+    uint8_t part[FW_LANES] = {0};
+    fw_copy_lanes(part, from, low, high, 1);
+    return fw_load_u8(part);
+#endif
+}
+
+FW_INLINE fw_vi fw_load_lanes_u16(const void *from, int64_t low, int64_t high) {
+#if defined(FW_AVX512)
+    return (fw_vi)_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(fw_lane_bits(low, high), from));
+#else
+    if (low <= 0 && high >= FW_LANES) return fw_load_u16(from);
+    uint16_t part[FW_LANES] = {0};
+    fw_copy_lanes(part, from, low, high, 2);
+    return fw_load_u16(part);
+#endif
+}
+
+FW_INLINE fw_vi fw_load_lanes_u32(const void *from, int64_t low, int64_t high) {
+#if defined(FW_AVX512)
+    return (fw_vi)_mm512_maskz_loadu_ps(fw_lane_bits(low, high), from);
+#elif defined(FW_AVX2)
+    return (fw_vi)_mm256_maskload_ps(from, (fw_x86i)fw_lanes_between(low, high));
+#else
+    if (low <= 0 && high >= FW_LANES) return FW_AT(fw_vi, from);
+    fw_vi part = {0};
+    fw_copy_lanes(&part, from, low, high, 4);
+    return part;
+#endif
+}
+
+FW_INLINE fw_vl fw_load_lanes_u64(const void *from, int64_t low, int64_t high) {
+    fw_vl part = {0};
+    fw_copy_lanes(&part, from, low, high, 8);
+    return part;
+}
+
+FW_INLINE void fw_store_lanes_8(void *to, fw_vi x, int64_t high) {
+#if defined(FW_AVX512)
+    _mm_mask_storeu_epi8(to, fw_lane_bits(0, high), _mm512_cvtepi32_epi8((fw_x86i)x));
+#else
+    uint8_t part[FW_LANES];
+    fw_store_8(high >= FW_LANES ? to : part, x);
+    if (high < FW_LANES) fw_copy_lanes(to, part, 0, high, 1);
+#endif
+}
+
+FW_INLINE void fw_store_lanes_16(void *to, fw_vi x, int64_t high) {
+#if defined(FW_AVX512)
+    _mm256_mask_storeu_epi16(to, fw_lane_bits(0, high), _mm512_cvtepi32_epi16((fw_x86i)x));
+#else
+    uint16_t part[FW_LANES];
+    fw_store_16(high >= FW_LANES ? to : part, x);
+    if (high < FW_LANES) fw_copy_lanes(to, part, 0, high, 2);
+#endif
+}
+
+FW_INLINE void fw_store_lanes_32(void *to, fw_vi x, int64_t high) {
+#if defined(FW_AVX512)
+    _mm512_mask_storeu_ps(to, fw_lane_bits(0, high), (fw_vf)x);
+#else
+    if (high >= FW_LANES) {
+        FW_AT(fw_vi, to) = x;
+        return;
+    }
+#if defined(FW_AVX2)
+    _mm256_maskstore_ps(to, (fw_x86i)fw_lanes_between(0, high), (fw_vf)x);
+#else
+    fw_vi part = x;
+    fw_copy_lanes(to, &part, 0, high, 4);
+#endif
+#endif
+}
+
+FW_INLINE int32_t fw_load_nibble(const void *base, int64_t offset) {
+    return ((const uint8_t *)base)[offset >> 1] >> (offset & 1) * 4 & 15;
+}
+
+/* Another thread may be storing the other half of the byte. */
+FW_INLINE void fw_store_nibble(void *base, int64_t offset, int32_t x) {
+    uint8_t *byte = (uint8_t *)base + (offset >> 1);
+    int shift = (int)(offset & 1) * 4;
+    __atomic_fetch_xor(byte, (uint8_t)((__atomic_load_n(byte, __ATOMIC_RELAXED) ^ (x & 15) << shift) & 15 << shift),
+                       __ATOMIC_RELAXED);
+}
+
+FW_INLINE fw_vi fw_load_nibbles(const void *base, int64_t offset) {
+    const uint8_t *from = (const uint8_t *)base + (offset >> 1);
+    uint64_t word = 0;
+    memcpy(&word, from, FW_LANES / 2);
+    if (offset & 1) word = word >> 4 | (uint64_t)from[FW_LANES / 2] << (4 * FW_LANES - 4);
+    fw_vi words = fw_vi_select(FW_LANE_NUMBERS < 8, fw_vi_splat((int32_t)word), fw_vi_splat((int32_t)(word >> 32)));
+    return (words >> (FW_LANE_NUMBERS & 7) * 4) & 15;
+}
+
+FW_INLINE fw_vi fw_load_lanes_nibbles(const void *base, int64_t offset, int64_t low, int64_t high) {
+    if (low <= 0 && high >= FW_LANES) return fw_load_nibbles(base, offset);
+    return FW_EACH(fw_vi, low <= fw_l && fw_l < high ? fw_load_nibble(base, offset + fw_l) : 0);
+}
+
+FW_FUNCTION void fw_store_lanes_nibbles(void *base, int64_t offset, fw_vi x, int64_t high) {
+    int count = fw_clamp_lane(high), l = 0;
+    if (count > 0 && offset & 1) fw_store_nibble(base, offset, x[l++]);
+    for (; l + 1 < count; l += 2) ((uint8_t *)base)[(offset + l) >> 1] = (uint8_t)((x[l] & 15) | (x[l + 1] & 15) << 4);
+    if (l < count) fw_store_nibble(base, offset + l, x[l]);
+}

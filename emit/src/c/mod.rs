@@ -1,0 +1,7 @@
+//! A schedule as C.
+
+#![allow(dead_code)]
+
+mod library;
+#[cfg(test)]
+mod testing;
