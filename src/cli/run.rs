@@ -128,13 +128,13 @@ fn render(arrays: &[(String, Tensor)], counts: Option<Counts>) -> String {
 
 fn first_elements(tensor: &Tensor) -> String {
     const SHOWN: usize = 5;
-    let show = |element: &Scalar| match tensor.ty().dtype {
-        DType::Bool => (*element != Scalar::ZERO).to_string(),
+    let show = |element: Scalar| match tensor.ty().dtype {
+        DType::Bool => (element != Scalar::ZERO).to_string(),
         DType::U64 => element.to_bits(DType::U64).to_string(),
         DType::F64 => format!("{:?}", element.as_float()),
         dtype if dtype.is_float() => format!("{:?}", element.as_float() as f32),
         _ => element.as_int().to_string(),
     };
-    let more = (tensor.elements().len() > SHOWN).then(|| "...".to_owned());
-    tensor.elements().iter().take(SHOWN).map(show).chain(more).join(", ")
+    let more = (tensor.ty().elements() > SHOWN).then(|| "...".to_owned());
+    tensor.iter().take(SHOWN).map(show).chain(more).join(", ")
 }

@@ -66,7 +66,7 @@ impl Model {
             (Some(partition), _) => whole(by_device, &partition.outputs[position].0),
             (None, &[only]) => Ok(only.clone()),
             (None, _) => {
-                let elements = by_device.iter().flat_map(|own| own.elements()).copied().collect();
+                let elements = by_device.iter().flat_map(|own| own.iter()).collect();
                 Ok(Tensor::new(stacked(by_device[0].ty(), by_device.len()), elements))
             }
         }

@@ -88,7 +88,11 @@ impl Bound {
     /// Adds an array in its declared type. A float is rounded, and any other type must hold each value exactly.
     fn push(&mut self, name: &str, array: &Tensor, dtype: DType) -> Result<(), Fault> {
         let converted = array.convert(dtype);
-        let pairs = array.elements().iter().zip(converted.elements());
+        self.tensors.push(converted.clone());
+        if array.ty().dtype == dtype {
+            return Ok(());
+        }
+        let pairs = array.iter().zip(converted.iter());
         let mut values = pairs.map(|(given, kept)| (given.to_f64(array.ty().dtype), kept.to_f64(dtype)));
         if dtype.is_float() {
             if let Some((value, kept)) = values.find(|(given, kept)| given.is_finite() && !kept.is_finite()) {
@@ -97,7 +101,6 @@ impl Bound {
         } else if let Some((value, _)) = values.find(|(given, kept)| given != kept) {
             return Err(Fault::OutOfRange { name: name.to_owned(), value, dtype });
         }
-        self.tensors.push(converted);
         Ok(())
     }
 }

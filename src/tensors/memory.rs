@@ -1,6 +1,6 @@
 //! Arrays that a caller holds, and that no file does.
 
-use std::io::{self, Cursor};
+use std::io;
 
 use fusewright_graph::Tensor;
 use indexmap::IndexMap;
@@ -17,7 +17,6 @@ impl Archive for Memory {
 
     fn array(&mut self, name: &str) -> Result<Array<'_>, Fault> {
         let tensor = self.0.get(name).ok_or_else(|| damaged(name, io::ErrorKind::NotFound))?;
-        let data = Box::new(Cursor::new(tensor.to_le_bytes()));
-        Ok(Array { ty: tensor.ty().clone(), is_big_endian: false, is_column_major: false, data })
+        Ok(Array::Held(tensor.clone()))
     }
 }

@@ -13,7 +13,7 @@ mod stored;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use fusewright_graph::{DType, Op, Tensor, TensorType, evaluate};
+use fusewright_graph::{DType, Op, Storage, Tensor, TensorType, evaluate};
 use indexmap::IndexSet;
 
 pub use self::arguments::{Arguments, Bound};
@@ -91,11 +91,18 @@ impl TensorFile {
 
     fn read_either(&mut self, name: &str, shape: &[usize], other: Option<&[usize]>) -> Result<Tensor> {
         let array = self.archive.array(name).map_err(|fault| fault.at(&self.path))?;
-        if array.ty.shape[..] != *shape && Some(&array.ty.shape[..]) != other {
-            let (found, expected) = (array.ty.shape.to_vec(), shape.to_vec());
+        let found = match &array {
+            Array::Held(tensor) => &tensor.ty().shape[..],
+            Array::Unread(array) => &array.ty.shape[..],
+        };
+        if found != shape && Some(found) != other {
+            let (found, expected) = (found.to_vec(), shape.to_vec());
             return Err(Fault::Shape { name: name.to_owned(), found, expected }.at(&self.path));
         }
-        array.read().map_err(|cause| damaged(name, cause).at(&self.path))
+        match array {
+            Array::Held(tensor) => Ok(tensor),
+            Array::Unread(array) => array.read().map_err(|cause| damaged(name, cause).at(&self.path)),
+        }
     }
 }
 
@@ -107,20 +114,32 @@ trait Archive {
     fn array(&mut self, name: &str) -> Result<Array<'_>, Fault>;
 }
 
+enum Array<'a> {
+    Held(Tensor),
+    Unread(Unread<'a>),
+}
+
 /// An array whose header has been read, and whose elements have not.
-struct Array<'a> {
+struct Unread<'a> {
     ty: TensorType,
     is_big_endian: bool,
     is_column_major: bool,
     data: Box<dyn Read + 'a>,
 }
 
-impl Array<'_> {
+impl Unread<'_> {
     fn read(self) -> io::Result<Tensor> {
-        let Self { mut ty, is_big_endian, is_column_major, data } = self;
-        let mut bytes = Vec::new();
+        let Self { mut ty, is_big_endian, is_column_major, mut data } = self;
+        let misfit = || io::Error::other("its data does not fill its shape");
+        let mut bytes = Storage::zeroed(ty.bytes())?;
+        match data.read_exact(&mut bytes) {
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Err(misfit()),
+            outcome => outcome?,
+        }
         // Asking for a byte too many reaches the end, where a checksum is verified.
-        data.take(ty.bytes().saturating_add(1)).read_to_end(&mut bytes)?;
+        if data.read(&mut [0])? > 0 {
+            return Err(misfit());
+        }
         if is_big_endian {
             bytes.chunks_mut(ty.dtype.bytes(1) as usize).for_each(<[u8]>::reverse);
         }
@@ -128,8 +147,7 @@ impl Array<'_> {
             ty.shape.reverse();
         }
         let reversal = Op::Transpose((0..ty.rank()).rev().collect());
-        let stored =
-            Tensor::from_le_bytes(ty, &bytes).ok_or_else(|| io::Error::other("its data does not fill its shape"))?;
+        let stored = Tensor::from_storage(ty, bytes).ok_or_else(misfit)?;
         if is_column_major {
             Ok(evaluate(&reversal, &[&stored]).map_err(io::Error::other)?.swap_remove(0))
         } else {

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::{Archive, Array, damaged, stored};
+use super::{Archive, Array, Unread, damaged, stored};
 use crate::Fault;
 use crate::file::Content;
 
@@ -69,7 +69,7 @@ impl Archive for ZipArchive<BufReader<Box<dyn Content>>> {
         };
         let (shape, is_column_major) = read_arrangement(&header).ok_or_else(|| damaged(name, bad_header()))?;
         let (ty, is_big_endian) = (TensorType { dtype, shape }, code.starts_with('>'));
-        Ok(Array { ty, is_big_endian, is_column_major, data: Box::new(entry) })
+        Ok(Array::Unread(Unread { ty, is_big_endian, is_column_major, data: Box::new(entry) }))
     }
 }
 

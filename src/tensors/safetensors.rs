@@ -7,7 +7,7 @@ use itertools::Itertools;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorView};
 
-use super::{Archive, Array, damaged, stored};
+use super::{Archive, Array, Unread, damaged, stored};
 use crate::Fault;
 use crate::file::Content;
 
@@ -73,11 +73,11 @@ impl Archive for Safetensors {
         };
         let (start, end) = entry.data_offsets;
         self.file.seek(SeekFrom::Start(self.data_start + start as u64)).map_err(|cause| damaged(name, cause))?;
-        Ok(Array {
+        Ok(Array::Unread(Unread {
             ty: TensorType::new(dtype, &entry.shape),
             is_big_endian: false,
             is_column_major: false,
             data: Box::new((&mut self.file).take((end - start) as u64)),
-        })
+        }))
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use fusewright_graph::{Parameter, Tensor};
 use fusewright_lang::onnx::WeightData;
 
-use super::{Array, damaged};
+use super::{Unread, damaged};
 use crate::file::{Input, Kind};
 use crate::{Fault, Model, Result};
 
@@ -45,7 +45,7 @@ impl<'m> Stored<'m> {
                 }
                 content.seek(SeekFrom::Start(*offset)).map_err(damaged)?;
                 let data = Box::new(io::Read::take(content, ty.bytes()));
-                Array { ty, is_big_endian: false, is_column_major: false, data }.read().map_err(damaged)
+                Unread { ty, is_big_endian: false, is_column_major: false, data }.read().map_err(damaged)
             }
         }
     }

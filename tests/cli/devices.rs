@@ -47,7 +47,7 @@ fn random_arguments(model: &Model) -> Vec<Tensor> {
 /// Tensors of one type, along a new first axis.
 fn stack(tensors: &[Tensor]) -> Tensor {
     let ty = tensors[0].ty();
-    let elements = tensors.iter().flat_map(Tensor::elements).copied().collect();
+    let elements = tensors.iter().flat_map(Tensor::elements).collect();
     Tensor::new(TensorType::new(ty.dtype, &[&[tensors.len()], &ty.shape[..]].concat()), elements)
 }
 

@@ -49,6 +49,12 @@ impl DType {
         elements.saturating_mul(self.bits().into()).div_ceil(8)
     }
 
+    /// Whether packed elements can be read where `bytes` lie: at a multiple of an element's size.
+    #[inline]
+    pub fn is_aligned(self, bytes: &[u8]) -> bool {
+        bytes.is_empty() || bytes.as_ptr().addr() & (self.bits().div_ceil(8) as usize - 1) == 0
+    }
+
     /// Whether this is a floating-point type.
     #[inline]
     pub fn is_float(self) -> bool {

@@ -22,7 +22,7 @@ pub const DEVICES: usize = 1 << 16;
 /// The most devices that the interpreter runs. Each takes a thread.
 pub const INTERPRETED_DEVICES: usize = 4096;
 
-/// The most elements that the interpreter holds at once, over all devices. Each takes 8 bytes, whatever its type.
+/// The most elements that the interpreter holds at once, over all devices. It computes in 8 bytes for each.
 pub const INTERPRETED_ELEMENTS: usize = 1 << 30;
 
 /// The most trips that the interpreter makes in one run, over all loops.

@@ -62,6 +62,8 @@ impl Scalar {
     pub fn from_bits(bits: u64, dtype: DType) -> Self {
         let unused = u64::BITS - dtype.bits();
         match dtype {
+            // The processor's own conversion would quieten a signalling NaN.
+            DType::F32 if !f32::from_bits(bits as u32).is_nan() => Self::float(f32::from_bits(bits as u32).into()),
             DType::Bool => Self((bits << unused != 0).into()),
             _ if dtype.is_signed() => Self::int((bits << unused).cast_signed() >> unused),
             _ if dtype.is_unsigned() => Self(bits << unused >> unused),
@@ -70,7 +72,11 @@ impl Scalar {
     }
 
     /// The bits in which an element of `dtype` is stored, zero-extended.
+    #[inline]
     pub fn to_bits(self, dtype: DType) -> u64 {
+        if dtype == DType::F32 && !self.as_float().is_nan() {
+            return (self.as_float() as f32).to_bits().into();
+        }
         match Format::of(dtype) {
             Some(format) => format.encode(self.as_float()),
             None => self.0 & u64::MAX >> (u64::BITS - dtype.bits()),

@@ -7,7 +7,7 @@ use super::syntax::Literal;
 use crate::Result;
 
 pub fn write(tensor: &Tensor) -> String {
-    let words = tensor.elements().iter().map(|&element| write_element(element, tensor.ty().dtype));
+    let words = tensor.iter().map(|element| write_element(element, tensor.ty().dtype));
     if tensor.ty().rank() == 0 { words.collect() } else { write_list(words) }
 }
 

@@ -159,7 +159,7 @@ impl Context<'_> {
         let Some(value) = self.known(name, position)? else { return Ok(self.ints(name)?.map(<[i64]>::to_vec)) };
         let dtype = value.ty().dtype;
         ensure!(dtype.is_integer(), "`{name}` must be integers, not {}", value.ty());
-        Ok(Some(value.elements().iter().map(|element| element.to_position(dtype)).collect()))
+        Ok(Some(value.iter().map(|element| element.to_position(dtype)).collect()))
     }
 
     /// Resolves distinct axes of `x` that may count from the end.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fusewright_graph::{DType, Dims, Scalar, Tensor, TensorType};
+use fusewright_graph::{DType, Dims, Scalar, Storage, Tensor, TensorType};
 use itertools::Itertools;
 use prost::bytes::Bytes;
 
@@ -102,11 +102,14 @@ impl WeightData {
 }
 
 impl Inline {
-    /// Decodes the elements, which then take 8 bytes each.
+    /// The elements, in storage of their own, so that they do not keep the whole file in memory.
     pub fn read(&self) -> Result<Tensor, Diagnostic> {
         let ty = self.ty.clone();
         let tensor = match &self.encoding {
-            Encoding::Packed(runs) if runs.len() == 1 => Tensor::from_le_bytes(ty, &runs[0]),
+            Encoding::Packed(runs) if runs.len() == 1 => {
+                let no_room = |_| Diagnostic::new(format!("there is not enough memory for {}", self.ty));
+                Tensor::from_storage(ty, Storage::copy_of(&runs[0]).map_err(no_room)?)
+            }
             Encoding::Packed(runs) => Tensor::from_le_bytes(ty, &runs.concat()),
             Encoding::Varints(runs) => unpack(runs, ty.dtype).and_then(|bytes| Tensor::from_le_bytes(ty, &bytes)),
             Encoding::Sparse { values, positions } => densify(ty, &values.read()?, &positions.read()?),
@@ -193,10 +196,10 @@ fn unpack(runs: &[Bytes], dtype: DType) -> Option<Vec<u8>> {
 /// Each value's position is one index in row-major order, or else one index an axis.
 fn densify(ty: TensorType, values: &Tensor, positions: &Tensor) -> Option<Tensor> {
     let extents = if positions.ty().rank() == 2 { ty.shape.to_vec() } else { vec![ty.elements()] };
-    let fits = !extents.is_empty() && positions.elements().len() == values.elements().len() * extents.len();
-    let chunks = (fits && positions.ty().dtype.is_integer()).then(|| positions.elements().chunks(extents.len()))?;
+    let fits = !extents.is_empty() && positions.ty().elements() == values.ty().elements() * extents.len();
+    let positions = (fits && positions.ty().dtype.is_integer()).then(|| positions.elements())?;
     let mut elements = vec![Scalar::ZERO; ty.elements()];
-    for (&value, position) in values.elements().iter().zip(chunks) {
+    for (value, position) in values.iter().zip(positions.chunks(extents.len())) {
         let offset = position.iter().zip_eq(&extents).try_fold(0, |offset, (index, &extent)| {
             usize::try_from(index.as_int()).ok().filter(|&index| index < extent).map(|index| offset * extent + index)
         });

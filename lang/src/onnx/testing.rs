@@ -146,7 +146,7 @@ fn fill_typed_field(stored: &mut proto::Tensor, tensor: &Tensor) {
     let (dtype, bytes, mut varints) = (tensor.ty().dtype, tensor.to_le_bytes(), Vec::new());
     match dtype.bits() {
         4 => bytes.iter().for_each(|&pair| prost::encoding::encode_varint(pair.into(), &mut varints)),
-        _ => tensor.elements().iter().for_each(|x| {
+        _ => tensor.iter().for_each(|x| {
             let bits = if dtype.is_signed() { x.as_int().cast_unsigned() } else { x.to_bits(dtype) };
             prost::encoding::encode_varint(bits, &mut varints);
         }),

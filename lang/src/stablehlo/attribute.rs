@@ -127,7 +127,7 @@ impl<'a> Attribute<'a> {
             return Err(self.expected("a short list of integers"));
         }
         let tensor = literal::dense(elements, &ty)?;
-        Ok(tensor.elements().iter().cycle().take(ty.elements()).map(|element| element.as_int()).collect())
+        Ok(tensor.iter().cycle().take(ty.elements()).map(|element| element.as_int()).collect())
     }
 }
 

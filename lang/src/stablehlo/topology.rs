@@ -89,7 +89,7 @@ pub fn rows(attribute: Attribute<'_>) -> Result<Vec<Vec<usize>>> {
         return Err(malformed());
     }
     let table = literal::dense(text, &ty)?;
-    let numbers = table.elements().iter().cycle().take(ty.elements()).map(|it| usize::try_from(it.as_int()).ok());
+    let numbers = table.iter().cycle().take(ty.elements()).map(|it| usize::try_from(it.as_int()).ok());
     let numbers: Vec<_> = numbers.collect::<Option<_>>().ok_or_else(malformed)?;
     Ok(numbers.chunks(ty.shape[1].max(1)).map(<[_]>::to_vec).collect())
 }

@@ -65,7 +65,7 @@ fn steps_below(distance: i128, step: i128) -> Option<i128> {
 }
 
 fn integer(tensor: &Tensor) -> Option<i128> {
-    match (tensor.ty().dtype, tensor.elements()) {
+    match (tensor.ty().dtype, &tensor.elements()[..]) {
         (DType::U64, &[value]) => Some(value.to_bits(DType::U64).into()),
         (dtype, &[value]) if dtype.is_integer() => Some(value.as_int().into()),
         _ => None,

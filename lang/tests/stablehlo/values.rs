@@ -54,5 +54,5 @@ fn agree(actual: &Tensor, expected: &str) -> bool {
         }
     };
     let words = expected.split_whitespace().collect_vec();
-    words.len() == actual.elements().len() && izip!(actual.elements(), words).all(is_same)
+    words.len() == actual.ty().elements() && izip!(&actual.elements(), words).all(is_same)
 }

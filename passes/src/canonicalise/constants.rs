@@ -12,7 +12,7 @@ const SMALL: usize = 4096;
 /// A constant or an iota whose elements are all equal is a splat.
 pub(super) fn uniform(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
     let value = match node.op {
-        Op::Constant(tensor) => *tensor.elements().iter().all_equal_value().ok()?,
+        Op::Constant(tensor) => tensor.iter().all_equal_value().ok()?,
         Op::Iota { ty, axis } if ty.shape[*axis] == 1 => Scalar::ZERO,
         _ => return None,
     };
@@ -49,7 +49,7 @@ pub(super) fn fold(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
     let inputs: Vec<&Tensor> = node.operands.iter().unique().map(stored).collect::<Option<_>>()?;
     let room = match node.op {
         Op::Dot(_) | Op::Conv(_) | Op::ReduceWindow { .. } => SMALL,
-        _ => inputs.iter().map(|tensor| tensor.elements().len()).sum::<usize>().max(SMALL),
+        _ => inputs.iter().map(|tensor| tensor.ty().elements()).sum::<usize>().max(SMALL),
     };
     if node.operands.iter().map(|&x| rw.ty(x)).chain([node.ty]).any(|ty| ty.elements() > room) {
         return None;
@@ -58,7 +58,7 @@ pub(super) fn fold(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
     let values: Vec<Tensor> = node.operands.iter().map(value).collect::<Option<_>>()?;
     let result = evaluate(node.op, &values.iter().collect_vec()).ok()?.swap_remove(0);
     let no_larger = node.ty.bytes() <= inputs.iter().map(|tensor| tensor.ty().bytes()).sum();
-    (no_larger || result.elements().iter().all_equal()).then(|| rw.add(Op::Constant(result), &[]))?
+    (no_larger || result.iter().all_equal()).then(|| rw.add(Op::Constant(result), &[]))?
 }
 
 /// A gather whose starts are splats reads one block, which is a slice.

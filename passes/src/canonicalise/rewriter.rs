@@ -142,7 +142,7 @@ impl Rewriter {
     /// The value of every element of a splat.
     pub fn splat_value(&self, x: Id) -> Option<Scalar> {
         match &self.graph[self.repeated(x).unwrap_or(x)].op {
-            Op::Constant(tensor) if tensor.ty().rank() == 0 => Some(tensor.elements()[0]),
+            Op::Constant(tensor) if tensor.ty().rank() == 0 => Some(tensor.element(0)),
             _ => None,
         }
     }

@@ -1,23 +1,29 @@
 //! Ops that read or write blocks of a table at run-time positions.
 
 use super::view::View;
-use crate::{Reducer, ScalarOp, Tensor, TensorType};
+use crate::{Reducer, ScalarOp, TensorType, Unpacked};
 
-pub(super) fn gather(table: &Tensor, starts: &[&Tensor], axes: &[usize], sizes: &[usize], ty: TensorType) -> Tensor {
+pub(super) fn gather(
+    table: &Unpacked,
+    starts: &[&Unpacked],
+    axes: &[usize],
+    sizes: &[usize],
+    ty: TensorType,
+) -> Unpacked {
     let mut elements = Vec::with_capacity(ty.elements());
     for index in 0..starts.first().map_or(1, |starts| starts.elements().len()) {
         Block::locate(table, sizes, axes, starts, index).view.read(table.elements(), &mut elements);
     }
-    Tensor::new(ty, elements)
+    Unpacked::new(ty, elements)
 }
 
 pub(super) fn scatter(
-    table: &Tensor,
-    blocks: &Tensor,
-    starts: &[&Tensor],
+    table: &Unpacked,
+    blocks: &Unpacked,
+    starts: &[&Unpacked],
     axes: &[usize],
     reducer: Option<Reducer>,
-) -> Tensor {
+) -> Unpacked {
     let ty = table.ty();
     let sizes = &blocks.ty().shape[blocks.ty().rank() - ty.rank()..];
     let combine = |old, new| reducer.map_or(new, |it| ScalarOp::Binary(it.binary()).apply(ty.dtype, &[old, new]));
@@ -28,15 +34,15 @@ pub(super) fn scatter(
             block.view.combine(&mut elements, values, combine);
         }
     }
-    Tensor::new(ty.clone(), elements)
+    Unpacked::new(ty.clone(), elements)
 }
 
-pub(super) fn update(table: &Tensor, block: &Tensor, starts: &[&Tensor], axes: &[usize]) -> Tensor {
+pub(super) fn update(table: &Unpacked, block: &Unpacked, starts: &[&Unpacked], axes: &[usize]) -> Unpacked {
     let mut elements = table.elements().to_vec();
     if !block.elements().is_empty() {
         Block::locate(table, &block.ty().shape, axes, starts, 0).view.write(&mut elements, block.elements());
     }
-    Tensor::new(table.ty().clone(), elements)
+    Unpacked::new(table.ty().clone(), elements)
 }
 
 struct Block {
@@ -47,7 +53,7 @@ struct Block {
 
 impl Block {
     /// The block at the `index`th of the starts.
-    fn locate(table: &Tensor, sizes: &[usize], axes: &[usize], starts: &[&Tensor], index: usize) -> Self {
+    fn locate(table: &Unpacked, sizes: &[usize], axes: &[usize], starts: &[&Unpacked], index: usize) -> Self {
         let shape = &table.ty().shape;
         let mut block = Self { view: View::of(shape), clamped: false };
         for (axis, &size) in sizes.iter().enumerate() {

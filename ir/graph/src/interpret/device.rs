@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::RunError;
 use super::exchange::exchange;
-use crate::{Collective, Source, Tensor, TensorType, limits};
+use crate::{Collective, Source, TensorType, Unpacked, limits};
 
 /// One of the devices of a run. The default is the only one.
 #[derive(Clone, Default)]
@@ -32,10 +32,10 @@ struct Meeting {
 struct State {
     /// What the first to arrive came for, and the operand of each that has arrived.
     purpose: Option<(Collective, TensorType)>,
-    operands: Vec<(usize, Tensor)>,
+    operands: Vec<(usize, Unpacked)>,
     /// The meetings held so far, and by device the results of the last, until they are taken.
     held: u64,
-    results: Vec<Option<Tensor>>,
+    results: Vec<Option<Unpacked>>,
     /// Whether some device has ended, or has come for another collective.
     is_over: bool,
 }
@@ -89,10 +89,10 @@ impl Device {
     pub(super) fn meet(
         &self,
         collective: &Collective,
-        operand: &Tensor,
+        operand: &Unpacked,
         ty: &TensorType,
         place: Option<&Source>,
-    ) -> Result<Tensor, RunError> {
+    ) -> Result<Unpacked, RunError> {
         let mut state = self.meeting.lock();
         let (purpose, held) = ((collective.clone(), operand.ty().clone()), state.held);
         let agrees = *state.purpose.get_or_insert_with(|| purpose.clone()) == purpose;

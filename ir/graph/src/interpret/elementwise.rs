@@ -1,6 +1,6 @@
 //! Element-wise ops, with the choice of operation made outside the loop where speed matters.
 
-use crate::{BinaryOp, DType, Scalar, ScalarOp, Tensor, TensorType};
+use crate::{BinaryOp, DType, Scalar, ScalarOp, TensorType, Unpacked};
 
 /// Evaluates `$body` with `$f` as the function that a binary op computes on `$dtype`.
 ///
@@ -24,7 +24,7 @@ macro_rules! with_binary {
 }
 pub(super) use with_binary;
 
-pub(super) fn map(op: ScalarOp, operands: &[&Tensor], ty: TensorType) -> Tensor {
+pub(super) fn map(op: ScalarOp, operands: &[&Unpacked], ty: TensorType) -> Unpacked {
     let (first, last) = (operands[0].elements(), operands[operands.len() - 1]);
     let (pairs, dtype) = (first.iter().zip(last.elements()), last.ty().dtype);
     let elements = match op {
@@ -38,7 +38,7 @@ pub(super) fn map(op: ScalarOp, operands: &[&Tensor], ty: TensorType) -> Tensor 
             triples.map(|((&choice, &no), &yes)| ScalarOp::Select.apply(dtype, &[choice, yes, no])).collect()
         }
     };
-    Tensor::new(ty, elements)
+    Unpacked::new(ty, elements)
 }
 
 /// The 64-bit type that holds every element of `dtype` in the same [`Scalar`], to accumulate in.
@@ -51,8 +51,8 @@ pub(super) fn widest(dtype: DType) -> DType {
 }
 
 /// The tensor of totals that were accumulated in the [`widest`] type, each rounded once.
-pub(super) fn rounded(ty: TensorType, mut totals: Vec<Scalar>) -> Tensor {
+pub(super) fn rounded(ty: TensorType, mut totals: Vec<Scalar>) -> Unpacked {
     let wide = widest(ty.dtype);
     totals.iter_mut().for_each(|total| *total = total.convert(wide, ty.dtype));
-    Tensor::new(ty, totals)
+    Unpacked::new(ty, totals)
 }

@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::{movement, reduce};
-use crate::{Collective, Reducer, Scalar, SliceRange, Tensor, TensorType};
+use crate::{Collective, Reducer, Scalar, SliceRange, TensorType, Unpacked};
 
 /// By device, the result of a well-typed collective, which has the type `ty`. Equal results share their elements.
-pub(super) fn exchange(collective: &Collective, operands: &[Tensor], ty: &TensorType) -> Vec<Tensor> {
-    let mut results = vec![Tensor::splat(ty.clone(), Scalar::ZERO); operands.len()];
+pub(super) fn exchange(collective: &Collective, operands: &[Unpacked], ty: &TensorType) -> Vec<Unpacked> {
+    let mut results = vec![Unpacked::splat(ty.clone(), Scalar::ZERO); operands.len()];
     if let Collective::Permute { pairs, .. } = collective {
         pairs.iter().for_each(|&[from, to]| results[to] = operands[from].clone());
     }
@@ -18,7 +18,7 @@ pub(super) fn exchange(collective: &Collective, operands: &[Tensor], ty: &Tensor
     results
 }
 
-fn within_group(collective: &Collective, given: &[&Tensor], ty: &TensorType) -> Vec<Tensor> {
+fn within_group(collective: &Collective, given: &[&Unpacked], ty: &TensorType) -> Vec<Unpacked> {
     let members = given.len();
     match *collective {
         Collective::AllReduce { reducer, .. } => vec![combined(given, reducer); members],
@@ -38,14 +38,14 @@ fn within_group(collective: &Collective, given: &[&Tensor], ty: &TensorType) -> 
     }
 }
 
-fn combined(given: &[&Tensor], reducer: Reducer) -> Tensor {
+fn combined(given: &[&Unpacked], reducer: Reducer) -> Unpacked {
     let ty = given[0].ty();
     let stacked = movement::concatenate(given, 0, TensorType::new(ty.dtype, &[given.len(), ty.elements()]));
     reduce::reduce(&stacked, reducer, &[0], TensorType::new(ty.dtype, &[ty.elements()])).reshaped(&ty.shape)
 }
 
 /// The `index`th of `count` equal parts.
-fn part(x: &Tensor, axis: usize, index: usize, count: usize) -> Tensor {
+fn part(x: &Unpacked, axis: usize, index: usize, count: usize) -> Unpacked {
     let mut ranges = x.ty().shape.iter().map(|&extent| SliceRange::whole(extent)).collect_vec();
     let extent = ranges[axis].end / count;
     ranges[axis] = SliceRange { start: index * extent, end: (index + 1) * extent, step: 1 };

@@ -18,10 +18,9 @@ pub fn check_memory_on(graph: &Graph, devices: usize) -> Result<(), RunError> {
 }
 
 /// Counts off the uses that `id` makes of its operands, and frees each value that has none left.
-/// Arguments stay, since the caller holds them.
 pub(super) fn release(graph: &Graph, id: Id, uses: &mut [usize], mut free: impl FnMut(Id)) {
     let mut free_if_dead = |value: Id, left: usize| {
-        if left == 0 && graph.role(value).is_none() {
+        if left == 0 {
             free(value);
         }
     };
@@ -43,7 +42,8 @@ fn check_beside(graph: &Graph, mut held: usize, room: usize) -> Result<(), RunEr
         if held > room {
             return Err(RunError::Memory { ty: graph[id].ty.clone(), place: graph.source(id).clone() });
         }
-        release(graph, id, &mut uses, |dead| held -= size(dead));
+        // Arguments stay, since the caller holds them.
+        release(graph, id, &mut uses, |dead| held -= if graph.role(dead).is_none() { size(dead) } else { 0 });
     }
     Ok(())
 }

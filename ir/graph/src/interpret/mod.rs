@@ -13,14 +13,16 @@ mod product;
 mod reduce;
 mod scalar_region;
 mod sort;
+mod unpacked;
 mod view;
 
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use crate::{Graph, Observer, Op, Pattern, Scalar, Source, Tensor, TensorType, TypeError, infer, limits};
+use crate::{Graph, Id, Observer, Op, Pattern, Scalar, Source, Tensor, TensorType, TypeError, infer, limits};
 pub use device::Device;
 pub use memory::{check_memory, check_memory_on};
+pub use unpacked::Unpacked;
 
 /// Why a program could not be interpreted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -135,11 +137,28 @@ impl Device {
         }
         self.check_written_for(graph.devices())?;
         check_memory_on(graph, self.count())?;
-        Run { trips: 0, device: self.clone(), observer: observer.clone() }.graph(graph, arguments)
+        let mut run = Run { trips: 0, device: self.clone(), observer: observer.clone() };
+        let outputs = run.graph_of(graph, |position| Unpacked::of(&arguments[position]))?;
+        Ok(outputs.into_iter().map(Unpacked::pack).collect())
     }
 
     /// As [`evaluate`], on this device of several. An error names `place`.
     pub fn evaluate(&self, op: &Op, operands: &[&Tensor], place: Option<&Source>) -> Result<Vec<Tensor>, RunError> {
+        if let (Op::Reshape(_) | Op::Barrier | Op::Copy, [x]) = (op, operands) {
+            return Ok(vec![x.reshaped(&infer(op, &[x.ty()])?[0].shape)]);
+        }
+        let operands: SmallVec<[_; 3]> = operands.iter().copied().map(Unpacked::of).collect();
+        let results = self.evaluate_unpacked(op, &operands.iter().collect::<SmallVec<[_; 3]>>(), place)?;
+        Ok(results.into_iter().map(Unpacked::pack).collect())
+    }
+
+    /// As [`Device::evaluate`], for a caller that goes on computing with the results.
+    pub fn evaluate_unpacked(
+        &self,
+        op: &Op,
+        operands: &[&Unpacked],
+        place: Option<&Source>,
+    ) -> Result<Vec<Unpacked>, RunError> {
         let types: SmallVec<[_; 3]> = operands.iter().map(|operand| operand.ty()).collect();
         let ty = infer(op, &types)?.swap_remove(0);
         if ty.elements() > limits::INTERPRETED_ELEMENTS {
@@ -173,29 +192,48 @@ struct Run {
 }
 
 impl Run {
-    fn graph(&mut self, graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
+    fn graph(&mut self, graph: &Graph, arguments: &[Unpacked]) -> Result<Vec<Unpacked>, RunError> {
+        self.graph_of(graph, |position| arguments[position].clone())
+    }
+
+    /// Asks for each argument at its first use and drops it after its last, so few weights are unpacked at once.
+    fn graph_of(&mut self, graph: &Graph, argument: impl Fn(usize) -> Unpacked) -> Result<Vec<Unpacked>, RunError> {
+        let value = |values: &mut [Vec<Unpacked>], id: Id| {
+            if let (Op::Parameter(position), []) = (&graph[id].op, &values[id.index()][..]) {
+                values[id.index()].push(argument(*position));
+            }
+            values[id.index()][0].clone()
+        };
         let mut uses = graph.use_counts();
-        let mut values: Vec<Vec<Tensor>> = Vec::with_capacity(graph.len());
+        let mut values: Vec<Vec<Unpacked>> = Vec::with_capacity(graph.len());
         let observer = std::mem::take(&mut self.observer);
         for id in graph.ids() {
             observer.reach("interpreting", id.index(), graph.len());
             let node = &graph[id];
-            values.push(match node.op {
-                Op::Parameter(position) => vec![arguments[position].clone()],
+            let results = match node.op {
+                Op::Parameter(_) => Vec::new(),
                 Op::Result(position) => vec![values[node.operands[0].index()][position].clone()],
                 _ => {
-                    let operands: SmallVec<[_; 3]> = node.operands.iter().map(|x| &values[x.index()][0]).collect();
+                    let operands: SmallVec<[_; 3]> = node.operands.iter().map(|&x| value(&mut values, x)).collect();
+                    let operands: SmallVec<[_; 3]> = operands.iter().collect();
                     self.op(&node.op, &operands, node.ty.clone(), Some(graph.source(id)))?
                 }
-            });
+            };
+            values.push(results);
             memory::release(graph, id, &mut uses, |dead| values[dead.index()].clear());
         }
-        Ok(graph.outputs().iter().map(|output| values[output.value.index()][0].clone()).collect())
+        Ok(graph.outputs().iter().map(|output| value(&mut values, output.value)).collect())
     }
 
     /// The results of a well-typed op, the first of which has the type `ty`.
-    fn op(&mut self, op: &Op, xs: &[&Tensor], ty: TensorType, place: Option<&Source>) -> Result<Vec<Tensor>, RunError> {
-        let owned = |tensors: &[&Tensor]| tensors.iter().copied().cloned().collect_vec();
+    fn op(
+        &mut self,
+        op: &Op,
+        xs: &[&Unpacked],
+        ty: TensorType,
+        place: Option<&Source>,
+    ) -> Result<Vec<Unpacked>, RunError> {
+        let owned = |tensors: &[&Unpacked]| tensors.iter().copied().cloned().collect_vec();
         let result = match op {
             Op::Loop { condition, body, trips } => {
                 let (mut carried, mut made) = (owned(xs), 0);
@@ -222,8 +260,8 @@ impl Run {
                 return Err(RunError::Opaque { name: opaque.name.clone(), place: place.cloned().unwrap_or_default() });
             }
             // From here on, no op has an empty result to deal with.
-            _ if ty.elements() == 0 => Tensor::new(ty, Vec::new()),
-            Op::Constant(tensor) => tensor.clone(),
+            _ if ty.elements() == 0 => Unpacked::new(ty, Vec::new()),
+            Op::Constant(tensor) => Unpacked::of(tensor),
             Op::Iota { axis, .. } => movement::iota(ty, *axis),
             Op::Map(op) => elementwise::map(*op, xs, ty),
             Op::Broadcast { shape, axes } => movement::broadcast(xs[0], shape, axes),
@@ -242,7 +280,7 @@ impl Run {
             Op::Scatter { axes, reducer } => blocks::scatter(xs[0], xs[1], &xs[2..], axes, *reducer),
             Op::Update(axes) => blocks::update(xs[0], xs[1], &xs[2..], axes),
             Op::Collective(collective) => self.device.meet(collective, xs[0], &ty, place)?,
-            Op::Device(_) => Tensor::scalar(ty.dtype, Scalar::from_i64(self.device.number() as i64, ty.dtype)),
+            Op::Device(_) => Unpacked::scalar(ty.dtype, Scalar::from_i64(self.device.number() as i64, ty.dtype)),
             Op::Barrier | Op::Copy => xs[0].clone(),
             Op::Parameter(_) | Op::Result(_) => unreachable!("only a graph gives these a value"),
         };
@@ -250,7 +288,7 @@ impl Run {
     }
 
     /// The verdict of a region whose one output is a scalar `bool`.
-    fn holds(&mut self, predicate: &Graph, arguments: &[Tensor]) -> Result<bool, RunError> {
+    fn holds(&mut self, predicate: &Graph, arguments: &[Unpacked]) -> Result<bool, RunError> {
         Ok(self.graph(predicate, arguments)?[0].elements()[0] != Scalar::ZERO)
     }
 }

@@ -5,17 +5,17 @@ use ndarray::ArrayView2;
 
 use super::elementwise::rounded;
 use super::movement::transpose;
-use crate::{Conv, DType, Dims, Dot, Scalar, Tensor, TensorType, Window};
+use crate::{Conv, DType, Dims, Dot, Scalar, TensorType, Unpacked, Window};
 
 /// The most elements of an input that a convolution unrolls at a time.
 const PATCH_ELEMENTS: usize = 1 << 20;
 
-pub(super) fn dot(spec: &Dot, lhs: &Tensor, rhs: &Tensor, ty: TensorType) -> Tensor {
-    let size = |x: &Tensor, axes: &[usize]| axes.iter().map(|&axis| x.ty().shape[axis]).product::<usize>();
+pub(super) fn dot(spec: &Dot, lhs: &Unpacked, rhs: &Unpacked, ty: TensorType) -> Unpacked {
+    let size = |x: &Unpacked, axes: &[usize]| axes.iter().map(|&axis| x.ty().shape[axis]).product::<usize>();
     let (rows, columns) = (spec.free_axes(0, lhs.ty().rank()), spec.free_axes(1, rhs.ty().rank()));
     let (m, k, n) = (size(lhs, &rows), size(lhs, &spec.contract[0]), size(rhs, &columns));
     if k == 0 {
-        return Tensor::splat(ty, Scalar::ZERO);
+        return Unpacked::splat(ty, Scalar::ZERO);
     }
     let arrange = |x, axes: [&Dims; 3]| transpose(x, &axes.into_iter().flatten().copied().collect::<Dims>());
     let lhs = arrange(lhs, [&spec.batch[0], &rows, &spec.contract[0]]);
@@ -28,9 +28,9 @@ pub(super) fn dot(spec: &Dot, lhs: &Tensor, rhs: &Tensor, ty: TensorType) -> Ten
 }
 
 /// Multiplies each group's filters by the matrix of the input's patches, a run of pixels at a time.
-pub(super) fn conv(spec: &Conv, input: &Tensor, filter: &Tensor, ty: TensorType) -> Tensor {
+pub(super) fn conv(spec: &Conv, input: &Unpacked, filter: &Unpacked, ty: TensorType) -> Unpacked {
     if input.elements().is_empty() {
-        return Tensor::splat(ty, Scalar::ZERO);
+        return Unpacked::splat(ty, Scalar::ZERO);
     }
     let (input, filter) = (transpose(input, &spec.input), transpose(filter, &spec.filter));
     let shape: Dims = spec.output.iter().map(|&axis| ty.shape[axis]).collect();

@@ -6,9 +6,9 @@ use super::elementwise::{rounded, widest, with_binary};
 use super::movement::repeated;
 use super::scalar_region::{ScalarRegion, Scalars};
 use super::{Run, RunError};
-use crate::{BinaryOp, DType, Dims, Graph, Reducer, Scalar, ScalarOp, Tensor, TensorType, Window};
+use crate::{BinaryOp, DType, Dims, Graph, Reducer, Scalar, ScalarOp, TensorType, Unpacked, Window};
 
-pub(super) fn reduce(x: &Tensor, reducer: Reducer, axes: &[usize], ty: TensorType) -> Tensor {
+pub(super) fn reduce(x: &Unpacked, reducer: Reducer, axes: &[usize], ty: TensorType) -> Unpacked {
     let mut totals = vec![reducer.identity(ty.dtype); ty.elements()];
     if !x.elements().is_empty() {
         let kept: Dims = (0..x.ty().rank()).filter(|axis| !axes.contains(axis)).collect();
@@ -19,10 +19,10 @@ pub(super) fn reduce(x: &Tensor, reducer: Reducer, axes: &[usize], ty: TensorTyp
 }
 
 /// Reduces one axis at a time, which a rectangular window allows.
-pub(super) fn reduce_window(x: &Tensor, reducer: Reducer, windows: &[Window], ty: TensorType) -> Tensor {
+pub(super) fn reduce_window(x: &Unpacked, reducer: Reducer, windows: &[Window], ty: TensorType) -> Unpacked {
     let identity = reducer.identity(ty.dtype);
     if x.elements().is_empty() {
-        return Tensor::splat(ty, identity);
+        return Unpacked::splat(ty, identity);
     }
     let (mut shape, mut totals) = (x.ty().shape.clone(), x.elements().to_vec());
     let sliding = (0..ty.rank()).filter(|&axis| windows[axis] != Window::UNIT);
@@ -45,11 +45,11 @@ pub(super) fn reduce_window(x: &Tensor, reducer: Reducer, windows: &[Window], ty
 /// The results have the shape of `ty`.
 pub(super) fn reduce_with(
     run: &mut Run,
-    operands: &[&Tensor],
+    operands: &[&Unpacked],
     windows: &[Window],
     combine: &Graph,
     ty: &TensorType,
-) -> Result<Vec<Tensor>, RunError> {
+) -> Result<Vec<Unpacked>, RunError> {
     let (tensors, initial) = operands.split_at(operands.len() / 2);
     let initial: Scalars = initial.iter().map(|scalar| scalar.elements()[0]).collect();
     let (mut combine, mut results) = (ScalarRegion::new(combine), vec![Vec::new(); tensors.len()]);
@@ -65,10 +65,10 @@ pub(super) fn reduce_with(
         }
         results.iter_mut().zip(totals).for_each(|(result, total)| result.push(total));
     }
-    Ok(tensors.iter().zip(results).map(|(x, result)| Tensor::new(ty.with_dtype(x.ty().dtype), result)).collect())
+    Ok(tensors.iter().zip(results).map(|(x, result)| Unpacked::new(ty.with_dtype(x.ty().dtype), result)).collect())
 }
 
-pub(super) fn cumulative(x: &Tensor, reducer: Reducer, axis: usize) -> Tensor {
+pub(super) fn cumulative(x: &Unpacked, reducer: Reducer, axis: usize) -> Unpacked {
     let ty = x.ty();
     let row: usize = ty.shape[axis + 1..].iter().product();
     let mut totals = x.elements().to_vec();

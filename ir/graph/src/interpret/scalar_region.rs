@@ -4,7 +4,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{Run, RunError};
-use crate::{Graph, Op, Scalar, Tensor};
+use crate::{Graph, Op, Scalar, Unpacked};
 
 pub(super) type Scalars = SmallVec<[Scalar; 4]>;
 
@@ -24,7 +24,7 @@ impl<'a> ScalarRegion<'a> {
             return Ok(results);
         }
         let dtypes = self.graph.parameters().iter().map(|parameter| self.graph[parameter.id].ty.dtype);
-        let tensors = dtypes.zip(arguments).map(|(dtype, &value)| Tensor::scalar(dtype, value)).collect_vec();
+        let tensors = dtypes.zip(arguments).map(|(dtype, &value)| Unpacked::scalar(dtype, value)).collect_vec();
         Ok(run.graph(self.graph, &tensors)?.iter().map(|result| result.elements()[0]).collect())
     }
 
@@ -35,7 +35,7 @@ impl<'a> ScalarRegion<'a> {
             let node = &self.graph[id];
             let value = match &node.op {
                 Op::Parameter(position) => arguments[*position],
-                Op::Constant(tensor) if node.ty.rank() == 0 => tensor.elements()[0],
+                Op::Constant(tensor) if node.ty.rank() == 0 => tensor.element(0),
                 Op::Map(op) => {
                     let args: Scalars = node.operands.iter().map(|x| self.values[x.index()]).collect();
                     op.apply(self.graph[*node.operands.last()?].ty.dtype, &args)

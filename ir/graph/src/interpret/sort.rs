@@ -2,9 +2,9 @@
 
 use super::scalar_region::{ScalarRegion, Scalars};
 use super::{Run, RunError};
-use crate::{Graph, Scalar, Tensor};
+use crate::{Graph, Scalar, Unpacked};
 
-pub(super) fn sort(run: &mut Run, xs: &[&Tensor], axis: usize, before: &Graph) -> Result<Vec<Tensor>, RunError> {
+pub(super) fn sort(run: &mut Run, xs: &[&Unpacked], axis: usize, before: &Graph) -> Result<Vec<Unpacked>, RunError> {
     let (shape, count) = (&xs[0].ty().shape, xs[0].elements().len());
     let (extent, stride) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
     let mut comparator = ScalarRegion::new(before);
@@ -19,7 +19,7 @@ pub(super) fn sort(run: &mut Run, xs: &[&Tensor], axis: usize, before: &Graph) -
         let sorted = merge_sort(positions.clone().collect(), &mut before)?;
         positions.zip(sorted).for_each(|(position, source)| sources[position] = source);
     }
-    let permute = |x: &&Tensor| Tensor::new(x.ty().clone(), sources.iter().map(|&at| x.elements()[at]).collect());
+    let permute = |x: &&Unpacked| Unpacked::new(x.ty().clone(), sources.iter().map(|&at| x.elements()[at]).collect());
     Ok(xs.iter().map(permute).collect())
 }
 

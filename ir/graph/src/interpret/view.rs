@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Dims, Scalar, Tensor, TensorType};
+use crate::{Dims, Scalar, TensorType, Unpacked};
 
 /// Some positions of a tensor, as a tensor of their own. It is never empty.
 pub(super) struct View {
@@ -36,7 +36,7 @@ impl View {
     }
 
     /// The viewed elements of `x`, which are shared if they are all of it, in order.
-    pub fn tensor(&self, x: &Tensor) -> Tensor {
+    pub fn tensor(&self, x: &Unpacked) -> Unpacked {
         let shape: Dims = self.axes.iter().map(|axis| axis.extent).collect();
         let (outer, row) = self.rows();
         if outer.is_empty() && row.stride == 1 && row.extent == x.elements().len() {
@@ -45,7 +45,7 @@ impl View {
         let ty = TensorType { dtype: x.ty().dtype, shape };
         let mut elements = Vec::with_capacity(ty.elements());
         self.read(x.elements(), &mut elements);
-        Tensor::new(ty, elements)
+        Unpacked::new(ty, elements)
     }
 
     /// Appends the viewed elements of `from` to `into`.

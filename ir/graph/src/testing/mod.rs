@@ -42,7 +42,7 @@ pub fn assert_close(got: &[Tensor], expected: &[Tensor], context: &str) {
         let ty = expected.ty();
         assert_eq!(got.ty(), ty, "{context}: the type of result {position}");
         let slack = tolerance(ty.dtype) * magnitude(expected).max(1.0);
-        for (index, (&got, &expected)) in got.elements().iter().zip(expected.elements()).enumerate() {
+        for (index, (got, expected)) in got.iter().zip(expected.iter()).enumerate() {
             let [x, y] = [got, expected].map(|element: Scalar| element.to_f64(ty.dtype));
             let near = ty.dtype.is_float() && ((x - y).abs() <= slack || x.is_nan() && y.is_nan());
             assert!(got == expected || near, "{context}: element {index} of result {position}, {ty}, is {x}, not {y}");

@@ -186,6 +186,31 @@ fn bytes_are_packed_and_little_endian() {
 }
 
 #[test]
+fn equal_elements_have_equal_bytes() {
+    let read = |dtype, bytes| Tensor::from_le_bytes(TensorType::new(dtype, &[3]), bytes).unwrap();
+    assert_eq!(read(DType::Bool, &[0, 1, 200]).as_bytes(), [0, 1, 1]);
+    assert_eq!(read(DType::U4, &[0x21, 0xf3]), tensor(DType::U4, &[3], &[1, 2, 3]));
+}
+
+#[test]
+fn a_signalling_nan_keeps_its_bits() {
+    let x = Tensor::from_le_bytes(TensorType::scalar(DType::F32), &0x7f80_0001_u32.to_le_bytes()).unwrap();
+    assert_eq!(Tensor::new(x.ty().clone(), x.elements()), x);
+}
+
+#[test]
+fn storage_is_aligned_and_becomes_a_tensor_without_a_copy() {
+    for elements in [16, 1000, 1 << 20] {
+        let ty = TensorType::new(DType::F32, &[elements]);
+        let storage = fusewright_graph::Storage::zeroed(ty.bytes()).unwrap();
+        let address = storage.as_ptr();
+        assert_eq!(address.addr() % 64, 0);
+        assert_eq!(Tensor::from_storage(ty, storage).unwrap().as_bytes().as_ptr(), address);
+    }
+    assert!(fusewright_graph::Storage::zeroed(1 << 60).is_err());
+}
+
+#[test]
 fn random_floats_fill_their_range() {
     let values = Tensor::random(TensorType::new(DType::F32, &[1000]), 7, 3.0).to_f64();
     let (least, greatest) = values.into_iter().minmax().into_option().unwrap();

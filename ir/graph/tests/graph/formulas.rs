@@ -88,7 +88,7 @@ fn under(windows: &[Window], shape: &[usize], position: &[usize], tap: &[usize])
 /// The element that lies at `values[i]` along `axes[i]`.
 fn at(x: &Tensor, axes: &[usize], values: &[usize]) -> f64 {
     let stride = |axis: usize| x.ty().shape[axis + 1..].iter().product::<usize>();
-    x.elements()[axes.iter().zip(values).map(|(&axis, value)| value * stride(axis)).sum::<usize>()].to_f64(x.ty().dtype)
+    x.element(axes.iter().zip(values).map(|(&axis, value)| value * stride(axis)).sum::<usize>()).to_f64(x.ty().dtype)
 }
 
 fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {

@@ -41,9 +41,8 @@ fn rearrangements() {
 #[test]
 fn moving_nothing_shares_the_elements() {
     let x = matrix();
-    let broadcast = Op::Broadcast { shape: dims(&[2, 1, 3]), axes: dims(&[0, 2]) };
-    for op in [Op::Reshape(dims(&[6])), Op::Transpose(dims(&[0, 1])), broadcast, Op::Barrier, Op::Copy] {
-        assert!(std::ptr::eq(run(op, &[&x]).elements(), x.elements()));
+    for op in [Op::Reshape(dims(&[6])), Op::Barrier, Op::Copy] {
+        assert!(std::ptr::eq(run(op, &[&x]).as_bytes(), x.as_bytes()));
     }
 }
 

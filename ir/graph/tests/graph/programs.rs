@@ -92,7 +92,7 @@ fn a_sort_is_stable_under_any_comparator() {
 fn an_inconsistent_order_still_permutes() {
     let values = (0..200).map(|i| if i % 3 == 0 { f64::NAN } else { f64::from(i * 37 % 101) }).collect_vec();
     let before = region(&[DType::F32; 2], |graph, x| vec![push(graph, LESS, x)]);
-    let bag = |x: &Tensor| x.elements().iter().map(|element| element.as_int()).sorted().collect_vec();
+    let bag = |x: &Tensor| x.iter().map(|element| element.as_int()).sorted().collect_vec();
     for x in [tensor(DType::F32, &[200], &values), tensor(DType::F32, &[0, 2], &values[..0])] {
         assert_eq!(bag(&run(Op::Sort { axis: 0, before: before.clone() }, &[&x])), bag(&x));
     }

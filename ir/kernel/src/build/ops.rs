@@ -39,7 +39,7 @@ impl Walk<'_> {
         let (x, ty) = (&graph[id].operands[..], &graph[id].ty);
         let mut at = index.to_vec();
         Ok(match &graph[id].op {
-            Op::Constant(tensor) => self.draft.push(Node::Constant(ty.dtype, tensor.elements()[0])),
+            Op::Constant(tensor) => self.draft.push(Node::Constant(ty.dtype, tensor.element(0))),
             Op::Iota { axis, .. } => self.draft.push(Node::Index(ty.dtype, at.swap_remove(*axis))),
             Op::Map(op) => {
                 let operands = x.iter().map(|&operand| self.read(operand, at.clone())).collect();

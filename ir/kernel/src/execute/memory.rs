@@ -24,7 +24,7 @@ impl Memory {
     /// Lays a tensor out.
     pub fn new(tensor: &Tensor, layout: &Layout) -> Self {
         let mut memory = Self::zeroed(tensor.ty(), layout);
-        tensor.elements().iter().enumerate().for_each(|(offset, &element)| *memory.at_mut(offset) = element);
+        tensor.iter().enumerate().for_each(|(offset, element)| *memory.at_mut(offset) = element);
         memory
     }
 

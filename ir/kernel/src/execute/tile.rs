@@ -1,6 +1,6 @@
 //! Tiles with values. Their arithmetic is the interpreter's, so the executor differs from it only in what it indexes.
 
-use fusewright_graph::{DType, Dims, Dot, Op, Precision, Reducer, Scalar, ScalarOp, Tensor, TensorType, evaluate};
+use fusewright_graph::{DType, Device, Dims, Dot, Op, Precision, Reducer, Scalar, ScalarOp, TensorType, Unpacked};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
@@ -18,7 +18,7 @@ pub(super) struct Region {
 #[derive(Clone, Debug)]
 pub(super) struct Tile {
     pub region: Region,
-    pub values: Tensor,
+    pub values: Unpacked,
 }
 
 impl Region {
@@ -55,7 +55,7 @@ impl Region {
     }
 
     pub fn filled(self, dtype: DType, values: Vec<Scalar>) -> Tile {
-        Tile { values: Tensor::new(TensorType { dtype, shape: self.shape() }, values), region: self }
+        Tile { values: Unpacked::new(TensorType { dtype, shape: self.shape() }, values), region: self }
     }
 
     fn shape(&self) -> Dims {
@@ -78,12 +78,12 @@ impl Tile {
     }
 
     /// The values repeated over a region that has all of this tile's axes.
-    pub fn spread_over(&self, region: &Region) -> Tensor {
+    pub fn spread_over(&self, region: &Region) -> Unpacked {
         apply(&Op::Broadcast { shape: region.shape(), axes: region.places(self.region.axes) }, &[&self.values])
     }
 
     pub fn map(op: ScalarOp, operands: &[&Self], region: Region) -> Self {
-        let spread: SmallVec<[Tensor; 3]> = operands.iter().map(|tile| tile.spread_over(&region)).collect();
+        let spread: SmallVec<[Unpacked; 3]> = operands.iter().map(|tile| tile.spread_over(&region)).collect();
         Self { values: apply(&Op::Map(op), &spread.iter().collect::<SmallVec<[_; 3]>>()), region }
     }
 
@@ -110,6 +110,7 @@ impl Tile {
     }
 }
 
-fn apply(op: &Op, operands: &[&Tensor]) -> Tensor {
-    evaluate(op, operands).expect("a body is well-typed, and `execute` has checked its tiles' sizes").swap_remove(0)
+fn apply(op: &Op, operands: &[&Unpacked]) -> Unpacked {
+    let results = Device::default().evaluate_unpacked(op, operands, None);
+    results.expect("a body is well-typed, and `execute` has checked its tiles' sizes").swap_remove(0)
 }

@@ -65,7 +65,7 @@ fn input(cx: &mut Context<'_>, parameter: &str, position: usize) -> Result<Optio
 
 fn elements(tensor: &Tensor) -> Result<Value> {
     let dtype = tensor.ty().dtype;
-    let elements = tensor.elements().iter().map(|element| match dtype.is_float() {
+    let elements = tensor.iter().map(|element| match dtype.is_float() {
         true => Value::Float(element.as_float()),
         false => Value::Integer(element.to_position(dtype)),
     });

@@ -53,7 +53,7 @@ fn range(cx: &mut Context<'_>) -> Result<Id> {
         let value = required(name, cx.known(name, position)?)?;
         let is_scalar = value.ty().elements() == 1 && value.ty().dtype == dtype;
         ensure!(is_scalar, "`{name}` must be one {dtype}, not {}", value.ty());
-        Ok(value.elements()[0])
+        Ok(value.element(0))
     };
     let (start, limit, delta) = (scalar("start", 0)?, scalar("limit", 1)?, scalar("delta", 2)?);
     ensure!(delta.to_f64(dtype) != 0.0, "`delta` must not be 0");

@@ -187,7 +187,7 @@ fn branch<'a>(cx: &mut Importer<'a>, choice: Id, blocks: &[&'a Block<'a>]) -> Re
     ensure!(ty.rank() == 0 && ty.dtype.is_integer(), "a scalar integer chooses a branch, not {ty}");
     let Some(last) = blocks.last() else { bail!("a `case` needs a branch") };
     if let Some(known) = fold(&cx.b.graph, choice) {
-        let chosen = usize::try_from(known.elements()[0].as_int()).ok().and_then(|position| blocks.get(position));
+        let chosen = usize::try_from(known.element(0).as_int()).ok().and_then(|position| blocks.get(position));
         return cx.block(chosen.unwrap_or(last), &[], &[]);
     }
     let mut captured = Captured::new();

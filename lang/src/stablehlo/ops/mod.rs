@@ -193,7 +193,7 @@ fn known_integers(cx: &Importer<'_>, operand: Id, what: &str) -> Result<Integers
             help: "export the program for concrete shapes"
         );
     };
-    Ok(tensor.elements().iter().map(|element| element.to_position(tensor.ty().dtype)).collect())
+    Ok(tensor.iter().map(|element| element.to_position(tensor.ty().dtype)).collect())
 }
 
 /// Checks that some axes exist, and that none is named twice.
