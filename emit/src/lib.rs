@@ -10,6 +10,7 @@ mod walk;
 
 use fusewright_graph::Source;
 
+pub use c::c;
 pub use stablehlo::stablehlo;
 pub use triton::triton;
 
@@ -19,6 +20,10 @@ pub use triton::triton;
 pub struct Emitted {
     /// The whole file.
     pub text: String,
+    /// For C, the header.
+    pub header: Option<String>,
+    /// For C, the report's name for each launch that `fw_profile` times, in its order.
+    pub launches: Vec<String>,
     /// Where it departs from the schedule.
     pub warnings: Vec<String>,
 }

@@ -6,7 +6,7 @@ use std::{env, fs, io, thread};
 use crate::{NativeError, Result, system};
 
 /// `-ffast-math` would drop infinities and NaN, and would make the whole process flush subnormals to zero.
-const FLAGS: [&str; 5] = ["-O2", "-fPIC", "-fno-math-errno", "-ffp-contract=fast", "-pthread"];
+const FLAGS: [&str; 5] = ["-O2", "-fPIC", "-fno-math-errno", "-ffp-contract=off", "-pthread"];
 
 /// How a compiler is told to use all that this CPU has.
 const FOR_THIS_CPU: Option<&str> = match () {

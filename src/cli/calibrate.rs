@@ -32,7 +32,7 @@ impl Calibrate {
         let (chip, (rows, groups)) = (registry.chip(&self.target, &[])?, self.tables.read()?);
         let output = outputs.claim(&self.output)?;
         let calibration = progress::shown(self.json, |observer| {
-            calibrate(&rows, &groups, &chip, &measured::options(registry, observer))
+            calibrate(&rows, &groups, &chip, &self.tables.options(registry, observer))
         })?;
         outputs.fill(output, calibration.chip_file.as_bytes());
         Ok(if self.json { text::json(&calibration) } else { self.render(&calibration) })

@@ -56,17 +56,15 @@ impl Compile {
     }
 
     fn report(self, registry: &Registry, outputs: &mut Outputs, observer: &Observer) -> Result<String> {
-        let options = self.emit.added_to(self.compilation.options(registry, observer)?);
+        let options = self.emit.added_to(self.compilation.options(registry, observer)?)?;
         let chip = self.compilation.on.chip(registry)?;
         let scenario = self.usage.scenario(&[chip.name()])?;
         let model = self.source.load()?;
         let (page, code) = (self.page.claim(outputs)?, self.emit.claim(outputs)?);
         let compiled = model.compile(&chip, &options)?;
         let mut report = compiled.report_for(&scenario)?;
-        if let Some((backend, file)) = code {
-            let emitted = compiled.emit(backend)?;
-            outputs.fill(file, emitted.text);
-            report.warnings.extend(emitted.warnings);
+        if let Some(code) = code {
+            report.warnings.extend(code.fill(&compiled, outputs)?);
         }
         if let Some(file) = page {
             outputs.fill(file, compiled.page(&scenario)?);

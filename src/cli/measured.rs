@@ -6,9 +6,10 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::grid::{self, Column};
+use super::options::backend;
 use super::{Result, terminal, text};
 use crate::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
-use crate::{Observer, Options, Registry};
+use crate::{Backend, Observer, Options, Registry};
 
 #[derive(Args)]
 pub struct Tables {
@@ -21,6 +22,9 @@ pub struct Tables {
     /// The folder that holds the models that the tables name
     #[arg(long, value_name = "FOLDER")]
     corpus: Option<PathBuf>,
+    /// Estimates the rows for the code that this emitter prints, and not for the chip's best usual software
+    #[arg(long, value_name = "CODE", value_parser = backend())]
+    backend: Option<Backend>,
 }
 
 impl Tables {
@@ -31,13 +35,14 @@ impl Tables {
             self.groups.as_ref().map(Groups::read).transpose()?.unwrap_or_default(),
         ))
     }
-}
 
-/// How rows are compiled: by default, as they would be by `compile`.
-pub fn options(registry: &Registry, observer: &Observer) -> Options {
-    let mut options = registry.options();
-    options.observer = observer.clone();
-    options
+    /// How rows are compiled: by default, as they would be by `compile`.
+    pub fn options(&self, registry: &Registry, observer: &Observer) -> Options {
+        let mut options = registry.options();
+        options.observer = observer.clone();
+        options.backend = self.backend.or(options.backend);
+        options
+    }
 }
 
 pub fn errors(groups: &[GroupErrors]) -> String {

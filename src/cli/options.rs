@@ -9,7 +9,7 @@ use clap::{ArgAction, Args};
 use strum::VariantNames;
 
 use super::Result;
-use crate::{Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Options, Pin, Registry};
+use crate::{Backend, Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Options, Pin, Registry};
 
 /// Which program to read, at which dims.
 #[derive(Args)]
@@ -54,6 +54,9 @@ pub struct Tuning {
     /// Whether intermediates may be reassociated and kept wider, or every rounding is kept
     #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<Numerics>())]
     numerics: Numerics,
+    /// Searches and prices for the code that this emitter prints, and not for the chip's best usual software
+    #[arg(long, value_name = "CODE", value_parser = backend())]
+    backend: Option<Backend>,
     /// The trip count to assume for a loop whose own is unknown
     #[arg(long, value_name = "N")]
     trips: Option<u64>,
@@ -123,6 +126,7 @@ impl Tuning {
         options.fusion = self.fusion[0];
         options.layout = self.layout;
         options.numerics = self.numerics;
+        options.backend = self.backend.or(options.backend);
         options.trips = self.trips;
         options.pins.clone_from(&self.pins);
         self.disabled_rules.iter().for_each(|name| options.rules.disable(name.trim()));
@@ -143,6 +147,11 @@ fn dim(text: &str) -> Result<(String, i64), String> {
 
 fn up_to(most: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(0..=most as u64)
+}
+
+/// Parses a back end that has limits and prices of its own, which StableHLO has not.
+pub fn backend() -> impl TypedValueParser<Value = Backend> {
+    PossibleValuesParser::new(["triton", "c"]).map(|name| name.parse().expect("a variant's own name parses"))
 }
 
 /// Parses one of the library's enums, whose variants the help then lists.

@@ -66,7 +66,7 @@ impl Validate {
             (_, Err(unknown)) => Err(Fault::UnknownChip(unknown).at(name)),
             (_, Ok(_)) => self.overrides.chip(registry, name),
         };
-        validate(rows, groups, chip, &measured::options(registry, observer))
+        validate(rows, groups, chip, &self.tables.options(registry, observer))
     }
 
     fn render(&self, validation: &Validation) -> String {

@@ -61,7 +61,7 @@ impl Compiled {
         self.run_with(arguments, |_, own| self.compilation.prepare(own))
     }
 
-    /// The optimised program in another language. For Triton, compile with [`Options::for_backend`].
+    /// The optimised program in another language. For Triton and C, compile with [`Options::for_backend`].
     ///
     /// ```
     /// use fusewright::{Backend, LoadOptions, Model, Options, load_chip};
@@ -78,6 +78,7 @@ impl Compiled {
         let emitted = match backend {
             Backend::StableHlo => fusewright_emit::stablehlo(self.module()),
             Backend::Triton => fusewright_emit::triton(self.module()),
+            Backend::C => fusewright_emit::c(self.module()),
             _ => return Err(Diagnostic::new(format!("there is no emitter for {backend}")).into()),
         };
         emitted.map_err(|cause| self.model.error(cause))

@@ -50,7 +50,7 @@ pub fn stablehlo(module: &Module) -> Result<Emitted, EmitError> {
     }
     let functions = std::iter::once(&main).chain(&printer.functions).join("\n");
     let text = format!("module @fusewright attributes {{mhlo.num_replicas = {devices} : i32}} {{\n{functions}}}\n");
-    Ok(Emitted { text, warnings: printer.warnings.into_iter().collect() })
+    Ok(Emitted { text, warnings: printer.warnings.into_iter().collect(), ..Emitted::default() })
 }
 
 /// What has been printed beside `@main`.

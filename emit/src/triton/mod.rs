@@ -61,6 +61,7 @@ pub fn triton(module: &Module) -> Result<Emitted, EmitError> {
     Ok(Emitted {
         text: parts.map(str::trim_end).join("\n\n\n") + "\n",
         warnings: launcher.warnings.into_iter().collect(),
+        ..Emitted::default()
     })
 }
 

@@ -62,12 +62,13 @@ impl Printer<'_> {
             let (Span::Hull { indices, divisor, within }, None) = (spans[place], self.extents[place].fixed) else {
                 continue;
             };
-            let [first, last] = [("<", ">", Some(0)), (">", "<", within.map(|n| n - 1))].map(|(wider, tighter, limit)| {
-                let ends = indices.iter().map(|index| self.extreme(index, wider == ">")).collect_vec();
-                let end = ends.into_iter().reduce(|a, b| self.choose(&a, wider, &b)).expect("a hull has an index");
-                let end = if *divisor > 1 { format!("({end}) / {divisor}") } else { end };
-                within.and(limit).map_or(end.clone(), |limit| self.choose(&end, tighter, &limit.to_string()))
-            });
+            let [first, last] =
+                [("<", ">", Some(0)), (">", "<", within.map(|n| n - 1))].map(|(wider, tighter, limit)| {
+                    let ends = indices.iter().map(|index| self.extreme(index, wider == ">")).collect_vec();
+                    let end = ends.into_iter().reduce(|a, b| self.choose(&a, wider, &b)).expect("a hull has an index");
+                    let end = if *divisor > 1 { format!("({end}) / {divisor}") } else { end };
+                    within.and(limit).map_or(end.clone(), |limit| self.choose(&end, tighter, &limit.to_string()))
+                });
             self.code.line(format!("const int64_t f{place} = {first}, e{place} = {last} + 1;"));
         }
     }
@@ -152,7 +153,8 @@ impl Printer<'_> {
     fn end_of_tile(&mut self, axis: Axis) {
         let (span, extent, tile) = (self.program.exprs.span(axis.into()), self.body.extent(axis), self.plan.tile(axis));
         if !extent.is_multiple_of(tile) {
-            self.code.line(format!("const int64_t e{span} = f{span} + {tile} < {extent} ? f{span} + {tile} : {extent};"));
+            self.code
+                .line(format!("const int64_t e{span} = f{span} + {tile} < {extent} ? f{span} + {tile} : {extent};"));
         }
     }
 
@@ -170,7 +172,8 @@ impl Printer<'_> {
         let mut constant = index.constant;
         let term = |&(span, by): &(usize, i64)| {
             let (Extent { fixed, longest, .. }, takes_last) = (self.extents[span], (by > 0) == is_greatest);
-            constant += by * (fixed.map_or(0, |first| first + i64::from(takes_last) * longest as i64) - i64::from(takes_last));
+            constant +=
+                by * (fixed.map_or(0, |first| first + i64::from(takes_last) * longest as i64) - i64::from(takes_last));
             fixed.is_none().then(|| (if takes_last { self.end(span) } else { self.first(span) }, by))
         };
         let terms = index.terms.iter().filter_map(term).collect_vec();

@@ -92,7 +92,8 @@ impl Printer<'_> {
             }
             for (vector, total) in totals_of_row.iter().enumerate() {
                 let excess = totals.excess.get(vector).cloned();
-                let total = excess.map_or(total.clone(), |it| self.apply(ScalarOp::Binary(BinaryOp::Sub), &[total.clone(), it]));
+                let total = excess
+                    .map_or(total.clone(), |it| self.apply(ScalarOp::Binary(BinaryOp::Sub), &[total.clone(), it]));
                 self.store(&total, &mut self.point(sweep, block, [row, vector]));
             }
         }
@@ -134,7 +135,11 @@ impl Printer<'_> {
         if let Some([low, high]) = point.lanes.as_ref().filter(|_| point.sweep.folds_lanes()) {
             let inside = self.library.lanes_between(low, high);
             let inside = self.named(&inside, DType::Bool, Form::Vector);
-            let all = Value::new(self.code.variable(Library::type_name(total.dtype, total.form), &next), total.dtype, total.form);
+            let all = Value::new(
+                self.code.variable(Library::type_name(total.dtype, total.form), &next),
+                total.dtype,
+                total.form,
+            );
             next = self.map(ScalarOp::Select, &[inside, all, total.clone()]);
         }
         self.code.line(format!("{} = {next};", total.text));

@@ -143,7 +143,8 @@ impl Printer<'_> {
     fn load(&mut self, id: Id, location: &Location, point: &mut Point) -> Value {
         let Address { pointer, offset, step, dtype, is_padded } = self.address(Some(id), location, point);
         let (own, lanes) = (self.program.exprs.dtype(id), point.lanes.as_ref().filter(|_| !is_padded));
-        let mut lane = |lane: &str| self.library.load(dtype, Form::Scalar, &pointer, &format!("{offset} + {lane} * {step}"));
+        let mut lane =
+            |lane: &str| self.library.load(dtype, Form::Scalar, &pointer, &format!("{offset} + {lane} * {step}"));
         let loaded = match (step, lanes) {
             (0, _) => {
                 let scalar = self.library.load(dtype, Form::Scalar, &pointer, &offset);
@@ -174,7 +175,8 @@ impl Printer<'_> {
             steps = self.apply(ScalarOp::Convert(dtype), &[steps]);
         }
         if step != 1 {
-            steps = self.apply(ScalarOp::Binary(BinaryOp::Mul), &[steps, Value::literal(dtype, Scalar::from_i64(step, dtype))]);
+            steps = self
+                .apply(ScalarOp::Binary(BinaryOp::Mul), &[steps, Value::literal(dtype, Scalar::from_i64(step, dtype))]);
         }
         self.apply(ScalarOp::Binary(BinaryOp::Add), &[first, steps])
     }
