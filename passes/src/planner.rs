@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::{DType, Graph, Op};
+use fusewright_graph::{DType, Graph, Node, Op, Role};
+use fusewright_kernel::Codegen;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
@@ -55,9 +56,11 @@ impl<'a> Planner<'a> {
         for step in program.steps.iter_mut().filter(|step| matches!(step.action, Action::Control)) {
             let node = &graph[step.op()];
             let stored = node.operands.iter().map(|&operand| storage.dtype(operand)).collect_vec();
+            let packs = self.prices.request.codegen == Codegen::C;
             let mut plan = |region: &Arc<Graph>| {
+                let region = if packs { with_weights(graph, node, region).into() } else { Arc::clone(region) };
                 // A conditional's first operand is not passed on.
-                self.plan(&self.subject(region, &stored[stored.len() - region.parameters().len()..]), fusion)
+                self.plan(&self.subject(&region, &stored[stored.len() - region.parameters().len()..]), fusion)
             };
             step.action = match &node.op {
                 Op::Loop { body, trips: Some(trips), .. } => Action::Repeat { body: plan(body)?, trips: *trips },
@@ -85,4 +88,21 @@ impl<'a> Planner<'a> {
         self.warnings.extend(unproven.map(|why| format!("the choice of kernels is not proven to be the best: {why}")));
         Ok(program)
     }
+}
+
+/// A region in which the parameters that always hold one of the graph's weights are weights too. C packs them once at
+/// load, so a recurrent layer multiplies as fast as any other.
+fn with_weights(graph: &Graph, node: &Node, region: &Graph) -> Graph {
+    let passed = &node.operands[node.operands.len() - region.parameters().len()..];
+    let is_unchanged = |position: usize| match &node.op {
+        Op::Loop { body, .. } => body.outputs()[position].value == body.parameters()[position].id,
+        _ => true,
+    };
+    let mut region = region.clone();
+    for (position, &operand) in passed.iter().enumerate() {
+        if graph.role(operand) == Some(Role::Weight) && is_unchanged(position) {
+            region.set_role(position, Role::Weight);
+        }
+    }
+    region
 }

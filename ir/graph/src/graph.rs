@@ -141,6 +141,13 @@ impl Graph {
         Ok(())
     }
 
+    /// Changes when a parameter is supplied. It must not be state that an output replaces.
+    #[doc(hidden)]
+    pub fn set_role(&mut self, position: usize, role: Role) {
+        debug_assert!(self.replacement(position).is_none());
+        self.parameters[position].role = role;
+    }
+
     /// The number of nodes.
     pub fn len(&self) -> usize {
         self.nodes.len()

@@ -24,7 +24,7 @@ pub(crate) struct PriceList<'t> {
     /// They are kept here because any pass that asks for a price may set off a search for tiles.
     pub statistics: Statistics,
     target: &'t dyn Target,
-    pub(super) request: Request,
+    pub request: Request,
     pub(super) observer: Observer,
     /// The forms that the numerics and the rules allow.
     pub(super) allowed: Form,

@@ -18,7 +18,10 @@ use self::liveness::Liveness;
 pub(crate) use self::peak::{live_bytes, padding_warning, parameter_bytes, peak_bytes, placed_bytes};
 pub(crate) use self::places::place;
 use self::residence::{Residence, Stage};
-use crate::program::{Placement, Program};
+use crate::program::{Action, Placement, Program};
+
+/// From this many trips on, a loop is costed as if its first trip also found its weights in the cache.
+const LONG_LOOP: u64 = 8;
 
 /// Plans the programs of one compilation, which have many kernels in common.
 pub(crate) struct MemoryPlanner<'t> {
@@ -36,15 +39,19 @@ impl<'t> MemoryPlanner<'t> {
         program
     }
 
-    /// A region has the chip to itself, and so keeps nothing from one run to the next.
-    fn place(&mut self, program: &mut Program, is_outermost: bool) {
-        for region in program.steps.iter_mut().flat_map(|step| step.action.regions_mut()) {
-            self.place(region, false);
+    /// A region has the chip to itself, and so keeps nothing from one run to the next. But a cache keeps the weights of a
+    /// long loop from one trip to the next.
+    fn place(&mut self, program: &mut Program, keeps_weights: bool) {
+        for step in &mut program.steps {
+            let is_long = matches!(step.action, Action::Repeat { trips: LONG_LOOP.., .. });
+            for region in step.action.regions_mut() {
+                self.place(region, is_long && self.kernels.target.room(None).keeper == Keeper::Cache);
+            }
         }
         let liveness = Liveness::of(program);
         let mut residence = Residence::new(program, &liveness, &mut self.kernels);
         residence.keep_activations(&mut self.kernels);
-        if is_outermost {
+        if keeps_weights {
             residence.keep_weights(&mut self.kernels);
         }
         let mut stages = residence.stages;
