@@ -11,6 +11,8 @@ mod address;
 mod code;
 mod loops;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::collections::BTreeSet;
