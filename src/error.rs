@@ -12,6 +12,7 @@ pub use fusewright_kernel::ExecuteError as KernelError;
 pub use fusewright_lang::{Diagnostic, Label, SourceFile};
 use fusewright_lang::{nearest, printable};
 pub use fusewright_passes::{CompileError, Misfit, TooLarge};
+pub use fusewright_runtime::NativeError;
 pub use fusewright_schedule::RunError as ExecuteError;
 pub use fusewright_targets::{ChipError, Fault as ChipFault, Place};
 
@@ -98,6 +99,14 @@ pub enum Fault {
     Interpret(#[from] RunError),
     #[error(transparent)]
     Execute(#[from] ExecuteError),
+    #[error(transparent)]
+    Native(#[from] NativeError),
+    #[error("only native code, on one device, can {what}")]
+    NotNative { what: &'static str },
+    #[error("a table of measurements cannot say that the program was compiled with `{option}`")]
+    Unrecorded { option: &'static str },
+    #[error("a table of measurements must name the program's file, and it has none")]
+    NoFile,
 }
 
 impl Error {
@@ -185,6 +194,10 @@ impl Fault {
             Self::EmitRetyped | Self::Execute(ExecuteError::Retyped) => {
                 "`--dtype` changes cost alone, so leave it out".to_owned()
             }
+            Self::Native(cause) => cause.remedy()?,
+            Self::NotNative { .. } => "compile it for this machine, with `-t host`".to_owned(),
+            Self::NoFile => "save the program in a file, and time that".to_owned(),
+            Self::Unrecorded { .. } => "leave that option out, or put its change in a file".to_owned(),
             _ => return None,
         })
     }

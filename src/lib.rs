@@ -19,6 +19,7 @@
 //! | Steer the compiler, or add to it | [`Options`], [`load_rules`] | [`rules`] |
 //! | Read the estimates | [`Compiled::report`], [`Scenario`] | [`report`], [`service`], [`explain`], [`statistics`] |
 //! | Walk, run or emit the result | [`Compiled`], [`Executable`] | [`schedule`], [`tensors`] |
+//! | Call or time native code | [`Executable::call`], [`Executable::bench`] | [`native`] |
 //! | Study many results | [`Model::compare`] | [`compare`], [`sweep`], [`diff`], [`accuracy`] |
 //!
 //! This crate does all the project's I/O. Bad input gives an [`Error`], never a panic.
@@ -27,6 +28,7 @@
 pub mod cli;
 pub mod error;
 pub mod explain;
+pub mod native;
 pub mod report;
 pub mod rules;
 pub mod service;

@@ -8,7 +8,7 @@
 
 from ._builder import Builder
 from ._compare import compare
-from ._compiled import Compiled, Emitted, Executable, compile, emit, run
+from ._compiled import Compiled, Emitted, compile, emit, run
 from ._core import VERSION as __version__
 from ._core import DType, Value, targets
 from ._errors import (
@@ -22,14 +22,17 @@ from ._errors import (
     ProgramError,
     RunError,
 )
+from ._executable import Executable
 from ._load import load
 from ._model import Model, Tensor
 from ._sweep import sweep
+from .benchmark import Benchmark
 from .report import Report
 from .tables import Comparison, Sweep
 
 __all__ = [
     "ArgumentError",
+    "Benchmark",
     "Builder",
     "ChipError",
     "Comparison",

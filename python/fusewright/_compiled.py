@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Unpack
 
 from . import _core, _options
 from ._errors import warn
+from ._executable import Executable
 from ._load import Source, load
 from ._model import Arrays, Model
 from ._options import Backend, Field, Options, Path, Reading
@@ -20,20 +21,6 @@ class Emitted(NamedTuple):
     warnings: list[str]
 
 
-class Executable:
-    """A compiled program whose weights are bound, and whose work on them is done."""
-
-    def __init__(self, model: Model, core: _core.Executable) -> None:
-        self.model = model
-        self._core = core
-
-    def run(self, *arguments: Any, inputs: Arrays | None = None, random: int | None = None) -> Any:
-        """As `Compiled.run`, without the weights."""
-        return self.model._call(self._core.run, arguments, inputs, None, random)
-
-    __call__ = run
-
-
 class Compiled:
     """What `compile` returns. Several threads may use it at once."""
 
@@ -46,12 +33,28 @@ class Compiled:
         """The estimates for one run."""
         return Report(*self._core.report())
 
-    def run(self, *arguments: Any, inputs: Arrays | None = None, weights: Any = None, random: int | None = None) -> Any:
-        """Executes the schedule tile by tile, to check it and not for speed. The arguments are those of `Model.run`."""
-        return self.model._call(self._core.run, arguments, inputs, self.model._encode_weights(weights), random)
+    @property
+    def is_native(self) -> bool:
+        """Whether it runs as native code, as a schedule for `host` does."""
+        return self._core.is_native()
+
+    def run(
+        self,
+        *arguments: Any,
+        inputs: Arrays | None = None,
+        weights: Any = None,
+        random: int | None = None,
+        checked: bool = False,
+    ) -> Any:
+        """Runs once, on the arguments of `Model.run`. To run often, `bind`.
+
+        A schedule for `host` runs as native code. Any other, or any with `checked`, goes tile by tile, which is slow.
+        """
+        run = self._core.run_checked if checked else self._core.run
+        return self.model._call(run, arguments, inputs, self.model._encode_weights(weights), random)
 
     def bind(self, weights: Any = None, *, random: int | None = None) -> Executable:
-        """Copies the weights and does the work on them once, for many runs."""
+        """Copies the weights and does the work on them once, for many runs. Those not given are the model's own."""
         core, warnings = self._core.bind((None, self.model._encode_weights(weights), random))
         warn(warnings)
         return Executable(self.model, core)
@@ -101,7 +104,7 @@ def run(
     dims: Mapping[str, int] | None = None,
     **options: Unpack[Options],
 ) -> Any:
-    """Computes a program's results: as written, or with a `target`, by executing that chip's schedule.
+    """Computes a program's results: as written, or by a `target`'s schedule, which on `host` is native code.
 
     A function or a module is traced on the arguments. The rest is as for `Model.run`.
     """

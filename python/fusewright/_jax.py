@@ -61,7 +61,7 @@ class Pytrees(Convention):
     def results(self, outputs: list[Array]) -> Any:
         types, tree = jax.tree.flatten(self.out_info)
         typed = (
-            out.astype(ty.dtype) if isinstance(ty.dtype, np.dtype) else out
+            out.astype(ty.dtype, copy=False) if isinstance(ty.dtype, np.dtype) else out
             for out, ty in zip(outputs, types, strict=True)
         )
         return jax.tree.unflatten(tree, typed)

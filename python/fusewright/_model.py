@@ -155,6 +155,12 @@ class Model:
         weights: "_core._Arrays",
         random: int | None,
     ) -> Any:
+        inputs = self._by_name(arguments, inputs)
+        outputs, warnings = run((encode(inputs), weights, random))
+        warn(warnings)
+        return self._convention.results(_arrays.decode(outputs, inputs.values() if isinstance(inputs, Mapping) else []))
+
+    def _by_name(self, arguments: Sequence[Any], inputs: Arrays | None) -> Arrays:
         if arguments and inputs is not None:
             raise ArgumentError("error: inputs are given both by position and in `inputs`; give them one way")
         if inputs is None:
@@ -165,19 +171,17 @@ class Model:
                     f" --> {self.name}\n  = help: weights go in `weights`"
                 )
             inputs = {parameter.name: array for parameter, array in zip(self.inputs, arrays, strict=False)}
-        outputs, warnings = run((_encode(inputs), weights, random))
-        warn(warnings)
-        return self._convention.results(_arrays.decode(outputs, inputs.values() if isinstance(inputs, Mapping) else []))
+        return inputs
 
     def _encode_weights(self, weights: Any) -> "_core._Arrays":
         given = {} if weights is None else self._convention.weights(weights)
         if isinstance(given, Mapping):
             lacking = (weight.name for weight in self.weights if weight.name not in given)
             given = {name: self._weights[name] for name in lacking if name in self._weights} | dict(given)
-        return _encode(given)
+        return encode(given)
 
 
-def _encode(arrays: Arrays) -> "_core._Arrays":
+def encode(arrays: Arrays) -> "_core._Arrays":
     if isinstance(arrays, Mapping):
         return {name: _arrays.encode(name, array) for name, array in arrays.items()}
     return os.fspath(arrays)

@@ -55,7 +55,7 @@ impl Builder {
     }
 
     fn constant(&mut self, array: Array) -> Result<Value> {
-        let tensor = array.tensor()?;
+        let tensor = array.0;
         self.add(|builder| builder.constant(tensor))
     }
 

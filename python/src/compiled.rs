@@ -7,6 +7,7 @@ use fusewright::{Model, Report, Scenario};
 use pyo3::prelude::*;
 
 use crate::error::Result;
+use crate::executable::Executable;
 use crate::json;
 use crate::options::{Target, Tuning, Usage, variant};
 use crate::released::released;
@@ -18,9 +19,6 @@ pub struct Compiled {
     scenario: Scenario,
     report: Report,
 }
-
-#[pyclass(frozen, module = "fusewright._core")]
-pub struct Executable(fusewright::Executable);
 
 impl Compiled {
     pub fn new(model: &Model, target: Target, tuning: Tuning, usage: Usage) -> Result<Self> {
@@ -49,17 +47,29 @@ impl Compiled {
 
     fn run(&self, py: Python<'_>, given: Given) -> Result<Results> {
         released(py, || {
-            let bound = given.bind(self.compiled.model(), |_| true)?;
+            let bound = given.bind_for(&self.compiled, |_| true)?;
             Ok(results(&self.compiled.run(&bound.tensors)?.0, bound.warnings))
         })
     }
 
-    /// With the warnings.
-    fn bind(&self, py: Python<'_>, given: Given) -> Result<(Executable, Vec<String>)> {
+    fn run_checked(&self, py: Python<'_>, given: Given) -> Result<Results> {
         released(py, || {
-            let bound = given.bind(self.compiled.model(), |role| role == Role::Weight)?;
-            Ok((Executable(self.compiled.bind(&bound.tensors)?), bound.warnings))
+            let bound = given.bind(self.compiled.model())?;
+            Ok(results(&self.compiled.run_checked(&bound.tensors)?.0, bound.warnings))
         })
+    }
+
+    fn is_native(&self) -> bool {
+        self.compiled.is_native()
+    }
+
+    /// With the warnings.
+    fn bind(&self, py: Python<'_>, given: Given) -> PyResult<(Executable, Vec<String>)> {
+        let (executable, warnings) = released(py, || -> Result<_> {
+            let bound = given.bind_for(&self.compiled, |parameter| parameter.role == Role::Weight)?;
+            Ok((self.compiled.bind(&bound.tensors)?, bound.warnings))
+        })?;
+        Ok((Executable::new(py, executable, self.report.latency_s)?, warnings))
     }
 
     /// The text, and the warnings.
@@ -67,15 +77,5 @@ impl Compiled {
         let backend = variant("backend", backend)?;
         let emitted = released(py, || self.compiled.emit(backend))?;
         Ok((emitted.text, emitted.warnings))
-    }
-}
-
-#[pymethods]
-impl Executable {
-    fn run(&self, py: Python<'_>, given: Given) -> Result<Results> {
-        released(py, || {
-            let bound = given.bind(self.0.compiled().model(), |role| role != Role::Weight)?;
-            Ok(results(&self.0.run(&bound.tensors)?, bound.warnings))
-        })
     }
 }

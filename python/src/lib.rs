@@ -1,12 +1,14 @@
 //! `fusewright._core`, the extension under the Python package. `fusewright/_core.pyi` states its types.
 //!
-//! It only converts values and releases the GIL. What a Python user sees is written in Python.
+//! It only converts or lends values, and releases the GIL. What a Python user sees is written in Python.
 
 #![cfg(feature = "extension")]
 
+mod arrays;
 mod builder;
 mod compiled;
 mod error;
+mod executable;
 mod model;
 mod options;
 mod released;
@@ -21,7 +23,9 @@ mod extension {
     use super::builder::{Builder, DType, Value};
 
     #[pymodule_export]
-    use super::{compiled::Compiled, compiled::Executable, model::Model, options::targets, tables::Space};
+    use super::{
+        compiled::Compiled, executable::Executable, model::Model, options::targets, tables::Space, tensors::widen,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

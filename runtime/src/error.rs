@@ -2,6 +2,7 @@
 
 use std::io;
 
+use fusewright_emit::EmitError;
 use fusewright_graph::{DType, TensorType};
 
 /// Why native code could not be built or called.
@@ -9,6 +10,8 @@ use fusewright_graph::{DType, TensorType};
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum NativeError {
+    #[error(transparent)]
+    Emit(#[from] EmitError),
     #[error("cannot start the C compiler `{command}`: {cause}")]
     NoCompiler { command: String, cause: io::Error },
     #[error("the C compiler `{command}` failed: {message}")]

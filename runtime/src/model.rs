@@ -6,6 +6,8 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
 
+use fusewright_emit::Emitted;
+use fusewright_schedule::Module;
 use smallvec::SmallVec;
 
 use crate::library::Library;
@@ -37,9 +39,16 @@ impl std::panic::RefUnwindSafe for Loaded {}
 impl std::panic::UnwindSafe for Loaded {}
 
 impl Code {
-    /// Compiles the emitter's C for a program of this signature, or finds it in the cache.
-    pub fn compile(source: &str, signature: Signature, launches: Vec<String>) -> Result<Self> {
-        Ok(Self(Arc::new(Compiled { library: Library::of(source)?, signature, launches })))
+    /// Emits a module's C and compiles it, or finds it in the cache. No other C is ever loaded, so the signature that
+    /// calls are checked against is the code's own.
+    pub fn compile(module: &Module) -> Result<Self> {
+        let Emitted { text, launches, .. } = fusewright_emit::c(module)?;
+        Ok(Self(Arc::new(Compiled { library: Library::of(&text)?, signature: Signature::of(module), launches })))
+    }
+
+    /// What it takes and gives.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
     }
 
     /// The launches that [`Loaded::profile`] times, by their names in the report.

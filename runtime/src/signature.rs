@@ -1,6 +1,7 @@
 //! What a program takes and gives, and the check of a caller's buffers against it.
 
-use fusewright_graph::{DType, Graph, Role, TensorType};
+use fusewright_graph::{DType, Role, TensorType};
+use fusewright_schedule::Module;
 
 use crate::{Input, NativeError, Result, Slice, SliceMut};
 
@@ -27,18 +28,18 @@ pub struct Port {
 }
 
 impl Signature {
-    /// That of a graph as it is written.
-    pub fn of(graph: &Graph) -> Self {
+    pub(crate) fn of(module: &Module) -> Self {
+        let (written, run) = (&*module.load_graph, &*module.run.graph);
         let (mut weights, mut inputs, mut states) = (Vec::new(), Vec::new(), Vec::new());
-        for parameter in graph.parameters() {
+        for parameter in written.parameters() {
             let state = (parameter.role == Role::State).then_some(inputs.len());
             let ports = if parameter.role == Role::Weight { &mut weights } else { &mut inputs };
-            ports.push(Port { name: parameter.name.clone(), ty: graph[parameter.id].ty.clone(), state });
+            ports.push(Port { name: parameter.name.clone(), ty: written[parameter.id].ty.clone(), state });
             states.push(state);
         }
-        let outputs = graph.outputs().iter().enumerate().map(|(position, output)| Port {
+        let outputs = run.outputs().iter().enumerate().map(|(position, output)| Port {
             name: format!("out{position}"),
-            ty: graph[output.value].ty.clone(),
+            ty: run[output.value].ty.clone(),
             state: output.replaces.and_then(|parameter| states[parameter]),
         });
         Self { weights, inputs, outputs: outputs.collect() }

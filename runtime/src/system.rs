@@ -6,6 +6,8 @@ use std::fs::{self, Metadata};
 use std::num::NonZero;
 use std::{env, thread};
 
+use fusewright_graph::Storage;
+
 use crate::{NativeError, Result};
 
 /// The most threads of one model.
@@ -26,7 +28,8 @@ pub fn check_memory(needed: u64) -> Result<()> {
     let allowed = fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
     match physical_memory().into_iter().chain(allowed).min() {
         Some(present) if needed > present => Err(NativeError::TooLarge { needed, present }),
-        _ => Ok(()),
+        // Storage takes no memory until it is written, so this only tries the limits on the process.
+        _ => Storage::zeroed(needed).map(drop).map_err(|_| NativeError::OutOfMemory),
     }
 }
 

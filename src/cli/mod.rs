@@ -3,6 +3,7 @@
 //! Each command returns its text, and only `main` prints it: a command that fails prints nothing but its error, and
 //! writes no file.
 
+mod bench;
 mod calibrate;
 mod check;
 mod compare;
@@ -51,6 +52,7 @@ enum Command {
     Explain(explain::Explain),
     Check(check::Check),
     Run(run::Run),
+    Bench(bench::Bench),
     Opt(opt::Opt),
     Rules(rules::Rules),
     Targets(targets::Targets),
@@ -105,6 +107,7 @@ impl Command {
             Self::Explain(command) => command.execute(registry),
             Self::Check(command) => command.execute(),
             Self::Run(command) => command.execute(registry, &mut outputs),
+            Self::Bench(command) => command.execute(registry),
             Self::Opt(command) => command.execute(registry),
             Self::Rules(command) => command.execute(registry),
             Self::Targets(command) => command.execute(registry),

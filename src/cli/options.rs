@@ -9,6 +9,7 @@ use clap::{ArgAction, Args};
 use strum::VariantNames;
 
 use super::Result;
+use crate::tensors::{Arguments, TensorFile};
 use crate::{Backend, Chip, Fusion, LayoutMode, LoadOptions, Model, Numerics, Objective, Options, Pin, Registry};
 
 /// Which program to read, at which dims.
@@ -85,6 +86,17 @@ pub struct Overrides {
     overrides: Vec<(String, String)>,
 }
 
+/// Where a run's arguments come from.
+#[derive(Args)]
+pub struct TensorFiles {
+    /// Inputs and state, by name or as arg0, arg1...: .npz or .safetensors
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    /// Weights, by name: .npz or .safetensors
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+}
+
 /// How to print a table.
 #[derive(Args)]
 pub struct Format {
@@ -99,6 +111,13 @@ pub struct Format {
 impl Overrides {
     pub fn chip(&self, registry: &Registry, target: &str) -> Result<Chip> {
         registry.chip(target, &self.overrides)
+    }
+}
+
+impl TensorFiles {
+    pub fn arguments(&self, seed: Option<u64>) -> Result<Arguments> {
+        let open = |path: &Option<PathBuf>| path.as_ref().map(TensorFile::open).transpose();
+        Ok(Arguments { inputs: open(&self.inputs)?, weights: open(&self.weights)?, seed })
     }
 }
 

@@ -8,17 +8,20 @@ use serde::Serialize;
 
 use super::check::{self, Entry};
 use super::compilation::Compilation;
-use super::options::{Overrides, Source};
+use super::options::{Overrides, Source, TensorFiles};
 use super::output::{self, Outputs};
 use super::{Result, help, progress, text};
 use crate::error::ExecuteError;
 use crate::graph::{DType, Scalar, Tensor};
-use crate::tensors::{Arguments, Bound, Format, TensorFile};
+use crate::tensors::{Bound, Format};
 use crate::{Counted, Fault, Observer, Registry};
 
-/// Computes a program's outputs, as written or by executing a chip's schedule
+/// Computes a program's outputs: as written, as native code, or by executing a chip's schedule
 #[derive(Args)]
-#[command(after_help = help::examples(&["run examples/mlp.fw --dim batch=4 --dim hidden=64 --random 0 -o out.npz"]))]
+#[command(after_help = help::examples(&[
+    "run examples/mlp.fw --dim batch=4 --dim hidden=64 --random 0 -o out.npz",
+    "run examples/mlp.fw --dim batch=4 --dim hidden=64 --random 0 -t host",
+]))]
 #[command(mut_group("Overrides", |overrides| overrides.requires("target")))]
 #[command(mut_group("Tuning", |tuning| tuning.requires("target")))]
 // `--dtype` is accepted only to say why it does not apply.
@@ -26,12 +29,8 @@ use crate::{Counted, Fault, Observer, Registry};
 pub struct Run {
     #[command(flatten)]
     source: Source,
-    /// Inputs and state, by name or as arg0, arg1...: .npz or .safetensors
-    #[arg(long, value_name = "FILE")]
-    inputs: Option<PathBuf>,
-    /// Weights, by name: .npz or .safetensors
-    #[arg(long, value_name = "FILE")]
-    weights: Option<PathBuf>,
+    #[command(flatten)]
+    tensors: TensorFiles,
     /// Fills whatever is not given with random values
     #[arg(long, value_name = "SEED")]
     random: Option<u64>,
@@ -40,6 +39,9 @@ pub struct Run {
     output: Option<PathBuf>,
     #[command(flatten)]
     compilation: Compilation<AnyChip>,
+    /// Executes the schedule tile by tile, and counts what it moves, even where native code could run
+    #[arg(long, requires = "target")]
+    checked: bool,
     /// Prints the outputs' types and what was counted as JSON
     #[arg(long)]
     json: bool,
@@ -47,7 +49,7 @@ pub struct Run {
 
 #[derive(Args)]
 struct AnyChip {
-    /// Executes this chip's schedule tile by tile, and counts what it moves
+    /// Runs native code on `host`. For another chip, executes its schedule tile by tile and counts what it moves
     #[arg(short, long, value_name = "NAME|FILE.toml")]
     target: Option<String>,
     #[command(flatten)]
@@ -85,14 +87,20 @@ impl Run {
         if !options.retypes.is_empty() {
             return Err(Fault::Execute(ExecuteError::Retyped).at(model.path()));
         }
-        observer.begin("reading tensors");
-        let arguments = self.arguments()?;
+        let arguments = self.tensors.arguments(self.random)?;
         let claim = |path: &PathBuf| -> Result<_> { Ok((outputs.claim(path)?, Format::of(path)?)) };
         let destination = self.output.as_ref().map(claim).transpose()?;
-        let Bound { tensors, warnings, .. } = arguments.bind(&model)?;
-        let (results, counts) = match &chip {
-            Some(chip) => {
-                let (results, counted) = model.compile(chip, &options)?.run(&tensors)?;
+        let compiled = chip.map(|chip| model.compile(&chip, &options)).transpose()?;
+        let native = compiled.as_ref().filter(|compiled| compiled.is_native() && !self.checked);
+        observer.begin("reading tensors");
+        let Bound { tensors, warnings, .. } = match native {
+            Some(compiled) => arguments.bind_for(compiled, |_| true)?,
+            None => arguments.bind(&model)?,
+        };
+        let (results, counts) = match &compiled {
+            Some(compiled) if native.is_some() => (compiled.run(&tensors)?.0, None),
+            Some(compiled) => {
+                let (results, counted) = compiled.run_checked(&tensors)?;
                 let Counted { kernels: kernel_count, tiles, tile_bytes, .. } = counted;
                 (results, Some(Counts { kernel_count, tiles, tile_bytes }))
             }
@@ -109,11 +117,6 @@ impl Run {
             outputs.fill(file, content);
         }
         Ok((if self.json { text::json(&summary) } else { render(&arrays, summary.counts) }, summary.warnings))
-    }
-
-    fn arguments(&self) -> Result<Arguments> {
-        let open = |path: &Option<PathBuf>| path.as_ref().map(TensorFile::open).transpose();
-        Ok(Arguments { inputs: open(&self.inputs)?, weights: open(&self.weights)?, seed: self.random })
     }
 }
 

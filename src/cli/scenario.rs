@@ -67,7 +67,7 @@ fn price(text: &str) -> Result<(Option<String>, Price), String> {
 }
 
 /// A positive number, in this unit with any SI prefix, or bare.
-fn quantity(text: &str, unit: &str) -> Result<f64, String> {
+pub fn quantity(text: &str, unit: &str) -> Result<f64, String> {
     const PREFIXES: [(&str, f64); 6] = [("n", 1e9), ("u", 1e6), ("µ", 1e6), ("m", 1e3), ("k", 1e-3), ("M", 1e-6)];
     let (number, to_a_unit) = text.trim().strip_suffix(unit).map_or((text, 1.0), |rest| {
         PREFIXES.iter().find_map(|&(prefix, count)| Some((rest.strip_suffix(prefix)?, count))).unwrap_or((rest, 1.0))

@@ -1,15 +1,17 @@
 //! A model that is scheduled for one chip, and what can be done with it.
 
 mod executable;
+mod native;
 mod printed;
 pub mod schedule;
 pub mod statistics;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fusewright_graph::{Device, Tensor};
 use fusewright_passes::Compilation;
+use fusewright_runtime::Code;
 use fusewright_schedule::RunError;
 
 pub use self::executable::Executable;
@@ -23,6 +25,8 @@ pub struct Compiled {
     pub(crate) target: Arc<dyn Target>,
     pub(crate) options: Options,
     pub(crate) compilation: Arc<Compilation>,
+    /// The native code, once it has been compiled.
+    pub(crate) code: Arc<OnceLock<Code>>,
 }
 
 impl Model {
@@ -31,7 +35,7 @@ impl Model {
         let compilation =
             fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
         let (model, target) = (self.clone(), Arc::new(target.clone()));
-        Ok(Compiled { model, target, options: options.clone(), compilation: compilation.into() })
+        Ok(Compiled { model, target, options: options.clone(), compilation: compilation.into(), code: Arc::default() })
     }
 }
 
@@ -54,10 +58,22 @@ impl Compiled {
         Ok(report)
     }
 
-    /// Executes the schedule tile by tile, and counts what one device moves. The arguments are those of [`Model::run`].
+    /// Runs the program on the arguments of [`Model::run`]: as [native code](Self::is_native), which counts nothing, or
+    /// else as [`run_checked`](Self::run_checked) does.
     ///
     /// It does the work on weights each time. To run often, [bind](Self::bind) them.
     pub fn run(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted)> {
+        if !self.is_native() {
+            return self.run_checked(arguments);
+        }
+        self.check_types("parameters", |_| true, arguments)?;
+        let (weights, inputs) = self.model.weights_and_inputs(arguments.to_vec());
+        let outputs = native::run(&self.load_native(&weights)?, &inputs).map_err(|fault| self.model.error(fault))?;
+        Ok((outputs, Counted::default()))
+    }
+
+    /// Executes any schedule tile by tile on the checking executor, and counts what one device moves.
+    pub fn run_checked(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted)> {
         self.run_with(arguments, |_, own| self.compilation.prepare(own))
     }
 

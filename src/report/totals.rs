@@ -14,7 +14,7 @@ use crate::service::Service;
 impl Report {
     /// All but `service`, which is derived from the rest.
     pub(crate) fn new(compiled: &Compiled) -> Self {
-        let Compiled { model, target, options, compilation } = compiled;
+        let Compiled { model, target, options, compilation, .. } = compiled;
         let timeline = compilation.timeline();
         let (spans, startup, mut classes) = (&timeline.spans, timeline.startup, IndexSet::new());
         let kernels = spans.iter().map(|span| Kernel::new(span, &mut classes)).collect_vec();

@@ -9,7 +9,7 @@ use itertools::{Itertools, izip};
 use super::TensorFile;
 use super::random::Random;
 use super::stored::Stored;
-use crate::{Error, Fault, Model, Result};
+use crate::{Compiled, Error, Fault, Model, Result};
 
 /// Where a model's arguments come from.
 ///
@@ -37,17 +37,28 @@ pub struct Bound {
 }
 
 impl Arguments {
-    /// Reads or draws each argument. A model that is too large to run is refused before any is allocated.
+    /// Reads or draws each argument. A model that is too large to interpret is refused before any is allocated.
     pub fn bind(self, model: &Model) -> Result<Bound> {
         self.bind_only(model, |_| true)
     }
 
     /// The same for the parameters of some roles, such as the weights alone.
     pub fn bind_only(self, model: &Model, is_wanted: impl Fn(Role) -> bool) -> Result<Bound> {
+        check_interpreted(model)?;
+        self.read(model, |parameter| is_wanted(parameter.role))
+    }
+
+    /// The same for some parameters of a compiled model. Native code is held to this machine's memory, and not to the
+    /// interpreter's limits.
+    pub fn bind_for(self, compiled: &Compiled, is_wanted: impl Fn(&Parameter) -> bool) -> Result<Bound> {
+        if compiled.is_native() { compiled.check_native_memory() } else { check_interpreted(compiled.model()) }?;
+        self.read(compiled.model(), is_wanted)
+    }
+
+    fn read(self, model: &Model, is_wanted: impl Fn(&Parameter) -> bool) -> Result<Bound> {
         let graph = model.graph();
-        check_memory_on(graph, model.devices()).map_err(|cause| model.error(cause))?;
         let mut files = [self.inputs, self.weights];
-        let wanted = graph.parameters().iter().enumerate().filter(|(_, parameter)| is_wanted(parameter.role));
+        let wanted = graph.parameters().iter().enumerate().filter(|(_, parameter)| is_wanted(parameter));
         let (positions, parameters): (Vec<_>, Vec<_>) = wanted.unzip();
         let places = locate(model, &positions, &files);
         let unused = unused(&files, &places);
@@ -110,6 +121,10 @@ type Files = [Option<TensorFile>; 2];
 
 /// One of the [`Files`], and a name in it.
 type Place = (usize, String);
+
+fn check_interpreted(model: &Model) -> Result<()> {
+    check_memory_on(model.graph(), model.devices()).map_err(|cause| model.error(cause))
+}
 
 fn own_file(role: Role) -> usize {
     usize::from(role == Role::Weight)

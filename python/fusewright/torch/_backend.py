@@ -52,7 +52,7 @@ graphs: list[Graph] = []
 
 
 def backend(module: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None) -> Any:
-    """`options` are the keywords of `fusewright.compile`, and `runner`: "triton" or "executor"."""
+    """`options` are the keywords of `fusewright.compile`, and `runner`: "native", "triton" or "executor"."""
     # Taking a symbolic size's value adds a guard on it, so another shape compiles again.
     for example in examples:
         if isinstance(example, torch.SymInt):
@@ -76,9 +76,11 @@ def _compile(options: dict[str, Any], kind: Kind, module: GraphModule, _: Sequen
     devices = [x.device for x in map(example_of, module.graph.nodes) if isinstance(x, torch.Tensor)]
     device = next((each for each in devices if each.type != "cpu"), torch.device("cpu"))
     options = dict(options)
-    uses_triton = _uses_triton(options.pop("runner", None), device)
-    if uses_triton:
+    runner = _runner(options.pop("runner", None), device, options)
+    if runner == "triton":
         options["backend"] = "triton"
+    if runner == "native":
+        options.setdefault("target", "host")
     if device.type == "cuda" and "target" not in options:
         options["target"] = target_for(torch.cuda.get_device_name(device))
     partition, parts = Partition(module, device), []
@@ -86,8 +88,7 @@ def _compile(options: dict[str, Any], kind: Kind, module: GraphModule, _: Sequen
     def compile_part(nodes: list[Node], outputs: list[Node]) -> tuple[Part, list[Node]]:
         model, inputs = lower_part(kind, nodes, outputs, partition.views)
         parts.append(compile(model, **options))
-        run = _runners.triton(parts[-1], device) if uses_triton else _runners.executor(parts[-1])
-        return Part(run, inputs, outputs, device), inputs
+        return Part(_runners.choose(runner, parts[-1], device), inputs, outputs, device), inputs
 
     _warn_once(partition.fallbacks)
     rebuilt = partition.rebuild(compile_part)
@@ -108,16 +109,21 @@ def _warn_once(fallbacks: Mapping[str, str]) -> None:
             warnings.warn(f"{op} runs in PyTorch, and is in no report: {reason}", FallbackWarning, stacklevel=1)
 
 
-def _uses_triton(runner: str | None, device: torch.device) -> bool:
-    if runner not in (None, "triton", "executor"):
+def _runner(runner: str | None, device: torch.device, options: Mapping[str, Any]) -> str | None:
+    """`None` leaves it to the chip that the options name: native code for `host`, and the executor for any other."""
+    if runner not in (None, "native", "triton", "executor"):
         raise OptionError(
-            f"error: invalid value `{runner}` for `runner`\n  = help: expected one of `triton`, `executor`"
+            f"error: invalid value `{runner}` for `runner`\n  = help: expected one of `native`, `triton`, `executor`"
         )
     if runner == "triton" and device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
         raise OptionError(
             f"error: Triton cannot run on {device}\n  = help: set TRITON_INTERPRET=1 before importing Triton"
         )
-    return runner == "triton" or (runner is None and device.type == "cuda")
+    if runner is None and device.type == "cuda":
+        return "triton"
+    # Without a `target`, these are about the default chip of `compile`, or ask only for an estimate.
+    is_for_a_chip = any(options.get(keyword) for keyword in ("target", "set", "pins", "backend", "dtype"))
+    return "native" if runner is None and device.type == "cpu" and not is_for_a_chip else runner
 
 
 def target_for(device_name: str) -> str:

@@ -1,4 +1,4 @@
-"""The two ways to run a compiled model on tensors."""
+"""The ways to run a compiled model on tensors."""
 
 import importlib.util
 import tempfile
@@ -11,17 +11,43 @@ from typing import TypeAlias
 import torch
 
 from .._compiled import Compiled
-from .._errors import warn
-from ._tensors import to_array
+from .._errors import ArgumentError, OptionError, warn
+from ._tensors import NARROW_FLOATS, to_array, to_bits
 
 Run: TypeAlias = Callable[..., Sequence[torch.Tensor]]
+
+
+def choose(runner: str | None, compiled: Compiled, device: torch.device) -> Run:
+    """The runner of that name. Without one, native code runs if the schedule is for it."""
+    if runner == "triton":
+        return triton(compiled, device)
+    if runner == "native" and not compiled.is_native:
+        raise OptionError(
+            'error: only a schedule for this machine runs as native code\n  = help: use the target "host"'
+        )
+    return native(compiled) if compiled.is_native and runner != "executor" else executor(compiled)
+
+
+def native(compiled: Compiled) -> Run:
+    """Runs native code on the tensors' own memory. A float that NumPy lacks crosses as the integers of its bits."""
+    core = compiled.bind()._core
+    narrow = [NARROW_FLOATS.get(output.dtype) for output in compiled.model.outputs]
+
+    def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
+        outputs = core.call(tuple(map(to_bits, inputs)), False)
+        if outputs is None:
+            raise ArgumentError("error: a tensor does not have the type or the shape that its graph was compiled for")
+        tensors = map(torch.from_numpy, outputs if isinstance(outputs, tuple) else [outputs])
+        return [x if dtype is None else x.view(dtype) for x, dtype in zip(tensors, narrow, strict=True)]
+
+    return run
 
 
 def executor(compiled: Compiled) -> Run:
     """Executes the schedule tile by tile on the host. A float that NumPy lacks comes back widened."""
 
     def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
-        outputs = compiled.run(*map(to_array, inputs))
+        outputs = compiled.run(*map(to_array, inputs), checked=True)
         return [torch.from_numpy(array) for array in (outputs if isinstance(outputs, tuple) else [outputs])]
 
     return run

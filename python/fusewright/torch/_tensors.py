@@ -20,6 +20,10 @@ _NAMES = {
     torch.float8_e4m3fn: "f8",
     torch.float8_e5m2: "f8e5m2",
 }
+_BITS = {torch.bfloat16: torch.uint16, torch.float8_e4m3fn: torch.uint8, torch.float8_e5m2: torch.uint8}
+
+NARROW_FLOATS = {_NAMES[dtype]: dtype for dtype in _BITS}
+"""The types that NumPy lacks, by the compiler's names."""
 
 
 class Unsupported(ProgramError):
@@ -96,6 +100,13 @@ def to_array(value: Any) -> Any:
         raise ArgumentError("error: a tensor on the meta device has no elements to run on")
     is_lacking = value.is_floating_point() and value.dtype not in (torch.float16, torch.float32, torch.float64)
     return (value.float() if is_lacking else value).numpy(force=True)
+
+
+def to_bits(tensor: torch.Tensor) -> Array:
+    """A contiguous tensor's own memory. A float that NumPy lacks is seen as unsigned integers."""
+    bits = _BITS.get(tensor.dtype)
+    array: Array = (tensor if bits is None else tensor.detach().resolve_neg().view(bits)).numpy(force=True)
+    return array if array.flags.aligned else array.copy()
 
 
 def from_array(array: Array, dtype: torch.dtype) -> torch.Tensor:

@@ -4,6 +4,7 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod ablation;
+mod benchmark;
 mod comparison;
 pub mod diff;
 pub mod explanation;

@@ -81,7 +81,7 @@ fn verdict(check: Check) -> String {
 
 /// A spreadsheet evaluates a cell that starts with a sign, unless an apostrophe comes first. In some locales it starts
 /// a cell at each semicolon too.
-fn text(cell: &str) -> String {
+pub fn text(cell: &str) -> String {
     let disarm = |part: &str| {
         let starts_formula =
             part.trim_start_matches(|it: char| it.is_whitespace() || it == '"').starts_with(['=', '+', '-', '@']);

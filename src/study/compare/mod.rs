@@ -10,7 +10,7 @@
 //! # Ok::<(), fusewright::Error>(())
 //! ```
 
-mod csv;
+pub(crate) mod csv;
 mod ranking;
 mod row;
 

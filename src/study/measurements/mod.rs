@@ -1,9 +1,11 @@
 //! Tables of timings and energies from real chips, in the formats that `docs/calibration.md` describes.
 
+mod compiled_with;
 mod groups;
 mod notation;
 mod sheet;
 mod single_ops;
+mod write;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -16,10 +18,12 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use strum::IntoEnumIterator;
 
+use self::compiled_with::CompiledWith;
 pub use self::groups::Groups;
 pub(crate) use self::groups::{Group, GroupKey};
 use self::sheet::{Record, Sheet};
 use self::single_ops::SingleOp;
+pub(crate) use self::write::table_of;
 use crate::file::{self, Input, Kind, ledger};
 use crate::{Chip, Error, Fault, LoadOptions, Model, Observer, Options, Result, Retype, Retyped};
 
@@ -54,6 +58,7 @@ pub struct Measurement {
     pub line: usize,
     program: Program,
     options: LoadOptions,
+    compiled_with: CompiledWith,
 }
 
 #[derive(Clone, Debug)]
@@ -93,6 +98,7 @@ impl Measurement {
     pub(crate) fn program(&self, usual: &Options) -> Result<(Cow<'_, Model>, Options)> {
         let mut options = usual.clone();
         options.observer = Observer::default();
+        self.compiled_with.apply(&mut options);
         let model = match &self.program {
             Program::Op { op, parsed } => match parsed.get() {
                 Some(model) => Cow::Borrowed(&**model),
@@ -144,7 +150,8 @@ impl Measurement {
             (MODEL, Program::File { name: file.clone(), path })
         };
         let dims = options.dims.iter().map(|(name, value)| format!("{name}={value}"));
-        let shape = [file].into_iter().chain(dims).join(" ").trim_start().to_owned();
+        let compiled_with: CompiledWith = record.text("compiled_with").parse()?;
+        let shape = [file].into_iter().chain(dims).chain(compiled_with.words()).join(" ").trim_start().to_owned();
         let (latency_s, energy_j) = (amount(record, LATENCIES)?, amount(record, ENERGIES)?);
         latency_s.or(energy_j).ok_or("the row has neither a latency nor an energy")?;
         let (target, source) = (Chip::standard_name(record.text("target")), record.text("source").to_lowercase());
@@ -152,7 +159,7 @@ impl Measurement {
             return Err("the row has no `target`".to_owned());
         }
         let (op, table, line) = (op.to_owned(), table.to_owned(), record.line());
-        Ok(Self { target, op, dtype, shape, source, latency_s, energy_j, table, line, program, options })
+        Ok(Self { target, op, dtype, shape, source, latency_s, energy_j, table, line, program, options, compiled_with })
     }
 }
 
@@ -200,10 +207,10 @@ fn find(file: &str, folders: &[PathBuf]) -> Result<PathBuf, String> {
 fn input_args(text: &str, model: &Path) -> Result<Option<Vec<usize>>, String> {
     let positions: Result<Vec<_>, _> = text.split([' ', ',']).filter(|it| !it.is_empty()).map(str::parse).collect();
     let positions = positions.map_err(|_| format!("`input_args` is `{text}`, and must list positions from 0"))?;
-    let is_stablehlo = || Input::named_by_another(model).is_ok_and(|input| input.kind == Some(Kind::StableHlo));
-    Ok(if positions.is_empty() {
-        (file::has_extension(model, "mlir") || is_stablehlo()).then(|| vec![0])
-    } else {
-        Some(positions)
-    })
+    Ok(if positions.is_empty() { is_stablehlo(model).then(|| vec![0]) } else { Some(positions) })
+}
+
+fn is_stablehlo(model: &Path) -> bool {
+    file::has_extension(model, "mlir")
+        || Input::named_by_another(model).is_ok_and(|it| it.kind == Some(Kind::StableHlo))
 }
