@@ -24,3 +24,7 @@ typedef void fw_task(void *const *buffers, char *scratch, int64_t first, int64_t
 #define FW_UNUSED __attribute__((unused))
 #define FW_TASK(name) \
     FW_LINKAGE void FW_NAME(name)(void *const *buffers, FW_UNUSED char *scratch, FW_UNUSED int64_t first, FW_UNUSED int64_t end)
+
+/* A kernel may name a value that one of its remainders does not need. */
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-but-set-variable"

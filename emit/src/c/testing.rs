@@ -1,6 +1,7 @@
 //! Builds and runs C programs, for tests.
 
 use std::fs::{self, File};
+use std::path::Path;
 use std::process::Command;
 
 /// Whether to run the larger tests, which take many minutes.
@@ -48,25 +49,25 @@ impl Compiler {
         self.flags(&[&format!("-fsanitize={sanitisers}"), "-fno-sanitize-recover=all"])
     }
 
+    /// Runs the compiler in a folder, with further arguments.
+    pub fn call(&self, folder: &Path, arguments: &[&str]) {
+        succeed(Command::new(self.command).current_dir(folder).args(&self.flags).args(arguments));
+    }
+
     /// What the program `source` writes when it reads `input`.
     pub fn run(&self, source: &str, input: &[u8]) -> Vec<u8> {
         let folder = tempfile::tempdir().unwrap();
         let [file, program, operands] = ["main.c", "main", "input"].map(|name| folder.path().join(name));
-        fs::write(&file, source).unwrap();
+        fs::write(file, source).unwrap();
         fs::write(&operands, input).unwrap();
-        let succeed = |command: &mut Command| {
-            let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-            assert!(
-                output.status.success(),
-                "{command:?}: {}\n{}",
-                output.status,
-                String::from_utf8_lossy(&output.stderr)
-            );
-            output.stdout
-        };
-        succeed(
-            Command::new(self.command).args(&self.flags).arg(&file).arg("-o").arg(&program).args(["-lm", "-pthread"]),
-        );
-        succeed(Command::new(&program).stdin(File::open(&operands).unwrap()))
+        self.call(folder.path(), &["main.c", "-o", "main", "-lm", "-pthread"]);
+        succeed(Command::new(program).stdin(File::open(operands).unwrap()))
     }
+}
+
+/// What a command that must succeed writes.
+pub fn succeed(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+    output.stdout
 }

@@ -12,6 +12,7 @@ mod repeats;
 mod research;
 mod residence;
 mod retyped;
+mod tangle;
 mod trace;
 
 use fusewright_graph::testing::{assert_close, random_arguments};

@@ -29,8 +29,8 @@ static inline void fw_pack_row(void *to, int64_t at, const void *from, int64_t s
 
 /* Writes the elements of `depth` nested loops from position `at` on, and returns the position after them. The weight
    has `columns` columns from here on, and zeros stand for any further ones. */
-static int64_t fw_pack(void *to, int64_t at, const void *from, int64_t start, int bits, int64_t columns, int depth,
-                       const fw_pack_loop *loop) {
+FW_FUNCTION int64_t fw_pack(void *to, int64_t at, const void *from, int64_t start, int bits, int64_t columns, int depth,
+                            const fw_pack_loop *loop) {
     if (depth == 1) {
         const int64_t count = columns <= 0 ? 0 : loop->columns && columns < loop->extent ? columns : loop->extent;
         fw_pack_row(to, at, from, start, loop->stride, bits, count, loop->extent);
