@@ -17,12 +17,12 @@ const ZEN_4: Core =
     Core { generation: "Zen 4", clock_hz: 3.7e9, divisions_per_cycle: 3.0, dram_bytes_per_s: 32e9, ..ZEN_3 };
 const ZEN_5: Core = Core {
     generation: "Zen 5",
-    clock_hz: 4.2e9,
+    clock_hz: 3.4e9,
     unit_bytes: 64.0,
     divisions_per_cycle: 5.0,
     l2_bytes_per_cycle: 56.0,
-    l3_bytes_per_cycle: 20.0,
-    dram_bytes_per_s: 40e9,
+    l3_bytes_per_cycle: 24.0,
+    dram_bytes_per_s: 36e9,
 };
 const XEON: Core = Core {
     generation: "a Xeon with AVX-512",

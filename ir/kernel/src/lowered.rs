@@ -48,18 +48,7 @@ impl<'a> Lowered<'a> {
 
     /// The static part of an access as a position in its buffer's axis order, unless that takes a division.
     pub fn address(&self, access: &Access) -> Option<Affine> {
-        let buffer = &self.body.buffers[access.buffer];
-        if buffer.layout.is_as_written() {
-            return Some(access.offset.clone());
-        }
-        let (shape, strides) = (&buffer.ty.shape, buffer.layout.strides(&buffer.ty.shape));
-        let (mut rest, mut address) = (access.offset.clone(), Affine::default());
-        for (&extent, &stride) in shape.iter().zip(&strides).rev() {
-            let (quotient, remainder) = rest.div_rem(extent as i64, &self.body.axes)?;
-            (rest, address) = (quotient, address + &(remainder * stride as i64));
-        }
-        // A run-time start would carry from one axis into the next.
-        access.lookups.is_empty().then_some(address)
+        self.body.address(access)
     }
 
     /// For each axis of a buffer, its extent, its row-major stride, and its stride as it lies.

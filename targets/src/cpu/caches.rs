@@ -126,6 +126,11 @@ impl Access {
         Self { read, buffer, tile, bases, width: if is_word { 4.0 } else { width(dtype) }, steps }
     }
 
+    /// The bytes that a step along a dimension moves it by, if it does and its elements do not simply touch.
+    pub fn step(&self, dim: Dim) -> Option<f64> {
+        self.steps.iter().find(|step| step.1 == dim && step.0 > 0.0).map(|step| step.0)
+    }
+
     pub fn has(&self, dim: Dim) -> bool {
         self.steps.iter().any(|step| step.1 == dim)
     }

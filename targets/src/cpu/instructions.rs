@@ -72,9 +72,10 @@ impl Instructions {
             S::Convert(to) if to.is_integer() && dtype.is_float() => (4.0, 0.0),
             S::Unary(U::Sqrt) => (0.0, 1.5),
             S::Unary(U::Rsqrt) => (0.0, 2.5),
-            S::Unary(U::Exp) => (12.0, 0.0),
-            S::Unary(U::Tanh) => (18.0, 1.0),
-            S::Unary(U::Erf | U::Log | U::Expm1) => (22.0, 0.0),
+            S::Unary(U::Exp) => (13.0, 0.0),
+            S::Unary(U::Tanh) => (13.0, 1.0),
+            S::Unary(U::Erf) => (15.0, 1.0),
+            S::Unary(U::Log | U::Expm1) => (26.0, 1.0),
             S::Unary(U::Erfc | U::Log1p | U::Sin | U::Cos) => (32.0, 0.0),
             S::Unary(U::Tan | U::Cbrt) | S::Binary(B::Atan2) => (LIBRARY_CALL * lanes, 0.0),
             S::Binary(B::Pow) if is_literal => (2.0, 0.0),
@@ -82,7 +83,7 @@ impl Instructions {
             S::Binary(B::Div) if dtype.is_float() => (0.0, 1.0),
             S::Binary(B::Div | B::Rem) if is_literal && dtype.is_integer() => (6.0, 0.0),
             S::Binary(B::Div | B::Rem) => (LIBRARY_CALL * lanes, 0.0),
-            S::Binary(B::Max | B::Min) if dtype.is_float() && !is_literal => (3.0, 0.0),
+            S::Binary(B::Max | B::Min) if dtype.is_float() && !is_literal => (2.0, 0.0),
             _ => (1.0, 0.0),
         };
         let result = op.result(dtype);

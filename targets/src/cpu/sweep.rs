@@ -14,6 +14,10 @@ use super::instructions::Instructions;
 const MOST_ROWS: usize = 14;
 const MOST_VECTORS: usize = 8;
 
+/// The first cache of nearly every CPU has at least this many ways, each of a page.
+const WAYS: usize = 8;
+const WAY_BYTES: usize = 4096;
+
 /// Setting up a loop, and leaving it.
 const LOOP_CYCLES: f64 = 3.0;
 
@@ -77,7 +81,7 @@ impl Work {
             let taps = shape.taps.max(1.0) as usize;
             let spare =
                 cpu.pipes.registers.saturating_sub(vectors * taps + 1 + self.terms.len().saturating_sub(2).min(6));
-            let (most, length) = ((spare / vectors).min(MOST_ROWS), along.map_or(1, longest));
+            let (most, length) = ((spare / vectors).min(self.most_rows(along)), along.map_or(1, longest));
             if most == 0 {
                 continue;
             }
@@ -91,6 +95,15 @@ impl Work {
             }
         }
         best
+    }
+
+    /// The most rows along a dimension whose lines all stay in the first cache. Rows that are a large power of two
+    /// apart share a few of its sets.
+    fn most_rows(&self, along: Option<Dim>) -> usize {
+        let is_term = |access: &&Access| self.terms.iter().any(|term| Some(term.0) == access.read);
+        let steps = self.accesses.iter().filter(is_term).filter_map(|access| access.step(along?));
+        let sets = steps.map(|bytes| WAY_BYTES >> (bytes as usize).trailing_zeros().min(WAY_BYTES.ilog2()));
+        sets.map(|sets| sets * WAYS).fold(MOST_ROWS, usize::min)
     }
 
     /// `is_cold` says that the sweep's scratch tiles do not stay in the first cache from one sweep to the next.

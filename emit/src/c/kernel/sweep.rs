@@ -2,7 +2,7 @@
 //! find that tile by themselves.
 
 use fusewright_graph::{BinaryOp, DType, Scalar, ScalarOp};
-use fusewright_kernel::simd::{Expr, Id, Reduction, Sweep, Term};
+use fusewright_kernel::simd::{Expr, Id, Prefetch, Reduction, Sweep, Term};
 use itertools::{Itertools, iproduct};
 
 use super::Printer;
@@ -17,9 +17,15 @@ const TOP_BITS: i64 = 0x8080_8080_u32 as i32 as i64;
 struct Totals {
     /// By row, then by vector.
     rows: Vec<Vec<Value>>,
-    /// Where both words of a dot product have one signedness, the first is flipped. By vector, this adds up what that
-    /// adds to each total.
-    excess: Vec<Value>,
+    /// Where both words of a dot product have one signedness, the first is flipped. This adds up what that adds to each
+    /// total. It has one row, unless the second word differs from row to row.
+    excess: Vec<Vec<Value>>,
+}
+
+impl Totals {
+    fn excess(&self, row: usize, vector: usize) -> Option<&Value> {
+        self.excess.get(row).or(self.excess.first()).map(|row| &row[vector])
+    }
 }
 
 impl Printer<'_> {
@@ -29,10 +35,31 @@ impl Printer<'_> {
         self.code.open(if condition.is_empty() { condition } else { format!("if ({condition})") });
         self.declare_spans(sweep);
         let single = Block { rows: 1, vectors: 1, tail: None };
-        self.positions(sweep, &sweep.dims, &single, &|this, block| match &sweep.reduction {
-            Some(reduction) => this.fold(sweep, reduction, block),
-            None => this.assign(sweep, block),
+        let prefetch = self.program.prefetch(self.body, sweep, self.simd, self.extents);
+        let (outer, inner) = sweep.dims.split_at(prefetch.as_ref().map_or(0, |prefetch| prefetch.outer_dims));
+        self.positions(sweep, outer, &single, &|this, block| {
+            prefetch.iter().for_each(|prefetch| this.start_prefetch(sweep, prefetch, block));
+            this.positions(sweep, inner, block, &|this, block| match &sweep.reduction {
+                Some(reduction) => this.fold(sweep, reduction, prefetch.as_ref(), block),
+                None => this.assign(sweep, block),
+            });
         });
+        self.code.close();
+    }
+
+    /// Points `ahead` at the part of a weight that follows the current panel. It may lie past the weight's end, so it is
+    /// no pointer.
+    fn start_prefetch(&mut self, sweep: &Sweep, prefetch: &Prefetch, block: &Block) {
+        self.code.line("uintptr_t ahead;");
+        self.code.open("");
+        for dim in sweep.reduction.iter().flat_map(|reduction| &reduction.dims) {
+            let first = self.first(self.program.exprs.span(*dim));
+            self.code.line(format!("FW_UNUSED const int64_t i{} = {first};", dim.index()));
+        }
+        let location = self.program.exprs[prefetch.read].location().expect("a packed weight is read");
+        let at = self.address(Some(prefetch.read), location, &mut self.point(sweep, block, [0, 0]));
+        let (bits, distance) = (at.dtype.bits(), prefetch.distance);
+        self.code.line(format!("ahead = (uintptr_t)({}) + (uintptr_t)({}) * {bits} / 8 + {distance};", at.pointer, at.offset));
         self.code.close();
     }
 
@@ -49,7 +76,7 @@ impl Printer<'_> {
         }
     }
 
-    fn fold(&mut self, sweep: &Sweep, reduction: &Reduction, block: &Block) {
+    fn fold(&mut self, sweep: &Sweep, reduction: &Reduction, prefetch: Option<&Prefetch>, block: &Block) {
         let (dtype, reducer) = (self.program.exprs.dtype(sweep.value), reduction.term.reducer());
         let (form, combine) = (Point::form_of(sweep.vector), ScalarOp::Binary(reducer.binary()));
         let vectors = if sweep.folds_lanes() { self.simd.tile(sweep).vectors } else { block.vectors };
@@ -63,13 +90,21 @@ impl Printer<'_> {
         };
         let rows = (0..block.rows).map(|row| (0..vectors).map(|vector| start(self, Some([row, vector]))).collect());
         let rows: Vec<Vec<_>> = rows.collect();
-        let flips = matches!(reduction.term, Term::Dot4 { signed: [a, b], .. } if a == b);
-        let totals = Totals { rows, excess: (0..vectors * usize::from(flips)).map(|_| start(self, None)).collect() };
+        let excess_rows = match (reduction.term, self.simd.tile(sweep).along) {
+            (Term::Dot4 { signed: [a, b], .. }, _) if a != b => 0,
+            (Term::Dot4 { operands, .. }, Some(along)) if self.program.exprs.varies(operands[1], along) => block.rows,
+            (term, _) => usize::from(matches!(term, Term::Dot4 { .. })),
+        };
+        let excess = (0..excess_rows).map(|_| (0..vectors).map(|_| start(self, None)).collect()).collect();
+        let totals = Totals { rows, excess };
 
         let (looped, unrolled) = reduction.dims.split_at(reduction.dims.len() - usize::from(reduction.is_unrolled));
         self.positions(sweep, looped, block, &|this, block| {
+            if let Some(Prefetch { step, .. }) = prefetch {
+                this.code.line(format!("__builtin_prefetch((const void *)(ahead += {step}), 0, 2);"));
+            }
             let taps = unrolled.first().map_or(1, |&tap| this.program.exprs.whole(tap));
-            unrolled.iter().for_each(|tap| this.code.line(format!("const int64_t i{} = 0;", tap.index())));
+            unrolled.iter().for_each(|tap| this.code.line(format!("FW_UNUSED const int64_t i{} = 0;", tap.index())));
             for (row, tap, vector) in iproduct!(0..block.rows, 0..taps, 0..block.vectors) {
                 let point = &mut this.point(sweep, block, [row, vector]);
                 point.offsets.extend(unrolled.iter().map(|&dim| (dim, tap)));
@@ -91,7 +126,7 @@ impl Printer<'_> {
                 continue;
             }
             for (vector, total) in totals_of_row.iter().enumerate() {
-                let excess = totals.excess.get(vector).cloned();
+                let excess = totals.excess(row, vector).cloned();
                 let total = excess
                     .map_or(total.clone(), |it| self.apply(ScalarOp::Binary(BinaryOp::Sub), &[total.clone(), it]));
                 self.store(&total, &mut self.point(sweep, block, [row, vector]));
@@ -120,9 +155,9 @@ impl Printer<'_> {
                     let [unsigned, signed] = if is_signed { [a, &b] } else { [&b, a] };
                     this.library.dot4(&total.text, &unsigned.text, &signed.text)
                 };
-                if let Some(excess) = totals.excess.get(vector) {
+                if let Some(excess) = totals.excess(row, vector) {
                     let flip = self.in_form(&Value::literal(DType::I32, Scalar::int(TOP_BITS)), Form::Vector);
-                    if row == 0 {
+                    if row < totals.excess.len() {
                         let next = dot4(self, excess, &flip);
                         self.code.line(format!("{} = {next};", excess.text));
                     }

@@ -18,6 +18,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::draft::Draft;
 pub use self::node::{Access, Binding, Fold, Lookup, Node, Store, Term, Value, Write};
+use crate::affine::Affine;
 use crate::axis::AxisDef;
 use crate::{Axis, AxisSet, Layout};
 
@@ -140,6 +141,22 @@ impl Body {
         let (written, stored) = (Layout::row_major(ty.rank()).strides(&ty.shape), layout.strides(&ty.shape));
         let moved = (0..ty.rank()).find(|&it| ty.shape[it] > 1 && written[it] as u64 <= step);
         moved.map_or(0, |it| step / written[it] as u64 * stored[it] as u64)
+    }
+
+    /// The static part of an access as a position in its buffer's axis order, unless that takes a division.
+    pub(crate) fn address(&self, access: &Access) -> Option<Affine> {
+        let buffer = &self.buffers[access.buffer];
+        if buffer.layout.is_as_written() {
+            return Some(access.offset.clone());
+        }
+        let (shape, strides) = (&buffer.ty.shape, buffer.layout.strides(&buffer.ty.shape));
+        let (mut rest, mut address) = (access.offset.clone(), Affine::default());
+        for (&extent, &stride) in shape.iter().zip(&strides).rev() {
+            let (quotient, remainder) = rest.div_rem(extent as i64, &self.axes)?;
+            (rest, address) = (quotient, address + &(remainder * stride as i64));
+        }
+        // A run-time start would carry from one axis into the next.
+        access.lookups.is_empty().then_some(address)
     }
 
     pub(crate) fn all_axes(&self) -> AxisSet {

@@ -29,7 +29,7 @@ use smallvec::SmallVec;
 
 pub use self::expr::{Expr, Exprs, Id, Location};
 pub use self::linear::{Dim, DimSet, Linear, Var};
-pub use self::packing::{Packed, PackedAddress, Packing};
+pub use self::packing::{Packed, PackedAddress, Packing, Prefetch};
 pub use self::scratch::{PlacedTile, ScratchLayout};
 pub use self::span::{Extent, Span, SpanIndex};
 use crate::affine::Affine;

@@ -10,6 +10,9 @@ use super::lower::Lowering;
 use super::{Dim, Expr, Extent, Id, Linear, Location, Simd, Sweep, Term, Var, Vectorised};
 use crate::Body;
 
+/// A weight of up to this many bytes is fetched too quickly for prefetching to pay.
+const LEAST_PREFETCHED: u64 = 1 << 17;
+
 /// A read that goes to a packed copy of its weight.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -57,6 +60,20 @@ pub struct PackedAddress {
     pub is_padded: bool,
 }
 
+/// A product's fetching of its weight's next panel, a little at each step, while its rows reuse the current one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Prefetch {
+    /// The weight's read.
+    pub read: Id,
+    /// How many of the sweep's outer dimensions choose the panel.
+    pub outer_dims: usize,
+    /// The bytes from the current panel to the next.
+    pub distance: u64,
+    /// The bytes that each step of the fold fetches.
+    pub step: u64,
+}
+
 impl Packing {
     /// The elements of the packed copy, padding included.
     pub fn elements(&self) -> u64 {
@@ -71,6 +88,25 @@ impl Packing {
 }
 
 impl Vectorised {
+    /// What a sweep prefetches. A panel that is used once is a plain stream, which the hardware follows by itself.
+    pub fn prefetch(&self, body: &Body, sweep: &Sweep, simd: &Simd, extents: &[Extent]) -> Option<Prefetch> {
+        let packed = sweep.packed.iter().filter(|packed| packed.inner > 0).max_by_key(|packed| packed.inner)?;
+        let (tile, length) = (simd.tile(sweep), |dim: Dim| extents[self.exprs.span(dim)].longest);
+        let outer_dims = sweep.dims.iter().rposition(|&dim| self.exprs.varies(packed.read, dim))? + 1;
+        let blocks = |&dim: &Dim| if Some(dim) == tile.along { length(dim).div_ceil(tile.rows) } else { length(dim) };
+        let uses: usize = sweep.dims[outer_dims..].iter().map(blocks).product();
+        let (packing, _) = self.packing(body, sweep, packed, simd, extents);
+        let row = packing.dtype.bytes((packing.panel * packing.group.0) as u64);
+        let [here, whole] = [false, true].map(|is_whole| {
+            let dims = sweep.reduction.iter().flat_map(|reduction| &reduction.dims);
+            dims.map(|&dim| if is_whole { self.exprs.whole(dim) as u64 } else { length(dim) as u64 }).product::<u64>()
+        });
+        // A tile of one panel goes on with that panel's next stretch of the fold, and any other with its next panel.
+        let distance = row * if length(sweep.vector?) > packing.panel { whole } else { here };
+        let is_worthwhile = uses > 1 && packing.panel <= tile.vectors * simd.lanes && packing.bytes() > LEAST_PREFETCHED;
+        is_worthwhile.then(|| Prefetch { read: packed.read, outer_dims, distance, step: row.div_ceil(uses as u64) })
+    }
+
     /// How a weight is packed under a plan, and where a sweep finds an element of it.
     pub fn packing(
         &self,

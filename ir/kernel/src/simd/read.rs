@@ -65,7 +65,9 @@ impl Lowering<'_> {
     /// Where an access lies in its buffer, given the tiles of its run-time starts. Also each start as an `i64`, before
     /// and after it is clamped.
     pub fn locate(&mut self, access: &Access, starts: &[usize], view: View) -> (Location, Vec<[Id; 2]>) {
-        let (mut offset, mut clamps) = (self.linear(&access.offset, view), Vec::new());
+        // The body's own axes lie inside the tensor, so they divide into its dimensions where a window's indices would not.
+        let laid_out = self.body.address(access);
+        let (mut offset, mut clamps) = (self.linear(laid_out.as_ref().unwrap_or(&access.offset), view), Vec::new());
         for (lookup, &start) in access.lookups.iter().zip(starts) {
             let mut start = self.read(start, view);
             if self.exprs.dtype(start) == DType::U64 {
@@ -80,7 +82,7 @@ impl Lowering<'_> {
             clamps.push([start, clamped]);
         }
         let buffer = &self.body.buffers[access.buffer];
-        if !buffer.layout.is_as_written() {
+        if laid_out.is_none() {
             let digits = self.digits(offset, buffer.ty.shape.iter().copied());
             let strides = buffer.layout.strides(&buffer.ty.shape);
             offset = digits.into_iter().zip(strides).fold(Linear::default(), |sum, (at, by)| sum + at * by as i64);
