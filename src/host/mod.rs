@@ -36,6 +36,8 @@ struct Core {
     clock_hz: f64,
     /// The bytes of each of its two multiply-add units and of its two load ports.
     unit_bytes: f64,
+    /// Other vector instructions, as a multiple of multiply-adds.
+    elementwise_rate: f64,
     divisions_per_cycle: f64,
     l2_bytes_per_cycle: f64,
     l3_bytes_per_cycle: f64,
@@ -69,6 +71,7 @@ impl Processor {
                 generation: "a usual core",
                 clock_hz: 3e9,
                 unit_bytes: 32.0,
+                elementwise_rate: 0.9,
                 divisions_per_cycle: 1.0,
                 l2_bytes_per_cycle: 32.0,
                 l3_bytes_per_cycle: 12.0,
@@ -130,6 +133,7 @@ fn describe(processor: &Processor, threads: f64, memory_bytes: Figure) -> String
         byte_macs = processor.byte_macs_per_lane.to_toml(),
         lanes = unit_bytes / 2.0,
         load_bytes = 2.0 * unit_bytes,
+        elementwise = core.elementwise_rate,
         divisions = core.divisions_per_cycle,
         idle = 2.0 * threads,
         active = 2.0 * threads,

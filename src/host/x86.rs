@@ -8,6 +8,7 @@ const ZEN_3: Core = Core {
     generation: "Zen 2 and 3",
     clock_hz: 3.4e9,
     unit_bytes: 32.0,
+    elementwise_rate: 1.3,
     divisions_per_cycle: 2.0,
     l2_bytes_per_cycle: 32.0,
     l3_bytes_per_cycle: 16.0,
@@ -17,17 +18,19 @@ const ZEN_4: Core =
     Core { generation: "Zen 4", clock_hz: 3.7e9, divisions_per_cycle: 3.0, dram_bytes_per_s: 32e9, ..ZEN_3 };
 const ZEN_5: Core = Core {
     generation: "Zen 5",
-    clock_hz: 3.4e9,
+    clock_hz: 3.7e9,
     unit_bytes: 64.0,
+    elementwise_rate: 1.3,
     divisions_per_cycle: 5.0,
     l2_bytes_per_cycle: 56.0,
     l3_bytes_per_cycle: 24.0,
-    dram_bytes_per_s: 36e9,
+    dram_bytes_per_s: 38e9,
 };
 const XEON: Core = Core {
     generation: "a Xeon with AVX-512",
     clock_hz: 3e9,
     unit_bytes: 64.0,
+    elementwise_rate: 0.9,
     divisions_per_cycle: 1.0,
     l2_bytes_per_cycle: 40.0,
     l3_bytes_per_cycle: 7.0,

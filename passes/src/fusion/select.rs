@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::egraph::{EGraph, Kernels, Term};
 use super::greedy::Seeds;
+use super::job::Job;
 use super::pick::Pick;
 use super::prices::Quote;
 use crate::Stop;
@@ -74,7 +75,13 @@ fn flatten(egraph: &EGraph, seeds: &Seeds) -> (Choices, Vec<Term>) {
                 let stays_as_written = kernels.quote_of(term).is_none_or(|quote| {
                     quote.job.buffers(kernels.pricer.layouts).iter().all(|slot| slot.order == Order::Written)
                 });
-                let habits = Habits::from(is_seed) | Habits::from(stays_as_written) << 1;
+                // Tensors that a residual couples change layout only together, so no descent finds this from the others.
+                let is_natural = kernels.quote_of(term).is_none_or(|quote| match &quote.job {
+                    Job::Fused(group, variant) => *variant == kernels.pricer.layouts.natural(group),
+                    _ => true,
+                });
+                let habits =
+                    Habits::from(is_seed) | Habits::from(stays_as_written) << 1 | Habits::from(is_natural) << 2;
                 choices.add_node(children.map(|(place, read)| (place, share(read))), habits);
                 terms.push(term.clone());
             }

@@ -26,6 +26,9 @@ use self::price::Loops;
 use crate::file::{Fields, range};
 use crate::platform::Platform;
 
+/// A split is tried where under this share of the cores is busy.
+const BUSY: f64 = 0.75;
+
 /// A split leaves each part at least this many terms.
 const SHORTEST_PART: usize = 256;
 
@@ -49,9 +52,10 @@ impl Cpu {
     }
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
-        let (whole, tasks) = search::launch(self, Arc::clone(body), request)?;
-        let is_idle =
-            request.pinned.is_empty() && tasks < self.platform.cores && whole.cost.latency > self.dispatch * 4.0;
+        let (whole, [tasks, threads]) = search::launch(self, Arc::clone(body), request)?;
+        let is_idle = request.pinned.is_empty()
+            && threads < BUSY * self.platform.cores
+            && whole.cost.latency > self.dispatch * 8.0;
         let split = is_idle.then(|| self.split(body, tasks, request)).flatten();
         let pays = |halves: &[Launch; 2]| {
             request.score(&halves[0].cost) + request.score(&halves[1].cost) < request.score(&whole.cost)
@@ -104,7 +108,7 @@ impl Cpu {
     /// Splits the longest fold over the cores that the results' tiles leave idle.
     fn split(&self, body: &Body, tasks: f64, request: &Request) -> Option<[Launch; 2]> {
         let axis = body.folded_axes().iter().max_by_key(|&axis| body.extent(axis))?;
-        let parts = ((self.platform.cores / tasks).ceil() as usize).min(body.extent(axis) / SHORTEST_PART);
+        let parts = ((self.platform.cores / tasks).ceil() as usize).max(2).min(body.extent(axis) / SHORTEST_PART);
         let [first, second] = body.split(axis, parts)?.map(|half| search::launch(self, Arc::new(half), request).ok());
         let (mut first, second) = (first?.0, second?.0);
         if let Mapping::Threads(mapping) = &mut first.mapping {

@@ -28,7 +28,8 @@ pub(super) struct Pipes {
     division: f64,
     load: f64,
     product_efficiency: f64,
-    elementwise_efficiency: f64,
+    /// As a multiple of the multiply-add units' rate. It passes 1 where adders work beside them.
+    elementwise_rate: f64,
     matrix: Option<Matrix>,
 }
 
@@ -61,7 +62,7 @@ impl Pipes {
             division: lanes / platform.vector.special_lanes,
             load: (bytes / fields.number("vector.load_bytes_per_cycle", range::PER_CYCLE)).max(1.0 / LOAD_PORTS),
             product_efficiency: fields.number("vector.product_efficiency", range::EFFICIENCY),
-            elementwise_efficiency: fields.number("vector.elementwise_efficiency", range::EFFICIENCY),
+            elementwise_rate: fields.number("vector.elementwise_rate", 0.01..=4.0),
             matrix,
         }
     }
@@ -77,7 +78,7 @@ impl Pipes {
 
     /// The cycles of any other code, in which each step waits for the one before.
     pub fn elementwise(&self, instructions: Instructions) -> f64 {
-        self.cycles(instructions, self.elementwise_efficiency)
+        self.cycles(instructions, self.elementwise_rate)
     }
 
     /// The cycles of a product of these rows, columns and depth on the matrix unit, and the energy of one of its

@@ -33,6 +33,8 @@ pub(super) struct Priced {
     pub cost: Cost,
     /// Those of the nest that has most.
     pub tasks: f64,
+    /// How many threads that nest keeps busy, on average.
+    pub threads: f64,
 }
 
 /// A loop around a sweep.
@@ -67,13 +69,11 @@ impl Loops {
             let outermost = program.loops_around(sweep.scope).last();
             outermost.and_then(|(scope, _)| program.scopes[scope].within).map_or(sweep.scope, |(top, _)| top)
         };
-        let in_lanes = program
-            .sweeps
-            .iter()
-            .filter(|sweep| sweep.dims.len() > 1 || sweep.reduction.is_some() || program.sweeps.len() == 1)
-            .filter_map(|sweep| sweep.vector)
-            .map(|dim| program.exprs.follows(dim))
-            .collect();
+        // A row's own statistics are too little work to size its tiles by.
+        let weighs = |sweep: &&Sweep| sweep.dims.len() > 1 || sweep.reduction.is_some() || program.sweeps.len() == 1;
+        let across =
+            program.sweeps.iter().filter(weighs).filter_map(|sweep| sweep.vector.filter(|_| sweep.turns.is_none()));
+        let in_lanes = across.map(|dim| program.exprs.follows(dim)).collect();
         Self { tops: program.sweeps.iter().map(top).collect(), in_lanes, program, work }
     }
 
@@ -97,14 +97,15 @@ impl Loops {
         let scratch = layout.tiles.iter().map(|tile| tile.bytes as f64).collect();
         let mut pricer = Pricer { cpu, loops: self, sizes, request, scratch, unfetched, activity: Activity::default() };
         pricer.activity.onchip_bytes = layout.bytes as f64;
-        let tasks = program.tops().map(|top| pricer.nest(top, chosen.as_deref_mut())).fold(1.0, f64::max);
-        Priced { cost: cpu.platform.settle(&pricer.activity), tasks }
+        let nests = program.tops().map(|top| pricer.nest(top, chosen.as_deref_mut()));
+        let [tasks, threads] = nests.fold([1.0; 2], |most, nest| if nest[0] > most[0] { nest } else { most });
+        Priced { cost: cpu.platform.settle(&pricer.activity), tasks, threads }
     }
 }
 
 impl Pricer<'_> {
-    /// Adds a nest's cost, and returns the number of its tasks.
-    fn nest(&mut self, top: usize, mut chosen: Option<&mut SmallVec<[RegisterTile; 2]>>) -> f64 {
+    /// Adds a nest's cost, and returns the number of its tasks and of the threads that they keep busy.
+    fn nest(&mut self, top: usize, mut chosen: Option<&mut SmallVec<[RegisterTile; 2]>>) -> [f64; 2] {
         let (Self { cpu, loops, .. }, Sizes { program, body, plan, .. }) = (&*self, &self.sizes);
         let (cpu, loops, program, body, plan) = (*cpu, *loops, *program, *body, *plan);
         let (axes, task_scope) = program.tasks(top, plan);
@@ -120,7 +121,11 @@ impl Pricer<'_> {
         let tasks: f64 = spread.iter().map(|level| level.trips).product();
         let is_masked = program.scopes.iter().any(|scope| !scope.visible.is_empty());
         let straggling = if tasks > 1.0 { STRAGGLING[usize::from(is_masked)] } else { 0.0 };
-        let threads = tasks / ((tasks / cpu.platform.cores).ceil() + straggling).min(tasks);
+        // In full tiles, the work and what the busiest thread has of it. The short tiles at the ends fill up the others.
+        let work: f64 = axes.iter().map(|&axis| body.extent(axis) as f64 / plan.tile(axis) as f64).product();
+        let rounds = (tasks / cpu.platform.cores).ceil();
+        let busiest = (rounds * work / tasks).max((work / cpu.platform.cores).round()).max(1.0);
+        let threads = work / (busiest + straggling).min(work);
         self.activity.busy += cpu.platform.seconds(TASK_CYCLES * tasks / threads);
         if tasks > 1.0 && cpu.platform.cores > 1.0 {
             self.activity.busy += cpu.dispatch;
@@ -165,7 +170,7 @@ impl Pricer<'_> {
                 self.add(sweep, visit, visits, far, threads);
             }
         }
-        tasks
+        [tasks, threads]
     }
 
     /// The bytes that some sweeps touch while the loops over `fixed` stand still.

@@ -36,6 +36,7 @@ struct Point {
     height: f64,
     cost: Cost,
     tasks: f64,
+    threads: f64,
     /// The axes that lie across some sweep's lanes.
     in_lanes: AxisSet,
 }
@@ -50,8 +51,8 @@ struct Search<'a> {
     fuel: u64,
 }
 
-/// The best single launch, and its tasks.
-pub(super) fn launch(cpu: &Cpu, body: Arc<Body>, request: &Request) -> Result<(Launch, f64), Refusal> {
+/// The best single launch, with its tasks and the threads that they keep busy.
+pub(super) fn launch(cpu: &Cpu, body: Arc<Body>, request: &Request) -> Result<(Launch, [f64; 2]), Refusal> {
     let (space, counter) = (Space::new(&body, cpu.pipes.lanes), Counter::new(&body));
     let mut search = Search { cpu, body: &body, request, space, lowered: FxHashMap::default(), counter, fuel: FUEL };
     let pinned = request.pinned.tile.as_ref().and_then(|tile| tile.sizes(&body));
@@ -69,7 +70,8 @@ pub(super) fn launch(cpu: &Cpu, body: Arc<Body>, request: &Request) -> Result<(L
         .into_iter()
         .filter(|seed| seed.height <= CLOSE * lowest)
         .map(|seed| search.descend(seed, pinned.is_some()));
-    let Point { plan, cost, tasks, .. } = ends.min_by(|a, b| a.height.total_cmp(&b.height)).expect("the best is close");
+    let Point { plan, cost, tasks, threads, .. } =
+        ends.min_by(|a, b| a.height.total_cmp(&b.height)).expect("the best is close");
 
     let simd = plan.simd.as_ref().expect("every point has vector loops");
     let mapping = mapping(&search.lowered[&Structure::of(&body, &plan, simd)].program, simd, tasks);
@@ -77,7 +79,7 @@ pub(super) fn launch(cpu: &Cpu, body: Arc<Body>, request: &Request) -> Result<(L
     let warnings = uses_matrix.then(|| cpu.platform.types.warnings(search.counter.count(&plan), request));
     let mut launch = Launch::new(Arc::clone(&body), plan, cost);
     (launch.mapping, launch.warnings) = (mapping, warnings.unwrap_or_default());
-    Ok((launch, tasks))
+    Ok((launch, [tasks, threads]))
 }
 
 fn mapping(program: &Vectorised, simd: &Simd, tasks: f64) -> Mapping {
@@ -167,11 +169,12 @@ impl Search<'_> {
         let (cpu, body, mut tiles) = (self.cpu, self.body, SmallVec::new());
         let structure = Structure::of(body, &plan, plan.simd.as_ref().expect("every point has vector loops"));
         let loops = self.lowered.entry(structure).or_insert_with_key(|structure| Loops::new(cpu, body, structure));
-        let Priced { cost, tasks } = loops.price(cpu, body, &plan, BufferSet::EMPTY, self.request, Some(&mut tiles));
+        let Priced { cost, tasks, threads } =
+            loops.price(cpu, body, &plan, BufferSet::EMPTY, self.request, Some(&mut tiles));
         plan.simd.iter_mut().for_each(|simd| simd.tiles.clone_from(&tiles));
         let ragged = self.space.axes().filter(|&axis| !body.extent(axis).is_multiple_of(plan.tile(axis))).count();
         let height = self.request.score(&cost).0 * (1.0 + RAGGED * ragged as f64);
-        Point { plan, height, cost, tasks, in_lanes: loops.in_lanes }
+        Point { plan, height, cost, tasks, threads, in_lanes: loops.in_lanes }
     }
 
     /// Refuses a plan whose tiles, the loaded ones included, do not fit in the core's own cache.

@@ -18,6 +18,9 @@ const MOST_VECTORS: usize = 8;
 const WAYS: usize = 8;
 const WAY_BYTES: usize = 4096;
 
+/// The share of its time that each register of a tile must gain. A larger tile is more code, which the user waits for.
+const CODE: f64 = 1e-3;
+
 /// Setting up a loop, and leaving it.
 const LOOP_CYCLES: f64 = 3.0;
 
@@ -51,6 +54,10 @@ impl Work {
         let own = exprs.reached([sweep.value].into_iter().chain(sweep.only_if).chain(sweep.into.values()));
         let mut per_result =
             own.into_iter().fold(Instructions::of_store(program, sweep, lanes), |sum, id| sum + of(id));
+        if sweep.turns.is_some() {
+            per_result =
+                Instructions { vector_loads: 1.0, stores: 1.0, ..Instructions::arithmetic(lanes.log2() + 1.0) };
+        }
         let (mut terms, mut step) = Default::default();
         if let Some(Reduction { term, .. }) = &sweep.reduction {
             let dtype = exprs.dtype(sweep.value);
@@ -75,6 +82,7 @@ impl Work {
         let vectors = sweep.vector.map_or(1, |vector| longest(vector).div_ceil(cpu.pipes.lanes)).min(MOST_VECTORS);
         let dims = sweep.dims.iter().copied().filter(|&dim| Some(dim) != sweep.vector && longest(dim) > 1);
         let shape = Shape::new(self, cpu, sweep, sizes, is_cold);
+        let height = |tile: RegisterTile, visit: Visit| visit.cycles * (1.0 + CODE * (tile.rows * tile.vectors) as f64);
         let mut best = (RegisterTile::SINGLE, shape.visit(RegisterTile::SINGLE));
         for (along, vectors) in dims.map(Some).chain([None]).cartesian_product(1..=vectors) {
             // Beside the totals lie a vector of one operand for each of their columns, and one value of the other.
@@ -86,10 +94,11 @@ impl Work {
                 continue;
             }
             let even = length.div_ceil(length.div_ceil(most));
-            for rows in [even, most.min(length)].into_iter().dedup() {
+            for rows in [length.div_ceil(length.div_ceil(most.div_ceil(2))), even, most.min(length)].into_iter().dedup()
+            {
                 let tile = RegisterTile { along, rows, vectors };
                 let visit = shape.visit(tile);
-                if visit.cycles < best.1.cycles * 0.999 {
+                if height(tile, visit) < height(best.0, best.1) {
                     best = (tile, visit);
                 }
             }
@@ -161,8 +170,11 @@ impl<'a> Shape<'a> {
             [(most as f64, full), (left / short.max(f64::MIN_POSITIVE), short)]
         };
         let (rows, vectors) = (blocks(tile.along, tile.rows), blocks(sweep.vector, tile.vectors));
+        let padded = |dim: Dim, length: usize| {
+            length.next_multiple_of(if Some(dim) == sweep.turns { cpu.pipes.lanes } else { 1 })
+        };
         let others = sweep.dims.iter().filter(|&&dim| Some(dim) != tile.along && Some(dim) != sweep.vector);
-        let others: f64 = others.map(|&dim| sizes.mean(dim, |length| length as f64)).product();
+        let others: f64 = others.map(|&dim| sizes.mean(dim, |length| padded(dim, length) as f64)).product();
         let total = |blocks: [(f64, f64); 2]| blocks.iter().map(|(size, count)| size * count).sum::<f64>();
         let results = others * total(rows) * if sweep.folds_lanes() { 1.0 } else { total(vectors) };
 
@@ -183,7 +195,7 @@ impl<'a> Shape<'a> {
         let refilling = visit.refilled / cpu.caches.second_bytes_per_cycle;
         // The prefetchers hide the shorter of the two, but less well as they come closer.
         let (longer, shorter) = (visit.cycles.max(refilling), visit.cycles.min(refilling));
-        visit.cycles = longer + (1.0 - cpu.caches.overlap) * shorter * shorter / longer;
+        visit.cycles = longer + (1.0 - cpu.caches.overlap) * shorter * (shorter / longer).powi(2);
         visit
     }
 

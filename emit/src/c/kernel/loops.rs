@@ -159,7 +159,7 @@ impl Printer<'_> {
     }
 
     /// The position after a span's last.
-    fn end(&self, span: usize) -> String {
+    pub fn end(&self, span: usize) -> String {
         match self.extents[span] {
             Extent { fixed: Some(first), longest, .. } => (first + longest as i64).to_string(),
             Extent { longest, shortest, .. } if shortest == Some(longest) => format!("(f{span} + {longest})"),

@@ -35,6 +35,11 @@ impl Printer<'_> {
         self.code.open(if condition.is_empty() { condition } else { format!("if ({condition})") });
         self.declare_spans(sweep);
         let single = Block { rows: 1, vectors: 1, tail: None };
+        if let Some(turns) = sweep.turns {
+            let others = sweep.dims.iter().copied().filter(|&dim| dim != turns && Some(dim) != sweep.vector);
+            self.positions(sweep, &others.collect_vec(), &single, &|this, block| this.transpose(sweep, block));
+            return self.code.close();
+        }
         let prefetch = self.program.prefetch(self.body, sweep, self.simd, self.extents);
         let (outer, inner) = sweep.dims.split_at(prefetch.as_ref().map_or(0, |prefetch| prefetch.outer_dims));
         self.positions(sweep, outer, &single, &|this, block| {
@@ -59,8 +64,28 @@ impl Printer<'_> {
         let location = self.program.exprs[prefetch.read].location().expect("a packed weight is read");
         let at = self.address(Some(prefetch.read), location, &mut self.point(sweep, block, [0, 0]));
         let (bits, distance) = (at.dtype.bits(), prefetch.distance);
-        self.code.line(format!("ahead = (uintptr_t)({}) + (uintptr_t)({}) * {bits} / 8 + {distance};", at.pointer, at.offset));
+        self.code.line(format!(
+            "ahead = (uintptr_t)({}) + (uintptr_t)({}) * {bits} / 8 + {distance};",
+            at.pointer, at.offset
+        ));
         self.code.close();
+    }
+
+    fn transpose(&mut self, sweep: &Sweep, block: &Block) {
+        let (sides, from) = ([sweep.vector, sweep.turns], self.program.exprs[sweep.value].location());
+        let [rows, columns] = sides.map(|dim| {
+            let dim = dim.expect("a transposition has two sides");
+            let span = self.program.exprs.span(dim);
+            self.code.line(format!("FW_UNUSED const int64_t i{} = {};", dim.index(), self.first(span)));
+            format!("{} - i{}", self.end(span), dim.index())
+        });
+        let [from, to] =
+            [(from.expect("it reads"), sweep.vector), (&sweep.into, sweep.turns)].map(|(location, vector)| {
+                let at = self.address(None, location, &mut Point { vector, ..self.point(sweep, block, [0, 0]) });
+                format!("FW_ADDRESS({}, {}, 4), {}", at.pointer, at.offset, at.step)
+            });
+        let call = self.library.using(format!("fw_transpose({to}, {from}, {rows}, {columns});"));
+        self.code.line(call);
     }
 
     fn assign(&mut self, sweep: &Sweep, block: &Block) {

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use fusewright_graph::{BinaryOp, DType, Scalar, ScalarOp};
-use fusewright_kernel::simd::{Dim, Expr, Id, Linear, Location, Sweep, Var};
+use fusewright_kernel::simd::{Dim, Expr, Extent, Id, Linear, Location, Sweep, Var};
 use itertools::Itertools;
 
 use super::Printer;
@@ -181,6 +181,18 @@ impl Printer<'_> {
         self.apply(ScalarOp::Binary(BinaryOp::Add), &[first, steps])
     }
 
+    /// Whether every vector lies wholly inside a bound or wholly outside, as where channels are concatenated.
+    fn is_whole_vectors(&self, index: &Linear, extent: i64, point: &Point) -> bool {
+        let (lanes, Some(vector)) = (self.simd.lanes as i64, point.vector) else { return false };
+        let start = match self.extents[self.program.exprs.span(vector)] {
+            Extent { fixed: Some(first), .. } => first,
+            Extent { longest, shortest: Some(_), .. } if longest.is_multiple_of(self.simd.lanes) => 0,
+            _ => return false,
+        };
+        let others = index.terms().iter().filter(|term| term.0 != Var::Dim(vector)).map(|term| term.1);
+        point.step(index) == 1 && others.chain([start + index.constant, extent]).all(|it| it % lanes == 0)
+    }
+
     /// A bound that is the same across the lanes becomes a branch. Any other narrows the lanes that may touch memory.
     fn within(&mut self, id: Id, bounds: &[(Linear, i64)], [inside, outside]: [Id; 2], point: &mut Point) -> Value {
         let (mut conditions, mut lanes) = (Vec::new(), None);
@@ -189,8 +201,8 @@ impl Printer<'_> {
             let index = if point.step(index) < 0 { index.clone() * -1 + (extent - 1) } else { index.clone() };
             let ((terms, constant), step) = (self.terms(&index, point), point.step(&index));
             let first = self.code.constant("int64_t", &sum(terms, constant));
-            if step == 0 {
-                conditions.push(format!("{first} >= 0 && {first} < {extent}"));
+            if step == 0 || self.is_whole_vectors(&index, *extent, point) {
+                conditions.push(format!("(uint64_t){first} < {extent}"));
                 continue;
             }
             let [low, high] = [0, *extent].map(|edge| format!("({} - {first}) / {step}", edge + step - 1));

@@ -199,3 +199,39 @@ FW_FUNCTION void fw_store_lanes_nibbles(void *base, int64_t offset, fw_vi x, int
     for (; l + 1 < count; l += 2) ((uint8_t *)base)[(offset + l) >> 1] = (uint8_t)((x[l] & 15) | (x[l + 1] & 15) << 4);
     if (l < count) fw_store_nibble(base, offset + l, x[l]);
 }
+
+/* Writes each of the columns of a matrix of 32-bit elements as a row. Strides count elements. Interleaving the upper
+ * half of a square's vectors with the lower, once for each bit of a lane's number, transposes it. */
+FW_FUNCTION void fw_transpose(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
+                              int64_t columns) {
+#define FW_ZIP_LOW(lane) lane / 2 + lane % 2 * FW_LANES
+#define FW_ZIP_HIGH(lane) FW_LANES / 2 + FW_ZIP_LOW(lane)
+#if defined(__clang__)
+#define FW_ZIP(a, b, half) __builtin_shufflevector(a, b, FW_LIST(half))
+#else
+#define FW_ZIP(a, b, half) __builtin_shuffle(a, b, (fw_vi){FW_LIST(half)})
+#endif
+    for (int64_t row = 0; row < rows; row += FW_LANES)
+        for (int64_t column = 0; column < columns; column += FW_LANES) {
+            fw_vi square[FW_LANES], next[FW_LANES];
+#pragma GCC unroll 16
+            for (int i = 0; i < FW_LANES; i++) {
+                int64_t source = row + i < rows ? row + i : row;
+                square[i] = fw_load_lanes_u32(FW_ADDRESS(from, source * from_stride + column, 4), 0, columns - column);
+            }
+#pragma GCC unroll 4
+            for (int bit = 1; bit < FW_LANES; bit *= 2) {
+#pragma GCC unroll 8
+                for (int i = 0; i < FW_LANES / 2; i++) {
+                    next[2 * i] = FW_ZIP(square[i], square[i + FW_LANES / 2], FW_ZIP_LOW);
+                    next[2 * i + 1] = FW_ZIP(square[i], square[i + FW_LANES / 2], FW_ZIP_HIGH);
+                }
+#pragma GCC unroll 16
+                for (int i = 0; i < FW_LANES; i++) square[i] = next[i];
+            }
+#pragma GCC unroll 16
+            for (int i = 0; i < FW_LANES; i++)
+                if (column + i < columns)
+                    fw_store_lanes_32(FW_ADDRESS(to, (column + i) * to_stride + row, 4), square[i], rows - row);
+        }
+}

@@ -51,7 +51,7 @@ impl Lowering<'_> {
             let strided = locations().filter(|&it| !self.is_weight(it) && !matches!(self.stride(it, dim), 0 | 1));
             let vectors = (reached.len() as u64 * whole.div_ceil(lanes)) as f64 / whole as f64;
             // Efforts are positive, so their bits are in their order.
-            ((vectors + 2.0 * strided.count() as f64).to_bits(), Reverse(dim))
+            ((vectors + strided.count() as f64).to_bits(), Reverse(dim))
         };
         dims.iter().copied().filter(|&dim| !irregular.contains(dim)).min_by_key(effort)
     }

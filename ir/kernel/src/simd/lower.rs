@@ -79,7 +79,7 @@ impl<'a> Lowering<'a> {
         let vector = self.vector_dim(&dims, minor, &[value], None);
         let kept = self.allot(dims, self.exprs.dtype(value), minor, vector);
         let sweep = Sweep { vector, ..self.assignment(scope, &kept, value) };
-        self.add(sweep);
+        self.add_turned(sweep);
         kept
     }
 
@@ -131,7 +131,7 @@ impl<'a> Lowering<'a> {
         let vector = self.vector_dim(&dims, None, &[value], Some(&into));
         let loops: AxisSet = self.nest.loops_around(placed.scope).map(|(_, axis)| axis).collect();
         let sweep = Sweep::new(placed.scope, vector, dims, into, value);
-        self.add(Sweep { only_if, first_trip_of: loops - store.axes, ..sweep });
+        self.add_turned(Sweep { only_if, first_trip_of: loops - store.axes, ..sweep });
     }
 
     /// A new scratch tile. Values are stored as wide as they are in registers, but for the bytes of a dot product.
@@ -158,7 +158,7 @@ impl<'a> Lowering<'a> {
 
 impl Sweep {
     fn new(scope: usize, vector: Option<Dim>, dims: SmallVec<[Dim; 4]>, into: Location, value: Id) -> Self {
-        let (reduction, only_if, first_trip_of, packed) = Default::default();
-        Self { scope, dims, vector, into, value, reduction, only_if, first_trip_of, packed }
+        let (turns, reduction, only_if, first_trip_of, packed) = Default::default();
+        Self { scope, dims, vector, turns, into, value, reduction, only_if, first_trip_of, packed }
     }
 }

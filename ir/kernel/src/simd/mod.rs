@@ -22,6 +22,7 @@ mod read;
 mod scratch;
 mod span;
 mod stage;
+mod turn;
 mod words;
 
 use fusewright_graph::{DType, Precision, Reducer};
@@ -127,6 +128,8 @@ pub struct Sweep {
     pub dims: SmallVec<[Dim; 4]>,
     /// The dimension across the lanes, which may be a folded one. Every address is linear in it.
     pub vector: Option<Dim>,
+    /// If it only transposes 32-bit elements, the dimension along which it reads them. It writes along `vector`.
+    pub turns: Option<Dim>,
     /// Where the value goes.
     pub into: Location,
     /// The value. In a reduction, it is the total before the first term.

@@ -103,7 +103,8 @@ impl Vectorised {
         });
         // A tile of one panel goes on with that panel's next stretch of the fold, and any other with its next panel.
         let distance = row * if length(sweep.vector?) > packing.panel { whole } else { here };
-        let is_worthwhile = uses > 1 && packing.panel <= tile.vectors * simd.lanes && packing.bytes() > LEAST_PREFETCHED;
+        let is_worthwhile =
+            uses > 1 && packing.panel <= tile.vectors * simd.lanes && packing.bytes() > LEAST_PREFETCHED;
         is_worthwhile.then(|| Prefetch { read: packed.read, outer_dims, distance, step: row.div_ceil(uses as u64) })
     }
 
@@ -178,7 +179,7 @@ impl Lowering<'_> {
     }
 
     pub fn packed_reads(&self, sweep: &Sweep) -> Vec<Packed> {
-        let Some(vector) = sweep.vector else { return Vec::new() };
+        let Some(vector) = sweep.vector.filter(|_| sweep.turns.is_none()) else { return Vec::new() };
         let product =
             sweep.reduction.as_ref().filter(|it| !matches!(it.term, Term::Reduce(..)) && !sweep.folds_lanes());
         let loops = sweep.all_dims().collect_vec();

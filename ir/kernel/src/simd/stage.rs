@@ -15,6 +15,9 @@ use crate::body::Node;
 /// of a wide matrix would otherwise fall into a few sets of the cache.
 const MANY_USES: usize = 32;
 
+/// The elements in a row from which a matrix counts as wide.
+const WIDE_ROW: i64 = 256;
+
 /// A copy of a tile that is made for folds to read.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Staging {
@@ -38,9 +41,16 @@ impl Lowering<'_> {
             Some(_) if self.is_weight(location) => false,
             Some(dim) if self.stride(location, dim) != 1 => uses > 1,
             Some(dim) => is_in_place && uses > MANY_USES && self.facts(fold).axes.iter().any(|it| dim == it.into()),
+            None if is_in_place && uses > MANY_USES && self.is_strided_in_depth(fold, location) => true,
             None => uses > FEW_USES && (read != value || is_in_place && self.exprs.dtype(read).bits() < 32),
         };
         if is_better_staged { self.stage(staging) } else { value }
+    }
+
+    /// Whether each term of a fold lies in another row of an activation.
+    fn is_strided_in_depth(&self, fold: usize, location: &Location) -> bool {
+        let Node::Fold(fold) = self.node(fold) else { return false };
+        !self.is_weight(location) && fold.axes.iter().all(|axis| self.stride(location, axis.into()).abs() >= WIDE_ROW)
     }
 
     fn beneath_conversions(&self, value: Id) -> Option<(Id, &Location)> {
