@@ -8,6 +8,7 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["COLUMNS"] = "100"
 
 ROOT = Path(__file__).parents[2]
+os.environ["XDG_CACHE_HOME"] = str(ROOT / "target" / "tmp")
 
 LAYER = """
 dim batch = 4;

@@ -124,19 +124,6 @@ impl Executable {
     /// Runs [native code](Compiled::is_native) on the caller's own memory, and allocates none for the results.
     ///
     /// State that is given as [`Input::Update`] is overwritten with its next value. `outputs` are all the other results.
-    ///
-    /// ```
-    /// use fusewright::native::{Input, SliceMut};
-    /// use fusewright::{LoadOptions, Model, Options, load_chip};
-    ///
-    /// let text = "fn main(x: f32[2]) { state total: f32[2]; total = total + x; return 2 * total; }";
-    /// let model = Model::parse("sum.fw", text, &LoadOptions::default())?;
-    /// let executable = model.compile(&load_chip("host", &[])?, &Options::default())?.bind(&[])?;
-    /// let (mut total, mut twice) = ([10.0_f32, 20.0], [0.0_f32; 2]);
-    /// executable.call(&mut [Input::read(&[1.0_f32, 2.0]), Input::update(&mut total)], &mut [SliceMut::of(&mut twice)])?;
-    /// assert_eq!((total, twice), ([11.0, 22.0], [22.0, 44.0]));
-    /// # Ok::<(), fusewright::Error>(())
-    /// ```
     pub fn call(&self, inputs: &mut [Input<'_>], outputs: &mut [SliceMut<'_>]) -> Result<()> {
         self.native("run on borrowed memory")?.run(inputs, outputs).map_err(|cause| self.compiled.model.error(cause))
     }

@@ -18,6 +18,10 @@ mod guide;
 mod inputs;
 mod installed;
 mod limits;
+#[cfg(unix)]
+mod native;
+#[cfg(unix)]
+mod native_api;
 mod onnx;
 #[cfg(unix)]
 mod outputs;
@@ -75,6 +79,7 @@ impl Sandbox {
         command
             .args(line.split_whitespace())
             .current_dir(self.0.path())
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
             .env_remove("CLICOLOR_FORCE")
             .env_remove("COLUMNS");
         command

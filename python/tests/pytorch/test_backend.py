@@ -34,6 +34,17 @@ def test_the_pages_examples_run_through_the_entry_point(graphs, tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("options", "target"),
+    [({}, "host"), ({"runner": "executor"}, "h100"), ({"set": {"cores": 8}}, "h100"), ({"target": "t4"}, "t4")],
+)
+def test_cpu_tensors_run_natively_unless_another_chip_is_meant(options, target, graphs):
+    x = torch.randn(5, 3).bfloat16()
+    assert_close(compiled(lambda x: (x + x, x > 0), **options)(x), (x + x, x > 0))
+    [part] = graphs[0].parts
+    assert (part.report.target, part.is_native) == (target, target == "host")
+
+
 def test_an_unknown_op_runs_in_pytorch_between_compiled_parts(graphs):
     def function(x):
         y = torch.lgamma(x.exp().T).view(-1, 2, 2) + torch.lgamma(x).sum()
@@ -70,7 +81,7 @@ def test_a_new_shape_or_number_compiles_again(graphs):
     assert {report.target for graph in graphs for report in graph.reports} == {"tpu-v5e"}
 
 
-@pytest.mark.parametrize("runner", ["executor", "triton"])
+@pytest.mark.parametrize("runner", ["native", "executor", "triton"])
 @torch.no_grad()
 def test_changed_parameters_are_never_stale(runner, graphs):
     model, x = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)).eval(), torch.randn(3, 4)
@@ -84,7 +95,7 @@ def test_changed_parameters_are_never_stale(runner, graphs):
     assert len(graphs) == 1
 
 
-@pytest.mark.parametrize("runner", ["executor", "triton"])
+@pytest.mark.parametrize("runner", ["native", "executor", "triton"])
 def test_strides_aliases_and_mutation_are_as_in_eager(runner):
     def function(x, image):
         x[0].add_(1)
@@ -136,7 +147,12 @@ def test_names_never_become_code(graphs):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"target": "h10"}, "h100"), ({"runner": "cuda"}, "expected one of `triton`"), ({"fuson": "none"}, "'fusion'")],
+    [
+        ({"target": "h10"}, "h100"),
+        ({"runner": "cuda"}, "expected one of `native`"),
+        ({"runner": "native", "target": "t4"}, "only a schedule for this machine"),
+        ({"fuson": "none"}, "'fusion'"),
+    ],
 )
 def test_a_wrong_option_is_explained(options, message):
     with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=message):

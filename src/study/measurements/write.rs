@@ -18,7 +18,7 @@ pub(crate) fn table_of(compiled: &Compiled, latency_s: f64, source: &str) -> Res
     if let Some((option, _)) = unrecorded.into_iter().find(|&(_, is_given)| is_given) {
         return Err(model.error(Fault::Unrecorded { option }));
     }
-    let file = model.files().first().and_then(|path| path.canonicalize().ok()).filter(|path| path.is_file());
+    let file = model.files().first().and_then(|path| std::path::absolute(path).ok()).filter(|path| path.is_file());
     let file = file.ok_or_else(|| model.error(Fault::NoFile))?;
     // A StableHLO row that lists no inputs has one, so they are always listed. Other formats mark their own weights.
     let inputs = model.graph().parameters().iter().positions(|parameter| parameter.role != Role::Weight);
