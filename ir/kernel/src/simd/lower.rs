@@ -128,7 +128,9 @@ impl<'a> Lowering<'a> {
             }
         }
         let dims: SmallVec<_> = store.axes.iter().map(Dim::from).collect();
-        let vector = self.vector_dim(&dims, None, &[value], Some(&into));
+        // Where a scatter's positions are all one, each block must find what the one before it left.
+        let apart = dims.iter().copied().filter(|&dim| store.write == Write::Plain || self.stride(&into, dim) != 0);
+        let vector = self.vector_dim(&Vec::from_iter(apart), None, &[value], Some(&into));
         let loops: AxisSet = self.nest.loops_around(placed.scope).map(|(_, axis)| axis).collect();
         let sweep = Sweep::new(placed.scope, vector, dims, into, value);
         self.add_turned(Sweep { only_if, first_trip_of: loops - store.axes, ..sweep });
