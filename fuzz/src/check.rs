@@ -8,7 +8,7 @@ use fusewright_graph::testing::{assert_close, random_arguments};
 use fusewright_graph::{Graph, Id, Op, Tensor, interpret};
 use fusewright_kernel::{Counted, Numerics};
 use fusewright_lang::{Diagnostic, ir, stablehlo};
-use fusewright_passes::{Annotated, Backend, CompileError, Options, Compilation, SideError, compile};
+use fusewright_passes::{Annotated, Backend, Compilation, CompileError, Options, SideError, compile};
 use fusewright_targets::Chip;
 
 /// One of each family.

@@ -23,7 +23,8 @@ fn main() {
 
     let chip = Chip::builtin("h100").unwrap();
     let schedules = random.iter().flat_map(|graph| compile(graph, &chip, &Options::default()));
-    let emitted = schedules.flat_map(|schedule| fusewright_emit::stablehlo(&schedule)).map(|it| it.text).collect();
+    let emitted =
+        schedules.flat_map(|schedule| fusewright_emit::stablehlo(schedule.module())).map(|it| it.text).collect();
     write("stablehlo", [texts("", "mlir"), stablehlo_errors(), stablehlo_values(), emitted].concat());
 
     write("onnx", onnx_models().iter().map(|text| onnx::testing::encode(text)));

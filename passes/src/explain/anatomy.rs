@@ -65,9 +65,7 @@ impl Anatomy {
             return Self { ops: vec![held(&step.op())], nest: None, buffers: whole_buffers(site), other_half };
         };
         let launch @ Launch { body, plan, cost, .. } = &scheduled.launches[site.launch];
-        let text = body.to_string();
-        let axes = text.lines().take_while(|line| line.starts_with("axis "));
-        let nest = axes.chain(plan.outline(body).to_string().lines()).join("\n");
+        let nest = format!("{}{}", body.declarations(), plan.outline(body)).trim_end().to_owned();
         let nest = (cost.bound != Bound::Host).then_some(nest);
         Self { ops: ops.iter().map(held).collect(), nest, buffers: tiled_buffers(site, launch), other_half }
     }

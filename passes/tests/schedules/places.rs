@@ -1,11 +1,8 @@
 //! Where buffers lie, on programs whose loops, states and results share memory in every way.
 
-use std::sync::Arc;
-
 use fusewright_graph::testing::{assert_close, random_arguments, random_program};
 use fusewright_graph::{Device, Graph, Observer, interpret};
-use fusewright_kernel::{Body, BufferSet, Codegen, Cost, Count, Demand, Launch, Refusal, Request, Target};
-use fusewright_passes::{Compilation, Fusion, Options, compile};
+use fusewright_passes::{Backend, Compilation, Fusion, Options, compile};
 use fusewright_schedule::{Module, Move, Place, Schedule};
 use fusewright_targets::Chip;
 use itertools::Itertools;
@@ -13,47 +10,11 @@ use itertools::Itertools;
 use crate::tangle::tangled_program;
 use crate::{assert_runs_as_reported, lower};
 
-/// A GPU's model that asks for what a CPU does: C, and an aligned arena.
-struct Native(Chip);
-
-impl Target for Native {
-    fn name(&self) -> &str {
-        "native"
-    }
-
-    fn codegen(&self) -> Codegen {
-        Codegen::C
-    }
-
-    fn alignment(&self) -> u64 {
-        64
-    }
-
-    fn schedule(&self, body: &Arc<Body>, _: &Request) -> Result<Vec<Launch>, Refusal> {
-        self.0.schedule(body, &Request::default())
-    }
-
-    fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
-        self.0.roofline(demand, request)
-    }
-
-    fn startup(&self) -> Cost {
-        self.0.startup()
-    }
-
-    fn memory_bytes(&self) -> u64 {
-        self.0.memory_bytes()
-    }
-
-    fn reprice(&self, launch: &Launch, _: &Count, _: BufferSet, _: &Request) -> Cost {
-        launch.cost
-    }
-}
-
+/// Compiles for C, on a CPU whose arena is aligned to 64 bytes.
 fn native(graph: &Graph, fusion: Fusion) -> Compilation {
-    let mut options = Options::default();
+    let mut options = Options::default().for_backend(Backend::C);
     options.fusion = fusion;
-    compile(graph, &Native(Chip::builtin("h100").unwrap()), &options).unwrap()
+    compile(graph, &Chip::builtin("xeon-8480").unwrap(), &options).unwrap()
 }
 
 fn placed(statements: &str) -> Compilation {

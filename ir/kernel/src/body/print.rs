@@ -7,17 +7,30 @@ use itertools::Itertools;
 use super::{Access, Body, Fold, Node, Store, Term, Value, Write};
 use crate::affine::Affine;
 
+impl Body {
+    /// The first lines of its text, which declare its axes.
+    #[doc(hidden)]
+    pub fn declarations(&self) -> impl Display {
+        fmt::from_fn(|f| {
+            for axis in self.all_axes().iter() {
+                write!(f, "axis {axis} < {}", self.extent(axis))?;
+                match &self.axes[axis.index()].hull {
+                    None => writeln!(f)?,
+                    Some(hull) if hull.indices.is_empty() => writeln!(f, ", whole")?,
+                    Some(hull) if hull.divisor > 1 => {
+                        writeln!(f, ", covering ({}) / {}", hull.indices[0], hull.divisor)?
+                    }
+                    Some(hull) => writeln!(f, ", covering {}", hull.indices.iter().format(" and "))?,
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
 impl Display for Body {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for axis in self.all_axes().iter() {
-            write!(f, "axis {axis} < {}", self.extent(axis))?;
-            match &self.axes[axis.index()].hull {
-                None => writeln!(f)?,
-                Some(hull) if hull.indices.is_empty() => writeln!(f, ", whole")?,
-                Some(hull) if hull.divisor > 1 => writeln!(f, ", covering ({}) / {}", hull.indices[0], hull.divisor)?,
-                Some(hull) => writeln!(f, ", covering {}", hull.indices.iter().format(" and "))?,
-            }
-        }
+        write!(f, "{}", self.declarations())?;
         for value in self.values() {
             writeln!(f, "{value}: {}{:?} = {}", self.facts(value).dtype, self.facts(value).axes, self.node(value))?;
         }

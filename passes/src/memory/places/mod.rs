@@ -9,13 +9,13 @@
 //! A cell that ends up holding a result then lies in the caller's memory, and the rest are packed into the arena.
 
 mod cells;
+mod results;
 
-use fusewright_graph::Graph;
 use fusewright_schedule::{Action, Content, Move, Place, Schedule, Step};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
 
 use self::cells::{Cell, CellId, Cells, Tensors};
+use self::results::predecessor;
 
 /// Places a program's buffers, and those of its regions. Each offset is a multiple of `alignment`.
 pub(crate) fn place(schedule: &mut Schedule, alignment: u64) {
@@ -81,11 +81,6 @@ fn place_as(schedule: &mut Schedule, is_body: bool, alignment: u64) {
         }
     }
     (schedule.entry, schedule.exit, schedule.arena_bytes) = (entry, moves(exit), arena_bytes);
-}
-
-/// The parameter whose memory a result may have.
-fn predecessor(graph: &Graph, is_body: bool, output: usize) -> Option<usize> {
-    if is_body { Some(output) } else { graph.outputs()[output].replaces }
 }
 
 impl<'a> Placer<'a> {
@@ -185,60 +180,6 @@ impl<'a> Placer<'a> {
             call.arguments.push(cell);
         }
         call
-    }
-
-    /// The memory in which a successor must end up, if this step may already write it there. It may if the old value
-    /// is dead, or dies here and the step `may_overwrite` it.
-    fn succeed(&mut self, buffer: usize, now: usize, may_overwrite: impl Fn(CellId) -> bool) -> Option<CellId> {
-        let (output, parameter) = self.successions[buffer]?;
-        let old = self.parameters[parameter];
-        let is_free = self.cells[old].end <= now || self.cells[old].dies_at(now) && may_overwrite(old);
-        is_free.then(|| self.cells.add(Cell::at(self.destination(output), true)))
-    }
-
-    /// A state that steps overwrite lies in its successor's memory throughout, so the caller's own is only read.
-    fn entry(&mut self) -> Vec<Move> {
-        let mut moves = Vec::new();
-        for (position, &cell) in self.parameters.iter().enumerate().filter(|_| !self.is_body) {
-            let cell = &mut self.cells[cell];
-            if let Some(output) = self.schedule.graph.replacement(position).filter(|_| cell.written_at.is_some()) {
-                cell.place = Some(Place::Output(output));
-                moves.push(Move { from: Place::Parameter(position), to: Place::Output(output), bytes: cell.bytes });
-            }
-        }
-        moves
-    }
-
-    /// Gives results their caller's memory, and copies those that lie elsewhere.
-    fn exit(&mut self) -> Vec<CellMove> {
-        let (schedule, mut strays) = (self.schedule, Vec::new());
-        for (output, &buffer) in schedule.outputs.iter().enumerate() {
-            let (cell, destination) = (self.home(buffer), self.destination(output));
-            if predecessor(&schedule.graph, self.is_body, output).is_none() {
-                self.cells[cell].place.get_or_insert(destination);
-            }
-            if self.cells[cell].place != Some(destination) {
-                strays.push((output, cell, schedule.buffers[buffer].bytes));
-            }
-        }
-        // Where two values swap, one copy would overwrite what another has still to read. Such a source is saved first.
-        let predecessors =
-            strays.iter().filter_map(|&(it, ..)| Some((predecessor(&schedule.graph, self.is_body, it)?, it)));
-        let overwriters: FxHashMap<_, _> =
-            predecessors.map(|(parameter, it)| (self.parameters[parameter], it)).collect();
-        let (mut saves, mut moves) = (Vec::new(), Vec::new());
-        for (output, mut from, bytes) in strays {
-            if overwriters.get(&from).is_some_and(|&overwriter| overwriter != output) {
-                let saved = self.cells.scratch(bytes, schedule.steps.len());
-                saves.push((std::mem::replace(&mut from, saved), saved, bytes));
-            }
-            moves.push((from, self.cells.add(Cell::at(self.destination(output), true)), bytes));
-        }
-        [saves, moves].concat()
-    }
-
-    fn destination(&self, output: usize) -> Place {
-        if self.is_body { Place::Parameter(output) } else { Place::Output(output) }
     }
 
     /// For each result of a step's op, its buffer if it has one.
