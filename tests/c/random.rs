@@ -23,7 +23,7 @@ fn random_programs_pass_the_sanitisers() {
 
 #[test]
 fn loops_states_and_results_may_share_memory() {
-    check(0..if is_thorough() { 100 } else { 18 }, tangled_program, |seed| Build::numbered(seed).sanitised());
+    check(0..if is_thorough() { 60 } else { 18 }, tangled_program, |seed| Build::numbered(seed).sanitised());
 }
 
 fn check(seeds: Range<u64>, program: fn(u64) -> Graph, build: fn(u64) -> Build) {

@@ -31,8 +31,8 @@ fn c_comes_with_its_header_or_not_at_all() {
 #[test]
 fn c_is_refused_for_several_devices() {
     let sandbox = Sandbox::new();
-    sandbox.write("sharded.mlir", include_str!("programs/sharded.mlir"));
-    let outcome = sandbox.run("compile sharded.mlir -t xeon-8480 --emit c -o out.c");
+    sandbox.write("pair.fw", "fn main(x: f32[8]) { return all_reduce(x, 2); }");
+    let outcome = sandbox.run("compile pair.fw -t xeon-8480 --emit c -o out.c");
     assert!(outcome.status == 1 && outcome.stderr.contains("the C runs on one"), "{}", outcome.stderr);
 }
 

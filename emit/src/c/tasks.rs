@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 /// The bytes of a kernel's text that take about as long to compile as the pool and the tables, which part 0 also has.
-const DRIVER_WEIGHT: usize = 4000;
+const DRIVER_WEIGHT: usize = 12_000;
 
 /// What any function costs to compile, in the same unit.
 const FUNCTION_WEIGHT: usize = 200;

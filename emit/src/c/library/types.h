@@ -32,7 +32,12 @@ typedef __m256i fw_x86i;
 #endif
 
 #define FW_INLINE static inline __attribute__((always_inline, unused))
+#if defined(__clang__)
 #define FW_FUNCTION static __attribute__((unused))
+#else
+/* A clone has no place in the file, so it would escape the pragmas above. */
+#define FW_FUNCTION static __attribute__((unused, noclone))
+#endif
 #define FW_VECTOR(type) __attribute__((vector_size(FW_LANES * sizeof(type))))
 
 typedef float fw_vf FW_VECTOR(float);
