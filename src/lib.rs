@@ -22,7 +22,7 @@
 //! | Call or time native code | [`Executable::call`], [`Executable::bench`] | [`native`] |
 //! | Study many results | [`Model::compare`] | [`compare`], [`sweep`], [`diff`], [`accuracy`] |
 //!
-//! This crate does all the project's I/O. Bad input gives an [`Error`], never a panic.
+//! Bad input gives an [`Error`], never a panic.
 
 #[cfg(feature = "cli")]
 pub mod cli;

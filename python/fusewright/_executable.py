@@ -69,7 +69,7 @@ class Executable:
         """The inputs that must be rounded, read or drawn, as they would be for any other run."""
         if not inputs and not wanted:
             return {}
-        contents, warnings = self._core.convert((encode(inputs), None, random), [tensor.name for tensor in wanted])
+        contents, warnings = self._core.convert((encode(inputs), None, random), {tensor.name for tensor in wanted})
         warn(warnings)
         return {
             it.name: _arrays.over(content, it.dtype, it.shape) for it, content in zip(wanted, contents, strict=True)

@@ -1,5 +1,6 @@
 //! A compiled program with its weights bound.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use fusewright::graph::{Op, Role};
@@ -93,7 +94,7 @@ impl Executable {
     }
 
     /// The bytes of the inputs of these names, each in its declared type, and the warnings.
-    fn convert(&self, py: Python<'_>, given: Given, names: Vec<String>) -> Result<(Vec<Vec<u8>>, Vec<String>)> {
+    fn convert(&self, py: Python<'_>, given: Given, names: HashSet<String>) -> Result<(Vec<Vec<u8>>, Vec<String>)> {
         released(py, || {
             let bound =
                 given.bind_for(self.executable.compiled(), |it| it.role != Role::Weight && names.contains(&it.name))?;

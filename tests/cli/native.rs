@@ -131,6 +131,19 @@ fn native_code_is_held_to_the_machines_memory_and_not_to_the_interpreters() {
 }
 
 #[test]
+fn the_peak_counts_each_order_in_which_a_weight_is_held() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "tied.fw",
+        "fn main(id: i32[1]) { weight w: f32[4096, 256]; return barrier(embedding(id, w)) @ transpose(w, [1, 0]); }",
+    );
+    let planned = number(&sandbox.json("compile tied.fw -t host --emit c -o tied.c")["peak_memory_bytes"]);
+    let code = fs::read_to_string(sandbox.path("tied.c")).unwrap();
+    let held = code.lines().find_map(|line| line.strip_prefix("#define FW_HELD_BYTES ")?.strip_suffix('u')).unwrap();
+    assert!((1.0..1.05).contains(&(planned / held.parse::<f64>().unwrap())), "{planned} against {held}");
+}
+
+#[test]
 fn only_the_checking_executor_counts() {
     let (machine, line) = (Machine::new(), format!("{RUN} --random 0"));
     assert!(machine.0.json(&line).get("tiles").is_none());

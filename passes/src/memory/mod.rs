@@ -4,6 +4,7 @@
 //! becomes slower. Its time is linear in the steps, but for sorting.
 
 mod arena;
+mod copies;
 mod kernels;
 mod liveness;
 mod peak;

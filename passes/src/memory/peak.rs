@@ -22,7 +22,10 @@ pub(crate) fn peak_bytes(program: &Program) -> u64 {
 pub(crate) fn placed_bytes(program: &Program, schedule: &Schedule) -> u64 {
     let results = schedule.outputs.iter().zip(program.graph.outputs()).filter(|(_, output)| output.replaces.is_none());
     let results = results.map(|(&buffer, _)| schedule.buffers[buffer].bytes);
-    let held = parameter_bytes(program).into_iter().chain(results).chain([constant_bytes(schedule)]);
+    let held = parameter_bytes(program)
+        .into_iter()
+        .chain(results)
+        .chain([constant_bytes(schedule), super::copies::further_bytes(schedule)]);
     held.fold(schedule.arena_bytes, u64::saturating_add)
 }
 
