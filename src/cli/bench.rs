@@ -53,9 +53,7 @@ impl Bench {
         }
         observer.begin("reading tensors");
         let Bound { tensors, warnings, .. } = arguments.bind_for(&compiled, |_| true)?;
-        let (weights, inputs) = model.weights_and_inputs(tensors);
-        let executable = compiled.bind(&weights)?;
-        drop(weights);
+        let (executable, inputs) = compiled.bind_among(tensors)?;
         let mut benchmark = executable.bench(&inputs, self.time)?;
         benchmark.warnings.extend(warnings);
         Ok(match self.format {

@@ -98,7 +98,10 @@ impl Run {
             None => arguments.bind(&model)?,
         };
         let (results, counts) = match &compiled {
-            Some(compiled) if native.is_some() => (compiled.run(&tensors)?.0, None),
+            Some(compiled) if native.is_some() => {
+                let (executable, inputs) = compiled.bind_among(tensors)?;
+                (executable.run(&inputs)?, None)
+            }
             Some(compiled) => {
                 let (results, counted) = compiled.run_checked(&tensors)?;
                 let Counted { kernels: kernel_count, tiles, tile_bytes, .. } = counted;

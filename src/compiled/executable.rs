@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fusewright_graph::{Role, Scalar, Tensor, check_memory_on};
 use fusewright_runtime::{Input, Loaded, Signature, SliceMut};
 use fusewright_schedule::RunError;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use super::{Compiled, native};
 use crate::tensors::Arguments;
@@ -58,6 +58,16 @@ impl Compiled {
     /// As [`bind`](Self::bind), with the weights that the model's file holds or points at.
     pub fn bind_stored(&self) -> Result<Executable> {
         self.bind(&Arguments::default().bind_for(self, |parameter| parameter.role == Role::Weight)?.tensors)
+    }
+
+    /// Binds the weights among an argument for each parameter, drops them, and gives back the rest.
+    pub(crate) fn bind_among(&self, arguments: Vec<Tensor>) -> Result<(Executable, Vec<Tensor>)> {
+        let pairs = self.model.graph().parameters().iter().zip(arguments);
+        let (weights, inputs): (Vec<_>, _) =
+            pairs.partition_map(
+                |(it, tensor)| if it.role == Role::Weight { Either::Left(tensor) } else { Either::Right(tensor) },
+            );
+        Ok((self.bind(&weights)?, inputs))
     }
 
     fn prepare_checking(&self, weights: &[Tensor]) -> Result<Engine> {

@@ -67,9 +67,8 @@ impl Compiled {
             return self.run_checked(arguments);
         }
         self.check_types("parameters", |_| true, arguments)?;
-        let (weights, inputs) = self.model.weights_and_inputs(arguments.to_vec());
-        let outputs = native::run(&self.load_native(&weights)?, &inputs).map_err(|fault| self.model.error(fault))?;
-        Ok((outputs, Counted::default()))
+        let (executable, inputs) = self.bind_among(arguments.to_vec())?;
+        Ok((executable.run(&inputs)?, Counted::default()))
     }
 
     /// Executes any schedule tile by tile on the checking executor, and counts what one device moves.

@@ -9,12 +9,12 @@ mod texts;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fusewright_graph::{Device, Graph, Role, RunError, Tensor};
+use fusewright_graph::{Device, Graph, RunError, Tensor};
 use fusewright_lang::Program;
 use fusewright_lang::dsl::NoImports;
 use fusewright_lang::onnx::WeightData;
 use indexmap::IndexMap;
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 
 pub use self::builder::{Argument, Builder, Value};
 use self::imports::Files;
@@ -141,14 +141,6 @@ impl Model {
 
     pub(crate) fn weight_data(&self, name: &str) -> Option<&WeightData> {
         self.program.weights.get(name)
-    }
-
-    /// Parts an argument for each parameter into the weights, and the inputs and state.
-    pub(crate) fn weights_and_inputs(&self, arguments: Vec<Tensor>) -> (Vec<Tensor>, Vec<Tensor>) {
-        let pairs = self.graph().parameters().iter().zip(arguments);
-        pairs.partition_map(
-            |(it, tensor)| if it.role == Role::Weight { Either::Left(tensor) } else { Either::Right(tensor) },
-        )
     }
 
     /// The same model, without the weights that keep its whole file in memory.
