@@ -205,13 +205,14 @@ impl Target for Chip {
 
         let is_detected = |figure: &&Figure| matches!(&figure.provenance, Provenance::Source(it) if it == DETECTED);
         if self.figures.iter().any(|figure| is_detected(&figure)) {
-            let listed = |figure: &Figure| format!("{} = {}", figure.key, figure.value);
+            let listed = |Figure { key, value, .. }: &Figure| {
+                if value % 1e6 == 0.0 { format!("{key} = {value:e}") } else { format!("{key} = {value}") }
+            };
             let detected = self.figures.iter().filter(is_detected).map(listed).join(", ");
             let weighs = |figure: &&Figure| {
                 matches!(figure.provenance, Provenance::Assumed(_)) && DECISIVE.contains(&figure.key.as_str())
             };
-            let assumed =
-                self.figures.iter().filter(weighs).map(|it| format!("{} = {:e}", it.key, it.value)).join(", ");
+            let assumed = self.figures.iter().filter(weighs).map(listed).join(", ");
             caveats.push(format!("detected on this machine: {detected}"));
             caveats.extend((!assumed.is_empty()).then(|| {
                 format!("assumed of this machine: {assumed}, and the rest that `fusewright targets {name}` marks so")

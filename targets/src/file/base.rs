@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::entries::{Entry, Layer, entries};
+use super::entries::{Entry, Layer, Value, entries};
 use super::{ChipError, Fields, evidence, figure_of};
 use crate::Chip;
 
@@ -22,7 +22,8 @@ impl Fields {
         let text = Chip::builtin_text(&name).map_err(|unknown| ChipError { place, ..unknown })?;
         let is_gpu = |(key, entry): (&String, &Entry)| {
             let table = key.split('.').next().unwrap_or_default();
-            GPU_TABLES.contains(&table) || key == "family" && entry.text.to_lowercase().contains("gpu")
+            GPU_TABLES.contains(&table)
+                || key == "family" && !matches!(&entry.value, Value::Text(it) if it.eq_ignore_ascii_case("cpu"))
         };
         let is_xeon = Chip::standard_name(&name) == "xeon-8480";
         let text = if is_xeon && self.entries.iter().any(is_gpu) { XEON_AS_GPU } else { text };

@@ -1,5 +1,6 @@
-//! Tests of the chip files and the three models, through the crate's public face.
+//! Tests of the chip files and the four models, through the crate's public face.
 
+mod cpu;
 mod dataflow;
 mod files;
 mod harness;
