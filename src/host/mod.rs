@@ -42,6 +42,8 @@ struct Core {
     l2_bytes_per_cycle: f64,
     l3_bytes_per_cycle: f64,
     dram_bytes_per_s: f64,
+    /// The cores that fill one path to memory.
+    filling_cores: f64,
 }
 
 /// The file of the machine at hand.
@@ -76,6 +78,7 @@ impl Processor {
                 l2_bytes_per_cycle: 32.0,
                 l3_bytes_per_cycle: 12.0,
                 dram_bytes_per_s: 15e9,
+                filling_cores: 2.0,
             },
         }
     }
@@ -124,7 +127,7 @@ fn describe(processor: &Processor, threads: f64, memory_bytes: Figure) -> String
         l3 = l3,
         memory = memory_bytes.to_toml(),
         // A few cores fill the path to memory, and a machine with many has more paths.
-        bandwidth = (core.dram_bytes_per_s * threads.min(1.25)).max(4e9 * threads),
+        bandwidth = (core.dram_bytes_per_s * threads.min(core.filling_cores)).max(4e9 * threads),
         core_bandwidth = core.dram_bytes_per_s,
         l2_rate = core.l2_bytes_per_cycle,
         l3_rate = core.l3_bytes_per_cycle,

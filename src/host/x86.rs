@@ -13,18 +13,26 @@ const ZEN_3: Core = Core {
     l2_bytes_per_cycle: 32.0,
     l3_bytes_per_cycle: 16.0,
     dram_bytes_per_s: 20e9,
+    filling_cores: 1.5,
 };
-const ZEN_4: Core =
-    Core { generation: "Zen 4", clock_hz: 3.7e9, divisions_per_cycle: 3.0, dram_bytes_per_s: 32e9, ..ZEN_3 };
+const ZEN_4: Core = Core {
+    generation: "Zen 4",
+    clock_hz: 3.7e9,
+    divisions_per_cycle: 3.0,
+    dram_bytes_per_s: 32e9,
+    filling_cores: 1.15,
+    ..ZEN_3
+};
 const ZEN_5: Core = Core {
     generation: "Zen 5",
-    clock_hz: 3.7e9,
+    clock_hz: 3.5e9,
     unit_bytes: 64.0,
     elementwise_rate: 1.3,
     divisions_per_cycle: 5.0,
     l2_bytes_per_cycle: 56.0,
     l3_bytes_per_cycle: 24.0,
-    dram_bytes_per_s: 38e9,
+    dram_bytes_per_s: 36e9,
+    filling_cores: 1.35,
 };
 const XEON: Core = Core {
     generation: "a Xeon with AVX-512",
@@ -35,6 +43,7 @@ const XEON: Core = Core {
     l2_bytes_per_cycle: 40.0,
     l3_bytes_per_cycle: 7.0,
     dram_bytes_per_s: 11e9,
+    filling_cores: 8.0,
 };
 
 /// The vector unit goes by feature flags, since a compiler may not know the processor's name.

@@ -20,9 +20,9 @@ pub(super) struct Caches {
     pub shared_bytes: f64,
     /// From the second level to the first.
     pub second_bytes_per_cycle: f64,
-    /// The share of the shorter of arithmetic and fetching that hides behind the longer.
-    pub overlap: f64,
     pub energy: JoulesPerByte,
+    /// The share of fetching that hides behind arithmetic, when they take equally long.
+    overlap: f64,
     line: f64,
     /// What one core draws from the shared cache, and from memory.
     shared_bandwidth: BytesPerSecond,
@@ -74,6 +74,13 @@ impl Caches {
         // What comes from memory passes through the shared cache, so it is never the faster.
         let by_core = Bytes(offchip) / (self.core_bandwidth.min(self.shared_bandwidth) * cores);
         [Bytes(shared) / (self.shared_bandwidth * cores), by_core.max(platform.dram.time(Bytes(offchip)))]
+    }
+
+    /// The time of arithmetic and of the fetching that feeds it. Each waits for the other only while that is busy, so
+    /// the stalls fade as one comes to outweigh the other.
+    pub fn together(&self, computing: f64, fetching: f64) -> f64 {
+        let (longer, shorter) = (computing.max(fetching), computing.min(fetching));
+        if longer > 0.0 { longer + (1.0 - self.overlap) * shorter * (shorter / longer).powi(2) } else { 0.0 }
     }
 
     /// The bytes of the whole lines that an access touches, while the loops over `fixed` stand still.

@@ -7,6 +7,12 @@ use fusewright_kernel::simd::{Expr, Id, Linear, Location, Sweep, Vectorised};
 /// What a call of the C library's scalar function costs, for the few ops that have no vector form.
 const LIBRARY_CALL: f64 = 40.0;
 
+/// Addresses this far apart fall into one set of the first cache, on nearly every CPU.
+pub(super) const WAY_BYTES: usize = 4096;
+
+/// What an access costs, in plain ones, when a vector's lanes are more than the ways of their set.
+const CONFLICT_MISS: f64 = 12.0;
+
 /// Instructions by the unit that takes them.
 #[derive(Clone, Copy, Debug, Default, Add, AddAssign, Mul)]
 pub(super) struct Instructions {
@@ -38,7 +44,11 @@ impl Instructions {
                     + match is_packed || is_contiguous(program, sweep, location) {
                         _ if lanes == 1.0 => Self { scalar_loads: 1.0, ..Self::default() },
                         true => Self { vector_loads: vectors(exprs.dtype(id)), ..Self::default() },
-                        false => Self { scalar_loads: lanes, arithmetic: 2.0 * lanes, ..Self::default() },
+                        false => Self {
+                            scalar_loads: lanes * per_lane(program, sweep, location, exprs.dtype(id)),
+                            arithmetic: 2.0 * lanes,
+                            ..Self::default()
+                        },
                     }
             }
             Expr::Map(op, operands) => {
@@ -58,7 +68,7 @@ impl Instructions {
         let stores = match is_contiguous(program, sweep, &sweep.into) {
             _ if sweep.vector.is_none() || sweep.folds_lanes() => 1.0,
             true if dtype.bits() >= 8 => vectors(dtype),
-            _ => lanes,
+            _ => lanes * per_lane(program, sweep, &sweep.into, dtype),
         };
         Self { stores, arithmetic: conversion(&sweep.into, dtype), ..Self::default() }
     }
@@ -96,6 +106,13 @@ impl Instructions {
 
 fn is_contiguous(program: &Vectorised, sweep: &Sweep, location: &Location) -> bool {
     sweep.vector.is_some_and(|vector| program.stride(location, vector) == 1)
+}
+
+/// The plain accesses that one lane of a strided access costs as much as.
+fn per_lane(program: &Vectorised, sweep: &Sweep, location: &Location, dtype: DType) -> f64 {
+    let stride = sweep.vector.map_or(1, |vector| program.stride(location, vector));
+    let is_in_one_set = dtype.bytes(stride.unsigned_abs()).is_multiple_of(WAY_BYTES as u64);
+    if is_in_one_set && matches!(location, Location::Buffer(..)) { CONFLICT_MISS } else { 1.0 }
 }
 
 /// The registers that hold one vector of a type.

@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Cpu;
 use super::caches::{Access, Sizes};
 use super::sweep::{Visit, Work};
-use crate::platform::{Activity, overlapped};
+use crate::platform::Activity;
 
 /// Taking a task and finding its tiles.
 const TASK_CYCLES: f64 = 40.0;
@@ -236,7 +236,7 @@ impl Pricer<'_> {
         activity.time.onchip += shared;
         activity.time.offchip += offchip;
         activity.compute += computing;
-        activity.busy += Seconds(overlapped(computing.0, (shared + offchip).0, cpu.caches.overlap));
+        activity.busy += Seconds(cpu.caches.together(computing.0, (shared + offchip).0));
         activity.dram_bytes += Bytes(far[1]);
         activity.energy.arithmetic += energy * visits;
         activity.energy.onchip += cpu.caches.energy * Bytes(far[0] + far[1] + visit.refilled * visits);

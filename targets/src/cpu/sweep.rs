@@ -8,15 +8,14 @@ use smallvec::SmallVec;
 
 use super::Cpu;
 use super::caches::{Access, Sizes};
-use super::instructions::Instructions;
+use super::instructions::{Instructions, WAY_BYTES};
 
 /// The most rows and vectors of a register tile. More rows would run out of address registers, and gain nothing.
 const MOST_ROWS: usize = 14;
 const MOST_VECTORS: usize = 8;
 
-/// The first cache of nearly every CPU has at least this many ways, each of a page.
+/// The first cache of nearly every CPU has at least this many ways.
 const WAYS: usize = 8;
-const WAY_BYTES: usize = 4096;
 
 /// The share of its time that each register of a tile must gain. A larger tile is more code, which the user waits for.
 const CODE: f64 = 1e-3;
@@ -192,10 +191,7 @@ impl<'a> Shape<'a> {
             }
         }
         visit.refilled = self.refilled(tile, others * (rows[0].1 + rows[1].1), vectors[0].1 + vectors[1].1);
-        let refilling = visit.refilled / cpu.caches.second_bytes_per_cycle;
-        // The prefetchers hide the shorter of the two, but less well as they come closer.
-        let (longer, shorter) = (visit.cycles.max(refilling), visit.cycles.min(refilling));
-        visit.cycles = longer + (1.0 - cpu.caches.overlap) * shorter * (shorter / longer).powi(2);
+        visit.cycles = cpu.caches.together(visit.cycles, visit.refilled / cpu.caches.second_bytes_per_cycle);
         visit
     }
 
