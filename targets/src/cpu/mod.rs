@@ -10,6 +10,7 @@ mod price;
 mod search;
 mod space;
 mod sweep;
+mod visit;
 
 use std::sync::Arc;
 

@@ -8,7 +8,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Cpu;
 use super::caches::{Access, Sizes};
-use super::sweep::{Visit, Work};
+use super::sweep::Work;
+use super::visit::Visit;
 use crate::platform::Activity;
 
 /// Taking a task and finding its tiles.

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::Cpu;
 use super::price::{Loops, Priced};
-use super::space::Space;
+use super::space::{Order, Space};
 
 /// The most passes over all the axes.
 const ROUNDS: usize = 3;
@@ -23,6 +23,9 @@ const LEAST_GAIN: f64 = 2e-3;
 
 /// The share by which a plan is held back for each axis that ends in a shorter tile, which takes more code.
 const RAGGED: f64 = 4e-3;
+
+/// The same for a plan that packs a weight. That takes time at load, and a second copy if the weight is also gathered.
+const PACKING: f64 = 1e-2;
 
 /// A second choice of vector axes is followed up if its seed is within this factor of the best one's.
 const CLOSE: f64 = 1.5;
@@ -113,26 +116,42 @@ impl Search<'_> {
         }
     }
 
+    /// A plan that runs on one thread soon gets tiles that threads could not share, so those orders come last.
     fn descend(&mut self, mut best: Point, keeps_tiles: bool) -> Point {
-        let (orders, axes) = (self.space.orders(), self.space.axes().filter(|_| !keeps_tiles).collect_vec());
+        let axes = self.space.axes().filter(|_| !keeps_tiles).collect_vec();
+        let (shared, serial): (Vec<_>, Vec<_>) = self.space.orders().into_iter().partition(|order| order.1 > 0);
         for _ in 0..ROUNDS {
-            let start = best.height;
-            for (order, spread) in &orders {
-                let mut plan = best.plan.clone();
-                (plan.order, plan.spread) = (order.clone(), *spread);
-                self.improve(&mut best, plan);
-            }
-            for &axis in &axes {
-                let (sizes, own) = (self.space.sizes(axis, best.in_lanes), best.plan.tile(axis));
-                let (smaller, larger) = sizes.split_at(sizes.partition_point(|&size| size < own));
-                self.follow(&mut best, axis, larger.iter().copied());
-                self.follow(&mut best, axis, smaller.iter().rev().copied());
-            }
-            if best.height >= start {
+            if !(self.reorder(&mut best, &shared) | self.resize(&mut best, &axes)) {
                 break;
             }
         }
+        if self.reorder(&mut best, &serial) {
+            self.resize(&mut best, &axes);
+        }
         best
+    }
+
+    /// Tries each loop order, and says whether any gained.
+    fn reorder(&mut self, best: &mut Point, orders: &[Order]) -> bool {
+        let start = best.height;
+        for (order, spread) in orders {
+            let mut plan = best.plan.clone();
+            (plan.order, plan.spread) = (order.clone(), *spread);
+            self.improve(best, plan);
+        }
+        best.height < start
+    }
+
+    /// Tries larger and smaller tiles along each axis, and says whether any gained.
+    fn resize(&mut self, best: &mut Point, axes: &[Axis]) -> bool {
+        let start = best.height;
+        for &axis in axes {
+            let (sizes, own) = (self.space.sizes(axis, best.in_lanes), best.plan.tile(axis));
+            let (smaller, larger) = sizes.split_at(sizes.partition_point(|&size| size < own));
+            self.follow(best, axis, larger.iter().copied());
+            self.follow(best, axis, smaller.iter().rev().copied());
+        }
+        best.height < start
     }
 
     /// Tries sizes in turn, until three in a row are clearly worse.
@@ -173,7 +192,8 @@ impl Search<'_> {
             loops.price(cpu, body, &plan, BufferSet::EMPTY, self.request, Some(&mut tiles));
         plan.simd.iter_mut().for_each(|simd| simd.tiles.clone_from(&tiles));
         let ragged = self.space.axes().filter(|&axis| !body.extent(axis).is_multiple_of(plan.tile(axis))).count();
-        let height = self.request.score(&cost).0 * (1.0 + RAGGED * ragged as f64);
+        let packs = loops.program.sweeps.iter().any(|sweep| !sweep.packed.is_empty());
+        let height = self.request.score(&cost).0 * (1.0 + RAGGED * ragged as f64 + PACKING * f64::from(packs));
         Point { plan, height, cost, tasks, threads, in_lanes: loops.in_lanes }
     }
 

@@ -18,6 +18,9 @@ const SEED_ELEMENTS: usize = 4096;
 
 pub(super) type Axes = SmallVec<[Axis; 4]>;
 
+/// A plan's loop order, and the number of its loops that threads share.
+pub(super) type Order = (SmallVec<[Axis; 12]>, usize);
+
 pub(super) struct Space<'a> {
     body: &'a Body,
     lanes: usize,
@@ -62,8 +65,8 @@ impl<'a> Space<'a> {
             .collect()
     }
 
-    /// The loop orders to try, each with the number of its loops that threads share.
-    pub fn orders(&self) -> Vec<(SmallVec<[Axis; 12]>, usize)> {
+    /// The loop orders to try. The first spreads every loop, in the order in which the result lies.
+    pub fn orders(&self) -> Vec<Order> {
         let (mut last_groups, folded) = (vec![AxisSet::EMPTY], self.body.folded_axes());
         if let Some(product) = self.body.products().last() {
             last_groups.extend([product.columns, product.rows].map(|axes| self.body.bases(axes)));

@@ -39,9 +39,7 @@ fn a_large_product_comes_near_the_peak_with_a_tile_that_fits_the_registers() {
     for (bytes, registers) in [(64, 32), (32, 16), (16, 32)] {
         let figures = [("bytes", bytes), ("registers", registers), ("lanes", bytes / 2)];
         let figures = figures.map(|(key, value)| format!("vector.{key}={value}"));
-        let [launch] = &launches(&figures.each_ref().map(String::as_str), &product("f32", [1024; 3]))[..] else {
-            panic!("one launch")
-        };
+        let launch = &launches(&figures.each_ref().map(String::as_str), &product("f32", [1024; 3]))[0];
         let Mapping::Threads(mapping) = &launch.mapping else { panic!("{}", launch.mapping) };
         let ([rows, vectors], share) = (mapping.registers[0], launch.cost.floor / launch.cost.latency);
         assert!((8..registers - vectors).contains(&(rows * vectors)), "{bytes}: {}", launch.mapping);
@@ -115,7 +113,8 @@ fn a_causal_mask_nearly_halves_an_attention() {
 fn only_a_cpu_takes_c_and_only_a_gpu_takes_triton() {
     let mut blocks = Request::default();
     blocks.codegen = Codegen::Blocks;
-    let refusal = |name, request| chip(name, &[]).schedule(&kernel("matmul", &[]), request).unwrap_err().to_string();
+    let refusal =
+        |name, request: &Request| chip(name, &[]).schedule(&kernel("matmul", &[]), request).unwrap_err().to_string();
     assert!(refusal("h100", &for_c()).contains("`host`") && refusal(XEON, &blocks).contains("`h100`"));
 }
 

@@ -23,6 +23,7 @@ mod scratch;
 mod span;
 mod stage;
 mod turn;
+mod visible;
 mod words;
 
 use fusewright_graph::{DType, Precision, Reducer};
@@ -35,7 +36,6 @@ pub use self::scratch::{PlacedTile, ScratchLayout};
 pub use self::span::{Extent, Span, SpanIndex};
 use crate::affine::Affine;
 use crate::nest::Loops;
-use crate::span::Cursor;
 use crate::{Axis, AxisSet, Body, Plan};
 
 /// How a plan uses a CPU's vector registers.
@@ -231,33 +231,6 @@ impl Vectorised {
             (scope, spread) = (inner, spread | axis.into());
         }
         (plan.order.iter().copied().filter(|&axis| spread.contains(axis)).collect(), scope)
-    }
-
-    /// Roughly the share of a loop's trips that its mask does not skip. It looks at a few tiles along each axis.
-    pub fn visible_share(&self, scope: usize, body: &Body, plan: &Plan) -> f64 {
-        let visible = &self.scopes[scope].visible;
-        if visible.is_empty() {
-            return 1.0;
-        }
-        let axes: AxisSet = visible.iter().map(Affine::axes).collect();
-        let most = if axes.len() > 2 { 3 } else { 16 };
-        let samples = axes.iter().map(|axis| {
-            let (trips, extent, tile) = (plan.trips(body, axis), body.extent(axis), plan.tile(axis));
-            let count = trips.min(most);
-            (0..count).map(move |it| (axis, crate::span::Span::tile(extent, tile, (2 * it + 1) * trips / (2 * count))))
-        });
-        let mut samples = samples.map(Vec::from_iter).collect::<Vec<_>>();
-        samples.truncate(6);
-        let (mut cursor, all) = (Cursor::new(&body.axes), samples.iter().map(Vec::len).product::<usize>());
-        let is_seen = |&point: &usize| {
-            samples.iter().fold(point, |rest, tiles| {
-                let (axis, tile) = tiles[rest % tiles.len()];
-                cursor.set(axis, tile);
-                rest / tiles.len()
-            });
-            !cursor.hides(visible)
-        };
-        (0..all).filter(is_seen).count().max(1) as f64 / all as f64
     }
 
     /// How far one step along a dimension moves a location, were each scratch tile as large as its tensor.
