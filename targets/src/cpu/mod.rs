@@ -72,10 +72,15 @@ impl Cpu {
         Some(cost)
     }
 
+    /// Work runs on one core, or pays for a dispatch to them all.
     pub fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
         let mut demand = *demand;
         demand.macs /= demand.product.map_or(1.0, |product| self.macs_per_lane(product, request));
-        self.platform.roofline(&demand, request)
+        let mut activity = self.platform.ideally(&demand, request);
+        let [_, fetching] = self.caches.fetching([0.0, demand.bytes], 1.0, &self.platform);
+        let alone = (activity.compute * self.platform.cores).max(fetching);
+        activity.busy = alone.min(self.dispatch + activity.busy);
+        self.platform.settle(&activity)
     }
 
     /// What a launch's own tensors leave of the shared cache. Weights stay there from run to run if they all fit.

@@ -106,6 +106,11 @@ impl Platform {
     }
 
     pub fn roofline(&self, demand: &Demand, request: &Request) -> Cost {
+        self.settle(&self.ideally(demand, request))
+    }
+
+    /// What meeting a demand takes with perfect reuse and every unit full.
+    pub fn ideally(&self, demand: &Demand, request: &Request) -> Activity {
         let mut activity = Activity { dram_bytes: Bytes(demand.bytes), ..Activity::default() };
         if let Some((dtype, precision)) = demand.product {
             let arithmetic = self.types.product(dtype, precision, request);
@@ -118,7 +123,7 @@ impl Platform {
         activity.time.offchip = self.dram.time(activity.dram_bytes);
         activity.compute = activity.time.matrix.max(activity.time.vector);
         activity.busy = activity.compute.max(activity.time.offchip);
-        self.settle(&activity)
+        activity
     }
 
     /// The least time for these multiply-accumulates, with every core's faster unit full.
