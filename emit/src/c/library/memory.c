@@ -83,20 +83,12 @@ FW_INLINE void fw_store_16(void *to, fw_vi x) {
 #endif
 }
 
-/* Copies the elements low <= l < high of one vector, and forms no address for any other. */
-FW_FUNCTION void fw_copy_lanes(void *to, const void *from, int64_t low, int64_t high, int bytes) {
-    int first = fw_clamp_lane(low), count = fw_clamp_lane(high) - first;
-    if (count > 0) memcpy(FW_ADDRESS(to, first, bytes), FW_ADDRESS(from, first, bytes), (size_t)(count * bytes));
-}
-
 FW_INLINE fw_vi fw_load_lanes_u8(const void *from, int64_t low, int64_t high) {
 #if defined(FW_AVX512)
     return (fw_vi)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(fw_lane_bits(low, high), from));
 #else
-    if (low <= 0 && high >= FW_LANES) return fw_load_u8(from);
-    uint8_t part[FW_LANES] = {0};
-    fw_copy_lanes(part, from, low, high, 1);
-    return fw_load_u8(part);
+    typedef uint8_t element;
+    return low <= 0 && high >= FW_LANES ? fw_load_u8(from) : (fw_vi){FW_LIST(FW_LOAD_LANE)};
 #endif
 }
 
@@ -104,10 +96,8 @@ FW_INLINE fw_vi fw_load_lanes_u16(const void *from, int64_t low, int64_t high) {
 #if defined(FW_AVX512)
     return (fw_vi)_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(fw_lane_bits(low, high), from));
 #else
-    if (low <= 0 && high >= FW_LANES) return fw_load_u16(from);
-    uint16_t part[FW_LANES] = {0};
-    fw_copy_lanes(part, from, low, high, 2);
-    return fw_load_u16(part);
+    typedef uint16_t element;
+    return low <= 0 && high >= FW_LANES ? fw_load_u16(from) : (fw_vi){FW_LIST(FW_LOAD_LANE)};
 #endif
 }
 
@@ -117,26 +107,23 @@ FW_INLINE fw_vi fw_load_lanes_u32(const void *from, int64_t low, int64_t high) {
 #elif defined(FW_AVX2)
     return (fw_vi)_mm256_maskload_ps(from, (fw_x86i)fw_lanes_between(low, high));
 #else
-    if (low <= 0 && high >= FW_LANES) return FW_AT(fw_vi, from);
-    fw_vi part = {0};
-    fw_copy_lanes(&part, from, low, high, 4);
-    return part;
+    typedef int32_t element;
+    return low <= 0 && high >= FW_LANES ? FW_AT(fw_vi, from) : (fw_vi){FW_LIST(FW_LOAD_LANE)};
 #endif
 }
 
 FW_INLINE fw_vl fw_load_lanes_u64(const void *from, int64_t low, int64_t high) {
-    fw_vl part = {0};
-    fw_copy_lanes(&part, from, low, high, 8);
-    return part;
+    typedef int64_t element;
+    return (fw_vl){FW_LIST(FW_LOAD_LANE)};
 }
 
 FW_INLINE void fw_store_lanes_8(void *to, fw_vi x, int64_t high) {
 #if defined(FW_AVX512)
     _mm_mask_storeu_epi8(to, fw_lane_bits(0, high), _mm512_cvtepi32_epi8((fw_x86i)x));
 #else
-    uint8_t part[FW_LANES];
-    fw_store_8(high >= FW_LANES ? to : part, x);
-    if (high < FW_LANES) fw_copy_lanes(to, part, 0, high, 1);
+    typedef uint8_t element;
+    if (high >= FW_LANES) fw_store_8(to, x);
+    else FW_LIST(FW_STORE_LANE);
 #endif
 }
 
@@ -144,27 +131,30 @@ FW_INLINE void fw_store_lanes_16(void *to, fw_vi x, int64_t high) {
 #if defined(FW_AVX512)
     _mm256_mask_storeu_epi16(to, fw_lane_bits(0, high), _mm512_cvtepi32_epi16((fw_x86i)x));
 #else
-    uint16_t part[FW_LANES];
-    fw_store_16(high >= FW_LANES ? to : part, x);
-    if (high < FW_LANES) fw_copy_lanes(to, part, 0, high, 2);
+    typedef uint16_t element;
+    if (high >= FW_LANES) fw_store_16(to, x);
+    else FW_LIST(FW_STORE_LANE);
 #endif
 }
 
 FW_INLINE void fw_store_lanes_32(void *to, fw_vi x, int64_t high) {
 #if defined(FW_AVX512)
     _mm512_mask_storeu_ps(to, fw_lane_bits(0, high), (fw_vf)x);
+#elif defined(FW_AVX2)
+    if (high >= FW_LANES) FW_AT(fw_vi, to) = x;
+    else _mm256_maskstore_ps(to, (fw_x86i)fw_lanes_between(0, high), (fw_vf)x);
 #else
-    if (high >= FW_LANES) {
-        FW_AT(fw_vi, to) = x;
-        return;
-    }
-#if defined(FW_AVX2)
-    _mm256_maskstore_ps(to, (fw_x86i)fw_lanes_between(0, high), (fw_vf)x);
-#else
-    fw_vi part = x;
-    fw_copy_lanes(to, &part, 0, high, 4);
+    typedef int32_t element;
+    if (high >= FW_LANES) FW_AT(fw_vi, to) = x;
+    else FW_LIST(FW_STORE_LANE);
 #endif
-#endif
+}
+
+/* The vector comes by address, since gcc prints a note about any parameter so wide. */
+FW_INLINE void fw_store_lanes_64(void *to, const fw_vl *vector, int64_t high) {
+    typedef int64_t element;
+    fw_vl x = *vector;
+    FW_LIST(FW_STORE_LANE);
 }
 
 FW_INLINE int32_t fw_load_nibble(const void *base, int64_t offset) {

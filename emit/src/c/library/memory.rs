@@ -56,7 +56,7 @@ impl Library {
         let codes = encode(Register::new(dtype, Form::Vector), value);
         self.using(match dtype.bits() {
             4 => format!("fw_store_lanes_nibbles({pointer}, {offset}, {codes}, {high})"),
-            64 => format!("fw_copy_lanes({}, (fw_vl[]){{{codes}}}, 0, {high}, 8)", address(dtype, pointer, offset)),
+            64 => format!("fw_store_lanes_64({}, (fw_vl[]){{{codes}}}, {high})", address(dtype, pointer, offset)),
             bits => format!("fw_store_lanes_{bits}({}, {codes}, {high})", address(dtype, pointer, offset)),
         })
     }

@@ -70,3 +70,8 @@ typedef uint64_t fw_vul FW_VECTOR(uint64_t);
 
 /* The scalar or vector at an address. One arena holds every type in turn, at any alignment. */
 #define FW_AT(type, address) (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
+
+/* One lane of a masked load or store, for a CPU that has none. They use the names of the functions that list them. */
+#define FW_ELEMENT(pointer, lane) FW_AT(element, FW_ADDRESS(pointer, lane, sizeof(element)))
+#define FW_LOAD_LANE(lane) (low <= lane && lane < high ? FW_ELEMENT(from, lane) : 0)
+#define FW_STORE_LANE(lane) (lane < high ? (void)(FW_ELEMENT(to, lane) = (element)x[lane]) : (void)0)
