@@ -21,7 +21,7 @@ static fw_frame *fw_open_frame(const fw_state *state, const fw_program *program)
     fw_frame *frame = fw_allocate(bytes);
     if (!frame) return NULL;
     memset(frame, 0, bytes);
-    frame->context = (fw_context){state->pool, 0, fw_allocate(FW_SCRATCH_BYTES)};
+    frame->context = (fw_context){.pool = state->pool, .scratch = fw_allocate(FW_SCRATCH_BYTES)};
     frame->arena = fw_allocate(program->arena_bytes);
     if (!frame->context.scratch || !frame->arena) {
         fw_close_frame(frame);

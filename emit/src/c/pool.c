@@ -51,6 +51,8 @@ typedef struct {
     fw_job job;
     /* How many threads have a share of the job. */
     _Atomic int sharers;
+    /* Whether each takes its own from the back. This is only a hint, so a stale value does no harm. */
+    _Atomic int is_reversed;
 
     _Alignas(FW_APART) _Atomic int is_asleep;
     fw_semaphore alarm;
@@ -76,6 +78,8 @@ struct fw_pool {
 typedef struct {
     fw_pool *pool;
     int holds_pool;
+    /* A loop reverses its tasks on every other trip, so that it starts with the weights that are still in the cache. */
+    int is_reversed;
     char *scratch;
 } fw_context;
 
@@ -139,8 +143,9 @@ static void *fw_work(void *argument) {
     while (!atomic_load(&pool->is_closing)) {
         if (fw_units(atomic_load(&self->share))) {
             int own = (int)(self - pool->workers), sharers = atomic_load_explicit(&self->sharers, memory_order_relaxed);
+            int is_reversed = atomic_load_explicit(&self->is_reversed, memory_order_relaxed);
             for (int turn = 0; turn < sharers; turn++) {
-                uint64_t done = fw_drain(&pool->workers[(own + turn) % sharers], turn > 0, self->scratch);
+                uint64_t done = fw_drain(&pool->workers[(own + turn) % sharers], (turn > 0) != is_reversed, self->scratch);
                 if (done) atomic_fetch_add_explicit(&pool->finished, done, memory_order_release);
             }
             wait.turns = 0;
@@ -172,6 +177,7 @@ static void fw_parallel(fw_context *context, fw_task *task, void *const *buffers
         uint64_t first = (units * (uint64_t)number + (uint64_t)sharers - 1) / (uint64_t)sharers;
         worker->job = job;
         atomic_store_explicit(&worker->sharers, sharers, memory_order_relaxed);
+        atomic_store_explicit(&worker->is_reversed, context->is_reversed, memory_order_relaxed);
         atomic_store_explicit(&worker->share, end << 32 | first, memory_order_release);
         end = first;
     }
@@ -180,7 +186,7 @@ static void fw_parallel(fw_context *context, fw_task *task, void *const *buffers
         if (atomic_load(&worker->is_asleep) && atomic_exchange(&worker->is_asleep, 0) && getpid() == pool->process)
             fw_semaphore_post(&worker->alarm);
     for (int number = 0; number < sharers; number++)
-        units -= fw_drain(&pool->workers[number], number > 0, context->scratch);
+        units -= fw_drain(&pool->workers[number], (number > 0) != context->is_reversed, context->scratch);
     pool->awaited += units;
     for (fw_wait wait = {0}; atomic_load_explicit(&pool->finished, memory_order_acquire) != pool->awaited;)
         fw_spin(&wait);

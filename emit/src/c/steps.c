@@ -59,8 +59,10 @@ static int fw_execute(fw_frame *frame, const fw_step *step, int32_t count) {
         } else if (step->kind == FW_LAUNCH || (step->kind == FW_MOVE && operands[0] != operands[1])) {
             fw_parallel(&frame->context, step->task, operands, step->count);
         } else if (step->kind == FW_REPEAT) {
-            for (int64_t trip = 0; trip < step->count && !status; trip++)
+            for (int64_t trip = 0; trip < step->count && !status; trip++) {
+                frame->context.is_reversed = (int)(trip & 1);
                 status = fw_execute(frame, step + 1, step->inside);
+            }
             if (status == FW_LOOP_ENDED) status = FW_OK;
         } else if (step->kind == FW_WHILE) {
             if (!*(const uint8_t *)operands[0]) return FW_LOOP_ENDED;

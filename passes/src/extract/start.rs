@@ -6,6 +6,10 @@ use super::{Choices, Habits, Prices, REFUSED, Score};
 /// How often the choice is made again after exact prices have corrected its estimates.
 const ROUNDS: usize = 3;
 
+/// It is made up to this often while the corrections still exceed one part in [`LARGE`] of the whole.
+const MOST_ROUNDS: usize = 8;
+const LARGE: Score = 20;
+
 /// In each class, the node with this habit of least cost together with its share of its children's. All live nodes are priced exactly.
 pub(super) fn by_shared_cost<'c>(choices: &'c Choices, prices: &mut impl Prices, habit: Habits) -> Solution<'c> {
     let mut round = 0;
@@ -22,8 +26,10 @@ pub(super) fn by_shared_cost<'c>(choices: &'c Choices, prices: &mut impl Prices,
         }
         let solution = Solution::new(choices, best.into_iter().map(|(_, node)| node).collect());
         let surprise: Score = solution.live_nodes().map(|node| (-prices.known(node) + prices.exact(node)).abs()).sum();
+        let total: Score = solution.live_nodes().map(|node| prices.known(node)).sum();
+        let rounds = if surprise > total / LARGE { MOST_ROUNDS } else { ROUNDS };
         // Each further round rules a refused node out, so there is a last one.
-        if surprise == 0 || round >= ROUNDS && surprise < REFUSED / 2 {
+        if surprise == 0 || round >= rounds && surprise < REFUSED / 2 {
             return solution;
         }
     }

@@ -80,7 +80,7 @@ impl Caches {
     /// the stalls fade as one comes to outweigh the other.
     pub fn together(&self, computing: f64, fetching: f64) -> f64 {
         let (longer, shorter) = (computing.max(fetching), computing.min(fetching));
-        if longer > 0.0 { longer + (1.0 - self.overlap) * shorter * (shorter / longer).powi(2) } else { 0.0 }
+        if longer > 0.0 { longer + (1.0 - self.overlap) * shorter * (shorter / longer).powi(4) } else { 0.0 }
     }
 
     /// The bytes of the whole lines that an access touches, while the loops over `fixed` stand still.

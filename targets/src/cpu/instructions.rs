@@ -2,10 +2,14 @@
 
 use derive_more::{Add, AddAssign, Mul};
 use fusewright_graph::{BinaryOp, DType, ScalarOp, UnaryOp};
-use fusewright_kernel::simd::{Expr, Id, Linear, Location, Sweep, Vectorised};
+use fusewright_kernel::simd::{Expr, Id, Linear, Location, Sweep, Var, Vectorised};
+
+use crate::platform::width;
 
 /// What a call of the C library's scalar function costs, for the few ops that have no vector form.
 const LIBRARY_CALL: f64 = 40.0;
+
+const LINE_BYTES: f64 = 64.0;
 
 /// Addresses this far apart fall into one set of the first cache, on nearly every CPU.
 pub(super) const WAY_BYTES: usize = 4096;
@@ -43,7 +47,10 @@ impl Instructions {
                 widening
                     + match is_packed || is_contiguous(program, sweep, location) {
                         _ if lanes == 1.0 => Self { scalar_loads: 1.0, ..Self::default() },
-                        true => Self { vector_loads: vectors(exprs.dtype(id)), ..Self::default() },
+                        true if is_packed => Self { vector_loads: vectors(exprs.dtype(id)), ..Self::default() },
+                        true => {
+                            Self { vector_loads: lines(sweep, location, exprs.dtype(id), lanes), ..Self::default() }
+                        }
                         false => Self {
                             scalar_loads: lanes * per_lane(program, sweep, location, exprs.dtype(id)),
                             arithmetic: 2.0 * lanes,
@@ -67,7 +74,7 @@ impl Instructions {
         let dtype = program.exprs.dtype(sweep.value);
         let stores = match is_contiguous(program, sweep, &sweep.into) {
             _ if sweep.vector.is_none() || sweep.folds_lanes() => 1.0,
-            true if dtype.bits() >= 8 => vectors(dtype),
+            true if dtype.bits() >= 8 => lines(sweep, &sweep.into, dtype, lanes),
             _ => lanes * per_lane(program, sweep, &sweep.into, dtype),
         };
         Self { stores, arithmetic: conversion(&sweep.into, dtype), ..Self::default() }
@@ -106,6 +113,14 @@ impl Instructions {
 
 fn is_contiguous(program: &Vectorised, sweep: &Sweep, location: &Location) -> bool {
     sweep.vector.is_some_and(|vector| program.stride(location, vector) == 1)
+}
+
+/// The cache accesses of one contiguous vector. One that starts anywhere in a line often ends in the next.
+fn lines(sweep: &Sweep, location: &Location, dtype: DType, lanes: f64) -> f64 {
+    let (Some(minor), Some(vector)) = (location.indices().last(), sweep.vector) else { return vectors(dtype) };
+    let others = minor.terms().iter().filter(|term| term.0 != Var::Dim(vector)).map(|term| term.1);
+    let is_aligned = others.chain([minor.constant]).all(|step| step % lanes as i64 == 0);
+    vectors(dtype) + if is_aligned { 0.0 } else { (lanes * width(dtype) / LINE_BYTES).min(1.0) }
 }
 
 /// The plain accesses that one lane of a strided access costs as much as.

@@ -168,7 +168,7 @@ impl Pricer<'_> {
                 }
                 fetched.extend(work.accesses.iter().map(|access| access.read));
                 let visits = share * levels.iter().map(|level| level.trips).product::<f64>();
-                self.add(sweep, visit, visits, far, threads);
+                self.add(sweep, work, visit, visits, far, threads);
             }
         }
         [tasks, threads]
@@ -214,7 +214,7 @@ impl Pricer<'_> {
         [all - offchip, offchip].map(|bytes| if access.read.is_none() { 2.0 * bytes } else { bytes })
     }
 
-    fn add(&mut self, sweep: &Sweep, visit: Visit, visits: f64, far: [f64; 2], threads: f64) {
+    fn add(&mut self, sweep: &Sweep, work: &Work, visit: Visit, visits: f64, far: [f64; 2], threads: f64) {
         let (cpu, platform, lanes) = (self.cpu, &self.cpu.platform, self.cpu.pipes.lanes as f64);
         let (mut cycles, mut energy, mut is_on_matrix) =
             (visit.cycles, platform.vector.op * (visit.instructions * lanes), false);
@@ -228,7 +228,8 @@ impl Pricer<'_> {
             if let Some((each, mac)) = matrix.flatten().filter(|&(each, _)| each * batch < cycles) {
                 (cycles, energy, is_on_matrix) = (each * batch, mac * macs, true);
             }
-            self.activity.at_peak += cpu.at_peak(macs * visits, multiplies, self.request);
+            let unpadded: f64 = work.inside.iter().product();
+            self.activity.at_peak += cpu.at_peak(macs * unpadded * visits, multiplies, self.request);
         }
         let computing = platform.seconds(cycles * visits / threads);
         let [shared, offchip] = cpu.caches.fetching(far, threads, platform);

@@ -24,7 +24,8 @@ const LEAST_GAIN: f64 = 2e-3;
 /// The share by which a plan is held back for each axis that ends in a shorter tile, which takes more code.
 const RAGGED: f64 = 4e-3;
 
-/// The same for a plan that packs a weight. That takes time at load, and a second copy if the weight is also gathered.
+/// The same for a plan that packs a weight which outgrows the caches. Such a weight streams no faster for it, and if it
+/// is also gathered, as tied embeddings are, it would be held twice.
 const PACKING: f64 = 1e-2;
 
 /// A second choice of vector axes is followed up if its seed is within this factor of the best one's.
@@ -160,14 +161,31 @@ impl Search<'_> {
         for size in sizes {
             let mut plan = best.plan.clone();
             plan.tiles[axis.index()] = size;
-            losses = if self.improve(best, plan) > 1.0 + 5.0 * RAGGED { losses + 1 } else { 0 };
+            let mut ratio = self.improve(best, plan.clone());
+            if ratio == f64::INFINITY {
+                ratio = self.make_room(best, axis, &plan);
+            }
+            losses = if ratio > 1.0 + 5.0 * RAGGED { losses + 1 } else { 0 };
             if losses == 3 {
                 return;
             }
         }
     }
 
-    /// Takes a plan if it gains and fits, and returns how many times higher it is than the best was.
+    /// Tries a plan that would gain but does not fit, with each other axis's tile halved.
+    fn make_room(&mut self, best: &mut Point, grown: Axis, plan: &Plan) -> f64 {
+        let others = self.space.axes().filter(|&axis| axis != grown && plan.tile(axis) > 1).collect_vec();
+        let halved = |axis: Axis| {
+            let mut plan = plan.clone();
+            let smaller = self.space.sizes(axis, best.in_lanes).into_iter().rfind(|size| 2 * size <= plan.tile(axis));
+            plan.tiles[axis.index()] = smaller.unwrap_or(plan.tile(axis));
+            self.improve(best, plan)
+        };
+        others.into_iter().map(halved).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Takes a plan if it gains and fits, and returns how many times higher it is than the best was. One that
+    /// would gain but does not fit is infinitely high.
     fn improve(&mut self, best: &mut Point, plan: Plan) -> f64 {
         if plan == best.plan {
             return 1.0;
@@ -192,7 +210,8 @@ impl Search<'_> {
             loops.price(cpu, body, &plan, BufferSet::EMPTY, self.request, Some(&mut tiles));
         plan.simd.iter_mut().for_each(|simd| simd.tiles.clone_from(&tiles));
         let ragged = self.space.axes().filter(|&axis| !body.extent(axis).is_multiple_of(plan.tile(axis))).count();
-        let packs = loops.program.sweeps.iter().any(|sweep| !sweep.packed.is_empty());
+        let is_large = body.buffers().iter().any(|buffer| buffer.ty.bytes() as f64 > cpu.caches.shared_bytes);
+        let packs = is_large && loops.program.sweeps.iter().any(|sweep| !sweep.packed.is_empty());
         let height = self.request.score(&cost).0 * (1.0 + RAGGED * ragged as f64 + PACKING * f64::from(packs));
         Point { plan, height, cost, tasks, threads, in_lanes: loops.in_lanes }
     }

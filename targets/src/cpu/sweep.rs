@@ -2,7 +2,7 @@
 
 use fusewright_graph::ScalarOp;
 use fusewright_kernel::Body;
-use fusewright_kernel::simd::{Dim, Id, Reduction, RegisterTile, Sweep, Term, Vectorised};
+use fusewright_kernel::simd::{Dim, Exprs, Id, Linear, Reduction, RegisterTile, Sweep, Term, Var, Vectorised};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
@@ -30,6 +30,8 @@ pub(super) struct Work {
     pub terms: SmallVec<[(Id, Instructions); 2]>,
     /// In a fold, what adds one term to one total.
     pub step: Instructions,
+    /// By [bound](Reduction::bounds) of a fold, the share of its terms that lie inside.
+    pub inside: SmallVec<[f64; 2]>,
 }
 
 impl Work {
@@ -60,7 +62,9 @@ impl Work {
                 per_result += (combine + Instructions::arithmetic(1.0)) * (lanes.log2() + 1.0);
             }
         }
-        Self { accesses: accesses.collect(), per_result, terms, step }
+        let bounds = sweep.reduction.iter().flat_map(|reduction| &reduction.bounds);
+        let inside = bounds.map(|(index, extent)| share_inside(exprs, index, *extent)).collect();
+        Self { accesses: accesses.collect(), per_result, terms, step, inside }
     }
 
     /// The register tile that takes the fewest cycles.
@@ -106,4 +110,16 @@ impl Work {
     pub fn visit(&self, cpu: &Cpu, sweep: &Sweep, sizes: &Sizes, is_cold: bool, tile: RegisterTile) -> Visit {
         Shape::new(self, cpu, sweep, sizes, is_cold).visit(tile)
     }
+}
+
+/// The share of a window's taps, over all its positions, that do not fall on padding. It counts no taps as skipped
+/// unless the index is a position plus a tap, and the window is small.
+fn share_inside(exprs: &Exprs, index: &Linear, extent: i64) -> f64 {
+    let &[(Var::Dim(a), by_a @ 1..), (Var::Dim(b), by_b @ 1..)] = index.terms() else { return 1.0 };
+    let mut sides = [(exprs.whole(a), by_a), (exprs.whole(b), by_b)];
+    sides.sort_unstable();
+    let [(taps @ ..=64, dilation), (positions, stride)] = sides else { return 1.0 };
+    let before = |edge: i64| (edge + stride - 1).div_euclid(stride).clamp(0, positions);
+    let firsts = (0..taps).map(|tap| index.constant + tap * dilation);
+    firsts.map(|first| (before(extent - first) - before(-first)) as f64).sum::<f64>() / (taps as f64 * positions as f64)
 }

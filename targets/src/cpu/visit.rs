@@ -12,6 +12,9 @@ use super::sweep::Work;
 /// Setting up a loop, and leaving it.
 const LOOP_CYCLES: f64 = 3.0;
 
+/// What a step waits for a broadcast operand whose lines come from the second cache as no prefetcher expects.
+const STRIDE_CYCLES: f64 = 1.0;
+
 /// One run of a sweep.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Visit {
@@ -31,6 +34,8 @@ pub(super) struct Shape<'a> {
     /// The trips of the fold's loops, without the vector dimension's and the unrolled one's, and how often they start.
     depth: f64,
     starts: f64,
+    /// The operands that are too large for the first cache, and that each trip of the innermost loop reads a line further on.
+    strides: f64,
     /// The unrolled taps, or 0.
     pub taps: f64,
     /// By access, the bytes of its tile, and whether they must first come from the second cache.
@@ -50,7 +55,15 @@ impl<'a> Shape<'a> {
         }
         let all: AxisSet = work.accesses.iter().map(|access| access.bases).collect();
         let bytes = work.accesses.iter().map(|it| (cpu.caches.touched(it, all, sizes), is_cold || it.buffer.is_some()));
-        Self { work, cpu, sweep, sizes, depth, starts, taps, bytes: bytes.collect() }
+        let bytes: SmallVec<_> = bytes.collect();
+        let product = sweep.reduction.as_ref().filter(|reduction| reduction.multiplies.is_some());
+        let strides = work.accesses.iter().zip(&bytes).filter(|&(access, &(bytes, _))| {
+            let step = product.and_then(|product| access.step(*product.dims.last()?));
+            step.is_some_and(|step| step > cpu.platform.dram.burst_bytes)
+                && bytes > cpu.caches.first_bytes
+                && sweep.vector.is_some_and(|vector| !access.has(vector))
+        });
+        Self { work, cpu, sweep, sizes, depth, starts, strides: strides.count() as f64, taps, bytes }
     }
 
     pub fn visit(&self, tile: RegisterTile) -> Visit {
@@ -81,14 +94,18 @@ impl<'a> Shape<'a> {
 
         let mut visit = Visit { instructions: results * work.per_result.arithmetic, ..Visit::default() };
         visit.cycles = results * cpu.pipes.elementwise(work.per_result) + LOOP_CYCLES * (1.0 + others);
-        if sweep.reduction.is_some() {
+        if let Some(reduction) = &sweep.reduction {
+            let bounds = reduction.bounds.iter().zip(&work.inside);
+            let tested = bounds.filter(|((index, _), _)| sweep.test_after(index, tile.along).is_some());
+            let per_start = if tested.clone().next().is_some() { 2.0 * LOOP_CYCLES } else { LOOP_CYCLES };
+            let depth = tested.fold(self.depth, |depth, (_, share)| depth * share);
             for ((rows, row_blocks), (vectors, vector_blocks)) in rows.into_iter().cartesian_product(vectors) {
                 let count = others * row_blocks * vector_blocks;
                 if count > 0.0 {
                     let (cycles, instructions) = self.step(tile.along, rows, vectors);
                     let starts = self.starts * if sweep.folds_lanes() { others * row_blocks } else { count };
-                    visit.cycles += count * self.depth * cycles + starts * LOOP_CYCLES;
-                    visit.instructions += count * self.depth * instructions;
+                    visit.cycles += count * depth * cycles + starts * per_start;
+                    visit.instructions += count * depth * instructions;
                 }
             }
         }
@@ -116,7 +133,9 @@ impl<'a> Shape<'a> {
         let pipes = &self.cpu.pipes;
         let is_plain_product = !matches!(reduction.term, Term::Reduce(..)) && self.work.terms.len() <= 6;
         let cycles = if is_plain_product { pipes.multiplying(instructions) } else { pipes.elementwise(instructions) };
-        (cycles.max(pipes.latency * taps), instructions.arithmetic)
+        // Totals that only just cover the latency leave no slack for a late load, so the two bounds meet in a curve.
+        let cycles = (cycles.powi(4) + (pipes.latency * taps).powi(4)).sqrt().sqrt();
+        (cycles + self.strides * STRIDE_CYCLES, instructions.arithmetic)
     }
 
     /// The distinct values of an expression under the rows and the taps of a register tile.

@@ -2,10 +2,11 @@
 //! find that tile by themselves.
 
 use fusewright_graph::{BinaryOp, DType, Scalar, ScalarOp};
-use fusewright_kernel::simd::{Expr, Id, Prefetch, Reduction, Sweep, Term};
+use fusewright_kernel::simd::{Dim, Expr, Id, Prefetch, Reduction, Sweep, Term};
 use itertools::{Itertools, iproduct};
 
 use super::Printer;
+use super::code::sum;
 use super::loops::Block;
 use super::value::{Point, Value};
 use crate::c::library::{Form, Library};
@@ -124,7 +125,7 @@ impl Printer<'_> {
         let totals = Totals { rows, excess };
 
         let (looped, unrolled) = reduction.dims.split_at(reduction.dims.len() - usize::from(reduction.is_unrolled));
-        self.positions(sweep, looped, block, &|this, block| {
+        self.terms_inside(sweep, looped, block, &|this, block| {
             if let Some(Prefetch { step, .. }) = prefetch {
                 this.code.line(format!("__builtin_prefetch((const void *)(ahead += {step}), 0, 2);"));
             }
@@ -157,6 +158,20 @@ impl Printer<'_> {
                 self.store(&total, &mut self.point(sweep, block, [row, vector]));
             }
         }
+    }
+
+    /// Prints a fold's loops, which skip the taps that fall on padding for a whole register tile.
+    fn terms_inside(&mut self, sweep: &Sweep, dims: &[Dim], block: &Block, inner: &dyn Fn(&mut Self, &Block)) {
+        let Some((&dim, rest)) = dims.split_first() else { return inner(self, block) };
+        self.positions(sweep, &[dim], block, &|this, block| {
+            for (index, extent) in sweep.reduction.iter().flat_map(|reduction| &reduction.bounds) {
+                if sweep.test_after(index, this.simd.tile(sweep).along) == Some(dim) {
+                    let (terms, constant) = this.terms(index, &mut this.point(sweep, block, [0, 0]));
+                    this.code.line(format!("if ((uint64_t)({}) >= {extent}) continue;", sum(terms, constant)));
+                }
+            }
+            this.terms_inside(sweep, rest, block, inner);
+        });
     }
 
     fn add_term(&mut self, term: &Term, totals: &Totals, [row, vector]: [usize; 2], point: &mut Point) {

@@ -6,9 +6,12 @@ use smallvec::SmallVec;
 
 use super::lower::Lowering;
 use super::read::{Kept, View};
-use super::{Dim, Expr, Reduction, Sweep, Term};
+use super::{Dim, Expr, Linear, Reduction, Sweep, Term};
 use crate::AxisSet;
 use crate::body::{self, Fold, Node};
+
+/// Padding is not worth a test unless it is more than one part in this many of its image.
+const RARE_PADDING: i64 = 16;
 
 /// A running maximum.
 #[derive(Clone)]
@@ -114,10 +117,30 @@ impl Lowering<'_> {
             }
             _ => None,
         };
-        let reduction = Some(Reduction { position: self.reductions, dims, term, multiplies, is_unrolled: false });
+        let bounds = self.padding(tile);
+        let reduction =
+            Some(Reduction { position: self.reductions, dims, term, bounds, multiplies, is_unrolled: false });
         self.reductions += 1;
         let sweep = Sweep { vector, reduction, ..self.assignment(placed.at.scope, &total, value) };
         (total, sweep)
+    }
+
+    /// The indices by which a convolution's taps often leave its image.
+    fn padding(&self, tile: usize) -> Vec<(Linear, i64)> {
+        let Node::Fold(Fold { term: body::Term::Product { operands, taps, .. }, .. }) = self.node(tile) else {
+            return Vec::new();
+        };
+        let Node::Window { bindings, fill: Some(fill), .. } = self.body.node(operands[0]) else { return Vec::new() };
+        let is_zero = matches!(self.body.node(*fill), Node::Constant(_, Scalar::ZERO));
+        let bounds = bindings.iter().filter(|binding| is_zero && binding.index.axes().meets(*taps)).map(|binding| {
+            let extent: usize = binding.axes.iter().map(|&axis| self.body.extent(axis)).product();
+            (self.linear(&binding.index, View::default()), extent as i64)
+        });
+        let is_worth_testing = |(index, extent): &(Linear, i64)| {
+            let [low, high] = self.exprs.range(index);
+            (-low).max(0) + (high + 1 - extent).max(0) > extent / RARE_PADDING
+        };
+        bounds.filter(is_worth_testing).collect()
     }
 
     fn has_loop(&self, tile: usize) -> bool {

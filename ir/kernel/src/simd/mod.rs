@@ -154,6 +154,8 @@ pub struct Reduction {
     pub dims: SmallVec<[Dim; 4]>,
     /// What is combined.
     pub term: Term,
+    /// Indices with their extents. Outside one lies a convolution's padding, whose terms may be skipped.
+    pub bounds: Vec<(Linear, i64)>,
     /// In a product, the wider of the operands' written types, and the precision asked for.
     pub multiplies: Option<(DType, Precision)>,
     /// Whether the last of `dims` is unrolled, so that neighbouring rows share the loads of a sliding window.
@@ -249,6 +251,15 @@ impl Sweep {
     /// The dimensions that it writes, then those that it folds.
     pub fn all_dims(&self) -> impl Iterator<Item = Dim> {
         self.dims.iter().chain(self.reduction.iter().flat_map(|reduction| &reduction.dims)).copied()
+    }
+
+    /// The folded dimension in whose loop one of the reduction's [bounds](Reduction::bounds) is tested, if it is the same
+    /// throughout a register tile whose rows lie `along` a dimension.
+    pub fn test_after(&self, index: &Linear, along: Option<Dim>) -> Option<Dim> {
+        let (reduction, has) = (self.reduction.as_ref()?, |dim: &Dim| index.coefficient(*dim) != 0);
+        let unrolled = reduction.dims.last().copied().filter(|_| reduction.is_unrolled);
+        let is_uniform = ![self.vector, along, unrolled].iter().flatten().any(has);
+        reduction.dims.iter().copied().rfind(has).filter(|_| is_uniform)
     }
 
     /// Whether the lanes hold parts of one total, and must be combined at the end.
