@@ -75,7 +75,7 @@ impl Processor {
                 unit_bytes: 32.0,
                 elementwise_rate: 0.9,
                 divisions_per_cycle: 1.0,
-                l2_bytes_per_cycle: 24.0,
+                l2_bytes_per_cycle: 32.0,
                 l3_bytes_per_cycle: 12.0,
                 dram_bytes_per_s: 15e9,
                 filling_cores: 2.0,

@@ -132,6 +132,10 @@ pub struct Demand {
     pub vector_ops: f64,
     /// The name of the op if it has no body, such as `sort`. A chip that lacks it sends it to its host.
     pub op: Option<&'static str>,
+    /// Such an op as scalar code does it: this many independent lines, such as the rows of a sort.
+    pub lines: f64,
+    /// The operations along one line that each wait for the one before.
+    pub chain: f64,
 }
 
 /// The roofs of a chip's roofline.

@@ -61,23 +61,31 @@ fn bytes_read(flow: &Dataflow, group: &Group) -> f64 {
 /// The demand of an op that has no body. It reads each operand and writes each result once.
 pub(super) fn of_routine(flow: &Dataflow, op: Id) -> Demand {
     let node = &flow.graph[op];
-    let ops_per_element = match node.op {
-        // A bitonic network: at each of its steps an entry is compared, and each operand's is moved.
+    let elements = node.ty.elements() as f64;
+    // The vector operations for each element, the elements of a line, and the chained operations for each element.
+    let (ops_per_element, line, links) = match node.op {
+        // A bitonic network: at each of its steps an entry is compared, and each operand's is moved. A step of a scalar
+        // merge loads a position and its entry, compares in about three operations, and advances.
         Op::Sort { axis, .. } => {
             let levels = (node.ty.shape[axis] as f64).log2().ceil();
-            levels * (levels + 1.0) / 2.0 * (1 + node.operands.len()) as f64
+            (levels * (levels + 1.0) / 2.0 * (1 + node.operands.len()) as f64, node.ty.shape[axis], 6.0 * levels)
         }
         Op::ReduceWith { ref windows, ref combine } => {
             let ops = combine.ids().filter(|&id| matches!(combine[id].op, Op::Map(_))).count();
-            windows.iter().map(|window| window.size as f64).product::<f64>() * ops as f64
+            let taps = windows.iter().map(|window| window.size as f64).product::<f64>();
+            (taps * ops as f64, 1, taps * ops.min(2) as f64)
         }
-        Op::Opaque(_) => 0.0,
-        // A work-efficient scan goes up a tree and down again.
-        _ => 2.0,
+        Op::Opaque(_) => (0.0, 1, 0.0),
+        // A work-efficient scan goes up a tree and down again. Only one along the innermost axis is scalar on a CPU.
+        Op::Cumulative { axis, .. } if node.ty.shape[axis + 1..].iter().all(|&extent| extent == 1) => {
+            (2.0, node.ty.shape[axis], 1.0)
+        }
+        _ => (2.0, 1, 0.0),
     };
     let mut demand = Demand::default();
     demand.bytes = flow.storage.bytes_around(flow.graph, op) as f64;
     demand.op = Some(node.op.name());
-    demand.vector_ops = ops_per_element * node.ty.elements() as f64;
+    demand.vector_ops = ops_per_element * elements;
+    (demand.lines, demand.chain) = (elements / line.max(1) as f64, links * line as f64);
     demand
 }

@@ -78,8 +78,11 @@ impl Cpu {
         demand.macs /= demand.product.map_or(1.0, |product| self.macs_per_lane(product, request));
         let mut activity = self.platform.ideally(&demand, request);
         let [_, fetching] = self.caches.fetching([0.0, demand.bytes], 1.0, &self.platform);
-        let alone = (activity.compute * self.platform.cores).max(fetching);
-        activity.busy = alone.min(self.dispatch + activity.busy);
+        let line = self.platform.seconds(demand.chain * self.pipes.latency);
+        let alone = (activity.compute * self.platform.cores).max(fetching).max(line * demand.lines);
+        let in_rounds = line * (demand.lines / self.platform.cores).ceil();
+        activity.compute = activity.compute.max(in_rounds);
+        activity.busy = alone.min(self.dispatch + activity.busy.max(in_rounds));
         self.platform.settle(&activity)
     }
 
