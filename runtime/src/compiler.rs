@@ -6,7 +6,8 @@ use std::{env, fs, io, thread};
 use crate::{NativeError, Result, system};
 
 /// `-ffast-math` would drop infinities and NaN, and would make the whole process flush subnormals to zero.
-const FLAGS: [&str; 5] = ["-O2", "-fPIC", "-fno-math-errno", "-ffp-contract=off", "-pthread"];
+/// These come after the user's own flags, so they also undo one in `CC`.
+const FLAGS: [&str; 6] = ["-O2", "-fPIC", "-fno-fast-math", "-fno-math-errno", "-ffp-contract=off", "-pthread"];
 
 /// How a compiler is told to use all that this CPU has.
 const FOR_THIS_CPU: Option<&str> = match () {

@@ -83,6 +83,34 @@ fn an_entry_for_other_flags_or_another_cpu_is_not_loaded() {
 }
 
 #[test]
+fn fast_math_in_the_users_flags_changes_no_result() {
+    let sandbox = Sandbox::new();
+    let program = "fn main(w: f32[]) { let zero = w - w; return maximum(zero / zero, 1), (zero + 1e-30) * 1e-10; }";
+    sandbox.write("edges.fw", program);
+    let expected = sandbox.stdout("run edges.fw --random 0");
+    for compiler in ["cc -ffast-math", "cc -Ofast", "cc -ffinite-math-only"] {
+        let output = sandbox.command("run edges.fw --random 0 -t host").env("CC", compiler).output().unwrap();
+        assert_eq!(String::from_utf8(output.stdout).unwrap(), expected, "{compiler}");
+    }
+    sandbox.stdout("compile edges.fw -t host --emit c -o edges.c");
+    let output = Command::new("cc").args(["-ffast-math", "-fsyntax-only"]).arg(sandbox.path("edges.c")).output();
+    let message = String::from_utf8(output.unwrap().stderr).unwrap();
+    assert!(message.contains("compile it without -ffast-math"), "{message}");
+}
+
+#[test]
+fn a_sort_is_priced_as_scalar_code_on_the_cores_that_have_a_line() {
+    let sandbox = Sandbox::new();
+    let latency = |rows: usize| {
+        sandbox.write("sort.fw", format!("fn main(x: f32[{rows}, 65536]) {{ return sort(x, axis=1); }}"));
+        number(&sandbox.json("compile sort.fw -t xeon-8480")["latency_s"])
+    };
+    let steps = 65536.0 * 16.0;
+    assert!((2e-9..2e-8).contains(&(latency(1) / steps)), "{}", latency(1));
+    assert!(latency(8) < 1.1 * latency(1) && latency(1024) > 8.0 * latency(1));
+}
+
+#[test]
 fn it_runs_without_a_cache_that_it_can_trust() {
     let machine = Machine::new();
     assert!(machine.compiles(&mut machine.command()));

@@ -1,3 +1,6 @@
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "this code needs infinities, NaN and exact rounding: compile it without -ffast-math, -Ofast and -ffinite-math-only"
+#endif
 /* Only explicit multiply-adds fuse, so every other operation keeps its rounding. */
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
