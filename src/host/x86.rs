@@ -30,7 +30,7 @@ const ZEN_5: Core = Core {
     elementwise_rate: 1.3,
     divisions_per_cycle: 5.0,
     l2_bytes_per_cycle: 56.0,
-    l3_bytes_per_cycle: 24.0,
+    l3_bytes_per_cycle: 20.0,
     dram_bytes_per_s: 36e9,
     filling_cores: 1.35,
 };

@@ -71,11 +71,16 @@ impl Work {
     pub fn best_tile(&self, cpu: &Cpu, sweep: &Sweep, sizes: &Sizes, is_cold: bool) -> (RegisterTile, Visit) {
         let longest = |dim: Dim| sizes.extent(dim).longest.max(1);
         let vectors = sweep.vector.map_or(1, |vector| longest(vector).div_ceil(cpu.pipes.lanes)).min(MOST_VECTORS);
+        // A weight is packed in panels, and prefetched, only if each tile begins at the edge of one.
+        let tiled = sweep.vector.map(|it| sizes.extent(it)).filter(|it| it.fixed.is_none() && !sweep.packed.is_empty());
+        let widths = (1..=vectors).filter(|width| {
+            tiled.as_ref().is_none_or(|extent| extent.longest.div_ceil(cpu.pipes.lanes).is_multiple_of(*width))
+        });
         let dims = sweep.dims.iter().copied().filter(|&dim| Some(dim) != sweep.vector && longest(dim) > 1);
         let shape = Shape::new(self, cpu, sweep, sizes, is_cold);
         let height = |tile: RegisterTile, visit: Visit| visit.cycles * (1.0 + CODE * (tile.rows * tile.vectors) as f64);
         let mut best = (RegisterTile::SINGLE, shape.visit(RegisterTile::SINGLE));
-        for (along, vectors) in dims.map(Some).chain([None]).cartesian_product(1..=vectors) {
+        for (along, vectors) in dims.map(Some).chain([None]).cartesian_product(widths) {
             // Beside the totals lie a vector of one operand for each of their columns, and one value of the other.
             let taps = shape.taps.max(1.0) as usize;
             let spare =

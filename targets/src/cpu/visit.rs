@@ -15,6 +15,9 @@ const LOOP_CYCLES: f64 = 3.0;
 /// What a step waits for a broadcast operand whose lines come from the second cache as no prefetcher expects.
 const STRIDE_CYCLES: f64 = 1.0;
 
+/// The share of its rate at which the first cache fills under a product, whose own loads keep that cache's ports busy.
+const FILL_UNDER_PRODUCT: f64 = 0.6;
+
 /// One run of a sweep.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Visit {
@@ -110,8 +113,13 @@ impl<'a> Shape<'a> {
             }
         }
         visit.refilled = self.refilled(tile, others * (rows[0].1 + rows[1].1), vectors[0].1 + vectors[1].1);
-        visit.cycles = cpu.caches.together(visit.cycles, visit.refilled / cpu.caches.second_bytes_per_cycle);
+        let rate = cpu.caches.second_bytes_per_cycle * if self.is_product() { FILL_UNDER_PRODUCT } else { 1.0 };
+        visit.cycles = cpu.caches.together(visit.cycles, visit.refilled / rate);
         visit
+    }
+
+    fn is_product(&self) -> bool {
+        self.sweep.reduction.as_ref().is_some_and(|reduction| !matches!(reduction.term, Term::Reduce(..)))
     }
 
     /// The cycles and the arithmetic of one trip of a fold's innermost loop.
@@ -131,7 +139,7 @@ impl<'a> Shape<'a> {
             instructions += own * (copies * if varies(self.sweep.vector) { vectors } else { 1.0 });
         }
         let pipes = &self.cpu.pipes;
-        let is_plain_product = !matches!(reduction.term, Term::Reduce(..)) && self.work.terms.len() <= 6;
+        let is_plain_product = self.is_product() && self.work.terms.len() <= 6;
         let cycles = if is_plain_product { pipes.multiplying(instructions) } else { pipes.elementwise(instructions) };
         // Totals that only just cover the latency leave no slack for a late load, so the two bounds meet in a curve.
         let cycles = (cycles.powi(4) + (pipes.latency * taps).powi(4)).sqrt().sqrt();
@@ -155,13 +163,12 @@ impl<'a> Shape<'a> {
     /// again, and each panel all the rows of the other, unless they have stayed.
     fn refilled(&self, tile: RegisterTile, row_blocks: f64, panels: f64) -> f64 {
         let (sweep, capacity) = (self.sweep, self.cpu.caches.first_bytes);
-        let is_product = sweep.reduction.as_ref().is_some_and(|it| !matches!(it.term, Term::Reduce(..)));
         let all: f64 = self.bytes.iter().map(|bytes| bytes.0).sum();
         let refill = |(access, &(bytes, is_cold)): (&Access, &(f64, bool))| {
             let has = |dim: Option<Dim>| dim.is_some_and(|dim| access.has(dim));
             let is_term = self.work.terms.iter().any(|term| Some(term.0) == access.read);
             let again = match (has(sweep.vector), has(tile.along)) {
-                _ if !is_product || !is_term || all <= capacity => 0.0,
+                _ if !self.is_product() || !is_term || all <= capacity => 0.0,
                 (true, false) if sweep.folds_lanes() && bytes > capacity / 2.0 => row_blocks - 1.0,
                 _ if sweep.folds_lanes() => 0.0,
                 (true, false) if bytes / panels > capacity / 2.0 => {
