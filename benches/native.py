@@ -22,6 +22,7 @@ import torch
 import torchvision
 import transformers
 from torch import Tensor, nn
+from torch._inductor.cpu_vec_isa import valid_vec_isa_list
 from torch.nn import functional
 
 import fusewright as fw
@@ -133,6 +134,8 @@ def measure(model: nn.Module, inputs: list[Tensor], file: Path) -> list[float]:
 
 
 def main() -> None:
+    if not valid_vec_isa_list():
+        sys.exit("Inductor would make scalar code. With conda-forge's PyTorch, set LD_PRELOAD to its libsleef.so.")
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
     header = ["Model", "ONNX Runtime", "Eager", "Inductor", *(f"`{mode}`" for mode in MODES), "Estimate"]
