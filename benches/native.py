@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import onnxruntime
@@ -30,7 +30,7 @@ import fusewright as fw
 Case = tuple[nn.Module, list[Tensor]]
 
 THREADS = int(os.environ.setdefault("FUSEWRIGHT_THREADS", "2"))
-MODES = ["none", "greedy", "saturate"]
+MODES: Final = ("none", "greedy", "saturate")
 # The contenders take turns, so that a slow spell of the machine falls on them all. The pause lets threads go to sleep.
 ROUNDS, TURN_S, PAUSE_S = 8, 0.1, 0.03
 
@@ -56,7 +56,8 @@ def vision(name: str) -> Case:
     return model, [image]
 
 
-def language(model: nn.Module, tokens: int) -> Case:
+def language(architecture: Callable[[Any], nn.Module], config: Any, tokens: int) -> Case:
+    model = architecture(config)
     return Wrapped(lambda model, ids: model(ids).last_hidden_state, model), [torch.randint(1000, (1, tokens))]
 
 
@@ -76,10 +77,8 @@ def one_token() -> Case:
 MODELS: dict[str, Callable[[], Case]] = {
     "ResNet-50": partial(vision, "resnet50"),
     "MobileNetV2": partial(vision, "mobilenet_v2"),
-    "BERT base, 128 tokens": lambda: language(transformers.AutoModel.from_config(transformers.BertConfig()), 128),
-    "GPT-2, 256 tokens": lambda: language(
-        transformers.AutoModel.from_config(transformers.GPT2Config(use_cache=False)), 256
-    ),
+    "BERT base, 128 tokens": lambda: language(transformers.BertModel, transformers.BertConfig(), 128),
+    "GPT-2, 256 tokens": lambda: language(transformers.GPT2Model, transformers.GPT2Config(use_cache=False), 256),
     "16 gated MLPs, one token": one_token,
     "LSTM, 2 x 512, 64 steps": lambda: (
         Wrapped(lambda lstm, x: lstm(x)[0], nn.LSTM(256, 512, 2)),
