@@ -4,6 +4,7 @@
 //! prints is its own: a name from the user's file appears only inside an escaped string. This crate does no I/O.
 
 mod c;
+mod operator;
 mod stablehlo;
 mod triton;
 mod walk;

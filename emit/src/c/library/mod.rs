@@ -13,11 +13,13 @@ mod register;
 #[cfg(test)]
 mod tests;
 
-use fusewright_graph::{BinaryOp, CompareOp, DType, Reducer, Scalar, ScalarOp};
+use fusewright_graph::{BinaryOp, DType, Reducer, Scalar, ScalarOp};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use register::Register;
+
+use crate::operator::comparison;
 
 const TYPES: &str = include_str!("types.h");
 
@@ -166,7 +168,7 @@ fn map(op: ScalarOp, register: Register, arguments: &[Argument]) -> String {
         ScalarOp::Bitcast(to) => Some(convert::decode(register.of(to), &convert::encode(register, x))),
         ScalarOp::Select | ScalarOp::Compare(_) if register.is_wide_vector() => None,
         ScalarOp::Select => Some(register.select(x, arguments[1].text, arguments[2].text)),
-        ScalarOp::Compare(op) => Some(register.compare(x, symbol(op), arguments[1].text)),
+        ScalarOp::Compare(op) => Some(register.compare(x, comparison(op), arguments[1].text)),
         ScalarOp::Unary(op) if register.dtype.is_float() => float::unary(op, register, x),
         ScalarOp::Unary(op) => integer::unary(op, register, x),
         ScalarOp::Binary(op) if register.dtype.is_float() => float::binary(op, register, arguments[0], arguments[1]),
@@ -178,17 +180,6 @@ fn map(op: ScalarOp, register: Register, arguments: &[Argument]) -> String {
         let lanes = texts.iter().zip(arguments).map(|(text, argument)| Argument { text, ..*argument }).collect_vec();
         format!("FW_EACH({}, {})", register.of(op.result(register.dtype)).name(), map(op, register.scalar(), &lanes))
     })
-}
-
-fn symbol(op: CompareOp) -> &'static str {
-    match op {
-        CompareOp::Eq => "==",
-        CompareOp::Ne => "!=",
-        CompareOp::Lt => "<",
-        CompareOp::Le => "<=",
-        CompareOp::Gt => ">",
-        CompareOp::Ge => ">=",
-    }
 }
 
 fn library_names(code: &str) -> impl Iterator<Item = &str> {

@@ -1,9 +1,10 @@
 //! Element-wise operations in Triton, with the interpreter's meaning. Operands are variables, perhaps subscripted.
 
-use fusewright_graph::{BinaryOp, CompareOp, DType, Reducer, Scalar, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, DType, Reducer, Scalar, ScalarOp, UnaryOp};
 use fusewright_kernel::Numerics;
 use itertools::Itertools;
 
+use crate::operator::comparison;
 use crate::triton::syntax::{literal, triton_type};
 
 /// The operation on `x`, of which the last has `dtype`.
@@ -140,15 +141,4 @@ fn infix(op: BinaryOp, x: &str, y: &str) -> String {
         _ => unreachable!("`{op}` is no operator of Python"),
     };
     format!("{x} {sign} {y}")
-}
-
-fn comparison(op: CompareOp) -> &'static str {
-    match op {
-        CompareOp::Eq => "==",
-        CompareOp::Ne => "!=",
-        CompareOp::Lt => "<",
-        CompareOp::Le => "<=",
-        CompareOp::Gt => ">",
-        CompareOp::Ge => ">=",
-    }
 }
