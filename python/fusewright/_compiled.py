@@ -51,13 +51,16 @@ class Compiled:
         A schedule for `host` runs as native code. Any other, or any with `checked`, goes tile by tile, which is slow.
         """
         run = self._core.run_checked if checked else self._core.run
-        return self.model._call(run, arguments, inputs, self.model._encode_weights(weights), random)
+        inputs = self.model._by_name(arguments, inputs)
+        if random is None and self._guard:
+            self._guard.run(inputs=inputs, weights=weights, checked=checked)
+        return self.model._call(run, inputs, self.model._encode_weights(weights), random)
 
     def bind(self, weights: Any = None, *, random: int | None = None) -> Executable:
         """Copies the weights and does the work on them once, for many runs. Those not given are the model's own."""
         core, warnings = self._core.bind((None, self.model._encode_weights(weights), random))
         warn(warnings)
-        return Executable(self.model, core)
+        return Executable(self.model, core, self._guard.bind(weights) if random is None and self._guard else None)
 
     def emit(self, backend: Backend) -> Emitted:
         """The optimised program. For Triton, compile with `backend="triton"`."""
@@ -70,6 +73,14 @@ class Compiled:
     def to_html(self) -> str:
         """The report as one web page that loads nothing."""
         return self._core.page()
+
+    @cached_property
+    def _guard(self) -> "Compiled | None":
+        """The model's guard, as native code if the model is."""
+        guard = self.model._guard()
+        if guard is None:
+            return None
+        return compile(guard, target="host") if self.is_native else compile(guard)
 
     def __repr__(self) -> str:
         return str(self.report)

@@ -15,11 +15,12 @@ from .benchmark import Benchmark
 class Executable:
     """A compiled program whose weights are bound, and whose work on them is done. Several threads may call it at once."""
 
-    def __init__(self, model: Model, core: _core.Executable) -> None:
+    def __init__(self, model: Model, core: _core.Executable, guard: "Executable | None" = None) -> None:
         self.is_native = core.is_native()
         # Native code has its own copy of the weights, so it keeps nothing that holds the originals.
         self.model = Model(core.model(), convention=model._convention) if self.is_native else model
         self._core = core
+        self._guard = guard
         are_numpys = all(_arrays.is_numpys(tensor.dtype) for tensor in (*model.inputs, *model.outputs))
         self._is_direct = self.is_native and are_numpys and type(model._convention) is Convention
 
@@ -33,11 +34,14 @@ class Executable:
         """
         if self._is_direct and inputs is None and (results := self._core.call(arguments, in_place)) is not None:
             return results
+        inputs = self.model._by_name(arguments, inputs)
+        if random is None and self._guard:
+            self._guard.run(inputs=inputs)
         if self.is_native:
-            return self._run_native(self.model._by_name(arguments, inputs), random, in_place)
+            return self._run_native(inputs, random, in_place)
         if in_place:
             raise OptionError('error: only native code updates state in place\n  = help: compile with `target="host"`')
-        return self.model._call(self._core.run, arguments, inputs, None, random)
+        return self.model._call(self._core.run, inputs, None, random)
 
     __call__ = run
 

@@ -70,9 +70,15 @@ class Model:
         weights: Mapping[str, ArrayLike] | None = None,
         convention: Convention | None = None,
         origin: Origin | None = None,
+        guard: "Callable[[], Model | None]" = lambda: None,
     ) -> None:
-        """For front ends. `weights` are the model's own, and are looked up only for a run that does not give them."""
+        """For front ends. `weights` are the model's own, and are looked up only for a run that does not give them.
+
+        `guard` may give a model of the same inputs, whose run raises for values that the framework refuses. It is run
+        first, so a refused call changes no state, and the model's own estimate and outputs owe nothing to it.
+        """
         self._core = core
+        self._guard = guard
         self._weights = {} if weights is None else weights
         self._convention = convention or Convention()
         self._origin = origin
@@ -141,7 +147,10 @@ class Model:
         Inputs go by position, or by name in `inputs`. `inputs` and `weights` may also name an `.npz` or a `.safetensors`
         file. `random` is a seed, with which whatever is not given is filled.
         """
-        return self._call(self._core.run, arguments, inputs, self._encode_weights(weights), random)
+        inputs = self._by_name(arguments, inputs)
+        if random is None and (guard := self._guard()):
+            guard.run(inputs=inputs, weights=weights)
+        return self._call(self._core.run, inputs, self._encode_weights(weights), random)
 
     def __repr__(self) -> str:
         counts = f"inputs={len(self.inputs)} weights={len(self.weights)} outputs={len(self.outputs)}"
@@ -150,12 +159,10 @@ class Model:
     def _call(
         self,
         run: "Callable[[_core._Given], _core._Results]",
-        arguments: Sequence[Any],
-        inputs: Arrays | None,
+        inputs: Arrays,
         weights: "_core._Arrays",
         random: int | None,
     ) -> Any:
-        inputs = self._by_name(arguments, inputs)
         outputs, warnings = run((encode(inputs), weights, random))
         warn(warnings)
         return self._convention.results(_arrays.decode(outputs, inputs.values() if isinstance(inputs, Mapping) else []))

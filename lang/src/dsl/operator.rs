@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use fusewright_graph::{BinaryOp, CompareOp, DType, Id, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, CompareOp, DType, Id, Scalar, ScalarOp, UnaryOp};
 
 use super::syntax::ast::{Operator, Prefix};
 use super::value::{Value, check_list_size};
@@ -28,6 +28,11 @@ pub fn infix(builder: &mut Builder, operator: Operator, left: &Value, right: &Va
         (Operator::As, _, _) => Some(Tensor(cast(builder, left, right)?)),
         (Operator::Compare(op), Value::None, _) | (Operator::Compare(op), _, Value::None) => equality(op, left, right),
         (Operator::Power, &Tensor(x), Integer(2)) => Some(Tensor(builder.binary(BinaryOp::Mul, x, x)?)),
+        (Operator::Power, &Tensor(x), number) | (Operator::Power, number, &Tensor(x))
+            if rounds(builder.dtype(x), number) =>
+        {
+            Some(Tensor(wide_power(builder, [left, right], builder.dtype(x))?))
+        }
         (_, Tensor(_), _) | (_, _, Tensor(_)) => {
             let [a, b] = builder.operands([left, right])?;
             Some(Tensor(on_tensors(builder, operator, a, b)?))
@@ -91,6 +96,19 @@ fn on_tensors(builder: &mut Builder, operator: Operator, a: Id, b: Id) -> Result
     builder.binary(op, a, b)
 }
 
+/// Whether a float type of under 32 bits would change a number.
+fn rounds(dtype: DType, number: &Value) -> bool {
+    let is_narrow = dtype.is_float() && dtype != dtype.accumulator();
+    is_narrow && number.number().is_some_and(|exact| Scalar::from_f64(exact, dtype).as_float() != exact)
+}
+
+/// A power magnifies the rounding of either operand, so it is taken in 32 bits and then rounded to `dtype`.
+fn wide_power(builder: &mut Builder, operands: [&Value; 2], dtype: DType) -> Result<Id> {
+    let [base, exponent] = operands.map(|operand| cast(builder, operand, &Value::DType(dtype.accumulator())));
+    let power = builder.binary(BinaryOp::Pow, base?, exponent?)?;
+    builder.convert(power, dtype)
+}
+
 /// The remainder with the divisor's sign, as in Python.
 fn remainder(builder: &mut Builder, a: Id, b: Id) -> Result<Id> {
     let rest = builder.binary(BinaryOp::Rem, a, b)?;
@@ -138,7 +156,8 @@ fn on_floats(operator: Operator, a: f64, b: f64) -> Option<Value> {
         Operator::Subtract => a - b,
         Operator::Multiply => a * b,
         Operator::Divide => a / b,
-        Operator::Remainder => a - b * (a / b).floor(),
+        Operator::Remainder if a % b != 0.0 && (a < 0.0) != (b < 0.0) => a % b + b,
+        Operator::Remainder => a % b,
         Operator::Power => libm::pow(a, b),
         Operator::Compare(op) => return Some(comparison(op, a.partial_cmp(&b))),
         _ => return None,

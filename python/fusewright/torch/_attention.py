@@ -1,10 +1,15 @@
-"""PyTorch's fused attentions, spelt in plain ops. Their gradients then follow, and the compiler fuses them again."""
+"""PyTorch's attentions as one op, which lowers to the language's own, and its gradient."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.nn.functional import gelu, layer_norm, linear, relu
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+aten = torch.ops.aten
 
 # The `mask_type` of a mask over the batch and the keys.
 _KEY_PADDING = 1
@@ -20,20 +25,16 @@ def attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """`scaled_dot_product_attention` with products in the operands' type. PyTorch's own formula widens them."""
+    """`scaled_dot_product_attention` with products of the operands' type. PyTorch's own formula widens them."""
     if enable_gqa:
         key, value = (x.repeat_interleave(query.size(-3) // x.size(-3), -3) for x in (key, value))
-    scores = (query @ key.mT).to(torch.promote_types(query.dtype, torch.float32))
-    scores = scores * (1 / math.sqrt(query.size(-1)) if scale is None else scale)
-    if is_causal:
-        rows, columns = (torch.arange(extent, device=query.device) for extent in scores.shape[-2:])
-        scores = torch.where(columns <= rows[:, None], scores, -math.inf)
-    if attn_mask is None:
-        shares = scores.softmax(-1)
-    else:
-        masked = torch.where(attn_mask, scores, -math.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
-        shares = torch.ops.aten._safe_softmax(masked, -1)
-    return (torch.dropout(shares, dropout_p, True) if dropout_p else shares).to(value.dtype) @ value
+    # These need rules for each op, which only PyTorch's own have.
+    is_transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    if is_transformed or is_traceable_wrapper_subclass(query):
+        return _in_pytorch(query, key, value, attn_mask, is_causal, scale, dropout_p)[0]
+    mixed: Tensor
+    mixed, shares = _attend(query, key, value, attn_mask, is_causal, scale)
+    return torch.dropout(shares, dropout_p, True).to(value.dtype) @ value if dropout_p else mixed
 
 
 def multi_head_attention(
@@ -54,12 +55,10 @@ def multi_head_attention(
     """What `nn.MultiheadAttention` calls in inference. Its mask hides whatever is not zero."""
     projections = zip((query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True)
     q, k, v = (torch.unflatten(linear(*each), -1, (heads, -1)).transpose(1, 2) for each in projections)
-    scores = q @ k.mT / math.sqrt(width // heads)
-    if mask is not None:
-        scores = scores.masked_fill((mask[:, None, None] if mask_type == _KEY_PADDING else mask).bool(), -math.inf)
-    shares = scores.softmax(-1)
-    mixed = linear((shares @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
-    return mixed, (shares.mean(1) if average_weights else shares) if need_weights else None
+    visible = None if mask is None else (mask[:, None, None] if mask_type == _KEY_PADDING else mask) == 0
+    mixed, shares = _attend(q, k, v, visible, False, None)
+    mixed = linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias)
+    return mixed, (shares.mean(1) if average_weights else shares).to(q.dtype) if need_weights else None
 
 
 def encoder_layer(
@@ -100,3 +99,68 @@ def encoder_layer(
         else:
             x = layer_norm(x + block(x), [width], scale, shift, eps)
     return x
+
+
+def _in_pytorch(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None, p: float = 0.0
+) -> tuple[Tensor, Tensor]:
+    """PyTorch's own formula, with the results of `_attend`."""
+    if mask is not None and mask.dtype == torch.bool:
+        mask = torch.where(mask, 0.0, -math.inf)
+    operands = map(_wide, (query, key, value))
+    mixed, shares = aten._scaled_dot_product_attention_math(*operands, mask, p, is_causal, scale=scale)
+    return mixed.to(value.dtype).contiguous(), shares.contiguous()
+
+
+@torch.library.custom_op("fusewright::attention", mutates_args=())
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
+) -> tuple[Tensor, Tensor]:
+    """The result, and each key's share in at least 32 bits."""
+    return _in_pytorch(query, key, value, mask, is_causal, scale)
+
+
+@_attend.register_fake
+def _(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
+) -> tuple[Tensor, Tensor]:
+    shares = _wide(query @ key.mT)
+    return shares.to(value.dtype) @ value, shares
+
+
+@torch.library.custom_op("fusewright::wide_matmul", mutates_args=())
+def _wide_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """A product whose sums are not rounded to its operands' type."""
+    return _wide(a) @ _wide(b)
+
+
+_wide_matmul.register_fake(lambda a, b: _wide(a @ b))
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    query, key, value, _, _, scale = inputs
+    ctx.scale = 1 / math.sqrt(max(query.size(-1), 1)) if scale is None else scale
+    ctx.save_for_backward(query, key, value, output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _gradients(ctx: Any, of_mixed: Tensor | None, of_shares: Any) -> tuple[Tensor | None, ...]:
+    """Autograd sums each over the axes along which its operand was broadcast."""
+    query, key, value, shares = ctx.saved_tensors
+    of_value = None
+    if of_mixed is not None:
+        of_value = shares.to(value.dtype).mT @ of_mixed
+        through_mixed = _wide_matmul(of_mixed, value.mT).sum_to_size(shares.shape)
+        of_shares = through_mixed if of_shares is None else of_shares + through_mixed
+    of_scores = shares * (of_shares - (of_shares * shares).sum(-1, keepdim=True))
+    scaled = (of_scores * ctx.scale).to(query.dtype)
+    return scaled @ key, scaled.mT @ query, of_value, of_scores if ctx.needs_input_grad[3] else None, None, None
+
+
+_attend.register_autograd(_gradients, setup_context=_remember)
+
+ATTENTION, WIDE_MATMUL = torch.ops.fusewright.attention.default, torch.ops.fusewright.wide_matmul.default
+
+
+def _wide(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))

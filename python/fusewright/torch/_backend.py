@@ -13,15 +13,14 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._compiled import Compiled, compile
 from .._core import targets
 from .._errors import FusewrightWarning, OptionError, warn
 from ..report import Report
 from . import _runners
-from ._attention import attention
-from ._decompositions import decompositions
+from ._checks import checks_of
+from ._decompositions import composing, decompositions
 from ._lower import example_of
 from ._part import Part, lower_part
 from ._partition import Partition
@@ -57,12 +56,8 @@ def backend(module: GraphModule, examples: Sequence[Any], *, options: Mapping[st
     for example in examples:
         if isinstance(example, torch.SymInt):
             int(example)
-    for node in module.graph.find_nodes(op="call_function", target=torch.nn.functional.scaled_dot_product_attention):
-        node.target = attention
-    module.recompile()
     compiler = partial(_compile, dict(options or {}))
-    # An attention inside another function of PyTorch's would otherwise become one device's library kernel.
-    with sdpa_kernel(SDPBackend.MATH):
+    with composing():
         return aot_autograd(
             inference_compiler=partial(compiler, "inference"),
             fw_compiler=partial(compiler, "forward"),
@@ -86,9 +81,10 @@ def _compile(options: dict[str, Any], kind: Kind, module: GraphModule, _: Sequen
     partition, parts = Partition(module, device), []
 
     def compile_part(nodes: list[Node], outputs: list[Node]) -> tuple[Part, list[Node]]:
-        model, inputs = lower_part(kind, nodes, outputs, partition.views)
+        checks = checks_of(nodes)
+        model, inputs = lower_part(kind, nodes, outputs, checks, partition.views)
         parts.append(compile(model, **options))
-        return Part(_runners.choose(runner, parts[-1], device), inputs, outputs, device), inputs
+        return Part(_runners.choose(runner, parts[-1], device), inputs, outputs, checks, device), inputs
 
     _warn_once(partition.fallbacks)
     rebuilt = partition.rebuild(compile_part)

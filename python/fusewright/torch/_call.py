@@ -57,7 +57,7 @@ def product(function: str, settings: Any) -> Lowering:
     """As `direct`. It may multiply `float32` in fewer bits only where these settings let PyTorch do so."""
 
     def lower(call: Call) -> list[Value]:
-        is_exact = call.result.dtype == torch.float32 and settings.fp32_precision != "tf32"
+        is_exact = call.examples[0].dtype == torch.float32 and settings.fp32_precision != "tf32"
         return call(function, *call.args, **call.keywords, precision="highest" if is_exact else "default")
 
     return lower

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from .._arrays import Array
 from .._core import Value
 from .._errors import ProgramError
 from .._model import Arrays, Convention, Model
-from ._decompositions import decompositions
+from ._checks import Check, checks_of, enforce
+from ._decompositions import composing, decompositions
 from ._lower import Lowerer, example_of, source
 from ._tensors import Unsupported, from_array, to_array, type_of
 
@@ -29,8 +31,15 @@ def export(module: torch.nn.Module, args: Any = (), kwargs: Mapping[str, Any] | 
     """
     args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
     with torch.no_grad():
-        program = torch.export.export(module, args, dict(kwargs or {})).run_decompositions(decompositions())
+        program, rules = torch.export.export(module, args, dict(kwargs or {})), decompositions()
+        with composing():
+            program = program.run_decompositions(rules)
     return _Exporter(type(module).__name__, program).model()
+
+
+def _guard(name: str, program: ExportedProgram) -> Model | None:
+    checks = checks_of(list(program.graph.nodes))
+    return _Exporter(name, program).guard(checks) if checks else None
 
 
 class _Exporter:
@@ -43,13 +52,14 @@ class _Exporter:
         # Tied weights are one tensor under several names. Checkpoints keep the first.
         self.first_names = {id(tensor): name for name, tensor in reversed(self.tensors.items())}
         self.weights: dict[str, Value] = {}
+        nodes = pytree.tree_leaves(program.graph.output_node().args[0])
+        self.outputs: list[Any] = list(zip(program.graph_signature.output_specs, nodes, strict=True))
+        self.changed = {spec.target: node for spec, node in self.outputs if spec.kind != OutputKind.USER_OUTPUT}
 
     def model(self) -> Model:
-        graph, specs, builder = self.program.graph, self.program.graph_signature.output_specs, self.lowerer.builder
-        outputs: list[Any] = list(zip(specs, pytree.tree_leaves(graph.output_node().args[0]), strict=True))
-        changed = {spec.target: node for spec, node in outputs if spec.kind != OutputKind.USER_OUTPUT}
-        states = self._declare_inputs(changed)
-        self._lower_all()
+        builder, outputs, changed = self.lowerer.builder, self.outputs, self.changed
+        states = self._declare_inputs()
+        self._lower_for([self.program.graph.output_node()])
         for name, state in states.items():
             builder.assign(state, self.lowerer.value(changed[name]))
 
@@ -61,16 +71,25 @@ class _Exporter:
         unread = self.tensors.keys() - self.weights.keys()
         convention = _Tensors(buffers, unread, examples, next_states, self.program.call_spec.out_spec)
         core = builder.finish(*map(self.lowerer.value, tensors))._core
+        guard = cache(partial(_guard, self.name, self.program))
+        return Model(core, weights=_Live(self.tensors), convention=convention, guard=guard)
+
+    def guard(self, checks: list[Check]) -> Model:
+        """A model of the same inputs that computes only the checks' flags, and whose run enforces them."""
+        self._declare_inputs()
+        self._lower_for([operand for check in checks for operand in check.operands])
+        core = self.lowerer.builder.finish(*(check.flag(self.lowerer) for check in checks))._core
+        convention = _Flags(set(self.weights), [check.message for check in checks])
         return Model(core, weights=_Live(self.tensors), convention=convention)
 
-    def _declare_inputs(self, changed: Mapping[str, Node]) -> dict[str, Value]:
+    def _declare_inputs(self) -> dict[str, Value]:
         """The module's arguments, then the buffers that it changes. Returns those that are state."""
         builder, states = self.lowerer.builder, {}
         nodes = self.program.graph.find_nodes(op="placeholder")
         for node in sorted(nodes, key=lambda node: self.specs[node.name].kind != InputKind.USER_INPUT):
             name, example = self.specs[node.name].target or node.name, example_of(node)
             builder.at(name)
-            if name in changed:
+            if name in self.changed:
                 states[name] = self.lowerer.values[node] = builder.state(name, *type_of(example))
             elif self.specs[node.name].kind == InputKind.USER_INPUT and isinstance(example, torch.Tensor):
                 self.lowerer.values[node] = builder.input(name, *type_of(example))
@@ -86,9 +105,8 @@ class _Exporter:
             self.weights[name] = self.lowerer.builder.at(name).weight(name, *type_of(example_of(node)))
         return self.weights[name]
 
-    def _lower_all(self) -> None:
-        graph = self.program.graph
-        needed = {graph.output_node()}
+    def _lower_for(self, wanted: list[Node]) -> None:
+        graph, needed = self.program.graph, set(wanted)
         for node in reversed(graph.nodes):
             needed.update(node.all_input_nodes if node in needed else ())
         for node in graph.nodes:
@@ -127,6 +145,23 @@ class _Tensors(Convention):
         results = pytree.tree_unflatten(leaves, self.structure)
         states = [from_array(array, x.dtype) for array, x in zip(arrays, self.states_traced, strict=False)]
         return (results, *states) if states else results
+
+
+@dataclass
+class _Flags(Convention):
+    """A guard's run takes the weights of the model that it guards, and gives nothing."""
+
+    read: set[str]
+    messages: list[str]
+
+    def weights(self, weights: Any) -> Arrays:
+        if isinstance(weights, Mapping):
+            return _Live({name: tensor for name, tensor in weights.items() if name in self.read})
+        return super().weights(weights)
+
+    def results(self, outputs: list[Array]) -> None:
+        for flag, message in zip(outputs, self.messages, strict=True):
+            enforce(flag, message)
 
 
 class _Live(Mapping[str, ArrayLike]):

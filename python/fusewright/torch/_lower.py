@@ -18,7 +18,7 @@ from ._ops import lowering
 from ._tensors import Unsupported, dtype_name, fixed, type_of
 
 # Each sees those before it.
-_FORMULAS = ["elementwise.fw", "reductions.fw", "movement.fw", "products.fw", "pools.fw"]
+_FORMULAS = ["elementwise.fw", "reductions.fw", "movement.fw", "products.fw", "pools.fw", "checks.fw"]
 
 # These arguments say where a result lies or what type it has, which the node's example tells.
 _PLACEMENT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "implicit", "sparse_grad"}
@@ -50,6 +50,8 @@ class Lowerer:
         if node.target is operator.getitem:
             self.values[node] = self.value(node.all_input_nodes[0])[node.args[1]]
             return self.values[node]
+        if is_assertion(node):
+            return self.value(node.all_input_nodes[0])
         lower, example = lowering(node.target), example_of(node)
         if lower is None:
             raise Unsupported("it has no lowering")
@@ -67,16 +69,17 @@ class Lowerer:
 
     def _call(self, node: Node, result: torch.Tensor) -> Call:
         op: Any = node.target
-        given = dict(zip((parameter.name for parameter in op._schema.arguments), node.args, strict=False)) | node.kwargs
-        args = [given.get(each.name, each.default_value) for each in op._schema.arguments if not each.kwarg_only]
+        given = arguments_of(node)
+        args = [given[each.name] for each in op._schema.arguments if not each.kwarg_only]
         keywords = {each.name for each in op._schema.arguments if each.kwarg_only} - _PLACEMENT
-        operands = [map_aggregate(each, self._argument) for each in args]
-        options = {name: map_aggregate(given[name], self._argument) for name in given if name in keywords}
+        operands = [map_aggregate(each, self.argument) for each in args]
+        options = {name: map_aggregate(given[name], self.argument) for name in node.kwargs if name in keywords}
         self.builder.at(source(node))
         examples = [example_of(each) if isinstance(each, Node) else each for each in args]
         return Call(self.builder, operands, options, examples, result)
 
-    def _argument(self, argument: Any) -> Any:
+    def argument(self, argument: Any) -> Any:
+        """One of a node's arguments as a function of the language takes it."""
         if isinstance(argument, complex):
             raise Unsupported("complex numbers are not supported")
         if isinstance(argument, torch.dtype):
@@ -91,7 +94,7 @@ class Lowerer:
         dtype, shape = type_of(example)
         if list(result.shape) != shape:
             raise Unsupported(f"its lowering gives the shape {list(result.shape)}, and PyTorch {shape}")
-        return self.builder.call("as", result, DType(dtype))
+        return self.builder.call("aten_convert", result, DType(dtype))
 
     def _zeros(self, example: torch.Tensor) -> Value:
         dtype, shape = type_of(example)
@@ -101,6 +104,18 @@ class Lowerer:
 def example_of(node: Node) -> Any:
     """What the node gave when it was traced, with fake tensors."""
     return node.meta.get("val")
+
+
+def arguments_of(node: Node) -> dict[str, Any]:
+    """The arguments of an ATen node by their names, defaults included."""
+    op: Any = node.target
+    defaults = {parameter.name: parameter.default_value for parameter in op._schema.arguments}
+    return defaults | dict(zip(defaults, node.args, strict=False)) | node.kwargs
+
+
+def is_assertion(node: Node) -> bool:
+    """Such a node has no result, only a check."""
+    return getattr(node.target, "overloadpacket", None) is torch.ops.aten._assert_async
 
 
 def is_empty(tensor: torch.Tensor) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .._core import Value
+from ._attention import ATTENTION, WIDE_MATMUL
 from ._call import Call, Lowering, along_axes, arithmetic, comparison, direct, product, promoted
 from ._strided import as_strided, as_strided_scatter
 from ._tensors import Unsupported
@@ -57,7 +58,7 @@ _PRODUCTS = torch.backends.cuda.matmul
 _CONVOLUTIONS = torch.backends.cudnn.conv  # type: ignore[attr-defined]
 
 _BUILT_IN = (
-    "abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf erfc exp exp2 expm1 floor fmod gelu leaky_relu "
+    "abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf erfc exp exp2 expm1 floor gelu leaky_relu "
     "log log10 log1p log2 reciprocal relu round rsqrt sigmoid silu sin sinh sqrt tan tanh"
 )
 
@@ -69,7 +70,8 @@ _OPS: dict[Any, Lowering] = {
     aten.mul: arithmetic("*"),
     aten.div: arithmetic("aten_div"),
     aten.floor_divide: arithmetic("floor_divide"),
-    aten.remainder: arithmetic("%"),
+    aten.remainder: promoted("%"),
+    aten.fmod: promoted("fmod"),
     aten.pow: arithmetic("aten_pow"),
     aten.neg: arithmetic("-"),
     aten.sign: arithmetic("aten_sign"),
@@ -101,7 +103,8 @@ _OPS: dict[Any, Lowering] = {
     # New tensors, copies and conversions
     **dict.fromkeys([aten.alias, aten.clone, aten.detach, aten.lift_fresh_copy], _same),
     **dict.fromkeys([aten._to_copy, prims.convert_element_type], _same),
-    **dict.fromkeys([aten.full, aten.full_like, aten.copy], _broadcast(1)),
+    **dict.fromkeys([aten.full, aten.full_like], _broadcast(1)),
+    aten.copy: lambda call: call("broadcast_to", call.args[1], call.shape),
     **dict.fromkeys([aten.scalar_tensor, aten.expand], _broadcast(0)),
     **dict.fromkeys([aten.empty, aten.empty_strided, aten.empty_permuted, aten.new_empty_strided], _empty),
     aten.arange.start_step: lambda call: call("aten_arange", call.shape, call.args[0], call.args[2], call.dtype),
@@ -121,6 +124,8 @@ _OPS: dict[Any, Lowering] = {
     aten.any: along_axes("any"),
     aten.var.correction: along_axes("aten_var"),
     aten.var_mean.correction: along_axes("aten_var_mean"),
+    aten.std.correction: along_axes("aten_std"),
+    aten.std_mean.correction: along_axes("aten_std_mean"),
     aten.sort: along_axes("aten_sort"),
     aten.topk: along_axes("aten_topk"),
     aten._softmax: along_axes("aten_softmax", promote=True),
@@ -130,7 +135,10 @@ _OPS: dict[Any, Lowering] = {
     aten._native_batch_norm_legit_no_training: direct("aten_batch_norm"),
     # Products and pools
     **dict.fromkeys([aten.mm.default, aten.bmm.default], product("matmul", _PRODUCTS)),
-    **dict.fromkeys([aten.addmm.default, aten.baddbmm.default], product("aten_addmm", _PRODUCTS)),
+    **dict.fromkeys([aten.addmm.default, aten.baddbmm.default, aten.addmv.default], product("aten_addmm", _PRODUCTS)),
+    aten.addbmm.default: product("aten_addbmm", _PRODUCTS),
+    ATTENTION: product("aten_attention", _PRODUCTS),
+    WIDE_MATMUL: product("aten_wide_matmul", _PRODUCTS),
     aten.convolution: product("aten_convolution", _CONVOLUTIONS),
     aten.convolution_backward: product("aten_convolution_backward", _CONVOLUTIONS),
     aten.max_pool2d_with_indices: direct("aten_max_pool", 2),
@@ -165,8 +173,8 @@ _OPS: dict[Any, Lowering] = {
     aten.embedding: direct("aten_embedding"),
     aten.index_select: along_axes("aten_index_select"),
     aten.gather: along_axes("gather"),
-    aten.index.Tensor: direct("aten_index"),
-    aten.index_put: direct("aten_index_put"),
+    **dict.fromkeys([aten.index.Tensor, aten._unsafe_index], direct("aten_index")),
+    **dict.fromkeys([aten.index_put, aten._unsafe_index_put], direct("aten_index_put")),
     aten.scatter: along_axes("aten_scatter"),
     aten.scatter_add: along_axes("aten_scatter_add"),
     aten.scatter_reduce: along_axes("aten_scatter_reduce"),

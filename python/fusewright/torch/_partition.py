@@ -14,7 +14,8 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.utils._pytree import tree_leaves
 
-from ._lower import Lowerer, example_of, is_empty
+from ._checks import checks_of
+from ._lower import Lowerer, example_of, is_assertion, is_empty
 from ._tensors import Unsupported, type_of
 
 
@@ -55,9 +56,9 @@ class Partition:
             if stage % 2 == 0:
                 for node in nodes:
                     copy(node)
-            elif outputs := [
-                node for node in nodes if any(self._stages.get(user) != stage for user in self._users(node))
-            ]:
+                continue
+            outputs = [node for node in nodes if any(self._stages.get(user) != stage for user in self._users(node))]
+            if outputs or checks_of(nodes):
                 part, inputs = compile_part(nodes, outputs)
                 self.module.add_module(f"part{stage}", part)
                 results = graph.call_module(f"part{stage}", tuple(map(copy, inputs)))
@@ -102,7 +103,8 @@ class Partition:
             self.fallbacks.setdefault(str(node.target), str(reason))
             return False
         # The host's work beside a GPU's is not ours.
-        tensors = [tensor for tensor in tree_leaves(example_of(node)) if tensor is not None]
+        shown = node.all_input_nodes[0] if is_assertion(node) else node
+        tensors = [tensor for tensor in tree_leaves(example_of(shown)) if tensor is not None]
         return all(tensor.device == device for tensor in tensors) and (
             _is_view(node) or not all(map(is_empty, tensors))
         )

@@ -64,7 +64,7 @@ def test_a_llama_on_the_meta_device_is_estimated_and_its_attention_is_one_kernel
         module, ids = transformers.LlamaModel(config).bfloat16().eval(), torch.zeros(1, 2048, dtype=torch.long)
     compiled = fw.compile(module, ids)
     scores_bytes = 32 * 2048 * 2048 * 2
-    attention = [kernel for kernel in compiled.report.kernels if any("softmax" in each for each in kernel.sources)]
+    attention = [kernel for kernel in compiled.report.kernels if any(":attention" in each for each in kernel.sources)]
     assert len(attention) == 1 and attention[0].io_bytes < scores_bytes / 4
     with pytest.raises(fw.ArgumentError, match="meta device"):
         compiled.run(ids)
