@@ -5,12 +5,14 @@
 mod build;
 mod diagnostic;
 pub mod dsl;
+mod fold;
 pub mod ir;
 pub mod onnx;
 mod options;
 mod partition;
 pub mod stablehlo;
 mod tokens;
+mod trips;
 
 use fusewright_graph::Graph;
 use indexmap::IndexMap;

@@ -85,7 +85,8 @@ impl Builder {
         }
         let result = self.sum_out(result, |label| output.contains(label))?;
         let ordered = self.transpose(result.value, &result.axes(output))?;
-        self.convert(ordered, options.dtype.unwrap_or(self.dtype(ordered)))
+        let keeps_type = options.dtype.is_none() && !dtype.is_float();
+        if keeps_type { Ok(ordered) } else { self.convert(ordered, dtype) }
     }
 
     fn label_extents(&self, terms: &[Term]) -> Result<IndexMap<Label, usize>> {
@@ -124,8 +125,7 @@ impl Builder {
     fn sum_out(&mut self, term: Term, is_kept: impl Fn(&Label) -> bool) -> Result<Term> {
         let (labels, summed): (Vec<_>, Vec<_>) = term.labels.iter().partition(|label| is_kept(label));
         let dtype = self.dtype(term.value);
-        let widens = dtype.is_integer() && !summed.is_empty();
-        let value = self.convert(term.value, if widens { dtype.accumulator() } else { dtype })?;
+        let value = self.convert(term.value, if summed.is_empty() { dtype } else { dtype.accumulator() })?;
         Ok(Term { value: self.reduce(Reducer::Sum, value, &term.axes(&summed), false)?, labels })
     }
 

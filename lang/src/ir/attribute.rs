@@ -219,7 +219,7 @@ impl Attribute for Region {
 
     fn read(literal: &Literal<'_>) -> Result<Self> {
         match &literal.kind {
-            LiteralKind::Region(region) => block::read(region).map(Self::new),
+            LiteralKind::Region(region) => block::read(region, true).map(Self::new),
             _ => Err(literal.expected("a region")),
         }
     }

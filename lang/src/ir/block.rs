@@ -1,6 +1,6 @@
 //! A graph or a region: a line for each node, then its results. Each has its own names for values.
 
-use fusewright_graph::{Graph, Id, Op, Output, Source};
+use fusewright_graph::{Graph, Id, Op, Output, Role, Source};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -8,6 +8,8 @@ use super::attribute::{Attribute, Attributes, Spelling};
 use super::ops;
 use super::syntax::{self, Block, Statement, Text};
 use crate::Result;
+use crate::fold::fold;
+use crate::trips::TripCounter;
 
 pub fn write(graph: &Graph) -> String {
     lines(graph).join("\n")
@@ -23,8 +25,9 @@ pub fn lines(graph: &Graph) -> impl Iterator<Item = String> {
     graph.ids().map(|id| write_node(graph, id)).chain([results])
 }
 
-pub fn read(block: &Block<'_>) -> Result<Graph> {
-    let mut reader = Reader::default();
+pub fn read(block: &Block<'_>, is_region: bool) -> Result<Graph> {
+    let mut reader =
+        Reader { graph: Graph::default(), values: FxHashMap::default(), counter: block.counter, is_region };
     block.statements.iter().try_for_each(|statement| reader.statement(statement))?;
     block.outputs.iter().try_for_each(|output| reader.output(output))?;
     Ok(reader.graph)
@@ -48,10 +51,11 @@ fn write_node(graph: &Graph, id: Id) -> String {
     format!("{id} = {name}{operands}{attributes} : {}{source}", node.ty)
 }
 
-#[derive(Default)]
 struct Reader<'a> {
     graph: Graph,
     values: FxHashMap<&'a str, Id>,
+    counter: &'a TripCounter,
+    is_region: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -63,8 +67,16 @@ impl<'a> Reader<'a> {
         let claimed = attributes.ty.clone();
         let added = match name.as_str().parse() {
             Ok(role) if !operands.is_empty() => return Err(name.error(format!("`{role}` takes no operands"))),
-            Ok(role) => self.graph.parameter(&attributes.get::<String>("name")?, role, claimed.clone(), source),
-            Err(_) => self.graph.push(ops::read(name, &mut attributes)?, &operands, source),
+            Ok(role) => {
+                // Passes move work on a weight to load time and overwrite state. Only they can tell whether a region's
+                // operands allow that.
+                let role = if self.is_region { Role::Input } else { role };
+                self.graph.parameter(&attributes.get::<String>("name")?, role, claimed.clone(), source)
+            }
+            Err(_) => {
+                let op = self.recounted(ops::read(name, &mut attributes)?, &operands, &mut attributes)?;
+                self.graph.push(op, &operands, source)
+            }
         };
         // A misspelt attribute is the likelier cause of whatever else is wrong.
         attributes.finish()?;
@@ -77,6 +89,17 @@ impl<'a> Reader<'a> {
             Some(_) => Err(value.error(format!("`{}` is defined twice", value.as_str()))),
             None => Ok(()),
         }
+    }
+
+    /// Keeps a loop's count of trips only if its condition bears it out.
+    fn recounted(&self, op: Op, operands: &[Id], attributes: &mut Attributes<'_>) -> Result<Op> {
+        let Op::Loop { condition, body, trips: Some(stated) } = op else { return Ok(op) };
+        let trips = self.counter.count(&condition, &body, |position| fold(&self.graph, *operands.get(position)?));
+        if let Some(made) = trips.filter(|&made| made != stated) {
+            let message = format!("the loop says `trips={stated}`, but its condition gives {made}");
+            return Err(attributes.literal("trips")?.text.error(message).help("correct the count, or leave it out"));
+        }
+        Ok(Op::Loop { condition, body, trips })
     }
 
     fn output(&mut self, output: &syntax::Output<'_>) -> Result<()> {

@@ -27,6 +27,7 @@ use itertools::Itertools;
 
 pub(crate) use constant::read_element;
 
+use crate::trips::TripCounter;
 use crate::{Diagnostic, SourceFile, printable};
 
 /// The version of the format that [`print()`] writes, and the newest that [`parse`] reads.
@@ -44,7 +45,8 @@ pub fn print_with_comments(graph: &Graph, comments: &[(usize, String)]) -> Strin
     format!("fwir {VERSION}\n{}\n", lines.map(|(_, line)| line).format("\n"))
 }
 
-/// The graph that a text spells. Every node's type is inferred afresh, and must be the one written.
+/// The graph that a text spells. Every node's type is inferred afresh, and must be the one written. So is a
+/// loop's count of trips, which is dropped where only a run can tell it.
 pub fn parse(file_name: &str, text: &str) -> Result<Graph, Diagnostic> {
-    block::read(&syntax::parse(SourceFile { name: file_name, text })?)
+    block::read(&syntax::parse(SourceFile { name: file_name, text }, &TripCounter::default())?, false)
 }

@@ -7,6 +7,7 @@ use logos::Logos;
 
 use super::VERSION;
 use super::limits::{BRACKETS, TOKENS};
+use crate::trips::TripCounter;
 use crate::{Diagnostic, Result, SourceFile};
 
 lalrpop_mod!(
@@ -19,6 +20,8 @@ lalrpop_mod!(
 pub struct Block<'a> {
     pub statements: Vec<Statement<'a>>,
     pub outputs: Vec<Output<'a>>,
+    /// Shared by all the blocks of a file, so that counting trips has one bound.
+    pub counter: &'a TripCounter,
 }
 
 /// `%2 = name(%0, %1) key=value : f32[4]  @ "source"`
@@ -72,11 +75,11 @@ pub enum Token<'a> {
     String,
 }
 
-pub fn parse(file: SourceFile<'_>) -> Result<Block<'_>> {
+pub fn parse<'a>(file: SourceFile<'a>, counter: &'a TripCounter) -> Result<Block<'a>> {
     file.check_tokens::<Token<'_>>(TOKENS)?;
     let mut tokens = tokens(file);
     check_version(file, &mut tokens)?;
-    grammar::BlockParser::new().parse(file, tokens).map_err(|error| Diagnostic::from_parse_error(file, error))
+    grammar::BlockParser::new().parse(file, counter, tokens).map_err(|error| Diagnostic::from_parse_error(file, error))
 }
 
 impl<'a> Text<'a> {

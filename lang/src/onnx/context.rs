@@ -1,9 +1,13 @@
 //! What a lowering sees: one node's inputs, attributes and opset, and the graph to add to.
 //!
-//! Whatever is missing or of the wrong kind is an error. Errors have no place: the walk adds the node's name.
+//! Whatever is missing, of the wrong kind or never read is an error. Errors have no place: the walk adds the
+//! node's name.
+
+use std::cell::RefCell;
 
 use fusewright_graph::{DType, Dims, Id, Op, Scalar, Tensor, TensorType};
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::known::Known;
 use super::proto::{self, Attribute, Kind};
@@ -12,6 +16,7 @@ use super::{ops, tensor};
 use crate::build::Builder;
 use crate::diagnostic::{bail, ensure};
 use crate::dsl::{Value, call_builtin};
+use crate::trips::TripCounter;
 use crate::{Diagnostic, Result};
 
 /// One model, on its way into a graph.
@@ -20,6 +25,7 @@ pub struct Context<'m> {
     /// The node being lowered.
     pub node: Node<'m>,
     pub known: Known,
+    pub counter: TripCounter,
     pub dequantised: ops::Dequantised,
     pub walk: Walk<'m>,
 }
@@ -34,6 +40,9 @@ pub struct Node<'m> {
     pub attributes: Vec<(&'m str, &'m Attribute)>,
     /// The outputs after the first, by position.
     pub further: Vec<(usize, Id)>,
+    /// The positions of the inputs and of the attributes that the lowering has read.
+    pub read_inputs: RefCell<FxHashSet<usize>>,
+    pub read_attributes: RefCell<FxHashSet<usize>>,
 }
 
 /// Inputs and outputs.
@@ -43,6 +52,7 @@ impl Context<'_> {
     }
 
     pub fn optional(&self, position: usize) -> Option<Id> {
+        self.node.read_inputs.borrow_mut().insert(position);
         self.node.inputs.get(position).copied().flatten()
     }
 
@@ -126,7 +136,10 @@ impl<'m> Context<'m> {
     }
 
     pub fn attribute(&self, name: &str, kind: Kind) -> Result<Option<&'m Attribute>> {
-        let Some(&(_, found)) = self.node.attributes.iter().find(|&&(own, _)| own == name) else { return Ok(None) };
+        let Some((at, &(_, found))) = self.node.attributes.iter().find_position(|it| it.0 == name) else {
+            return Ok(None);
+        };
+        self.node.read_attributes.borrow_mut().insert(at);
         ensure!(found.kind() == kind, "the attribute `{name}` must be of type {kind:?}, not {:?}", found.kind());
         Ok(Some(found))
     }

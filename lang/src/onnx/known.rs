@@ -23,7 +23,6 @@ pub struct Known {
     origins: Vec<Origin>,
     values: FxHashMap<Id, Tensor>,
     folded_elements: usize,
-    rehearsed_nodes: usize,
 }
 
 /// What a node's value comes from. A node has the greatest of its own and its operands'.
@@ -66,12 +65,6 @@ impl Known {
             }
         }
         Ok(self.values[&id].clone())
-    }
-
-    /// Allows this much more work on counting a loop's trips, unless that would pass the limit.
-    pub fn rehearses(&mut self, nodes: usize) -> Option<()> {
-        self.rehearsed_nodes += nodes;
-        (self.rehearsed_nodes <= limits::REHEARSED_NODES).then_some(())
     }
 
     fn compute(&mut self, graph: &Graph, id: Id) -> Result<Tensor> {

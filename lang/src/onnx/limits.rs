@@ -16,7 +16,7 @@ pub const NESTING: usize = 48;
 pub const FOLDED_ELEMENTS: usize = 1 << 25;
 
 /// The most nodes that are run to count the trips of loops. Past it a loop's count is unknown.
-pub const REHEARSED_NODES: usize = 1 << 20;
+pub const REHEARSED_NODES: usize = crate::trips::REHEARSED_NODES;
 
 pub(super) fn check_nodes(nodes: usize) -> Result<()> {
     ensure!(nodes <= NODES, "the model exceeds the limit of {NODES} nodes");

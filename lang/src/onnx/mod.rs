@@ -17,6 +17,7 @@ mod tensor;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod unknown;
+mod unread;
 mod walk;
 
 use fusewright_graph::{Id, Role, Source};
@@ -67,7 +68,8 @@ fn lower_model(model: &proto::Model, options: &Options) -> Result<Program> {
         builder.warn(&format!("its ops are read as those of opset {NEWEST_OPSET}, the newest that is known"));
     }
     let walk = Walk::new(ops, dims, opset);
-    let mut cx = Context { builder, walk, node: <_>::default(), known: <_>::default(), dequantised: <_>::default() };
+    let (node, known, counter, dequantised) = Default::default();
+    let mut cx = Context { builder, walk, node, known, counter, dequantised };
     let results = cx.graph(graph, &arguments, &outputs)?;
     finish(cx, arguments.into_iter().map(|(_, id)| id), &results)
 }

@@ -15,7 +15,7 @@ use super::known::SMALL;
 use super::ops::{Callee, Ops};
 use super::proto::{self, Attribute, Function, ValueInfo};
 use super::tensor::Stored;
-use super::{WeightData, library, limits};
+use super::{WeightData, library, limits, unread};
 use crate::diagnostic::{bail, ensure};
 use crate::{Diagnostic, Result};
 
@@ -151,7 +151,11 @@ impl<'m> Context<'m> {
         self.builder.source = Source::new(&format!("{}{}", self.walk.frame.path, node.label()));
         self.node = self.resolve(node)?;
         let first = match self.walk.ops.find(node) {
-            Some(Callee::Lowering(lowering)) => lowering(self)?,
+            Some(Callee::Lowering(lowering)) => {
+                let first = lowering(self)?;
+                unread::refuse(&self.node, &node.op_type)?;
+                first
+            }
             Some(Callee::Library(op)) => library::lower(self, op)?,
             Some(Callee::Function(function)) => self.call_function(function)?,
             None => self.opaque(node)?,
@@ -181,7 +185,7 @@ impl<'m> Context<'m> {
             inputs: node.inputs.iter().map(|name| self.walk.lookup(name)).try_collect()?,
             outputs: &node.outputs,
             attributes: node.attributes.iter().filter_map(attribute).collect(),
-            further: Vec::new(),
+            ..Node::default()
         })
     }
 

@@ -1,52 +1,24 @@
-//! Finds an op's attributes, wherever its form puts them.
-//!
-//! The pretty form has `dims = [0, 1]`, and the generic form `<{broadcast_dimensions = array<i64: 0, 1>}>`. Both are
-//! a name, `=` and a value at some depth of brackets, so one search for either name serves.
+//! Reads the value of one attribute, in the pretty or the generic spelling.
 
 use fusewright_graph::Dims;
+use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::syntax::{Bracket, Item, Operation};
+use super::syntax::{Bracket, Item, fields};
 use super::{literal, types};
 use crate::diagnostic::{bail, ensure};
 use crate::{Diagnostic, Result};
 
 pub type Integers = SmallVec<[i64; 8]>;
 
-/// The items that follow `name =`. They run on past the value, and are empty if the attribute is absent.
+/// A name and the items of its value, of which there are none if the attribute is absent.
 #[derive(Clone, Copy)]
 pub struct Attribute<'a> {
     pub name: &'a str,
     pub items: &'a [Item<'a>],
 }
 
-impl<'a> Operation<'a> {
-    /// The attribute that has one of these names.
-    pub fn attribute(&'a self, names: &[&'a str]) -> Attribute<'a> {
-        Attribute::find(&self.items, names)
-    }
-
-    /// Whether a keyword, such as a case of an enum, occurs among the op's attributes.
-    pub fn mentions(&self, keyword: &str) -> bool {
-        any_word(&self.items, &|word| word == keyword)
-    }
-
-    /// The function that a call names, or the target of a `custom_call`.
-    pub fn symbol(&'a self) -> Option<&'a str> {
-        let first = self.items.iter().find_map(|item| match item {
-            Item::Word(word) => word.strip_prefix('@'),
-            _ => None,
-        });
-        let named = || self.attribute(&["callee", "decomposition", "call_target_name", "sym_name"]).word().ok();
-        first.or_else(named).map(|name| name.trim_start_matches('@').trim_matches('"'))
-    }
-}
-
 impl<'a> Attribute<'a> {
-    pub fn find(items: &'a [Item<'a>], names: &[&'a str]) -> Self {
-        search(items, names).unwrap_or(Self { name: names[0], items: &[] })
-    }
-
     pub fn is_present(self) -> bool {
         !self.items.is_empty()
     }
@@ -77,8 +49,39 @@ impl<'a> Attribute<'a> {
         if self.is_present() { self.index() } else { Ok(default) }
     }
 
-    pub fn is_true(self) -> bool {
-        matches!(self.word(), Ok("true"))
+    /// A `bool` that is false if it is absent. A name that stands alone is true.
+    pub fn flag(self) -> Result<bool> {
+        match self.word() {
+            _ if !self.is_present() => Ok(false),
+            Ok("false") => Ok(false),
+            Ok(word) if word == "true" || word == self.name => Ok(true),
+            _ => Err(self.expected("`true` or `false`")),
+        }
+    }
+
+    /// What a case of an enum stands for. It is spelt `LT` or `#stablehlo<comparison_direction LT>`.
+    pub fn case<T: Copy>(self, cases: &[(&str, T)]) -> Result<T> {
+        let written = match self.items {
+            [Item::Word(word) | Item::String(word)] => word.trim_matches('"'),
+            [Item::Word(_), Item::Group(Bracket::Angle, inner)] => match inner[..] {
+                [Item::Word(word)] | [Item::Word(_), Item::Word(word)] => word,
+                _ => "",
+            },
+            _ => "",
+        };
+        let found = cases.iter().find(|(name, _)| *name == written);
+        found
+            .map(|case| case.1)
+            .ok_or_else(|| self.expected(&format!("one of {}", cases.iter().map(|it| it.0).join(", "))))
+    }
+
+    /// The values of a list in square brackets. An absent list is empty.
+    pub fn list(self) -> Result<Vec<Self>> {
+        match self.items {
+            [] => Ok(Vec::new()),
+            [Item::Group(Bracket::Square, items)] => Ok(fields(items).map(|items| Self { items, ..self }).collect()),
+            _ => Err(self.expected("a list")),
+        }
     }
 
     /// The integers or `bool`s of a list, flattened. An absent list is empty.
@@ -138,24 +141,6 @@ pub fn to_dims(integers: &[i64], name: &str) -> Result<Dims> {
         bail!("no entry of `{name}` may be negative, unlike in {integers:?}");
     };
     Ok(dims)
-}
-
-/// Whether some word or string passes a test. Regions and locations are not searched.
-pub fn any_word(items: &[Item<'_>], test: &impl Fn(&str) -> bool) -> bool {
-    items.iter().any(|item| match item {
-        Item::Word(word) => test(word),
-        Item::String(string) => test(string.trim_matches('"')),
-        Item::Group(_, inner) => any_word(inner, test),
-        _ => false,
-    })
-}
-
-fn search<'a>(items: &'a [Item<'a>], names: &[&str]) -> Option<Attribute<'a>> {
-    (0..items.len()).find_map(|position| match &items[position..] {
-        [Item::Word(name), Item::Equals, items @ ..] if names.contains(name) => Some(Attribute { name, items }),
-        [Item::Group(_, inner), ..] => search(inner, names),
-        _ => None,
-    })
 }
 
 fn flatten(items: &[Item<'_>], integers: &mut Integers) -> Option<()> {

@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::attribute::Attribute;
+use super::attributes::Attributes;
 use super::importer::Importer;
 use super::module::{Function, Module};
-use super::survey::{is_sharded, survey};
+use super::sharding::is_sharded;
+use super::survey::survey;
 use super::syntax::{Operation, value_name};
 use super::topology::Topology;
 use super::{shards, types};
@@ -30,7 +31,7 @@ fn lower_function<'a>(
 ) -> Result<Program> {
     let cut: Vec<_> = options.outputs.iter().map(|name| format!("%{}", name.trim_start_matches('%'))).collect();
     let operations = if cut.is_empty() { main.body.operations.iter().collect() } else { needed(main, &cut) };
-    let is_sharded = survey(module, &operations, options.opaque)? || is_sharded(main.operation);
+    let is_sharded = survey(module, &operations, options.opaque)? | is_sharded(main.operation)?;
 
     let mut importer = Importer::new(module, topology);
     importer.b.source = module.source(main.operation);
@@ -85,7 +86,8 @@ fn donors(main: &Function<'_>) -> Result<Donors> {
     let (mut donors, mut unassigned) = (Donors::new(), Vec::new());
     let tensors = main.parameters.iter().flat_map(|it| std::iter::repeat_n(it, types::count(it.ty)));
     for (position, parameter) in tensors.enumerate().filter(|(_, it)| it.ty.starts_with("tensor<")) {
-        let alias = Attribute::find(parameter.attributes, &["tf.aliasing_output"]);
+        let attributes = Attributes::parse(parameter.attributes, &[]);
+        let alias = attributes.get(&["tf.aliasing_output"]);
         if alias.is_present() {
             let (result, ty) = (alias.index()?, types::tensor(parameter.ty)?);
             let Some(&result) = starts.get(result) else {
@@ -94,7 +96,7 @@ fn donors(main: &Function<'_>) -> Result<Donors> {
             if results.get(result) == Some(&ty) {
                 donors.insert(result, position);
             }
-        } else if Attribute::find(parameter.attributes, &["jax.buffer_donor"]).is_true() {
+        } else if attributes.get(&["jax.buffer_donor"]).flag()? {
             unassigned.push((types::tensor(parameter.ty)?, position));
         }
     }

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::fold::fold;
+use super::attributes::Attributes;
 use super::module::{Function, Module};
 use super::ops::{self, Site};
 use super::shards::Shards;
@@ -20,6 +20,8 @@ use super::topology::Topology;
 use super::types;
 use crate::build::Builder;
 use crate::diagnostic::{bail, ensure};
+use crate::fold::fold;
+use crate::trips::TripCounter;
 use crate::{Diagnostic, Program, Result};
 
 pub type Ids = SmallVec<[Id; 4]>;
@@ -35,6 +37,7 @@ pub struct Importer<'a> {
     pub literals: FxHashMap<(usize, TensorType), Tensor>,
     pub topology: Topology<'a>,
     pub shards: Shards,
+    pub counter: TripCounter,
     /// The graphs around `b`, outermost first.
     enclosing: Vec<Enclosing>,
     /// The values that the current function can see, in order of definition.
@@ -61,8 +64,8 @@ struct Binding {
 
 impl<'a> Importer<'a> {
     pub fn new(module: &'a Module<'a>, topology: Topology<'a>) -> Self {
-        let (b, literals, shards, enclosing, scope, weights, warnings) = Default::default();
-        Self { module, b, literals, topology, shards, enclosing, scope, weights, warnings }
+        let (b, literals, shards, counter, enclosing, scope, weights, warnings) = Default::default();
+        Self { module, b, literals, topology, shards, counter, enclosing, scope, weights, warnings }
     }
 
     pub fn finish(mut self) -> Program {
@@ -193,9 +196,9 @@ impl<'a> Importer<'a> {
         let (named, typed) = (names.len(), declared.len());
         ensure!(named == typed || named == 0, "`{}` has {typed} results, but names {named}", op.name);
 
-        let site = Site { op, operands, results: types::flatten(declared.iter().copied())? };
-        let results = ops::lower(self, &site)?;
-        self.check(&results, &site.results, "result")?;
+        let types = types::flatten(declared.iter().copied())?;
+        let results = ops::lower(self, Site { op, attributes: Attributes::of(op), operands, results: types.clone() })?;
+        self.check(&results, &types, "result")?;
         self.bind(names.into_iter().zip(declared.iter().copied()), &results)
     }
 

@@ -9,7 +9,8 @@
 //!   opaque or lie beyond the chosen outputs.
 //! - A program around `shard_map` becomes that of one device, and says how it is [partitioned](crate::Partition).
 //! - An elided constant is a weight: `elided0`, `elided1`...
-//! - A loop has a trip count when a counter runs from a constant, by a constant step, to a constant bound.
+//! - An attribute that no lowering reads is refused, unless it is metadata or a hint.
+//! - A loop has a trip count when constants alone decide its condition.
 //! - A warning names what is approximated: sharding annotations are ignored, a ragged contraction is dense, random bits are
 //!   always ThreeFry's, `cholesky` and `triangular_solve` go a row at a time, and quantised arithmetic is in floats.
 //!
@@ -26,19 +27,19 @@
 //! ```
 
 mod attribute;
+mod attributes;
 mod entry;
-mod fold;
 mod importer;
 pub mod limits;
 mod literal;
 mod location;
 mod module;
 mod ops;
+mod sharding;
 mod shards;
 mod survey;
 mod syntax;
 mod topology;
-mod trips;
 mod types;
 
 use crate::{Diagnostic, Options, Program, SourceFile};

@@ -37,7 +37,9 @@ impl<'a> Module<'a> {
 
     /// `main`, or else the only public function.
     pub fn entry(&self) -> Result<&Function<'a>> {
-        let public = self.functions.values().filter(|function| !function.operation.mentions("private"));
+        let is_private =
+            |function: &Function<'a>| function.operation.attribute(&["sym_visibility"]).word() == Ok("private");
+        let public = self.functions.values().filter(|function| !is_private(function));
         self.functions.get("main").or(public.exactly_one().ok()).ok_or_else(|| {
             let error = Diagnostic::new("the file has no function `@main`").label(self.file, 0..0, "");
             error.help("name the function to compile `@main`, or make it the only public one")

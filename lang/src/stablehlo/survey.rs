@@ -5,8 +5,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::attribute::any_word;
 use super::module::{Function, Module};
+use super::sharding::is_sharded;
 use super::syntax::{Operation, value_name};
 use super::{limits, ops};
 use crate::diagnostic::{bail, ensure};
@@ -26,13 +26,6 @@ pub fn survey<'a>(module: &'a Module<'a>, operations: &[&'a Operation<'a>], opaq
         Some(position) if !opaque => Err(survey.refusal(&operations[..position], operations[position])),
         _ => Ok(survey.is_sharded),
     }
-}
-
-/// Whether an op asks a compiler to divide a tensor. JAX also constrains its random keys to a mesh that has none.
-pub fn is_sharded(op: &Operation<'_>) -> bool {
-    let is_annotation = |word: &str| matches!(word, "mhlo.sharding" | "@Sharding") || word.starts_with("#sdy.sharding");
-    let is_manual = matches!(op.name, "sdy.manual_computation" | "sdy.return");
-    (op.name.starts_with("sdy.") || any_word(&op.items, &is_annotation)) && !is_manual && !op.mentions("@empty_mesh")
 }
 
 struct Survey<'a> {
@@ -59,7 +52,7 @@ impl<'a> Survey<'a> {
 
     fn measure(&mut self, op: &'a Operation<'a>, depth: usize) -> Result<Size> {
         check_depth(depth)?;
-        self.is_sharded |= is_sharded(op);
+        self.is_sharded |= is_sharded(op)?;
         let mut size = Size { operations: 1, bytes: if is_constant(op) { 0 } else { op.text.len() }, depth: 0 };
         if !op.is_return() && ops::find(op).is_none() {
             self.unknown.entry(ops::title(op)).or_default().push(op);
@@ -81,6 +74,7 @@ impl<'a> Survey<'a> {
             Some(None) => bail!("`@{}` calls itself", function.name; help: "calls are inlined, so write a loop"),
             None => self.sizes.insert(function.name, None),
         };
+        self.is_sharded |= is_sharded(function.operation)?;
         let mut size = Size::default();
         for op in &function.body.operations {
             size.add(self.operation(op, depth)?)?;

@@ -5,7 +5,8 @@ use itertools::Itertools;
 
 use super::attribute::Attribute;
 use super::importer::Importer;
-use super::syntax::{Block, Bracket, Item, Operation};
+use super::ops::Site;
+use super::syntax::{Block, Bracket, Item, Operation, fields};
 use super::{literal, types};
 use crate::diagnostic::{bail, ensure};
 use crate::{Cut, Result, Sharding};
@@ -50,10 +51,11 @@ impl<'a> Topology<'a> {
     }
 
     /// Refuses a collective whose numbers are not those of devices.
-    pub fn check_numbering(&self, op: &Operation<'_>) -> Result<()> {
+    pub fn check_numbering(&self, site: &Site<'_>) -> Result<()> {
+        let is_global = site.attribute(&["use_global_device_ids"]).flag()?;
         ensure!(
-            self.replicas == 1 || self.partitions == 1 || op.mentions("use_global_device_ids"),
-            "with both replicas and partitions, `{}` is supported only with `use_global_device_ids`", op.name;
+            self.replicas == 1 || self.partitions == 1 || is_global,
+            "with both replicas and partitions, `{}` is supported only with `use_global_device_ids`", site.op.name;
             help: "export the program with one mesh of all its devices"
         );
         Ok(())
@@ -95,13 +97,8 @@ pub fn rows(attribute: Attribute<'_>) -> Result<Vec<Vec<usize>>> {
 }
 
 /// Reads a list of `count` like `<@mesh, [{"a", "b"}, {}]>`. Only the op's manual axes cut.
-pub fn shardings<'a>(
-    cx: &mut Importer<'a>,
-    op: &'a Operation<'a>,
-    name: &'a str,
-    count: usize,
-) -> Result<Vec<Sharding>> {
-    let (attribute, manual) = (op.attribute(&[name]), first_group(op.attribute(&["manual_axes"]).items));
+pub fn shardings<'a>(cx: &mut Importer<'a>, site: &Site<'a>, name: &'a str, count: usize) -> Result<Vec<Sharding>> {
+    let (attribute, manual) = (site.attribute(&[name]), first_group(site.attribute(&["manual_axes"]).items));
     // The generic form has a word and a bracket around each list.
     let unwrapped = |items: &'a [Item<'a>]| match items {
         [Item::Group(Bracket::Square | Bracket::Curly, inner)] | [Item::Word(_), Item::Group(_, inner)] => &inner[..],
@@ -141,14 +138,13 @@ pub fn shardings<'a>(
 
 /// Reads `<["a"=2, "b"=4]>`.
 fn mesh<'a>(op: &'a Operation<'a>) -> Result<Mesh<'a>> {
-    let written = if op.is_generic { op.attribute(&["mesh"]).items } else { &op.items };
-    ensure!(!op.mentions("device_ids"), "a mesh that reorders its devices is not supported");
-    let axes = first_group(first_group(written)).split(|item| matches!(item, Item::Comma));
+    let written = first_group(if op.is_generic { op.attribute(&["mesh"]).items } else { &op.items });
+    ensure!(fields(written).count() <= 1, "a mesh that reorders its devices is not supported");
     let axis = |axis: &'a [Item<'a>]| match *axis {
         [Item::String(name), Item::Equals, Item::Word(size)] => Some((name, size.parse().ok()?)),
         _ => None,
     };
-    let Some(mesh) = axes.filter(|axis| !axis.is_empty()).map(axis).collect::<Option<Mesh<'a>>>() else {
+    let Some(mesh) = fields(first_group(written)).map(axis).collect::<Option<Mesh<'a>>>() else {
         bail!("each axis of a mesh needs a name and a size, as in `\"x\"=4`");
     };
     let (devices, limit) = (size(&mesh), limits::DEVICES);

@@ -1,7 +1,7 @@
 //! The text form of the IR.
 
 use fusewright_graph::testing::random_program;
-use fusewright_graph::{DType, Graph, Op, Role, RunError, Scalar, Source, Tensor, TensorType, interpret};
+use fusewright_graph::{DType, Graph, Op, Role, Scalar, Source, Tensor, TensorType};
 use fusewright_lang::ir::{parse, print};
 use itertools::Itertools;
 use strum::IntoEnumIterator;
@@ -75,23 +75,27 @@ fn errors() {
 }
 
 #[test]
-fn a_count_of_trips_that_the_condition_contradicts_does_not_run() {
-    let run = |trips: u64| {
+fn a_count_of_trips_is_kept_only_if_the_condition_bears_it_out() {
+    let read = |start: &str, trips: u64| {
         let text = format!(
             r#"fwir 1
-            %0 = constant value=true : bool[]
+            %0 = {start} : bool[]
             %1 = loop(%0) trips={trips} condition={{
               %0 = input name="go" : bool[]
               return %0
             }} body={{
-              %0 = input name="go" : bool[]
+              %0 = weight name="go" : bool[]
               %1 = not(%0) : bool[]
               return %1
             }} : bool[]
             return %1"#
         );
-        interpret(&parse("loop.fwir", &text).unwrap(), &[]).map(drop)
+        let graph = parse("loop.fwir", &text).map_err(|error| error.message)?;
+        let Op::Loop { trips, body, .. } = &graph[graph.outputs()[0].value].op else { panic!("no loop in {text}") };
+        assert_eq!(body.parameters()[0].role, Role::Input, "a value that changes is no weight");
+        Ok::<_, String>(*trips)
     };
-    assert_eq!(run(1), Ok(()));
-    assert_eq!(run(2), Err(RunError::WrongTrips { stated: 2, made: 1 }));
+    assert_eq!(read("constant value=true", 1), Ok(Some(1)));
+    assert_eq!(read("constant value=true", 2).unwrap_err(), "the loop says `trips=2`, but its condition gives 1");
+    assert_eq!(read("input name=\"go\"", 2), Ok(None));
 }

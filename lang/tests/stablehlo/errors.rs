@@ -52,7 +52,7 @@ fn a_damaged_file_never_panics() {
 fn huge_programs_get_a_short_refusal() {
     let chain = |length: usize, calls: usize, padding: usize| {
         let function = |level| {
-            let call = format!("func.call @f{}() {{a = \"{}\"}} : () -> ()\n", level + 1, "a".repeat(padding));
+            let call = format!("func.call @f{}() {{tool.note = \"{}\"}} : () -> ()\n", level + 1, "a".repeat(padding));
             format!("func.func private @f{level}() {{ {} return }}\n", call.repeat(calls))
         };
         let functions: String = (0..length).map(function).collect();

@@ -61,6 +61,12 @@ fn a_loop_carries_its_values() {
 }
 
 #[test]
+fn a_count_of_trips_that_the_condition_contradicts_does_not_run() {
+    let message = refusal(&fibonacci(Some(2)), &[ints(&[], &[0]), ints(&[], &[1])]);
+    assert!(message.starts_with("a loop says `trips=2`, but its condition gives 10"), "{message}");
+}
+
+#[test]
 fn an_endless_or_overlong_loop_is_refused() {
     let message = "a loop at fib.fw:2 exceeds the interpreter's limit of 1000000 trips in one run; check that it ends";
     assert_eq!(refusal(&fibonacci(None), &[ints(&[], &[0]), ints(&[], &[0])]), message);

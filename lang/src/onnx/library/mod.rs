@@ -24,6 +24,7 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
         include_str!("movement.fw"),
         include_str!("recurrent.fw"),
         include_str!("reduce.fw"),
+        include_str!("resize.fw"),
         include_str!("sample.fw"),
     );
     Library::new("the library of ONNX ops", text)
@@ -38,6 +39,7 @@ pub fn ops() -> impl Iterator<Item = &'static str> {
 
 /// Adds the current node, which is one of [`ops`], to the graph, and returns its first output.
 pub fn lower(cx: &mut Context<'_>, op: &str) -> Result<Id> {
+    cx.node.read_attributes.get_mut().extend(0..cx.node.attributes.len());
     let parameters = LIBRARY.parameters(op)?;
     let (mut positional, mut keywords) = (Vec::new(), Vec::new());
     for position in 0..cx.node.inputs.len() {

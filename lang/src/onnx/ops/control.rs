@@ -3,7 +3,7 @@
 //! A subgraph is lowered into the flat graph, on stand-ins for its inputs, and then outlined as a region. What it
 //! reads from outside becomes further operands.
 
-use fusewright_graph::{BinaryOp, CompareOp, DType, Dims, Id, Op, Role, TensorType, interpret};
+use fusewright_graph::{BinaryOp, CompareOp, DType, Dims, Id, Op, Region, Role, TensorType};
 use itertools::{Itertools, chain};
 
 use super::Table;
@@ -59,16 +59,14 @@ fn repeat(cx: &mut Context<'_>) -> Result<Id> {
     let flag = &mut repeated.carried[0];
     // Without a first condition, the body's is ignored.
     flag.next = if cx.optional(1).is_some() { scalar(cx, flag.next, DType::Bool)? } else { flag.current };
-    let flag = *flag;
     let mut condition = flag.current;
     if let Some(limit) = limit {
         let is_below = cx.builder.compare(CompareOp::Lt, repeated.count.current, limit)?;
         condition = cx.builder.binary(BinaryOp::And, condition, is_below)?;
     }
-    let mut holds = |value: Id| value == flag.current || cx.peek_number(value) == Some(1.0);
-    let always = holds(flag.first) && holds(flag.next);
-    let trips = limit.filter(|_| always).and_then(|limit| cx.peek_number(limit)).map(|limit| limit as u64);
-    let trips = trips.or_else(|| repeated.rehearse(cx, condition));
+    let (first, tested, body) = repeated.outline(cx, condition)?;
+    let (graph, known) = (&cx.builder.graph, &mut cx.known);
+    let trips = cx.counter.count(&tested, &body, |position| known.value(graph, first[position]).ok());
     for value in scanned {
         let Some(trips) = trips else {
             bail!("a loop that stacks a value from each trip needs a number of trips that is known before it runs");
@@ -140,36 +138,6 @@ impl Loop {
         Ok(results)
     }
 
-    /// Counts the trips by running the counters alone, where they decide the condition. tf2onnx writes loops so.
-    fn rehearse(&self, cx: &mut Context<'_>, condition: Id) -> Option<u64> {
-        let role = |id| {
-            let carried = chain([&self.count], &self.carried).find(|value| value.current == id);
-            carried.copied().unwrap_or(Carried { first: id, current: id, next: id })
-        };
-        let (mut counters, mut outputs) = (Vec::new(), vec![condition]);
-        loop {
-            let needed = captures(&cx.builder.graph, self.start, &outputs);
-            if needed.len() == counters.len() {
-                break;
-            }
-            counters = needed.into_iter().map(role).collect();
-            outputs = chain([condition], counters.iter().map(|value| value.next)).collect();
-            cx.known.rehearses(cx.builder.graph.len() - self.start)?;
-        }
-        let step =
-            region(&cx.builder.graph, &counters.iter().map(|value| value.current).collect_vec(), &outputs).ok()?;
-        step.ids().all(|id| step[id].ty.elements() == 1 && step[id].op.regions().is_empty()).then_some(())?;
-        let mut values: Vec<_> = counters.iter().map(|value| cx.peek(value.first)).collect::<Option<_>>()?;
-        for trips in 0.. {
-            cx.known.rehearses(step.len())?;
-            values = interpret(&step, &values).ok()?;
-            if values.remove(0).to_f64() == [0.0] {
-                return Some(trips);
-            }
-        }
-        None
-    }
-
     /// Carries a buffer into which each trip writes its `value`.
     fn stack(&mut self, cx: &mut Context<'_>, value: Id, trips: usize) -> Result<()> {
         let TensorType { dtype, shape } = cx.builder.ty(value).clone();
@@ -187,8 +155,13 @@ impl Loop {
 
     /// The last value of everything carried but the count.
     fn close(self, cx: &mut Context<'_>, condition: Id, trips: Option<u64>) -> Result<Vec<Id>> {
-        let (flat, results) = (&cx.builder.graph, self.carried.len());
-        let mut all = [vec![self.count], self.carried].concat();
+        let (first, condition, body) = self.outline(cx, condition)?;
+        Ok(push_all(cx, Op::Loop { condition, body, trips }, &first)?[1..=self.carried.len()].to_vec())
+    }
+
+    /// The loop's operands, its condition and its body.
+    fn outline(&self, cx: &Context<'_>, condition: Id) -> Result<(Vec<Id>, Region, Region)> {
+        let (flat, mut all) = (&cx.builder.graph, [&[self.count], &self.carried[..]].concat());
         for value in &all {
             let (before, after) = (&flat[value.current].ty, &flat[value.next].ty);
             ensure!(before == after, "a carried value must keep its type, but a trip turns {before} into {after}");
@@ -199,8 +172,7 @@ impl Loop {
         all.extend(outer.into_iter().map(|id| Carried { first: id, current: id, next: id }));
         let (first, current, next): (Vec<_>, Vec<_>, Vec<_>) =
             all.iter().map(|it| (it.first, it.current, it.next)).multiunzip();
-        let (condition, body) = (region(flat, &current, &[condition])?, region(flat, &current, &next)?);
-        Ok(push_all(cx, Op::Loop { condition, body, trips }, &first)?[1..=results].to_vec())
+        Ok((first, region(flat, &current, &[condition])?, region(flat, &current, &next)?))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Arithmetic, comparisons, logic, casts and the common activations.
 
-use fusewright_graph::{BinaryOp, CompareOp, DType, Id, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, CompareOp, DType, Id, Scalar, ScalarOp, UnaryOp};
+use itertools::Itertools;
 
 use super::Table;
 use crate::Result;
@@ -19,7 +20,6 @@ pub const OPS: Table = &[
     ("Neg", |cx| unary(cx, UnaryOp::Neg)),
     ("Not", |cx| unary(cx, UnaryOp::Not)),
     ("Round", |cx| unary(cx, UnaryOp::Round)),
-    ("Sign", |cx| unary(cx, UnaryOp::Sign)),
     ("Sin", |cx| unary(cx, UnaryOp::Sin)),
     ("Sqrt", |cx| unary(cx, UnaryOp::Sqrt)),
     ("Tanh", |cx| unary(cx, UnaryOp::Tanh)),
@@ -37,7 +37,7 @@ pub const OPS: Table = &[
     ("GreaterOrEqual", |cx| binary(cx, ScalarOp::Compare(CompareOp::Ge))),
     ("Max", |cx| combine(cx, BinaryOp::Max)),
     ("Min", |cx| combine(cx, BinaryOp::Min)),
-    ("Sum", |cx| combine(cx, BinaryOp::Add)),
+    ("Sum", sum),
     ("Pow", pow),
     ("Where", |cx| cx.builder.select(cx.input(0)?, cx.input(1)?, cx.input(2)?)),
     ("IsNaN", |cx| prelude(cx, "isnan")),
@@ -81,6 +81,19 @@ fn combine(cx: &mut Context<'_>, op: BinaryOp) -> Result<Id> {
     inputs[1..].iter().try_fold(inputs[0], |all, &x| cx.builder.binary(op, all, x))
 }
 
+/// Rounds once, however many terms there are.
+fn sum(cx: &mut Context<'_>) -> Result<Id> {
+    let terms = cx.variadic()?;
+    let dtype = cx.builder.dtype(terms[0]);
+    if terms.len() <= 2 {
+        return combine(cx, BinaryOp::Add);
+    }
+    let wide = terms.iter().map(|&term| cx.builder.convert(term, cx.builder.dtype(term).accumulator()));
+    let wide = Value::list(wide.map_ok(Value::Tensor).try_collect()?)?;
+    let total = cx.call("sum", &[wide])?;
+    cx.builder.convert(total, dtype)
+}
+
 fn prelude(cx: &mut Context<'_>, function: &str) -> Result<Id> {
     cx.call(function, &[Value::Tensor(cx.input(0)?)])
 }
@@ -93,19 +106,22 @@ fn cast(cx: &mut Context<'_>, to: DType) -> Result<Id> {
 fn pow(cx: &mut Context<'_>) -> Result<Id> {
     let [x, y] = cx.inputs()?;
     let (base, exponent) = (cx.builder.dtype(x), cx.builder.dtype(y));
+    let known = cx.peek_number(y).filter(|_| cx.builder.rank(y) <= cx.builder.rank(x));
+    // A negative base needs the parity of a whole exponent, which `f32` loses past 2^24.
+    let is_exact = exponent.bits() < 32 || exponent == DType::F32 || known.is_some_and(|it| f64::from(it as f32) == it);
     let wide = match base.is_float() {
-        true if base == exponent => base,
-        true => base.accumulator(),
-        false if exponent.is_float() => DType::F64,
-        false => base,
+        true if base == exponent && !matches!(known, Some(3.0 | 4.0)) => base,
+        true if is_exact => base.accumulator(),
+        false if !exponent.is_float() => base,
+        _ => DType::F64,
     };
     let x = cx.builder.convert(x, wide)?;
-    let power = match cx.peek_number(y).filter(|_| cx.builder.rank(y) <= cx.builder.rank(x)) {
+    let power = match known {
         Some(count @ (1.0 | 2.0 | 3.0 | 4.0)) => {
             (1..count as usize).try_fold(x, |power, _| cx.builder.binary(BinaryOp::Mul, power, x))?
         }
-        Some(0.5) => cx.builder.map(ScalarOp::Unary(UnaryOp::Sqrt), &[x])?,
-        Some(-0.5) => cx.builder.map(ScalarOp::Unary(UnaryOp::Rsqrt), &[x])?,
+        Some(0.5) => root(cx, UnaryOp::Sqrt, x)?,
+        Some(-0.5) => root(cx, UnaryOp::Rsqrt, x)?,
         _ => {
             let y = cx.builder.convert(y, wide)?;
             cx.builder.binary(BinaryOp::Pow, x, y)?
@@ -114,15 +130,35 @@ fn pow(cx: &mut Context<'_>) -> Result<Id> {
     cx.builder.convert(power, base)
 }
 
+/// A square root or its reciprocal as a power gives them: -0 and -inf count as 0 and inf.
+fn root(cx: &mut Context<'_>, op: UnaryOp, x: Id) -> Result<Id> {
+    let dtype = cx.builder.dtype(x);
+    let (lowest, size) = (cx.number(f64::NEG_INFINITY, dtype)?, cx.builder.map(ScalarOp::Unary(UnaryOp::Abs), &[x])?);
+    let (is_lowest, is_size) =
+        (cx.builder.compare(CompareOp::Eq, x, lowest)?, cx.builder.compare(CompareOp::Eq, x, size)?);
+    let has_root = cx.builder.binary(BinaryOp::Or, is_lowest, is_size)?;
+    let radicand = cx.builder.select(has_root, size, x)?;
+    cx.builder.map(ScalarOp::Unary(op), &[radicand])
+}
+
+/// A bound that is left out is the type's lowest or greatest finite value, so no infinity passes.
 fn clip(cx: &mut Context<'_>) -> Result<Id> {
-    let bound = |name, position| -> Result<Value> {
-        Ok(cx.optional(position).map(Value::Tensor).or(cx.float(name)?.map(Value::Float)).unwrap_or(Value::None))
+    let x = cx.input(0)?;
+    let greatest = match cx.builder.dtype(x) {
+        dtype @ (DType::F16 | DType::BF16 | DType::F32 | DType::F64) => {
+            Some(Scalar::from_bits(Scalar::float(f64::INFINITY).to_bits(dtype) - 1, dtype).as_float())
+        }
+        _ => None,
     };
-    cx.call("clip", &[Value::Tensor(cx.input(0)?), bound("min", 1)?, bound("max", 2)?])
+    let bound = |name, position, sign: f64| -> Result<Value> {
+        let number = cx.float(name)?.or(greatest.map(|greatest| sign * greatest));
+        Ok(cx.optional(position).map(Value::Tensor).or(number.map(Value::Float)).unwrap_or(Value::None))
+    };
+    cx.call("clip", &[Value::Tensor(x), bound("min", 1, -1.0)?, bound("max", 2, 1.0)?])
 }
 
 fn dropout(cx: &mut Context<'_>) -> Result<Id> {
-    let x = cx.input(0)?;
+    let (x, _ratio) = (cx.input(0)?, cx.optional(1));
     let is_training = cx.known("training_mode", 2)?.is_some_and(|mode| mode.to_f64() != [0.0]);
     let drops = is_training && cx.known("ratio", 1)?.is_none_or(|ratio| ratio.to_f64() != [0.0]);
     ensure!(!drops, "dropout in training mode is not supported"; help: "export the model for inference");

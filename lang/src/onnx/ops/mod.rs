@@ -23,7 +23,6 @@ use super::context::Context;
 use super::library;
 use super::proto::{Function, Node};
 use crate::Result;
-use crate::diagnostic::bail;
 
 /// Adds the current node to the graph, and returns its first output.
 pub type Lowering = fn(&mut Context<'_>) -> Result<Id>;
@@ -50,12 +49,13 @@ pub fn supported_ops() -> impl Iterator<Item = &'static str> {
 
 /// Lowers another op on these inputs, with the current node's attributes.
 fn lower_as(cx: &mut Context<'_>, op: &str, inputs: &[Id]) -> Result<Id> {
-    let Some((_, lowering)) = TABLES.iter().copied().flatten().find(|&&(name, _)| name == op) else {
-        bail!("the op `{op}` is not supported");
+    let own =
+        (mem::replace(&mut cx.node.inputs, inputs.iter().copied().map(Some).collect()), cx.node.read_inputs.take());
+    let result = match TABLES.iter().copied().flatten().find(|&&(name, _)| name == op) {
+        Some((_, lowering)) => lowering(cx),
+        None => library::lower(cx, op),
     };
-    let own = mem::replace(&mut cx.node.inputs, inputs.iter().copied().map(Some).collect());
-    let result = lowering(cx);
-    cx.node.inputs = own;
+    (cx.node.inputs, *cx.node.read_inputs.get_mut()) = own;
     result
 }
 

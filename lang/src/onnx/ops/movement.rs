@@ -98,7 +98,8 @@ fn concat(cx: &mut Context<'_>) -> Result<Id> {
 fn split(cx: &mut Context<'_>) -> Result<Id> {
     let x = cx.input(0)?;
     let (axis, count) = (cx.axis_or(x, 0)?, cx.node.outputs.len());
-    let extent = cx.builder.ty(x).shape[axis];
+    let (extent, stated) = (cx.builder.ty(x).shape[axis], cx.int_or("num_outputs", count as i64)?);
+    ensure!(stated == count as i64, "`num_outputs` is {stated}, but the node has {count} outputs");
     let sizes = match cx.known_ints("split", 1)? {
         Some(sizes) => tensor::shape(&sizes)?,
         None => {

@@ -1,6 +1,7 @@
 //! Matrix products and convolutions. One whose operands are both dequantised multiplies what they were made from.
 
-use fusewright_graph::{BinaryOp, Id};
+use fusewright_graph::{BinaryOp, DType, Id};
+use itertools::Itertools;
 
 use super::quantised::{self, Quantised};
 use super::{Table, integer, window};
@@ -12,7 +13,7 @@ use crate::onnx::context::Context;
 pub const OPS: Table = &[
     ("MatMul", matmul),
     ("Gemm", gemm),
-    ("Einsum", |cx| cx.builder.einsum(cx.string_or("equation", "")?, &cx.variadic()?, keeping_type(cx)?)),
+    ("Einsum", einsum),
     ("Conv", |cx| conv(cx, false)),
     ("ConvTranspose", |cx| conv(cx, true)),
 ];
@@ -21,6 +22,10 @@ pub const OPS: Table = &[
 pub fn conv_options(cx: &Context<'_>, x: Id, filter: Id, is_transposed: bool) -> Result<ConvOptions> {
     let ty = cx.builder.ty(filter);
     let Some(sizes) = ty.shape.get(2..) else { bail!("a filter has at least 2 axes, unlike {ty}") };
+    let is_as_stated = cx
+        .ints("kernel_shape")?
+        .is_none_or(|it| it.is_empty() || it.iter().map(|&size| size as usize).eq(sizes.iter().copied()));
+    ensure!(is_as_stated, "`kernel_shape` is not the shape of the filter {ty}");
     let windows =
         if is_transposed { window::transposed_windows(cx, x, sizes)? } else { window::windows(cx, x, sizes)? };
     let groups = cx.int_or("group", 1)?.max(0) as usize;
@@ -56,14 +61,30 @@ pub fn oriented(cx: &mut Context<'_>, [a, b]: [Quantised; 2]) -> Result<[Quantis
     Ok([a, b])
 }
 
-fn keeping_type(cx: &Context<'_>) -> Result<ProductOptions> {
-    Ok(ProductOptions { dtype: Some(cx.builder.dtype(cx.input(0)?)), ..ProductOptions::default() })
+fn summing_in(dtype: DType) -> ProductOptions {
+    ProductOptions { dtype: Some(dtype), ..ProductOptions::default() }
+}
+
+/// The type of a product's sums: floats that a scale or a bias follows are not rounded until after it.
+fn sum_type(dtype: DType, is_followed: bool) -> DType {
+    if is_followed && dtype.is_float() { dtype.accumulator() } else { dtype }
+}
+
+/// Only the result is rounded, so a chain of products multiplies in at least 32 bits.
+fn einsum(cx: &mut Context<'_>) -> Result<Id> {
+    let operands = cx.variadic()?;
+    let (dtype, is_chain) = (cx.builder.dtype(operands[0]), operands.len() > 2);
+    let wide = operands.iter().map(|&x| cx.builder.convert(x, sum_type(cx.builder.dtype(x), is_chain)));
+    let wide: Vec<_> = wide.try_collect()?;
+    let product = cx.builder.einsum(cx.string_or("equation", "")?, &wide, summing_in(sum_type(dtype, is_chain)))?;
+    cx.builder.convert(product, dtype)
 }
 
 fn matmul(cx: &mut Context<'_>) -> Result<Id> {
     let [a, b] = cx.inputs()?;
-    let narrow = narrow_product(cx, |cx, [a, b]| integer::scaled_matmul(cx, a, b, None))?;
-    narrow.map_or_else(|| cx.builder.matmul(a, b, keeping_type(cx)?), Ok)
+    let dtype = cx.builder.dtype(a);
+    let narrow = narrow_product(cx, dtype, |cx, [a, b]| integer::scaled_matmul(cx, a, b, None))?;
+    narrow.map_or_else(|| cx.builder.matmul(a, b, summing_in(dtype)), Ok)
 }
 
 fn gemm(cx: &mut Context<'_>) -> Result<Id> {
@@ -74,7 +95,10 @@ fn gemm(cx: &mut Context<'_>) -> Result<Id> {
     ensure!(fits, "cannot multiply {left} by {right}: each must have 2 axes");
     let (left, result) = if cx.flag_or("transA", false)? && rank > 1 { ("...km", "...mn") } else { ("...k", "...n") };
     let right = if cx.flag_or("transB", false)? { "nk" } else { "kn" };
-    let narrow = narrow_product(cx, |cx, operands| {
+    let (dtype, beta) = (cx.builder.dtype(a), cx.float_or("beta", 1.0)?);
+    let bias = cx.optional(2).filter(|_| beta != 0.0);
+    let wide = sum_type(dtype, bias.is_some() || cx.float_or("alpha", 1.0)? != 1.0);
+    let narrow = narrow_product(cx, wide, |cx, operands| {
         if rank != 2 {
             return Ok(None);
         }
@@ -82,18 +106,22 @@ fn gemm(cx: &mut Context<'_>) -> Result<Id> {
         integer::scaled_matmul(cx, a, b, None)
     })?;
     let equation = format!("{left},{right}->{result}");
-    let product = narrow.map_or_else(|| cx.builder.einsum(&equation, &[a, b], keeping_type(cx)?), Ok)?;
+    let product = narrow.map_or_else(|| cx.builder.einsum(&equation, &[a, b], summing_in(wide)), Ok)?;
     let product = scaled(cx, product, "alpha")?;
-    let Some(bias) = cx.optional(2).filter(|_| cx.float("beta") != Ok(Some(0.0))) else { return Ok(product) };
+    let Some(bias) = bias else { return cx.builder.convert(product, dtype) };
+    let bias = cx.builder.convert(bias, sum_type(cx.builder.dtype(bias), true))?;
     let bias = scaled(cx, bias, "beta")?;
     let bias = cx.builder.broadcast_to(bias, &cx.builder.shape(product))?;
-    cx.builder.binary(BinaryOp::Add, product, bias)
+    let total = cx.builder.binary(BinaryOp::Add, product, bias)?;
+    cx.builder.convert(total, dtype)
 }
 
 fn conv(cx: &mut Context<'_>, is_transposed: bool) -> Result<Id> {
     let [x, filter] = cx.inputs()?;
-    let options = conv_options(cx, x, filter, is_transposed)?;
-    let narrow = narrow_product(cx, |cx, [x, filter]| match is_transposed {
+    let (dtype, bias) = (cx.builder.dtype(x), cx.optional(2));
+    let wide = sum_type(dtype, bias.is_some());
+    let options = ConvOptions { product: summing_in(wide), ..conv_options(cx, x, filter, is_transposed)? };
+    let narrow = narrow_product(cx, wide, |cx, [x, filter]| match is_transposed {
         true => integer::scaled_conv_transpose(cx, x, filter, options.clone()),
         false => integer::scaled_conv(cx, x, filter, None, options.clone()),
     })?;
@@ -102,14 +130,17 @@ fn conv(cx: &mut Context<'_>, is_transposed: bool) -> Result<Id> {
         None if is_transposed => cx.builder.conv_transpose(x, filter, options)?,
         None => cx.builder.conv(x, filter, options)?,
     };
-    let Some(bias) = cx.optional(2) else { return Ok(y) };
+    let Some(bias) = bias else { return Ok(y) };
+    let bias = cx.builder.convert(bias, sum_type(cx.builder.dtype(bias), true))?;
     let bias = by_channel(cx, bias, y)?;
-    cx.builder.binary(BinaryOp::Add, y, bias)
+    let total = cx.builder.binary(BinaryOp::Add, y, bias)?;
+    cx.builder.convert(total, dtype)
 }
 
 /// The product of the node's first two inputs, if both were dequantised and their scales can wait until after it.
 fn narrow_product(
     cx: &mut Context<'_>,
+    result: DType,
     multiply: impl FnOnce(&mut Context<'_>, [Quantised; 2]) -> Result<Option<Id>>,
 ) -> Result<Option<Id>> {
     let [a, b] = cx.inputs()?;
@@ -119,5 +150,5 @@ fn narrow_product(
         cx.builder.warn(&format!("its operands' quantisation allows no 8-bit product, so it multiplies in {dtype}"));
         return Ok(None);
     };
-    cx.builder.convert(product, dtype).map(Some)
+    cx.builder.convert(product, result).map(Some)
 }

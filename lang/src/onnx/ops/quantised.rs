@@ -67,9 +67,10 @@ impl Quantised {
         cx.call("dequantize", &[Value::Tensor(self.values), Value::Tensor(self.scale), zero, Value::None, dtype])
     }
 
-    /// Takes the values as real ones, and gives the nearest of `dtype` that stand for them.
+    /// Takes the values as real ones, and gives the nearest of `dtype` that stand for them. Like ONNX Runtime, it
+    /// divides in at least 32 bits unless the node names a `precision`.
     pub fn quantise(self, cx: &mut Context<'_>, dtype: DType) -> Result<Id> {
-        let precision = cx.dtype("precision")?.unwrap_or(cx.builder.dtype(self.scale));
+        let precision = cx.dtype("precision")?.unwrap_or(cx.builder.dtype(self.scale).accumulator());
         let precision = if precision.is_float() { precision } else { DType::F32 };
         let (x, scale) = (cx.builder.convert(self.values, precision)?, cx.builder.convert(self.scale, precision)?);
         let (quotient, wide) = (cx.builder.binary(BinaryOp::Div, x, scale)?, precision.accumulator());

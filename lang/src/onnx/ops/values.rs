@@ -22,6 +22,7 @@ pub const OPS: Table = &[
 
 fn constant(cx: &mut Context<'_>) -> Result<Id> {
     let [(name, attribute)] = cx.node.attributes[..] else { bail!("a constant has exactly one attribute") };
+    cx.attribute(name, attribute.kind())?;
     let stored = match (attribute.kind(), &attribute.tensor, &attribute.sparse_tensor) {
         (Kind::Int, ..) => return cx.integers(&[], [attribute.int]),
         (Kind::Ints, ..) => return cx.integers(&[attribute.ints.len()], attribute.ints.iter().copied()),
@@ -63,7 +64,8 @@ fn range(cx: &mut Context<'_>) -> Result<Id> {
         let (span, step) = (i128::from(limit.as_int()) - i128::from(start.as_int()), i128::from(delta.as_int()));
         (span * step.signum()).max(0).unsigned_abs().div_ceil(step.unsigned_abs()) as usize
     };
-    let wide = dtype.accumulator();
+    let wide =
+        if cx.dtype("stash_type")? == Some(DType::F64) && dtype.is_float() { DType::F64 } else { dtype.accumulator() };
     let mut x = cx.builder.push(Op::Iota { ty: TensorType::new(wide, &[count]), axis: 0 }, &[])?;
     for (op, value, neutral) in [(BinaryOp::Mul, delta, 1.0), (BinaryOp::Add, start, 0.0)] {
         if value.to_f64(dtype) != neutral {
@@ -86,7 +88,11 @@ fn trilu(cx: &mut Context<'_>) -> Result<Id> {
     let diagonal = match cx.optional(1).map(|k| (k, cx.peek_number(k))) {
         None => Value::Integer(0),
         Some((_, Some(known))) => Value::Integer((known as i32).into()),
-        Some((k, None)) => Value::Tensor(cx.builder.convert(k, DType::I32)?),
+        Some((k, None)) => {
+            let [least, greatest] = [i32::MIN, i32::MAX].map(|bound| Value::Integer(bound.into()));
+            let near = cx.call("clip", &[Value::Tensor(k), least, greatest])?;
+            Value::Tensor(cx.builder.convert(near, DType::I32)?)
+        }
     };
     cx.call(if cx.flag_or("upper", true)? { "triu" } else { "tril" }, &[Value::Tensor(cx.input(0)?), diagonal])
 }

@@ -94,7 +94,10 @@ fn explicit_windows(cx: &Context<'_>, x: Id, sizes: &[usize]) -> Result<Vec<Wind
     ensure!(are_small, "a window of {sizes:?} exceeds the limit of 2^{}", limits::ELEMENTS.ilog2());
     let strides = tensor::shape(&each(cx, "strides", count, 1)?)?;
     let dilations = tensor::shape(&each(cx, "dilations", count, 1)?)?;
-    let pads = each(cx, "pads", 2 * count, 0)?;
+    let mut pads = each(cx, "pads", 2 * count, 0)?;
+    if cx.string_or("auto_pad", "NOTSET")? == "VALID" {
+        pads.fill(0);
+    }
     let windows =
         izip!(sizes, strides, dilations, &pads, &pads[count..]).map(|(&size, stride, dilation, &low, &high)| Window {
             size,

@@ -48,7 +48,7 @@ fn permute<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Id> {
     let ([x], attribute) = (site.operands()?, site.attribute(&[topology::PAIRS]));
     let pairs = topology::rows(attribute)?.into_iter().map(|pair| pair.try_into().ok()).collect::<Option<_>>();
     let pairs = pairs.ok_or_else(|| attribute.expected("pairs of devices"))?;
-    cx.topology.check_numbering(site.op)?;
+    cx.topology.check_numbering(site)?;
     cx.b.collective(Collective::Permute { devices: cx.topology.devices, pairs }, x)
 }
 
@@ -67,10 +67,10 @@ fn manual_computation<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids>
     let declares = |list: &&[Item<'_>]| matches!(list, [Item::Value(_), Item::Colon, ..]);
     let Some(body) = site.op.regions().next() else { bail!("`{}` lacks a region", site.op.name) };
     let parameters = syntax::parameters(site.op.lists().find(declares).unwrap_or(&body.parameters))?;
-    let taken = topology::shardings(cx, site.op, "in_shardings", site.operands.len())?;
+    let taken = topology::shardings(cx, site, "in_shardings", site.operands.len())?;
     let arguments: Ids = izip!(&site.operands, taken).map(|(&whole, it)| shards::take(cx, whole, it)).try_collect()?;
     let results = cx.block(body, &parameters, &arguments)?;
-    let given = topology::shardings(cx, site.op, "out_shardings", results.len())?;
+    let given = topology::shardings(cx, site, "out_shardings", results.len())?;
     izip!(results, given).map(|(shard, sharding)| shards::join(cx, shard, sharding)).collect()
 }
 
@@ -93,7 +93,7 @@ fn each(cx: &mut Importer<'_>, site: &Site<'_>, operands: &[Id], collective: &Co
 
 fn groups<'a>(cx: &Importer<'a>, site: &Site<'a>) -> Result<Groups> {
     let (lists, devices) = (topology::rows(site.attribute(&[topology::GROUPS]))?, cx.topology.devices);
-    cx.topology.check_numbering(site.op)?;
+    cx.topology.check_numbering(site)?;
     let groups = if lists.is_empty() { Groups::all(devices) } else { Groups::listed(&lists) }?;
     ensure!(
         groups.devices() == devices,

@@ -39,7 +39,7 @@ impl Combiner {
             let types = types::flatten(parameters.iter().map(|parameter| parameter.ty))?;
             cx.region(&types, &mut captured, |cx, values| cx.block(block, &parameters, values))?
         } else {
-            let (op, ty) = (applied(site.op)?, TensorType::scalar(site.result()?.dtype));
+            let (op, ty) = (applied(site)?, TensorType::scalar(site.result()?.dtype));
             cx.region(&[ty.clone(), ty], &mut captured, |cx, values| Ok(smallvec![elementwise::map(cx, op, values)?]))?
         };
         let ends = graph.parameters().iter().map(|it| it.id).take(graph.parameters().len() - captured.len());
@@ -199,9 +199,8 @@ fn parameters<'a>(op: &'a Operation<'a>, block: &'a Block<'a>) -> Result<Vec<Par
     Ok((0..2).flat_map(|side| pairs.iter().filter_map(move |pair| pair.get(side).copied())).collect())
 }
 
-fn applied(op: &Operation<'_>) -> Result<ScalarOp> {
-    let name = op.items.iter().skip_while(|item| !matches!(item, Item::Word("applies"))).nth(1);
-    let Some(Item::Word(name)) = name else { bail!("`{}` lacks a region", op.name) };
+fn applied(site: &Site<'_>) -> Result<ScalarOp> {
+    let Ok(name) = site.attribute(&["applies"]).word() else { bail!("`{}` lacks a region", site.op.name) };
     let Some(&Lowering::Map(op @ ScalarOp::Binary(_))) = ROWS.get(name) else {
         bail!("`{name}` cannot combine elements")
     };

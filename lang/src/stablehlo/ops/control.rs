@@ -11,11 +11,11 @@ use super::{Site, Table, push_all};
 use crate::Result;
 use crate::build::index_dtype;
 use crate::diagnostic::{bail, ensure};
+use crate::fold::fold;
 use crate::stablehlo::attribute::Attribute;
-use crate::stablehlo::fold::fold;
 use crate::stablehlo::importer::{Captured, Ids, Importer};
 use crate::stablehlo::syntax::{self, Block, Item, Operation, Parameter};
-use crate::stablehlo::{trips, types};
+use crate::stablehlo::types;
 
 pub const OPS: Table = &[
     ("func.call", Many(call)),
@@ -115,8 +115,9 @@ fn while_loop<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
     }
     initial.extend(captured);
 
-    let trips = trips::Loop { outer: &cx.b.graph, initial: &initial, condition: &condition, body: &body }.trips();
-    let last = push_all(cx, Op::Loop { condition: Arc::new(condition), body: Arc::new(body), trips }, &initial)?;
+    let (condition, body) = (Arc::new(condition), Arc::new(body));
+    let trips = cx.counter.count(&condition, &body, |position| fold(&cx.b.graph, *initial.get(position)?));
+    let last = push_all(cx, Op::Loop { condition, body, trips }, &initial)?;
     values.all(cx, &last)
 }
 

@@ -131,11 +131,16 @@ fn bitcast(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
 fn compare(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
     use CompareOp::{Eq, Ge, Gt, Le, Lt, Ne};
     let directions = [("EQ", Eq), ("NE", Ne), ("LT", Lt), ("LE", Le), ("GT", Gt), ("GE", Ge)];
-    let Some((_, op)) = directions.into_iter().find(|(keyword, _)| site.op.mentions(keyword)) else {
-        bail!("a comparison needs a direction: EQ, NE, LT, LE, GT or GE");
-    };
+    let op = site.attribute(&["comparison_direction"]).case(&directions)?;
     let mut operands: [Id; 2] = site.operands()?;
-    if site.op.mentions("TOTALORDER") && cx.b.dtype(operands[0]).is_float() {
+    let (dtype, kind) = (cx.b.dtype(operands[0]), site.attribute(&["compare_type"]));
+    // The cases that suit the operands, and whether each asks for the total order of floats.
+    let kinds: &[_] = match dtype {
+        _ if dtype.is_float() => &[("FLOAT", false), ("TOTALORDER", true), ("NOTYPE", false)],
+        _ if dtype.is_signed() => &[("SIGNED", false), ("NOTYPE", false)],
+        _ => &[("UNSIGNED", false), ("NOTYPE", false)],
+    };
+    if kind.is_present() && kind.case(kinds)? {
         for operand in &mut operands {
             *operand = formula(cx, "total_order", &[*operand], &[])?;
         }
@@ -161,6 +166,8 @@ fn spread_scalar(cx: &mut Importer<'_>, x: Id, like: Id) -> Result<Id> {
 }
 
 fn apply<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
+    let axes = site.attribute(&["dimensions"]).dims()?;
+    ensure!(axes.iter().copied().eq(0..axes.len()), "`dimensions` must list the axes in order, unlike {axes:?}");
     Combiner::read(cx, site, 0)?.apply(cx, &site.operands)
 }
 

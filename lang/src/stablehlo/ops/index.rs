@@ -75,7 +75,7 @@ fn scatter<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
         return (0..count).map(each).collect();
     }
     let positions = layout.positions.iter().product();
-    if positions <= 1 || site.attribute(&["unique_indices"]).is_true() {
+    if positions <= 1 || site.attribute(&["unique_indices"]).flag()? {
         return combine_once(cx, &combiner, axes, [&tables, &blocks, starts]);
     }
     // Blocks may overlap, and each must see what the last one wrote.

@@ -13,7 +13,7 @@ use crate::stablehlo::importer::Importer;
 pub const OPS: Table = &[("stablehlo.cholesky", One(cholesky)), ("stablehlo.triangular_solve", One(triangular_solve))];
 
 fn cholesky(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
-    let ([a], is_upper) = (site.operands()?, !site.attribute(&["lower"]).is_true());
+    let ([a], is_upper) = (site.operands()?, !site.attribute(&["lower"]).flag()?);
     let size = square_size(cx, site, a)?;
     let a = transposed_if(cx, a, is_upper)?;
     let zeros = formula(cx, "zeros_like", &[a], &[])?;
@@ -29,9 +29,10 @@ fn triangular_solve(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
     let [a, b] = site.operands()?;
     let (size, rank) = (square_size(cx, site, a)?, cx.b.rank(a));
     ensure!(cx.b.rank(b) == rank, "cannot solve {} for {}", cx.b.ty(a), cx.b.ty(b));
-    let [is_left, is_lower, is_unit] =
-        ["left_side", "lower", "unit_diagonal"].map(|it| site.attribute(&[it]).is_true());
-    let transposes = (site.op.mentions("TRANSPOSE") || site.op.mentions("ADJOINT")) == is_left;
+    let flag = |name| site.attribute(&[name]).flag();
+    let (is_left, is_lower, is_unit) = (flag("left_side")?, flag("lower")?, flag("unit_diagonal")?);
+    let cases = [("NO_TRANSPOSE", false), ("TRANSPOSE", true), ("ADJOINT", true)];
+    let transposes = site.attribute(&["transpose_a"]).case(&cases)? == is_left;
     let (a, b) = (transposed_if(cx, a, transposes)?, transposed_if(cx, b, !is_left)?);
     ensure!(cx.b.shape(a)[..rank - 1] == cx.b.shape(b)[..rank - 1], "cannot solve {} for {}", cx.b.ty(a), cx.b.ty(b));
     let (both, rows): (&[usize], &[usize]) =

@@ -8,6 +8,7 @@ mod control;
 mod elementwise;
 mod index;
 mod linear;
+mod precision;
 mod product;
 mod quantised;
 mod random;
@@ -23,17 +24,19 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::attribute::{Attribute, Integers};
-use super::fold::fold;
+use super::attributes::Attributes;
 use super::importer::{Ids, Importer};
 use super::syntax::Operation;
 use super::types::{self, Types};
 use crate::Result;
 use crate::diagnostic::{bail, ensure};
 use crate::dsl::{Library, Value};
+use crate::fold::fold;
 
 /// One use of an op. Tuples are flattened into their tensors.
 pub struct Site<'a> {
     pub op: &'a Operation<'a>,
+    pub attributes: Attributes<'a>,
     pub operands: Ids,
     /// As declared.
     pub results: Types,
@@ -72,12 +75,16 @@ pub fn find<'a>(op: &'a Operation<'a>) -> Option<Lowering> {
 }
 
 /// Lowers an op. One that is not in the table becomes opaque.
-pub fn lower<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Ids> {
-    let Some(lowering) = find(site.op) else { return opaque(cx, site) };
-    if site.op.types().any(|ty| types::quantisation(ty).is_some()) && !is_in(MOVING, site.op) {
-        return quantised::in_floats(cx, site, lowering);
-    }
-    lowering.apply(cx, site)
+pub fn lower<'a>(cx: &mut Importer<'a>, mut site: Site<'a>) -> Result<Ids> {
+    let Some(lowering) = find(site.op) else { return opaque(cx, &site) };
+    let is_quantised = site.op.types().any(|ty| types::quantisation(ty).is_some()) && !is_in(MOVING, site.op);
+    let results =
+        if is_quantised { quantised::in_floats(cx, &mut site, lowering)? } else { lowering.apply(cx, &site)? };
+    let Some(unread) = site.attributes.unread() else { return Ok(results) };
+    bail!(
+        "the attribute `{}` of `{}` is not supported", unread.name, site.op.name;
+        help: "export the program without it, or remove it if it changes no value"
+    )
 }
 
 /// What to call an op that is not in the table.
@@ -125,8 +132,9 @@ impl<'a> Site<'a> {
         Ok(only)
     }
 
-    fn attribute(&self, names: &[&'a str]) -> Attribute<'a> {
-        self.op.attribute(names)
+    /// The attribute that has one of these names, which then counts as understood.
+    pub fn attribute(&self, names: &[&'a str]) -> Attribute<'a> {
+        self.attributes.get(names)
     }
 }
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use smallvec::smallvec;
 
 use super::Lowering::One;
+use super::precision::{multiply, precision};
 use super::window::windows;
 use super::{Site, Table, check_axes, formula, integer, known_integers};
 use crate::Result;
@@ -34,7 +35,7 @@ fn dot(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
 
 fn einsum(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
     let equation = site.attribute(&["config", "einsum_config"]).word()?;
-    let options = ProductOptions { dtype: Some(site.result()?.dtype), precision: precision(cx, site) };
+    let options = ProductOptions { dtype: Some(site.result()?.dtype), precision: precision(cx, site)? };
     cx.b.einsum(equation, &site.operands, options)
 }
 
@@ -58,40 +59,9 @@ fn contract(
     batch: [Dims; 2],
     contract: [Dims; 2],
 ) -> Result<Id> {
-    multiply(cx, site, operands, |dtype, precision| Op::Dot(Box::new(Dot { batch, contract, dtype, precision })))
-}
-
-/// The IR multiplies floats into a float or integers into an integer, so other operands are converted first.
-fn multiply(
-    cx: &mut Importer<'_>,
-    site: &Site<'_>,
-    mut operands: [Id; 2],
-    op: impl FnOnce(DType, Precision) -> Op,
-) -> Result<Id> {
-    let result = site.result()?.dtype;
-    let dtype = if result == DType::Bool { DType::I32 } else { result };
-    for operand in &mut operands {
-        let own = cx.b.dtype(*operand);
-        if own == DType::Bool || own.is_float() != dtype.is_float() {
-            *operand = cx.b.convert(*operand, dtype)?;
-        }
-    }
-    let precision = precision(cx, site);
-    let product = cx.b.push(op(dtype, precision), &operands)?;
-    cx.b.convert(product, result)
-}
-
-fn precision(cx: &mut Importer<'_>, site: &Site<'_>) -> Precision {
-    let passes = site.attribute(&["num_primitive_operations"]).index().unwrap_or(1);
-    let is_full = matches!(site.attribute(&["lhs_precision_type"]).word(), Ok("f32" | "f64"));
-    if is_full || site.op.mentions("HIGHEST") {
-        Precision::Highest
-    } else if passes > 1 || site.op.mentions("HIGH") {
-        cx.warn("a product in several passes of a narrower type is costed as one of the highest precision");
-        Precision::Highest
-    } else {
-        Precision::Default
-    }
+    multiply(cx, site, operands, |dtype, precision| {
+        Op::Dot(Box::new(Dot { batch: batch.clone(), contract: contract.clone(), dtype, precision }))
+    })
 }
 
 fn ragged_dot(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
@@ -201,9 +171,9 @@ fn convolve(cx: &mut Importer<'_>, site: &Site<'_>, [mut x, w]: [Id; 2], padding
         ensure!(groups == 1, "a convolution may group its batch or its features, but not both");
         (x, groups) = (batch_groups_to_channels(cx, x, [input[0], input[1]], batch_groups)?, batch_groups);
     }
-    multiply(cx, site, [x, w], |dtype, precision| {
-        Op::Conv(Box::new(Conv { input, filter, output, windows, groups, transposed: false, dtype, precision }))
-    })
+    let (dtype, precision) = (site.result()?.dtype, Precision::Default);
+    let conv = Conv { input, filter, output, windows, groups, transposed: false, dtype, precision };
+    multiply(cx, site, [x, w], |dtype, precision| Op::Conv(Box::new(Conv { dtype, precision, ..conv.clone() })))
 }
 
 /// Splits the groups off the batch axis, and makes them the outer part of the channel axis.

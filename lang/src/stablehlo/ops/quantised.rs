@@ -10,7 +10,8 @@ use crate::stablehlo::importer::{Ids, Importer};
 use crate::stablehlo::types;
 use crate::{Diagnostic, Result};
 
-pub fn in_floats<'a>(cx: &mut Importer<'a>, site: &Site<'a>, lowering: Lowering) -> Result<Ids> {
+/// Lowers an op once its site has floats in place of quantised tensors.
+pub fn in_floats<'a>(cx: &mut Importer<'a>, site: &mut Site<'a>, lowering: Lowering) -> Result<Ids> {
     if !site.op.name.starts_with("stablehlo.uniform_") {
         cx.warn("arithmetic on quantised tensors is costed in the floats that they stand for");
     }
@@ -20,18 +21,17 @@ pub fn in_floats<'a>(cx: &mut Importer<'a>, site: &Site<'a>, lowering: Lowering)
     let operand_types = operand_types.iter().chain(written.last().into_iter().cycle());
     let result_types = &written[written.len().saturating_sub(site.results.len())..];
 
-    let mut floats = Site { op: site.op, operands: site.operands.clone(), results: site.results.clone() };
-    for (operand, ty) in izip!(&mut floats.operands, operand_types) {
+    for (operand, ty) in izip!(&mut site.operands, operand_types) {
         if let Some(scheme) = Scheme::read(ty)? {
             let [scale, zero] = scheme.parameters(cx, *operand)?;
             *operand = formula(cx, "dequantise", &[*operand, scale, zero], &[])?;
         }
     }
     let schemes: Vec<_> = result_types.iter().map(|ty| Scheme::read(ty)).try_collect()?;
-    for (ty, scheme) in izip!(&mut floats.results, &schemes) {
+    for (ty, scheme) in izip!(&mut site.results, &schemes) {
         ty.dtype = scheme.as_ref().map_or(ty.dtype, |scheme| scheme.expressed);
     }
-    let mut results = lowering.apply(cx, &floats)?;
+    let mut results = lowering.apply(cx, site)?;
     for (result, scheme) in izip!(&mut results, &schemes) {
         if let Some(scheme) = scheme {
             let [scale, zero] = scheme.parameters(cx, *result)?;
@@ -79,15 +79,16 @@ impl Scheme {
         Some(Self { stored, range, expressed, axis, scales, zero_points })
     }
 
-    /// The scale and the zero point of each element of `x`.
+    /// The scale and the zero point of each element of `x`. The zero point's type holds its distance from any element.
     fn parameters(&self, cx: &mut Importer<'_>, x: Id) -> Result<[Id; 2]> {
         ensure!(self.axis.is_some() || self.scales.len() == 1, "several scales need an axis");
         let own: Dims = self.axis.iter().map(|_| self.scales.len()).collect();
-        let mut spread = |values: &[f64]| {
-            let tensor = Tensor::from_f64(TensorType::new(self.expressed, &own), values.iter().copied());
+        let mut spread = |values: &[f64], dtype| {
+            let tensor = Tensor::from_f64(TensorType::new(dtype, &own), values.iter().copied());
             let constant = cx.b.push(Op::Constant(tensor), &[])?;
             cx.b.push(Op::Broadcast { shape: cx.b.shape(x), axes: self.axis.into_iter().collect() }, &[constant])
         };
-        Ok([spread(&self.scales)?, spread(&self.zero_points)?])
+        let whole = if self.stored.bits() < 32 { DType::I32 } else { DType::I64 };
+        Ok([spread(&self.scales, self.expressed)?, spread(&self.zero_points, whole)?])
     }
 }

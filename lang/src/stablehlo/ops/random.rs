@@ -14,14 +14,16 @@ pub const OPS: Table = &[("stablehlo.rng", One(rng)), ("stablehlo.rng_bit_genera
 fn rng(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
     cx.warn("`rng` has no state here, so it draws the same numbers on every run and every trip of a loop");
     let [a, b, _] = site.operands()?;
-    let name = if site.op.mentions("NORMAL") { "random_normal" } else { "random_uniform" };
+    let distributions = [("UNIFORM", "random_uniform"), ("NORMAL", "random_normal")];
+    let name = site.attribute(&["distribution", "rng_distribution"]).case(&distributions)?;
     let seed = cx.module.offset(site.op.text) + cx.b.graph.len();
     formula(cx, name, &[a, b], &[integer(seed), shape(site.result()?)?])
 }
 
 fn bit_generator(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
     let [_, ty] = &site.results[..] else { bail!("`rng_bit_generator` gives a state and the bits") };
-    if !site.op.mentions("THREE_FRY") || ty.dtype.bits() < 32 {
+    let is_three_fry = [("DEFAULT", false), ("THREE_FRY", true), ("PHILOX", false)];
+    if !site.attribute(&["algorithm", "rng_algorithm"]).case(&is_three_fry)? || ty.dtype.bits() < 32 {
         cx.warn("random bits come from ThreeFry, a word for each element, so they differ from those that XLA draws");
     }
     formulas(cx, "random_bits", &site.operands::<1>()?, &[shape(ty)?, Value::DType(ty.dtype)])

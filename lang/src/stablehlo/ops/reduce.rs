@@ -9,7 +9,8 @@ use super::combiner::{Choice, Combiner};
 use super::{Site, Table, check_axes, formula, push_all};
 use crate::Result;
 use crate::diagnostic::ensure;
-use crate::stablehlo::fold::fold;
+use crate::dsl::Value;
+use crate::fold::fold;
 use crate::stablehlo::importer::{Ids, Importer};
 
 pub const OPS: Table = &[
@@ -114,5 +115,13 @@ fn top_k(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
     let positions = cx.b.iota(&shape, axis)?;
     let mut ranges = shape.iter().map(|&extent| SliceRange::whole(extent)).collect_vec();
     ranges[axis].end = count;
-    cx.b.sort(&[x, positions], axis, true)?.into_iter().map(|sorted| cx.b.slice(sorted, ranges.clone())).collect()
+    // Floats go by their total order, in which a NaN's sign counts and -0 is below 0.
+    let dtype = cx.b.dtype(x);
+    let keys = if dtype.is_float() { formula(cx, "total_order", &[x], &[])? } else { x };
+    let largest = site.attribute(&["largest"]);
+    let sorted = cx.b.sort(&[keys, positions], axis, !largest.is_present() || largest.flag()?)?;
+    let (keys, positions) = (cx.b.slice(sorted[0], ranges.clone())?, cx.b.slice(sorted[1], ranges)?);
+    let values =
+        if dtype.is_float() { formula(cx, "from_total_order", &[keys], &[Value::DType(dtype)])? } else { keys };
+    Ok(smallvec![values, positions])
 }

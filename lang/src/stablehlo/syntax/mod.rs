@@ -8,7 +8,9 @@ mod lexer;
 use std::cell::OnceCell;
 
 use fusewright_graph::Source;
+use itertools::Itertools;
 use lalrpop_util::{ParseError, lalrpop_mod};
+use logos::Logos;
 use smallvec::SmallVec;
 
 use crate::{Diagnostic, Result, SourceFile};
@@ -98,16 +100,28 @@ pub fn parse(file: SourceFile<'_>) -> Result<Block<'_>> {
     })
 }
 
+/// What lies between the commas of a list.
+pub fn fields<'i, 'a>(items: &'i [Item<'a>]) -> impl Iterator<Item = &'i [Item<'a>]> {
+    items.split(|item| matches!(item, Item::Comma)).filter(|field| !field.is_empty())
+}
+
+/// The names and numbers of a text that is quoted in a string. Its own strings are passed over.
+pub fn quoted_words(string: &str) -> Vec<String> {
+    let inner = string.get(1..string.len() - 1).unwrap_or_default();
+    let text = inner.split(r"\\").map(|part| part.replace(r"\22", "\"").replace("\\\"", "\"")).join("\\");
+    let word = |token| if let Ok(Token::Word(word)) = token { Some(String::from(word)) } else { None };
+    Token::lexer(&text).filter_map(word).collect()
+}
+
 /// The parameters that a list declares.
 pub fn parameters<'a>(items: &'a [Item<'a>]) -> Result<Vec<Parameter<'a>>> {
-    let declared = items.split(|item| matches!(item, Item::Comma)).filter(|declared| !declared.is_empty());
     let parameter = |declared: &'a [Item<'a>]| match *declared {
         [Item::Value(name), Item::Colon, Item::Type(ty) | Item::Word(ty), ref attributes @ ..] => {
             Ok(Parameter { name, ty, attributes })
         }
         _ => Err(Diagnostic::new("a parameter needs a name and a type, as in `%arg0: tensor<4xf32>`")),
     };
-    declared.map(parameter).collect()
+    fields(items).map(parameter).collect()
 }
 
 /// Splits `%2#1` into the name that is defined and a position among its values.

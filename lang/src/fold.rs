@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fusewright_graph::{Graph, Id, Op, Tensor, evaluate};
+use fusewright_graph::{Graph, Id, Node, Op, Tensor, evaluate};
 use itertools::Itertools;
 
 /// The value of a node, if a few small steps lead to it from constants.
@@ -18,7 +18,7 @@ pub fn fold_given(graph: &Graph, root: Id, parameter: impl Fn(usize) -> Option<T
     let (mut values, mut pending) = (BTreeMap::<Id, Option<Tensor>>::new(), vec![root]);
     while let Some(id) = pending.pop() {
         let node = &graph[id];
-        if values.len() > NODES || node.ty.elements() > ELEMENTS || !is_cheap(&node.op) {
+        if values.len() > NODES || !is_cheap(node) {
             return None;
         }
         let known = if let Op::Parameter(position) = node.op { Some(parameter(position)?) } else { None };
@@ -37,20 +37,22 @@ pub fn fold_given(graph: &Graph, root: Id, parameter: impl Fn(usize) -> Option<T
 const NODES: usize = 128;
 const ELEMENTS: usize = 256;
 
-fn is_cheap(op: &Op) -> bool {
+/// Whether computing a node while reading takes no time to speak of.
+pub fn is_cheap(node: &Node) -> bool {
     use Op::{Broadcast, Concatenate, Constant, Gather, Iota, Map, Parameter, Reduce, Reshape, Slice, Transpose};
-    matches!(
-        op,
-        Parameter(_)
-            | Constant(_)
-            | Iota { .. }
-            | Map(_)
-            | Broadcast { .. }
-            | Reshape(_)
-            | Transpose(_)
-            | Slice(_)
-            | Concatenate(_)
-            | Reduce { .. }
-            | Gather { .. }
-    )
+    node.ty.elements() <= ELEMENTS
+        && matches!(
+            node.op,
+            Parameter(_)
+                | Constant(_)
+                | Iota { .. }
+                | Map(_)
+                | Broadcast { .. }
+                | Reshape(_)
+                | Transpose(_)
+                | Slice(_)
+                | Concatenate(_)
+                | Reduce { .. }
+                | Gather { .. }
+        )
 }
