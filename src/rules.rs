@@ -79,6 +79,10 @@ impl AlgebraicRule for Written {
         self.0.variables()[variable].1.clone()
     }
 
+    fn bounds(&self) -> Vec<usize> {
+        self.0.whole_numbers()
+    }
+
     fn place(&self) -> Option<String> {
         Some(self.0.place())
     }

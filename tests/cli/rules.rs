@@ -53,6 +53,47 @@ fn a_bad_rule_is_refused() {
     insta::assert_snapshot!(listing);
 }
 
+/// Each differs by roundings alone, which some draws magnify: by cancelling, by a tie or by an exponential.
+#[test]
+fn a_right_rule_loads_in_every_float() {
+    const RULES: &[&str] = &[
+        "(x): 2 * sigmoid(x) - 1 => tanh(x / 2)",
+        "(x): exp(x * 0.693147) => 2 ** x",
+        "(x): x / 3 => x * (1.0 / 3)",
+        "(x): x ** 2 => x * x",
+        "(x): log(1 + x) => log1p(x)",
+        "(x): exp(x) - 1 => expm1(x)",
+        "(x): sigmoid(x) > 0.5 => x > 0",
+        "(x): argmax(softmax(x), -1) => argmax(x, -1)",
+        "(x): log(softmax(x)) => log_softmax(x)",
+        "(x): sum(x) => sum(sum(x, 0))",
+        "(x): sin(x) * sin(x) + cos(x) * cos(x) => 1",
+        "(x, y): x + y - y => x",
+        "(x, y): exp(x) / exp(y) => exp(x - y)",
+        "(x, y): softmax(x + max(y)) => softmax(x)",
+        "(x, v, w): x @ v + x @ w => x @ (v + w)",
+    ];
+    for (rule, dtype) in RULES.iter().cartesian_product(["f16", "bf16", "f32", "f64"]) {
+        let typed = rule.split_once(')').map(|(variables, sides)| {
+            format!("({}){sides}", variables[1..].split(", ").map(|it| format!("{it}: {dtype}[9, 9]")).join(", "))
+        });
+        let loaded = parse_rules("a.rules", &format!("rule right{};", typed.unwrap()), &mut Options::default().rules);
+        loaded.unwrap_or_else(|error| panic!("{rule} in {dtype}: {error}"));
+    }
+}
+
+#[test]
+fn a_rule_is_refused_in_the_types_where_it_overflows() {
+    let mut options = Options::default();
+    parse_rules("a.rules", "rule one_root(a, b): sqrt(a) * sqrt(b) => sqrt(a * b);", &mut options.rules).unwrap();
+    let [wide, narrow] = ["f32", "f16"].map(|dtype| {
+        let program = format!("fn main(x: {dtype}[64], y: {dtype}[64]) {{ return sqrt(x) * sqrt(y); }}");
+        Model::parse("a.fw", &program, &LoadOptions::default()).unwrap().simplify(&options).unwrap()
+    });
+    assert_eq!([ops(wide.graph()), ops(narrow.graph())], ["mul sqrt", "sqrt sqrt mul"]);
+    assert!(narrow.warnings().iter().any(|it| it.contains("is refused in a type where it overflows")));
+}
+
 /// These rules match almost anywhere, and fill the e-graph with cycles.
 #[test]
 fn random_programs_keep_their_values() {

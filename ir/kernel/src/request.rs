@@ -45,7 +45,7 @@ pub struct Weights {
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Numerics {
-    /// May reassociate and keep intermediates wider than written, never narrower.
+    /// May move roundings, widen, and merge weights at load, within the contract of `docs/numerics.md`.
     #[default]
     Relaxed,
     /// Keeps every rounding.

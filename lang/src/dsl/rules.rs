@@ -5,10 +5,11 @@
 use std::sync::Arc;
 
 use fusewright_graph::{Graph, Id, TensorType};
+use itertools::Itertools;
 
 use super::eval::RuleScope;
 use super::module::{self, Module};
-use super::syntax::{Kind, ast};
+use super::syntax::{self, Kind, ast};
 use super::{Imported, limits};
 use crate::{Diagnostic, Result};
 
@@ -18,6 +19,8 @@ pub struct Rule {
     module: Arc<Module>,
     position: usize,
     variables: Vec<(String, Option<TensorType>)>,
+    /// The whole numbers that it spells out, and those of the file's functions and constants.
+    numbers: [Arc<[usize]>; 2],
 }
 
 /// The rules of a file, in order.
@@ -28,12 +31,25 @@ pub fn parse_rules(file_name: &str, text: &str) -> Result<Vec<Rule>> {
         let message = format!("the file exceeds the limit of {} rules", limits::RULES);
         return Err(Diagnostic::new(message).label(module.file(), extra.name.span.clone(), ""));
     }
+    let mut numbers = syntax::whole_numbers(module.file())
+        .map(|(offset, number)| (rule_at(&module.rules, offset), number))
+        .unique()
+        .into_group_map();
+    let mut numbers_of = |position| Arc::<[usize]>::from(numbers.remove(&position).unwrap_or_default());
+    let shared = numbers_of(None);
     let rule = |(position, rule): (usize, &ast::Rule)| {
         let names = rule.variables.iter().map(|variable| variable.name.text.to_string());
         let variables = names.zip(RuleScope { module: &module, rule }.declared_types()?).collect();
-        Ok(Rule { module: module.clone(), position, variables })
+        Ok(Rule { module: module.clone(), position, variables, numbers: [numbers_of(Some(position)), shared.clone()] })
     };
     module.rules.iter().enumerate().map(rule).collect()
+}
+
+/// The position of the rule whose sides or guard hold an offset.
+fn rule_at(rules: &[ast::Rule], offset: usize) -> Option<usize> {
+    let position = rules.partition_point(|rule| rule.name.span.start <= offset).checked_sub(1)?;
+    let ast::Rule { right, guard, .. } = &rules[position];
+    (offset < guard.as_ref().unwrap_or(right).span.end).then_some(position)
 }
 
 impl Rule {
@@ -50,6 +66,11 @@ impl Rule {
     /// The name of each variable, and its type if that is declared.
     pub fn variables(&self) -> &[(String, Option<TensorType>)] {
         &self.variables
+    }
+
+    /// The whole numbers that it mentions, or may reach through the file's functions and constants.
+    pub fn whole_numbers(&self) -> Vec<usize> {
+        self.numbers.concat()
     }
 
     /// Adds the left side to a graph that holds a value for each variable.

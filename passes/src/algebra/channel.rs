@@ -49,27 +49,29 @@ impl PerChannel {
         g.add(Op::Broadcast { shape: ty.shape.clone(), axes: self.axis.into_iter().collect() }, &[converted])
     }
 
-    /// `self op other`, unless they vary along different axes.
+    /// `self op other`, unless they vary along different axes or the result might leave its type's range.
     pub fn combine(self, g: &mut EGraph, op: BinaryOp, other: Self) -> Option<Self> {
         let axis = self.axis.into_iter().chain(other.axis).dedup().at_most_one().ok()?;
         let extent = g.ty(self.values).elements().max(g.ty(other.values).elements());
         let dtype = wide_enough(g.dtype(self.values), g.dtype(other.values));
         let ty = TensorType::new(dtype, axis.map(|_| extent).as_slice());
         let [x, y] = [self, other].map(|it| it.moved(|_| Some(0))?.spread(g, &ty));
-        Some(Self { values: g.binary(op, x?, y?)?, axis })
+        let values = g.binary(op, x?, y?)?;
+        Some(Self { values: g.in_range(values)?, axis })
     }
 
-    /// `x op self`, rounded once to the type of `x`.
+    /// `x op self`, rounded once to the type of `x`, unless it might leave that type's range.
     pub fn apply(self, g: &mut EGraph, op: BinaryOp, x: Class) -> Option<Class> {
         let ty = g.ty(x).clone();
         let wide = ty.with_dtype(wide_enough(ty.dtype, g.dtype(self.values)));
         let (x, y) = (g.convert(x, wide.dtype)?, self.spread(g, &wide)?);
         let result = g.binary(op, x, y)?;
-        g.convert(result, ty.dtype)
+        let rounded = g.convert(result, ty.dtype)?;
+        g.in_range(rounded)
     }
 }
 
 /// A float that holds two others.
-fn wide_enough(x: DType, y: DType) -> DType {
+pub(super) fn wide_enough(x: DType, y: DType) -> DType {
     if x == y { x } else { x.max(y).max(DType::F32) }
 }

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::islands::Expression;
 use super::proposals::Proposals;
+use super::range::Range;
 use super::rules::{Match, Rule};
 use crate::Stop;
 use crate::canonicalise::Known;
@@ -46,6 +47,7 @@ pub(super) struct Facts {
     pub known: Known,
     /// The bytes of weights that nothing but this value needs, and that it could therefore replace at load.
     pub spare: u64,
+    pub range: Range,
 }
 
 /// An op and its operands, as a rule sees them.
@@ -186,6 +188,11 @@ impl EGraph {
         &self.facts(x).ty
     }
 
+    /// A value that a rule has made, if its type is sure to hold it.
+    pub fn in_range(&self, x: Class) -> Option<Class> {
+        (self.facts(x).range <= Range::of_type(self.dtype(x))).then_some(x)
+    }
+
     pub fn dtype(&self, x: Class) -> DType {
         self.ty(x).dtype
     }
@@ -235,6 +242,12 @@ impl Head {
 }
 
 impl Facts {
+    /// Those of a graph's value whose operands the e-graph does not hold. `is_spare` says that nothing else needs it.
+    pub fn of_leaf(node: &fusewright_graph::Node, known: Known, is_spare: bool) -> Self {
+        let spare = if is_spare { node.ty.bytes() } else { 0 };
+        Self { ty: node.ty.clone(), known, spare, range: Range::of_result(&node.op, known, []) }
+    }
+
     /// Whether load time can compute the value and keep it in the place of the weights that it is made of.
     pub fn replaces_weights(&self) -> bool {
         self.known == Known::AtLoad && self.spare >= self.ty.bytes()
@@ -283,10 +296,12 @@ impl Analysis<Term> for Heads {
         let ty = infer(op, &types).expect("checked when the node was added").swap_remove(0);
         let known = operands().map(|it| it.known).max().unwrap_or(Known::Always);
         let spare = operands().map(|it| it.spare).fold(0, u64::saturating_add).min(ty.bytes());
-        Facts { ty, known, spare }
+        Facts { ty, known, spare, range: Range::of_result(op, known, operands().map(|it| it.range)) }
     }
 
     fn merge(&mut self, kept: &mut Facts, other: Facts) -> DidMerge {
-        merge_min(&mut kept.known, other.known) | merge_max(&mut kept.spare, other.spare)
+        merge_min(&mut kept.known, other.known)
+            | merge_max(&mut kept.spare, other.spare)
+            | merge_min(&mut kept.range, other.range)
     }
 }

@@ -86,7 +86,7 @@ impl<'a> Islands<'a> {
         } else {
             let LoadTime { known, compact } = self.times[id.index()];
             let is_own = self.hoists && compact && !behind_view && self.readers[id.index()].count == 1;
-            let facts = Facts { ty: node.ty.clone(), known, spare: if is_own { node.ty.bytes() } else { 0 } };
+            let facts = Facts::of_leaf(node, known, is_own);
             Step { head: Head::Leaf(island.values.len(), facts), operands: SmallVec::new() }
         };
         island.expression.push(step);

@@ -13,6 +13,7 @@ mod egraph;
 mod extract;
 mod islands;
 mod proposals;
+mod range;
 mod rules;
 #[cfg(test)]
 mod tests;

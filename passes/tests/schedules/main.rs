@@ -2,6 +2,7 @@
 
 mod grouped;
 mod kernels;
+mod magnitudes;
 mod memory;
 mod objectives;
 mod physics;

@@ -180,7 +180,7 @@ impl<'a> Routing<'a> {
     fn allows(&self, value: Value, fold: &Fold) -> bool {
         let body = self.body;
         let is_only_stored = || {
-            let waits = body.downstream_of(|node| node == body.node(value));
+            let waits = body.downstream_of(|it| it == value);
             let is_sum = |it: Value| self.unconverted(it) == value;
             body.values().all(|it| !waits[it.0] || is_sum(it))
                 && body.stores.iter().all(|store| !is_sum(store.value) || store.write == Write::Plain)

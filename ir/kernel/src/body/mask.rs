@@ -11,8 +11,8 @@ use super::{Body, Fold, Node, Term, Value};
 use crate::Axis;
 use crate::affine::Affine;
 
-/// At or below this, `exp(fill - m)` is 0 for any plausible maximum `m`. The lowest `f16` qualifies.
-const HIDING_FILL: f64 = -6e4;
+/// Relaxed numerics take every score to lie above this, so that `exp(fill - m)` is 0 for a fill that is as low.
+const HIDING_FILL: f64 = -1e9;
 
 /// Bounds the walks through a condition or an index, which follow a DAG as a tree.
 const DEPTH: usize = 8;
@@ -79,7 +79,9 @@ impl Body {
         let fill = match fill {
             0.0 => Hidden::Zero,
             f64::NEG_INFINITY => Hidden::NegativeInfinity,
-            ..=HIDING_FILL if exact && self.is_scaled_product(shown, DEPTH) => Hidden::VeryNegative,
+            _ if exact && fill <= highest_hiding_fill(self.facts(select).dtype) && self.is_score(shown, DEPTH) => {
+                Hidden::VeryNegative
+            }
             _ => return None,
         };
         (!visible.is_empty()).then_some(Mask { select, fill, visible })
@@ -116,13 +118,13 @@ impl Body {
 
     /// A finite fill has weight in a row whose other elements are as low. Anything loaded or added may hold a second
     /// mask that makes them so, and only a product's results are trusted not to.
-    fn is_scaled_product(&self, value: Value, depth: usize) -> bool {
+    fn is_score(&self, value: Value, depth: usize) -> bool {
         use {BinaryOp as B, ScalarOp as S};
         match self.node(value) {
-            Node::Constant(dtype, scale) => scale.to_f64(*dtype) > HIDING_FILL / 2.0,
+            Node::Constant(dtype, scale) => scale.to_f64(*dtype) > highest_hiding_fill(DType::F16) / 2.0,
             Node::Fold(Fold { term: Term::Product { .. }, .. }) => true,
             Node::Map(S::Convert(_) | S::Unary(UnaryOp::Tanh) | S::Binary(B::Mul | B::Div), operands) => {
-                depth > 0 && operands.iter().all(|&x| self.is_scaled_product(x, depth - 1))
+                depth > 0 && operands.iter().all(|&x| self.is_score(x, depth - 1))
             }
             _ => false,
         }
@@ -197,6 +199,15 @@ impl Body {
         let ordered = |(lower, upper): (&Affine, &Affine)| *(lower.clone() + upper).range(&self.axes).start() >= 0;
         visible.iter().all(|index| index.coefficient(key).abs() == 1)
             && bounds(1).cartesian_product(bounds(-1)).all(ordered)
+    }
+}
+
+/// [`HIDING_FILL`] as a type rounds it, or else the type's lowest value, which no score can lie below.
+fn highest_hiding_fill(dtype: DType) -> f64 {
+    match dtype {
+        DType::F16 => -65504.0,
+        DType::BF16 | DType::F32 | DType::F64 => Scalar::from_f64(HIDING_FILL, dtype).as_float(),
+        _ => f64::NEG_INFINITY,
     }
 }
 

@@ -6,6 +6,7 @@
 mod draft;
 mod grouped;
 mod mask;
+mod moved;
 mod node;
 mod online;
 mod overwrite;
@@ -183,10 +184,10 @@ impl Body {
     }
 
     /// For each node, whether it is or depends on one that is `marked`.
-    pub(crate) fn downstream_of(&self, marked: impl Fn(&Node) -> bool) -> Vec<bool> {
+    pub(crate) fn downstream_of(&self, marked: impl Fn(Value) -> bool) -> Vec<bool> {
         let mut reached: Vec<bool> = Vec::with_capacity(self.nodes.len());
-        for (node, facts) in self.nodes.iter().zip(&self.facts) {
-            reached.push(marked(node) || facts.operands.iter().any(|operand| reached[operand.0]));
+        for (value, facts) in self.values().zip(&self.facts) {
+            reached.push(marked(value) || facts.operands.iter().any(|operand| reached[operand.0]));
         }
         reached
     }

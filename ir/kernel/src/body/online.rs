@@ -7,11 +7,12 @@
 //! of `a` so far, and is rescaled as that grows, so no term overflows. If `b` is minus that same maximum, the second
 //! factor is 1. Flash attention is what these two steps make of a softmax between two products.
 //!
-//! A term that is no product of such factors, as `relu(x - m)` is not, stays as it is. Roundings move, so this needs
-//! relaxed numerics.
+//! A term that is no product of such factors, as `relu(x - m)` is not, stays as it is. So does one that only its factor
+//! keeps in range, as in `x / max(abs(x))`. Roundings move, so this needs relaxed numerics.
 
 use fusewright_graph::{BinaryOp, CompareOp, DType, Reducer, Scalar, ScalarOp, UnaryOp};
 
+use super::moved::Moved;
 use super::{Body, Draft, Fold, Node, Term, Value};
 use crate::AxisSet;
 
@@ -42,7 +43,7 @@ impl Body {
     }
 
     /// What a value is a conversion of, between floats.
-    fn unconverted(&self, value: Value) -> Value {
+    pub(super) fn unconverted(&self, value: Value) -> Value {
         match self.node(value) {
             Node::Map(ScalarOp::Convert(_), x) if self.facts(x[0]).dtype.is_float() => self.unconverted(x[0]),
             _ => value,
@@ -59,9 +60,11 @@ struct Factoriser<'a> {
     waits: Vec<bool>,
     /// The accumulator's type. What stays in the loop is no longer normalised, so it is computed in this.
     wide: DType,
+    /// What the exponential is of, and its running maximum.
+    logit: Option<Value>,
     running: Option<Value>,
-    /// The factors that stay: the type of each, or none for an exponential, which is at most 1.
-    kept: Vec<Option<DType>>,
+    /// The factors that stay, before any conversion. None is the exponential, which is at most 1.
+    kept: Vec<Option<Value>>,
     after: Vec<After>,
     steps: usize,
 }
@@ -76,9 +79,20 @@ enum After {
 
 impl<'a> Factoriser<'a> {
     fn new(body: &'a Body, fold: &Fold, draft: &'a mut Draft) -> Self {
-        let waits = body.downstream_of(|node| matches!(node, Node::Fold(other) if other.axes.meets(fold.axes)));
+        let waits = body.downstream_of(|it| matches!(body.node(it), Node::Fold(other) if other.axes.meets(fold.axes)));
         let (kept, after) = Default::default();
-        Self { body, draft, axes: fold.axes, waits, wide: fold.dtype, running: None, kept, after, steps: STEPS }
+        Self {
+            body,
+            draft,
+            axes: fold.axes,
+            waits,
+            wide: fold.dtype,
+            logit: None,
+            running: None,
+            kept,
+            after,
+            steps: STEPS,
+        }
     }
 
     fn rewrite(mut self, fold: &Fold) -> Option<Value> {
@@ -87,12 +101,12 @@ impl<'a> Factoriser<'a> {
             Term::Reduce(_, value) => *value = self.inside(*value)?,
             Term::Product { operands, .. } => *operands = [self.operand(operands[0])?, self.operand(operands[1])?],
         }
-        if self.running.is_none() && self.after.is_empty() {
+        if self.running.is_none() && self.after.is_empty() || !self.moved().stays_in_range(self.body) {
             return None;
         }
         let sum = self.draft.push(Node::Fold(Fold { term, rescaled_by: self.running, ..fold.clone() }));
         let zero = self.draft.push(Node::Constant(self.wide, Scalar::ZERO));
-        Some(self.after.iter().fold(sum, |sum, &step| match step {
+        Some(self.merged_steps().into_iter().fold(sum, |sum, step| match step {
             After::Apply(op, factor) => {
                 let factor = self.draft.convert(factor, self.wide);
                 self.draft.binary(op, sum, factor)
@@ -102,14 +116,41 @@ impl<'a> Factoriser<'a> {
         }))
     }
 
+    fn moved(&self) -> Moved<'_> {
+        let factors = self.after.iter().filter_map(|step| match *step {
+            // The factor that an exponential leaves is new, and equals the largest written term.
+            After::Apply(_, factor) if factor.0 < self.waits.len() => Some(factor),
+            _ => None,
+        });
+        let kept = self.kept.iter().flatten().copied().collect();
+        Moved { factors: factors.collect(), kept, logit: self.logit, waits: &self.waits, wide: self.wide }
+    }
+
+    /// The steps after the loop, with factors in a row multiplied together first, since one may undo another.
+    fn merged_steps(&mut self) -> Vec<After> {
+        let mut steps: Vec<After> = Vec::new();
+        for &step in &self.after {
+            match (steps.last_mut(), step) {
+                (Some(After::Apply(first, so_far)), After::Apply(op, factor)) => {
+                    let [x, y] = [*so_far, factor].map(|it| self.draft.convert(it, self.wide));
+                    *so_far = self.draft.binary(if *first == op { BinaryOp::Mul } else { BinaryOp::Div }, x, y);
+                }
+                _ => steps.push(step),
+            }
+        }
+        steps
+    }
+
     /// The part of a product's operand that stays in the loop, in its own type, unless that might now overflow.
     fn operand(&mut self, value: Value) -> Option<Value> {
         if !self.waits[value.0] {
+            self.kept.push(Some(self.body.unconverted(value)));
             return Some(value);
         }
-        self.kept.clear();
-        let (kept, dtype) = (self.inside(value)?, self.body.facts(value).dtype);
-        let is_in_range = matches!(self.kept[..], [only] if only.is_none_or(|own| own == dtype));
+        let (earlier, dtype) = (self.kept.len(), self.body.facts(value).dtype);
+        let kept = self.inside(value)?;
+        let has_type = |own: Value| self.body.facts(own).dtype == dtype;
+        let is_in_range = matches!(self.kept[earlier..], [only] if only.is_none_or(has_type));
         (is_in_range || dtype == DType::BF16 || dtype.bits() >= 32).then(|| self.draft.convert(kept, dtype))
     }
 
@@ -117,7 +158,7 @@ impl<'a> Factoriser<'a> {
     fn inside(&mut self, value: Value) -> Option<Value> {
         use {BinaryOp as B, ScalarOp as S};
         if !self.waits[value.0] {
-            self.kept.push(Some(self.body.facts(self.body.unconverted(value)).dtype));
+            self.kept.push(Some(self.body.unconverted(value)));
             return Some(self.draft.convert(value, self.wide));
         }
         match self.arithmetic(value)? {
@@ -176,6 +217,7 @@ impl<'a> Factoriser<'a> {
             let shifted = shifts.iter().rev().fold(largest, |sum, &(op, shift)| self.draft.binary(op, sum, shift));
             self.after.push(After::Apply(BinaryOp::Mul, self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[shifted])));
         }
+        self.logit = Some(logit);
         let running = *self.running.insert(self.draft.push(Node::RunningMax(self.axes, logit)));
         let shifted = self.draft.binary(BinaryOp::Sub, logit, running);
         let weight = self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[shifted]);

@@ -17,7 +17,7 @@ impl Body {
         if !lies_alike || store.write != Write::Plain || !store.access.lookups.is_empty() {
             return false;
         }
-        let reached = self.downstream_of(|node| matches!(node, Node::Load(access) if access.buffer == input));
+        let reached = self.downstream_of(|it| matches!(self.node(it), Node::Load(access) if access.buffer == input));
         let is_in_step = |node: &Node| match node {
             Node::Load(access) => access.offset == store.access.offset && access.lookups.is_empty(),
             node => matches!(node, Node::Map(..)),

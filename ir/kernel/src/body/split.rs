@@ -18,7 +18,7 @@ impl Body {
     /// Both keep this body's axes and buffers, and add theirs after. The last stretch may be short, but not empty.
     /// There is no split unless the folds over `axis` are independent, and their results are plain tensors.
     pub fn split(&self, axis: Axis, parts: usize) -> Option<[Self; 2]> {
-        let over_axis = |node: &Node| matches!(node, Node::Fold(fold) if fold.axes.contains(axis));
+        let over_axis = |value| matches!(self.node(value), Node::Fold(fold) if fold.axes.contains(axis));
         let waits = self.downstream_of(over_axis);
         let folds = self.folds().filter(|(_, fold)| fold.axes.contains(axis)).collect_vec();
         let separable = |&(value, _): &(Value, &Fold)| {

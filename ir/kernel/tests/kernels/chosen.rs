@@ -62,13 +62,16 @@ fn shortcuts(expression: &str) -> (bool, bool) {
 
 #[test]
 fn only_a_term_that_factors_goes_online() {
-    let rowwise = |expression: &str| expression.replace("MAX", "max(x, axis=1, keepdims=true)");
+    let rowwise = |expression: &str| {
+        expression.replace("MAX", "max(x, axis=1, keepdims=true)").replace("NORM", "norm(x, 1, true)")
+    };
     for accepted in [
         "exp(x - MAX) @ v",
         "exp(2 * x - MAX) @ v",
-        "x / MAX @ v",
+        "x / NORM @ v",
+        "sum(square(x / NORM), axis=1)",
         "where(MAX > 0, x, 0) @ v",
-        "(x * MAX) as bf16 @ v as bf16",
+        "(x / NORM) as bf16 @ v as bf16",
     ] {
         assert!(shortcuts(&rowwise(accepted)).0, "{accepted}");
     }
@@ -83,7 +86,14 @@ fn only_a_term_that_factors_goes_online() {
         "where(isnan(x / MAX), 0, x / MAX) @ v",
         "exp(x - max(x, axis=0, keepdims=true)) @ v",
         "(exp(x - MAX) * x) as f16 @ v as f16",
-        "(x / MAX) as f16 @ v as f16",
+        "(x / NORM) as f16 @ v as f16",
+        "x / MAX @ v",
+        "sum(square(x / MAX), axis=1)",
+        "x / sum(abs(x), 1, true) @ v",
+        "x / NORM / MAX @ v",
+        "exp(x) / NORM @ v",
+        "sum(x / NORM * x.T, axis=1)",
+        "exp(x - MAX) * x.T / max(abs(x.T), 1, true) @ v",
         "exp(x - MAX) as f8 as f32 @ v",
     ] {
         assert!(!shortcuts(&rowwise(refused)).0, "{refused}");
@@ -97,19 +107,25 @@ fn only_a_static_mask_that_leaves_each_row_a_key_skips_tiles() {
         "k > q, -1e30, x @ x / 2",
         "(q >= k) & (q - k < 3), x, -inf",
         "(q >= k) & (k < at), x, -inf",
+        "q >= k, x @ x, -1e9",
+        "q >= k, (x @ x) as bf16, -1e9",
+        "q >= k, (x @ x) as f16, -65504",
     ] {
-        assert!(shortcuts(&format!("softmax(where({skipped})) @ v")).1, "{skipped}");
+        assert!(shortcuts(&format!("softmax(where({skipped})) as f32 @ v")).1, "{skipped}");
     }
     for kept in [
         "q > k, x, -inf",
         "k <= at, x, -inf",
         "q >= k, x @ x, -5",
+        "q >= k, x @ x, -9e8",
+        "q >= k, x @ x, -65504",
+        "q >= k, (x @ x) as f16, -6e4",
         "q >= k, x, -1e30",
         "q >= k, x @ x + x, -1e30",
         "q >= k, x, 0",
         "(q >= k) & (k < at), x @ x, -1e30",
     ] {
-        assert!(!shortcuts(&format!("softmax(where({kept})) @ v")).1, "{kept}");
+        assert!(!shortcuts(&format!("softmax(where({kept})) as f32 @ v")).1, "{kept}");
     }
     assert!(!shortcuts("softmax(where(q >= k, x @ x, -1e9) - x) @ v").1);
     assert!(!shortcuts("sum(tril(x) / x, axis=1)").1);

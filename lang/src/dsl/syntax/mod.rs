@@ -47,6 +47,14 @@ pub fn parse(file: SourceFile<'_>, kind: Kind) -> Result<Vec<ast::Item>> {
     })
 }
 
+/// Each whole number that a file spells out, with its offset.
+pub fn whole_numbers(file: SourceFile<'_>) -> impl Iterator<Item = (usize, usize)> {
+    lexer::tokens(file).filter_map(|token| match token.ok()? {
+        (offset, Token::Integer(digits), _) => Some((offset, digits.replace('_', "").parse().ok()?)),
+        _ => None,
+    })
+}
+
 /// The number of tokens in the line `fw 1` or `fwrules 1`, which is optional. A newer version may have another grammar.
 fn version_tokens(file: SourceFile<'_>, kind: Kind) -> Result<usize> {
     let (word, format) = match kind {

@@ -10,6 +10,7 @@
 
 mod choose;
 mod cost;
+mod draws;
 mod equation;
 mod matching;
 mod probes;
@@ -17,6 +18,7 @@ mod search;
 mod shrink;
 mod trial;
 mod whole;
+mod widened;
 
 use std::sync::Arc;
 use std::{error, fmt};
@@ -80,6 +82,11 @@ pub trait AlgebraicRule: Send + Sync + 'static {
     /// The type at which to try a variable first, for a rule that suits only particular shapes.
     fn example(&self, _variable: usize) -> Option<TensorType> {
         None
+    }
+
+    /// The extents at which it starts to act otherwise, such as the 64 of `x[:64]`. A trial keeps extents above them.
+    fn bounds(&self) -> Vec<usize> {
+        Vec::new()
     }
 
     /// Where it is written, for messages.

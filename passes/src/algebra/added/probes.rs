@@ -5,13 +5,17 @@ use itertools::{Itertools, iproduct};
 
 use super::equation::{Declined, Equation, Variable, describe};
 use super::matching::Outline;
-use super::{AlgebraicRule, RuleError, SideError, trial};
+use super::shrink::effort;
+use super::{AlgebraicRule, RefusedRule, RuleError, SideError, trial};
 use crate::Rules;
 
 /// The likeliest first.
 const DTYPES: [DType; 6] = [DType::F32, DType::I32, DType::Bool, DType::BF16, DType::F16, DType::I8];
 const RANKS: [usize; 5] = [2, 3, 4, 1, 5];
 const EXTENTS: [usize; 3] = [4, 64, 1024];
+
+/// Shapes that take more [`effort`] are tried only where they match.
+const EFFORT_WHEN_READ: u64 = 1 << 20;
 
 /// The most probes of one rule. The fewer are for one whose left side has been seen.
 const PROBES: usize = 2_000;
@@ -39,9 +43,7 @@ pub(super) fn examine(rule: &dyn AlgebraicRule) -> Result<Vec<Outline>, RuleErro
         match equation.right {
             Ok(_) if is_tried => {}
             Ok(_) => {
-                trial::judge(rule, &equation)?;
-                let uneven = Equation::new(rule, &uneven(variables), &Rules::default()).ok();
-                uneven.filter(|it| it.right.is_ok()).map(|it| trial::judge(rule, &it)).transpose()?;
+                first_trial(rule, &equation)?;
                 is_tried = true;
             }
             Err(Declined::Guard) => is_guarded = true,
@@ -55,6 +57,28 @@ pub(super) fn examine(rule: &dyn AlgebraicRule) -> Result<Vec<Outline>, RuleErro
         }
         None => Ok(outlines),
     }
+}
+
+/// Tries a rule at a probe, at unequal extents, and past the bounds that it mentions.
+fn first_trial(rule: &dyn AlgebraicRule, probe: &Equation) -> Result<(), RefusedRule> {
+    let at = |variables: Vec<Variable>| {
+        Equation::new(rule, &variables, &Rules::default()).ok().filter(|it| it.right.is_ok())
+    };
+    let largest = rule.bounds().into_iter().filter(|bound| (EXTENTS[0]..=EXTENTS[2]).contains(bound)).max();
+    let large = largest.and_then(|bound| at(cubes(probe.variables(), 2 * bound)));
+    let others = [at(uneven(probe.variables())), large.filter(|it| effort(&it.graph) <= EFFORT_WHEN_READ)];
+    for equation in std::iter::once(probe).chain(others.iter().flatten()) {
+        if let Some(example) = trial::judge(rule, equation)?.overflow {
+            return Err(RefusedRule::new(rule, format!("is wrong, as its right side overflows: {example}")));
+        }
+    }
+    Ok(())
+}
+
+/// The same ranks with one extent throughout.
+fn cubes(mut variables: Vec<Variable>, extent: usize) -> Vec<Variable> {
+    variables.iter_mut().for_each(|variable| variable.ty.shape.fill(extent));
+    variables
 }
 
 /// Types for the variables: all alike, then with a few of another rank or element type, as a mask or a bias is.

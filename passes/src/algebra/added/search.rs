@@ -42,6 +42,8 @@ struct InUse<'a> {
     /// Why the latest match came to nothing.
     hindrance: Option<String>,
     fills_gaps: bool,
+    /// A counter-example in a type that is too narrow for a rule that is right in others.
+    overflow: Option<String>,
     /// Whether a limit has stopped the search for its left side, or the e-graph while it was still adding to it.
     was_stopped: bool,
 }
@@ -110,6 +112,7 @@ impl<'a> Search<'a> {
                 (!it.has_applied).then(|| format!("never applied: {}", it.hindrance.as_deref().unwrap_or(unmatched))),
                 it.fills_gaps
                     .then(|| "gives a number where its left side gives NaN, which is assumed not to occur".into()),
+                it.overflow.as_ref().map(|example| format!("is refused in a type where it overflows: {example}")),
                 it.was_stopped.then(|| "was still at work when the search reached a limit; it may loop".into()),
             ];
             let place = it.rule.rule.place().map(|place| format!("{place}: ")).unwrap_or_default();
@@ -171,6 +174,7 @@ impl<'a> InUse<'a> {
             has_applied: false,
             hindrance,
             fills_gaps: false,
+            overflow: None,
             was_stopped: false,
         }
     }
@@ -221,6 +225,11 @@ impl<'a> InUse<'a> {
                     Err(wrong) => {
                         refusal.get_or_insert_with(|| wrong.clone());
                         continue;
+                    }
+                    Ok(Verdict { overflow: Some(example), .. }) => {
+                        is_right = true;
+                        self.overflow.get_or_insert_with(|| example.clone());
+                        "its right side overflows".to_owned()
                     }
                     Ok(verdict) if exact && !verdict.exact => {
                         is_right = true;

@@ -1,48 +1,40 @@
 //! Tries a rule on seeded random tensors.
 //!
-//! Floats are compared in `f64`, where rounding hides no mistake and makes none. The run in the written types says
-//! whether every rounding is kept, and how far rounding alone moves each element.
+//! The run in [`f64`](super::widened) says whether the sides are equal. The run in the written types says whether every
+//! rounding is kept, and whether the right side overflows.
 
-use fusewright_graph::{BinaryOp, DType, Graph, Id, Op, RunError, ScalarOp, Tensor, TensorType, interpret};
-use itertools::{Itertools, izip};
+use fusewright_graph::{DType, Op, RunError, Scalar, Tensor, evaluate, interpret};
+use itertools::{Itertools, iproduct};
 
+use super::draws::Draw;
 use super::equation::Equation;
-use super::shrink::{effort, shrunken};
+use super::shrink::{effort, shapes_to_try};
+use super::widened::{Jitter, Widened, rounding};
 use super::{AlgebraicRule, RefusedRule};
-use crate::algebra::rules::is_computed_in;
 
 /// The most [`effort`] of one run.
-const EFFORT: u64 = 1 << 23;
+const EFFORT: u64 = 1 << 24;
+
+/// Large tensors get only the first draws, as many as this effort allows.
+const EFFORT_OF_DRAWS: u64 = 1 << 21;
+const FEWEST_DRAWS: u64 = 2;
 
 /// Small tensors are drawn again, until the sides have been compared at this many elements for each kind of draw.
-const ELEMENTS: usize = 128;
+const ELEMENTS: usize = 64;
 
-/// From a number between -1 and 1 to an element.
-type Draw = fn(f64) -> f64;
+/// Sides differ if they lie further apart than [`SAFETY`] times what each of this many jitters moves them.
+const JITTERS: u64 = 24;
+const SAFETY: f64 = 3.0;
 
-/// Whole numbers give zeros, ties and a counter-example that is easy to read.
-const MODERATE: [Draw; 6] =
-    [|u| (3.0 * u).round() + 0.0, |u| u, |u| 2.0 * u.abs(), |u| -2.0 * u.abs(), |u| u / 64.0, |u| 10.0 * u];
-
-/// These find a bound that is dropped. Overflow here is no mistake.
-const LARGE: [Draw; 2] = [|u| 100.0 * u, |u| 1e4 * u];
-
-/// Times a literal that the rule compares with, this lands on it and on both its sides.
-const AROUND: Draw = |u| (2.0 * u).round() + 0.0;
-
-/// Only a rule that keeps every rounding is expected to survive these.
-const EXTREME: Draw = |u| {
-    const SPECIAL: [f64; 8] = [0.0, f64::INFINITY, f64::NAN, 6e4, 3e38, 1e308, 1e-7, 1e-44];
-    SPECIAL.get((u.abs() * 12.0) as usize).map_or(u, |special| special.copysign(u))
-};
-
-/// How a rule passed.
-#[derive(Clone, Copy)]
+/// How a rule passed in `f64`.
+#[derive(Clone)]
 pub(super) struct Verdict {
     /// Whether the sides were equal throughout, but for the sign of a zero.
     pub exact: bool,
     /// Whether the right side gave a number where the left had none, as in `x / x => 1`.
     pub fills_gaps: bool,
+    /// An example of the right side's overflow in the written types, where the left has none.
+    pub overflow: Option<String>,
 }
 
 /// Tries an equation that has a right side, at smaller shapes if it is large.
@@ -55,90 +47,136 @@ pub(super) fn judge(rule: &dyn AlgebraicRule, equation: &Equation) -> Result<Ver
             format!("is wrong: with {types}, its left side is {left} and its right {right}"),
         ));
     }
-    let smaller = shrunken(rule, equation);
-    let equation = smaller.as_ref().unwrap_or(equation);
     let untried = |why: &str| RefusedRule::new(rule, format!("cannot be tried with {types}: {why}"));
-    if effort(&equation.graph) > EFFORT {
-        return Err(untried("that is too large to interpret, and it admits no shapes that are small enough"));
+    let mut verdict = Verdict { exact: true, fills_gaps: false, overflow: None };
+    for smaller in shapes_to_try(rule, equation, EFFORT) {
+        let equation = smaller.as_ref().unwrap_or(equation);
+        if effort(&equation.graph) > EFFORT {
+            return Err(untried("that is too large to interpret, and it admits no shapes that are small enough"));
+        }
+        match Trial::new(equation).run(&mut verdict).map_err(|cause| untried(&cause.to_string()))? {
+            Outcome::Passed => {}
+            Outcome::Refuted(example) => return Err(RefusedRule::new(rule, format!("is wrong: {example}"))),
+            Outcome::Undefined => return Err(untried("its left side gave no number on any random tensor")),
+        }
     }
-    match Trial::new(equation).run().map_err(|cause| untried(&cause.to_string()))? {
-        Outcome::Passed(verdict) => Ok(verdict),
-        Outcome::Refuted(example) => Err(RefusedRule::new(rule, format!("is wrong: {example}"))),
-        Outcome::Undefined => Err(untried("its left side gave no number on any random tensor")),
-    }
+    Ok(verdict)
 }
 
 enum Outcome {
-    Passed(Verdict),
+    Passed,
     Refuted(String),
     Undefined,
 }
 
 struct Trial<'a> {
     equation: &'a Equation,
-    widened: Option<Graph>,
-    /// Relative to an element and its tensor. It covers literals, which are rounded to the written types.
-    tolerance: f64,
+    widened: Widened<'a>,
+    /// That of both sides.
+    dtype: DType,
 }
+
+/// The sides on one set of arguments.
+struct Run {
+    draw: Draw,
+    arguments: Vec<Tensor>,
+    written: [Vec<f64>; 2],
+    wide: [Vec<f64>; 2],
+}
+
+/// An element at which the sides lie this far apart.
+type Gap = (usize, f64);
 
 impl<'a> Trial<'a> {
     fn new(equation: &'a Equation) -> Self {
-        let graph = &equation.graph;
-        let in_left = graph.needed([equation.left], |_| false);
-        let dtypes = graph.ids().filter(|id| in_left[id.index()]).map(|id| graph[id].ty.dtype);
-        // A type that only the right side has is not widened, so a rule that narrows is found out.
-        let floats = dtypes.filter(|&dtype| is_computed_in(dtype)).unique().collect_vec();
-        let tolerance = |dtype: &DType| match dtype {
-            DType::BF16 => 3e-2,
-            DType::F16 => 4e-3,
-            _ => 2e-5,
-        };
-        Self { equation, widened: widened(graph, &floats), tolerance: floats.iter().map(tolerance).fold(0.0, f64::max) }
+        Self { equation, widened: Widened::new(equation), dtype: equation.graph[equation.left].ty.dtype }
     }
 
-    fn run(&self) -> Result<Outcome, RunError> {
-        let ty = &self.equation.graph[self.equation.left].ty;
-        let repeats = ELEMENTS.div_ceil(ty.elements().max(1)).min(16);
-        let (mut verdict, mut is_defined) = (Verdict { exact: true, fills_gaps: false }, false);
-        let large =
-            LARGE.map(|draw| (draw, 1.0)).into_iter().chain(bounds(&self.equation.graph).map(|it| (AROUND, it)));
-        // Literals of 16 bits are too coarse for large arguments.
-        let large = large.filter(|_| self.tolerance < 1e-3).map(|(draw, scale)| (draw, scale, true));
-        let draws = MODERATE.map(|draw| (draw, 1.0, false)).into_iter().chain(large).cartesian_product(0..repeats);
-        for (seed, ((draw, scale, may_overflow), _)) in draws.enumerate() {
-            let arguments = self.arguments(|u| scale * draw(u), seed);
-            let written = interpret(&self.equation.graph, &arguments)?;
-            verdict.exact &= are_equal(&written);
-            let wide = self.widened.as_ref().map(|graph| interpret_converted(graph, &arguments)).transpose()?;
-            let [left, right] = [0, 1].map(|side| wide.as_ref().unwrap_or(&written)[side].to_f64());
-            let finite = left.iter().filter(|x| x.is_finite()).map(|x| x.abs()).sorted_by(f64::total_cmp).collect_vec();
-            let typical = finite.get(finite.len() / 2).map_or(1.0, |median| median.max(1.0));
-            is_defined |= !finite.is_empty();
-            for (index, (&x, &y, p, q)) in izip!(&left, &right, written[0].to_f64(), written[1].to_f64()).enumerate() {
-                verdict.fills_gaps |= !may_overflow && x.is_nan() && !y.is_nan();
-                let noise = 4.0 * ((p - x).abs() + (q - y).abs());
-                let slack = if ty.dtype.is_float() { self.tolerance * (x.abs() + typical) } else { 0.0 };
-                // A comparison with a NaN is false, so an element that overflows in its written type proves nothing.
-                if x.is_finite() && if y.is_finite() { (x - y).abs() > slack + noise } else { !may_overflow } {
-                    return Ok(Outcome::Refuted(self.counter_example(&arguments, index, x, y)));
-                }
+    fn run(&self, verdict: &mut Verdict) -> Result<Outcome, RunError> {
+        let graph = &self.equation.graph;
+        let repeats = ELEMENTS.div_ceil(graph[self.equation.left].ty.elements().max(1)).min(8);
+        let affordable = (EFFORT_OF_DRAWS / effort(graph).max(1)).max(FEWEST_DRAWS) as usize;
+        let mut is_defined = false;
+        for (seed, (draw, _)) in iproduct!(Draw::all(graph).into_iter().take(affordable), 0..repeats).enumerate() {
+            let arguments = self.arguments(draw, seed);
+            let written = interpret(graph, &arguments)?;
+            is_defined |= written[0].to_f64().iter().any(|x| x.is_finite());
+            if are_equal(&written) {
+                continue;
+            }
+            verdict.exact = false;
+            let wide = self.widened.sides(&arguments, None)?;
+            let run = Run { draw, arguments, written: [0, 1].map(|side| written[side].to_f64()), wide };
+            let [left, right] = &run.wide;
+            let finds_gaps = draw.has_ties() && draw.is_ordinary();
+            verdict.fills_gaps |= finds_gaps && left.iter().zip(right).any(|(x, y)| x.is_nan() && !y.is_nan());
+            if let Some(index) = self.unexplained(&run, run.differences(self.dtype))? {
+                return Ok(Outcome::Refuted(self.counter_example(&run.arguments, index, left[index], right[index])));
+            }
+            if verdict.overflow.is_none() && draw.is_ordinary() {
+                verdict.overflow = self.overflow(&run)?;
             }
         }
-        for seed in 0..repeats {
-            verdict.exact =
-                verdict.exact && are_equal(&interpret(&self.equation.graph, &self.arguments(EXTREME, seed))?);
+        for seed in 0..2 * repeats {
+            verdict.exact = verdict.exact && are_equal(&interpret(graph, &self.arguments(Draw::Extreme, seed))?);
         }
-        Ok(if is_defined { Outcome::Passed(verdict) } else { Outcome::Undefined })
+        Ok(if is_defined { Outcome::Passed } else { Outcome::Undefined })
     }
 
-    fn arguments(&self, draw: impl Fn(f64) -> f64, seed: usize) -> Vec<Tensor> {
-        let argument = |(position, ty): (usize, TensorType)| {
-            let uniform = Tensor::random(ty.with_dtype(DType::F64), (seed as u64) << 32 | position as u64, 1.0);
-            let is_bool = ty.dtype == DType::Bool;
-            let element = |u: f64| if is_bool { f64::from(u > 0.0) } else { draw(u) };
-            Tensor::from_f64(ty, uniform.to_f64().into_iter().map(element))
-        };
-        self.equation.variables().into_iter().map(|variable| variable.ty).enumerate().map(argument).collect()
+    fn arguments(&self, draw: Draw, seed: usize) -> Vec<Tensor> {
+        let types = self.equation.variables().into_iter().map(|variable| variable.ty);
+        types.zip(0..).map(|(ty, position)| draw.tensor(ty, (seed as u64) << 32 | position)).collect()
+    }
+
+    /// An element that the left side gets right, and the right side loses to an overflow on the way.
+    fn overflow(&self, run: &Run) -> Result<Option<String>, RunError> {
+        let (losses, [left, right]) = (run.losses(self.dtype), &run.written);
+        if losses.is_empty() || !self.right_side_overflows(&run.arguments)? {
+            return Ok(None);
+        }
+        let example = |index| self.counter_example(&run.arguments, index, left[index], right[index]);
+        Ok(self.unexplained(run, losses)?.map(example))
+    }
+
+    /// Whether some op that only the right side has makes an infinity or a NaN.
+    fn right_side_overflows(&self, arguments: &[Tensor]) -> Result<bool, RunError> {
+        let graph = &self.equation.graph;
+        let (in_left, mut values) = (graph.needed([self.equation.left], |_| false), Vec::<Tensor>::new());
+        for id in graph.ids() {
+            let operands = graph[id].operands.iter().map(|x| &values[x.index()]).collect_vec();
+            let value = match &graph[id].op {
+                Op::Parameter(position) => arguments[*position].clone(),
+                op => evaluate(op, &operands)?.swap_remove(0),
+            };
+            if !in_left[id.index()] && !operands.is_empty() && value.to_f64().iter().any(|x| !x.is_finite()) {
+                return Ok(true);
+            }
+            values.push(value);
+        }
+        Ok(false)
+    }
+
+    /// The first of the gaps that rounding does not explain.
+    fn unexplained(&self, run: &Run, mut gaps: Vec<Gap>) -> Result<Option<usize>, RunError> {
+        for seed in 0..JITTERS {
+            if gaps.is_empty() {
+                break;
+            }
+            let [up, down] = [1.0, -1.0].map(|sign| self.widened.sides(&run.arguments, Some(Jitter { seed, sign })));
+            let (up, down) = (up?, down?);
+            gaps.retain(|&(index, gap)| {
+                let [left, right] = [0, 1].map(|side| {
+                    let distance = |moved: f64| Some((moved - run.wide[side][index]).abs()).filter(|it| it.is_finite());
+                    let [up, down] = [&up, &down].map(|sides| distance(sides[side][index]).unwrap_or(0.0));
+                    // One of two opposite moves leaves a true tie on its side.
+                    if run.draw.has_ties() { up.min(down) } else { up.max(down) }
+                });
+                let has_no_digit = (f64::MIN_POSITIVE..SAFETY * left).contains(&run.wide[0][index].abs());
+                let is_unsteady = if self.dtype.is_float() { has_no_digit } else { left + right > 0.0 };
+                gap > SAFETY * (left + right) && !is_unsteady
+            });
+        }
+        Ok(gaps.first().map(|&(index, _)| index))
     }
 
     /// An element-wise rule needs only one element of each variable.
@@ -155,64 +193,51 @@ impl<'a> Trial<'a> {
         let show = |(parameter, argument): (&fusewright_graph::Parameter, &Tensor)| {
             let (name, values) = (&parameter.name, argument.to_f64());
             if is_elementwise {
-                return format!("{name} = {} ({})", values[index] as f32, argument.ty().dtype);
+                return format!("{name} = {} ({})", number(values[index]), argument.ty().dtype);
             }
             let (shown, rest) =
-                (values.iter().take(SHOWN).map(|&x| x as f32), if values.len() > SHOWN { ", ..." } else { "" });
+                (values.iter().take(SHOWN).map(|&x| number(x)), if values.len() > SHOWN { ", ..." } else { "" });
             format!("{name}: {} = [{}{rest}]", argument.ty(), shown.format(", "))
         };
         let given = graph.parameters().iter().zip(arguments).map(show).join(", ");
         let element = if is_elementwise { String::new() } else { format!(" in element {index}") };
-        format!("its left side gives {} and its right {}{element} for {given}", left as f32, right as f32)
+        format!("its left side gives {} and its right {}{element} for {given}", number(left), number(right))
     }
 }
 
-/// The finite literals with which something is compared, or to which it is clamped.
-fn bounds(graph: &Graph) -> impl Iterator<Item = f64> {
-    let compares = |id: &Id| {
-        matches!(graph[*id].op, Op::Map(ScalarOp::Compare(_) | ScalarOp::Binary(BinaryOp::Max | BinaryOp::Min)))
-    };
-    let literal = |&id: &Id| {
-        let id = if matches!(graph[id].op, Op::Broadcast { .. }) { graph[id].operands[0] } else { id };
-        let Op::Constant(tensor) = &graph[id].op else { return None };
-        tensor.to_f64().first().copied().filter(|bound| bound.is_normal())
-    };
-    graph.ids().filter(compares).flat_map(|id| &graph[id].operands).filter_map(literal).unique_by(|it| it.to_bits())
+impl Run {
+    /// Where the sides differ in `f64` by more than a rounding, and also as written, with a number on the left.
+    fn differences(&self, dtype: DType) -> Vec<Gap> {
+        let ([p, q], [x, y]) = (&self.written, &self.wide);
+        let gap = |i: usize| match (x[i] - y[i]).abs() {
+            _ if p[i] == q[i] && dtype.is_float() || !p[i].is_finite() || !x[i].is_finite() => None,
+            _ if !y[i].is_finite() => self.draw.is_ordinary().then_some((i, f64::INFINITY)),
+            gap => (gap > rounding(dtype) * x[i].abs()).then_some((i, gap)),
+        };
+        (0..x.len()).filter_map(gap).collect()
+    }
+
+    /// Where the written left side is right and not about to overflow, and the written right side is far from it.
+    fn losses(&self, dtype: DType) -> Vec<Gap> {
+        let ([p, q], [x, _]) = (&self.written, &self.wide);
+        let has_room = |value: f64| Scalar::from_f64(2.0 * value, dtype).to_f64(dtype).is_finite();
+        let is_right = |&i: &usize| has_room(p[i]) && (p[i] - x[i]).abs() <= x[i].abs() / 8.0;
+        let largest = (0..x.len()).filter(is_right).map(|i| p[i].abs()).fold(0.0, f64::max);
+        let gap = |i: usize| match (p[i] - q[i]).abs() {
+            _ if !q[i].is_finite() => Some((i, p[i].abs().max(largest))),
+            gap => (gap > SAFETY * rounding(dtype) * largest).then_some((i, gap)),
+        };
+        (0..x.len()).filter(is_right).filter_map(gap).collect()
+    }
+}
+
+/// A whole number in full, and any other with the digits of an `f32`.
+fn number(x: f64) -> String {
+    if x.fract() == 0.0 && x.abs() < 1e15 { x.to_string() } else { format!("{:?}", x as f32) }
 }
 
 fn are_equal(sides: &[Tensor]) -> bool {
     let is_same = |(x, y): (f64, f64)| x == y || x.is_nan() && y.is_nan();
     sides[0] == sides[1]
         || sides[0].ty().dtype.is_float() && sides[0].to_f64().into_iter().zip(sides[1].to_f64()).all(is_same)
-}
-
-fn interpret_converted(graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-    let converted =
-        graph.parameters().iter().zip(arguments).map(|(it, argument)| argument.convert(graph[it.id].ty.dtype));
-    interpret(graph, &converted.collect_vec())
-}
-
-/// The graph with `f64` in the place of some types, unless an op depends on their width, as a bitcast or a sort does.
-fn widened(graph: &Graph, narrow: &[DType]) -> Option<Graph> {
-    let wide = |dtype| if narrow.contains(&dtype) { DType::F64 } else { dtype };
-    let mut copy = Graph::default();
-    for id in graph.ids() {
-        let (node, source) = (&graph[id], graph.source(id).clone());
-        let (mut op, ty) = (node.op.clone(), node.ty.with_dtype(wide(node.ty.dtype)));
-        match &mut op {
-            Op::Constant(tensor) => *tensor = tensor.convert(ty.dtype),
-            Op::Iota { ty: TensorType { dtype, .. }, .. } | Op::Map(ScalarOp::Convert(dtype)) => *dtype = ty.dtype,
-            Op::Dot(dot) => dot.dtype = ty.dtype,
-            Op::Conv(conv) => conv.dtype = ty.dtype,
-            Op::Map(ScalarOp::Bitcast(_)) => return None,
-            _ => {}
-        }
-        // Each node keeps its id.
-        let _: Id = match graph.role(id) {
-            Some(role) => copy.parameter("", role, ty, source).ok()?,
-            None => copy.push(op, &node.operands, source).ok()?,
-        };
-    }
-    graph.outputs().iter().for_each(|output| copy.output(output.value));
-    Some(copy)
 }

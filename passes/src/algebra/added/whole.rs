@@ -40,8 +40,8 @@ impl<'a> Whole<'a> {
                 egraph
                     .insert(Head::Op(node.op.clone(), None), node.operands.iter().map(|x| written[x.index()]).collect())
             } else {
-                let spare = if hoists && compact && uses == 1 { node.ty.bytes() } else { 0 };
-                egraph.insert(Head::Leaf(id.index(), Facts { ty: node.ty.clone(), known, spare }), Operands::new())
+                let facts = Facts::of_leaf(node, known, hoists && compact && uses == 1);
+                egraph.insert(Head::Leaf(id.index(), facts), Operands::new())
             });
         }
         Self { graph, egraph, written, ids: graph.ids().collect() }

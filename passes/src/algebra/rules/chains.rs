@@ -3,17 +3,16 @@
 use fusewright_graph::{Dims, Dot, Op};
 
 use super::Match;
-use super::scales::has_wide_range;
 use super::transposes::pick;
 use crate::algebra::egraph::{Class, EGraph, Node};
 
 /// `(a @ b) @ c` is `a @ (b @ c)`, and back. All must have one type and precision, or a rounding would narrow.
-/// It cannot be `f16`, in which the new intermediate may overflow.
+/// The new intermediate is a product of two factors, and must be sure to lie in range, as in `f16` it never is.
 pub(super) fn reassociate(g: &mut EGraph, &Match { outer, side, inner }: &Match) -> Option<Class> {
     let (Op::Dot(second), Op::Dot(first)) = (outer.op(), inner.op()) else { return None };
     let mut values = inner.operands.iter().chain(&outer.operands);
     let is_uniform = values.all(|&x| g.dtype(x) == second.dtype) && first.precision == second.precision;
-    if !is_uniform || !has_wide_range(second.dtype) {
+    if !is_uniform {
         return None;
     }
     let mut names = 0..;
@@ -61,7 +60,8 @@ fn contract(g: &mut EGraph, like: &Node, operands: [&Named; 2], needed: &[usize]
     let [batch, contract] = [batch, summed].map(|names| operands.map(|it| it.positions(&names)));
     let dot = Dot { batch, contract, ..**written };
     let axes = result_axes(&dot, operands);
-    Some(Named { value: g.add_product(like, Op::Dot(Box::new(dot)), &operands.map(|it| it.value))?, axes })
+    let product = g.add_product(like, Op::Dot(Box::new(dot)), &operands.map(|it| it.value))?;
+    Some(Named { value: g.in_range(product)?, axes })
 }
 
 fn result_axes(dot: &Dot, operands: [&Named; 2]) -> Dims {

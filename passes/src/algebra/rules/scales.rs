@@ -1,26 +1,28 @@
 //! Scales that are known at load move into weights, and shifts merge. A batch norm thus leaves one add.
 //!
-//! A weight takes a scale only if the result can replace it, so not if it is dequantised or has other users.
+//! A weight takes a scale only if the result can replace it, so not if it is dequantised or has other users. Nothing
+//! is merged unless its [`Range`] fits its type, so a scale stays beside an `f16` weight.
 
 use fusewright_graph::BinaryOp::{self, Add, Div, Mul, Sub};
 use fusewright_graph::{DType, Op, ScalarOp};
 
 use super::converts::{converts_to, holds, is_computed_in};
 use super::{Match, REACH};
-use crate::algebra::channel::PerChannel;
+use crate::algebra::channel::{PerChannel, wide_enough};
 use crate::algebra::egraph::{Class, EGraph, Node};
+use crate::algebra::range::Range;
 use crate::canonicalise::Known;
 
 /// `(x @ w + b) * s` is `x @ (w * s) + b * s`, and `(x * a + b) * s` is `x * (a * s) + b * s`.
 pub(super) fn fold_output(g: &mut EGraph, &Match { outer, side, inner }: &Match) -> Option<Class> {
-    let scale = Affine::at(g, outer, side, [Mul, Div])?;
-    absorb(g, inner, scale.op, scale.by, REACH)
+    let Affine { op, by, .. } = Affine::at(g, outer, side, [Mul, Div])?;
+    absorb(g, inner, Scale { op, by, result: g.dtype(outer.class) }, REACH)
 }
 
 /// `(x * s) @ w` is `x @ (s * w)` where `s` varies along a summed axis alone. Padding is zero, so it stays right.
 pub(super) fn fold_input(g: &mut EGraph, &Match { outer, side, inner }: &Match) -> Option<Class> {
     let weight = outer.op().is_product().then(|| outer.operands[1 - side]);
-    let weight = weight.filter(|&it| has_wide_range(g.dtype(it)) && can_take_scale(g, it, g.dtype(inner.class)))?;
+    let weight = weight.filter(|&it| can_take_scale(g, it, g.dtype(inner.class)))?;
     let Affine { x, op, by } = peel_scale(g, inner, REACH)?;
     let by = by.moved(|axis| match outer.op() {
         Op::Dot(dot) => Some(dot.contract[1 - side][dot.contract[side].iter().position(|&it| it == axis)?]),
@@ -32,7 +34,10 @@ pub(super) fn fold_input(g: &mut EGraph, &Match { outer, side, inner }: &Match) 
     g.reapply(outer, &operands)
 }
 
-/// `(x + a) + b` is `x + (a + b)`, also where the first sum is widened.
+/// `(x + a) + b` is `x + (a + b)` in 32 bits or more, also where the first sum is widened.
+///
+/// Rounding `a + b` loses as much as rounding `x` does. So `x` must be a product, which has been rounded already. An
+/// input may equal `-a` exactly, and leave all of `b`.
 pub(super) fn merge_shifts(g: &mut EGraph, &Match { outer, side, inner }: &Match) -> Option<Class> {
     let (second, ty) = (Affine::at(g, outer, side, [Add, Sub])?, g.ty(outer.class).clone());
     let first = match converts_to(inner) {
@@ -41,9 +46,28 @@ pub(super) fn merge_shifts(g: &mut EGraph, &Match { outer, side, inner }: &Match
         }
         _ => Affine::of(g, inner, [Add, Sub])?,
     };
+    if !holds_shifts(ty.dtype) || !is_product(g, first.x, REACH) {
+        return None;
+    }
     let by = merged(g, &first, if first.op == second.op { Add } else { Sub }, second.by)?;
     let (x, shift) = (g.convert(first.x, ty.dtype)?, by.spread(g, &ty)?);
     g.binary(first.op, x, shift)
+}
+
+/// Whether a value is a product or a quotient, however it has been moved or converted since.
+fn is_product(g: &EGraph, x: Class, reach: usize) -> bool {
+    g.ops(x).any(|(op, operands)| match op {
+        Op::Dot(_) | Op::Conv(_) | Op::Map(ScalarOp::Binary(Mul | Div)) => true,
+        Op::Transpose(_) | Op::Reshape(_) | Op::Map(ScalarOp::Convert(_)) => {
+            reach > 0 && is_product(g, operands[0], reach - 1)
+        }
+        _ => false,
+    })
+}
+
+/// A shift may cancel what it is added to, and its rounding is then all that is left. So a new one has 32 bits.
+fn holds_shifts(dtype: DType) -> bool {
+    dtype.bits() >= 32
 }
 
 /// `x op by`, on floats.
@@ -68,28 +92,52 @@ impl Affine {
     }
 }
 
-/// `node op scale`, with no multiplication added to the run.
-fn absorb(g: &mut EGraph, node: &Node, op: BinaryOp, scale: PerChannel, reach: usize) -> Option<Class> {
+/// A scale on its way from a value to what that is made of.
+#[derive(Clone, Copy)]
+struct Scale {
+    op: BinaryOp,
+    by: PerChannel,
+    /// The type of the scaled value.
+    result: DType,
+}
+
+/// A node once scaled, with no multiplication added to the run.
+///
+/// Each type on the way then holds scaled values, so it must reach as far as the type in which they were written.
+fn absorb(g: &mut EGraph, node: &Node, scale: Scale, reach: usize) -> Option<Class> {
     let (ty, operand, reach) = (g.ty(node.class).clone(), *node.operands.first()?, reach.checked_sub(1)?);
-    let within = |g: &mut EGraph, x, scale| g.nodes(x).iter().find_map(|it| absorb(g, it, op, scale, reach));
-    if let Some(shift) = Affine::of(g, node, [Add, Sub]) {
+    let (Scale { op, by, result }, scaled_ty) = (scale, ty.with_dtype(scale.result));
+    let within = |g: &mut EGraph, x, scale| g.nodes(x).iter().find_map(|it| absorb(g, it, scale, reach));
+    if Range::of_type(ty.dtype) < Range::of_type(result) {
+        return None;
+    }
+    if let Some(shift) = Affine::of(g, node, [Add, Sub]).filter(|_| holds_shifts(result)) {
         let x = within(g, shift.x, scale)?;
-        let by = shift.by.combine(g, op, scale)?.spread(g, &ty)?;
+        let by = shift.by.combine(g, op, by)?.spread(g, &scaled_ty)?;
         return g.binary(shift.op, x, by);
     }
-    if let Some(first) = Affine::of(g, node, [Mul, Div]).filter(|_| has_wide_range(ty.dtype)) {
-        let by = merged(g, &first, if first.op == op { Mul } else { Div }, scale)?.spread(g, &ty)?;
-        return g.binary(first.op, first.x, by);
-    }
-    let scale = match node.op() {
-        Op::Dot(_) | Op::Conv(_) => return (0..2).rev().find_map(|side| scale_weight(g, node, side, op, scale)),
-        Op::Transpose(order) => scale.moved(|axis| Some(order[axis]))?,
-        Op::Reshape(shape) => scale.reshaped(shape, &g.ty(operand).shape)?,
-        Op::Map(ScalarOp::Convert(_)) if is_computed_in(ty.dtype) && is_computed_in(g.dtype(operand)) => scale,
+    let scaled = match node.op() {
+        Op::Map(ScalarOp::Binary(_)) => {
+            let first = Affine::of(g, node, [Mul, Div])?;
+            let by = merged(g, &first, if first.op == op { Mul } else { Div }, by)?.spread(g, &ty)?;
+            let by = g.in_range(by)?;
+            g.binary(first.op, first.x, by)?
+        }
+        Op::Dot(_) | Op::Conv(_) => (0..2).rev().find_map(|side| scale_weight(g, node, side, op, by))?,
+        Op::Map(ScalarOp::Convert(_)) if is_computed_in(g.dtype(operand)) => {
+            within(g, operand, Scale { result: wide_enough(result, g.dtype(operand)), ..scale })?
+        }
+        Op::Transpose(order) => {
+            let scaled = within(g, operand, Scale { by: by.moved(|axis| Some(order[axis]))?, ..scale })?;
+            g.reapply(node, &[scaled])?
+        }
+        Op::Reshape(shape) => {
+            let scaled = within(g, operand, Scale { by: by.reshaped(shape, &g.ty(operand).shape)?, ..scale })?;
+            g.reapply(node, &[scaled])?
+        }
         _ => return None,
     };
-    let scaled = within(g, operand, scale)?;
-    g.reapply(node, &[scaled])
+    g.convert(scaled, result)
 }
 
 /// A product whose result is scaled through its operand at `side`.
@@ -113,8 +161,8 @@ fn peel_scale(g: &mut EGraph, node: &Node, reach: usize) -> Option<Affine> {
     let (operand, reach) = (*node.operands.first()?, reach.checked_sub(1)?);
     let within = |g: &mut EGraph| g.nodes(operand).iter().find_map(|it| peel_scale(g, it, reach));
     let peeled = match node.op() {
-        // The scale may be what keeps a value within the range of `f16`.
-        Op::Map(ScalarOp::Convert(to)) if has_wide_range(*to) => within(g)?,
+        // The scale may be what keeps a value within a narrower range.
+        Op::Map(ScalarOp::Convert(to)) if Range::of_type(*to) >= Range::of_type(g.dtype(operand)) => within(g)?,
         Op::Reshape(shape) => {
             let peeled = within(g)?;
             Affine { by: peeled.by.reshaped(&g.ty(operand).shape, shape)?, ..peeled }
@@ -133,9 +181,4 @@ fn can_take_scale(g: &EGraph, weight: Class, scaled: DType) -> bool {
 fn merged(g: &mut EGraph, first: &Affine, op: BinaryOp, second: PerChannel) -> Option<PerChannel> {
     let has_weight = [first.by, second].iter().any(|it| g.facts(it.values).known == Known::AtLoad);
     has_weight.then(|| first.by.combine(g, op, second))?
-}
-
-/// Whether a type reaches as far as `f32`. In `f16` the product of two modest scales is already 0 or infinite.
-pub(super) fn has_wide_range(dtype: DType) -> bool {
-    matches!(dtype, DType::BF16 | DType::F32 | DType::F64)
 }
