@@ -3,6 +3,8 @@
 //! A weight takes a scale only if the result can replace it, so not if it is dequantised or has other users. Nothing
 //! is merged unless its [`Range`] fits its type, so a scale stays beside an `f16` weight.
 
+use std::cmp::min_by_key;
+
 use fusewright_graph::BinaryOp::{self, Add, Div, Mul, Sub};
 use fusewright_graph::{DType, Op, ScalarOp};
 
@@ -16,7 +18,8 @@ use crate::canonicalise::Known;
 /// `(x @ w + b) * s` is `x @ (w * s) + b * s`, and `(x * a + b) * s` is `x * (a * s) + b * s`.
 pub(super) fn fold_output(g: &mut EGraph, &Match { outer, side, inner }: &Match) -> Option<Class> {
     let Affine { op, by, .. } = Affine::at(g, outer, side, [Mul, Div])?;
-    absorb(g, inner, Scale { op, by, result: g.dtype(outer.class) }, REACH)
+    let result = g.dtype(outer.class);
+    absorb(g, inner, Scale { op, by, result, narrowest: result }, REACH)
 }
 
 /// `(x * s) @ w` is `x @ (s * w)` where `s` varies along a summed axis alone. Padding is zero, so it stays right.
@@ -99,6 +102,8 @@ struct Scale {
     by: PerChannel,
     /// The type of the scaled value.
     result: DType,
+    /// The narrowest type that the value is rounded to on the way.
+    narrowest: DType,
 }
 
 /// A node once scaled, with no multiplication added to the run.
@@ -106,7 +111,8 @@ struct Scale {
 /// Each type on the way then holds scaled values, so it must reach as far as the type in which they were written.
 fn absorb(g: &mut EGraph, node: &Node, scale: Scale, reach: usize) -> Option<Class> {
     let (ty, operand, reach) = (g.ty(node.class).clone(), *node.operands.first()?, reach.checked_sub(1)?);
-    let (Scale { op, by, result }, scaled_ty) = (scale, ty.with_dtype(scale.result));
+    let scale = Scale { narrowest: min_by_key(scale.narrowest, ty.dtype, |it| it.bits()), ..scale };
+    let (Scale { op, by, result, .. }, scaled_ty) = (scale, ty.with_dtype(scale.result));
     let within = |g: &mut EGraph, x, scale| g.nodes(x).iter().find_map(|it| absorb(g, it, scale, reach));
     if Range::of_type(ty.dtype) < Range::of_type(result) {
         return None;
@@ -123,7 +129,7 @@ fn absorb(g: &mut EGraph, node: &Node, scale: Scale, reach: usize) -> Option<Cla
             let by = g.in_range(by)?;
             g.binary(first.op, first.x, by)?
         }
-        Op::Dot(_) | Op::Conv(_) => (0..2).rev().find_map(|side| scale_weight(g, node, side, op, by))?,
+        Op::Dot(_) | Op::Conv(_) => (0..2).rev().find_map(|side| scale_weight(g, node, side, scale))?,
         Op::Map(ScalarOp::Convert(_)) if is_computed_in(g.dtype(operand)) => {
             within(g, operand, Scale { result: wide_enough(result, g.dtype(operand)), ..scale })?
         }
@@ -141,9 +147,9 @@ fn absorb(g: &mut EGraph, node: &Node, scale: Scale, reach: usize) -> Option<Cla
 }
 
 /// A product whose result is scaled through its operand at `side`.
-fn scale_weight(g: &mut EGraph, product: &Node, side: usize, op: BinaryOp, scale: PerChannel) -> Option<Class> {
-    let weight = Some(product.operands[side]).filter(|&it| can_take_scale(g, it, g.dtype(product.class)))?;
-    let scale = scale.moved(|axis| match product.op() {
+fn scale_weight(g: &mut EGraph, product: &Node, side: usize, scale: Scale) -> Option<Class> {
+    let weight = Some(product.operands[side]).filter(|&it| can_take_scale(g, it, scale.narrowest))?;
+    let by = scale.by.moved(|axis| match product.op() {
         Op::Dot(dot) => {
             let free = dot.free_axes(side, g.ty(weight).rank());
             let first = if side == 0 { dot.batch[0].len() } else { g.ty(product.class).rank() - free.len() };
@@ -152,7 +158,7 @@ fn scale_weight(g: &mut EGraph, product: &Node, side: usize, op: BinaryOp, scale
         Op::Conv(conv) if side == 1 && axis == conv.output[1] => Some(conv.filter[0]),
         _ => None,
     })?;
-    let scaled = scale.apply(g, op, weight)?;
+    let scaled = by.apply(g, scale.op, weight)?;
     g.replace(product, side, scaled)
 }
 
