@@ -32,6 +32,8 @@ pub struct Program {
     pub dims: IndexMap<String, i64>,
     /// What was assumed or approximated on the way.
     pub warnings: Vec<String>,
+    /// Those of the warnings that say that other work stands in for the program's own, which undermines its estimate.
+    pub placeholders: Vec<String>,
     /// Where the data of each weight is, if the file says.
     pub weights: IndexMap<String, onnx::WeightData>,
     /// How whole arguments and results lie on the devices, if the file says.

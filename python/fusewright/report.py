@@ -46,6 +46,7 @@ class Kernel(Record):
     bound: str
     time: Time
     energy: Energy
+    executed_macs: int
     io_bytes: int
     tile_bytes: int
     dram_bytes: int
@@ -64,6 +65,25 @@ class ErrorRange(Record):
     held_out_rows: int
 
 
+class Doubt(Record):
+    """One reason not to rely on an estimate, with the share of the time that it touches."""
+
+    kind: Literal[
+        "does_not_fit",
+        "unknown_trips",
+        "unknown_branch",
+        "placeholder",
+        "untiled_op",
+        "missing_type",
+        "changed_chip",
+        "unmeasured_network",
+        "unmeasured_kind",
+        "unmeasured_type",
+    ]
+    share: float
+    message: str
+
+
 class Basis(Record):
     """What measurements stand behind one estimate."""
 
@@ -71,6 +91,7 @@ class Basis(Record):
     measured_kinds: tuple[str, ...]
     measured_share: float
     error: ErrorRange | None
+    doubts: tuple[Doubt, ...]
 
 
 class Trust(Record):
@@ -117,7 +138,8 @@ class Check(Record):
     estimate: float
     likely: tuple[float, float] | None
     calibrated: bool
-    verdict: Literal["met", "within_error", "missed"]
+    doubted: bool
+    verdict: Literal["met", "within_error", "in_doubt", "missed"]
 
 
 class Duty(Record):
@@ -161,7 +183,7 @@ class Totals(Record):
     peak_memory_bytes: int
     memory_capacity_bytes: int
     fits: bool
-    least_devices: int
+    least_devices: int | None
     runs_per_s: float | None
     total_energy_j: float
     mean_power_w: float | None
@@ -195,6 +217,7 @@ class Report(Totals):
     time: Time
     energy: Energy
     macs: int
+    executed_macs: int
     io_bytes: int
     tile_bytes: int
     dram_bytes: int

@@ -34,6 +34,7 @@ class Lead(Record):
     within_error_of: tuple[int, ...]
     uncalibrated: tuple[int, ...]
     unranged: tuple[int, ...]
+    doubted: tuple[int, ...]
 
 
 class Ranking(Record):

@@ -105,6 +105,7 @@ impl Usage {
         scenario.deadline_s = self.deadline;
         scenario.power_budget_w = self.power_budget;
         self.prices.iter().try_for_each(|path| scenario.prices.read(path))?;
+        scenario.prices.expect_chips(chips.iter().map(Chip::name));
         for (chip, text) in self.price {
             let price = parse("price", &text)?;
             match chip {

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use itertools::Itertools;
 
 use super::grid::{self, Column};
 use super::options::backend;
-use super::{Result, terminal, text};
+use super::{Result, output, terminal, text};
 use crate::accuracy::{GroupErrors, Groups, LeftOut, Measurement};
 use crate::{Backend, Observer, Options, Registry};
 
@@ -29,11 +28,15 @@ pub struct Tables {
 
 impl Tables {
     pub fn read(&self) -> Result<(Vec<Measurement>, Groups)> {
-        let tables = self.tables.iter().map(|path| Measurement::read_table(path, self.corpus.as_deref()));
-        Ok((
-            tables.flatten_ok().try_collect()?,
-            self.groups.as_ref().map(Groups::read).transpose()?.unwrap_or_default(),
-        ))
+        let mut rows = Vec::new();
+        for path in &self.tables {
+            let (own, warnings) = Measurement::read_with_warnings(path, self.corpus.as_deref())?;
+            output::warn(&warnings);
+            rows.extend(own);
+        }
+        let groups = self.groups.as_ref().map(Groups::read).transpose()?.unwrap_or_default();
+        output::warn(&groups.warnings);
+        Ok((rows, groups))
     }
 
     /// How rows are compiled: by default, as they would be by `compile`.

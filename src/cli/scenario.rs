@@ -42,6 +42,7 @@ impl Usage {
         scenario.deadline_s = self.deadline;
         scenario.power_budget_w = self.power_budget;
         self.price_file.iter().try_for_each(|path| scenario.prices.read(path))?;
+        scenario.prices.expect_chips(chips.iter().copied());
         // A chip's own price beats one for all, whichever comes first.
         for (chip, price) in self.prices.iter().sorted_by_key(|(chip, _)| chip.is_some()) {
             match chip {

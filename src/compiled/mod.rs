@@ -55,6 +55,7 @@ impl Compiled {
         let mut report = Report::new(self);
         report.service = Service::new(self, &report, scenario)?;
         report.warnings.extend(report.service.rate.iter().flat_map(|duty| duty.omissions(&report.target)));
+        report.warnings.extend(scenario.prices.warnings(&report.target));
         Ok(report)
     }
 

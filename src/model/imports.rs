@@ -29,16 +29,16 @@ impl Files {
 
     fn read(&mut self, importer: &str, relative: &str) -> io::Result<Imported> {
         // A name may have lost bytes that are not UTF-8, which the path still has.
-        let importer =
+        let importing =
             self.paths.values().find(|path| path.to_string_lossy() == importer).ok_or(io::ErrorKind::NotFound)?;
-        let path = file::beside(importer, relative);
+        let path = file::beside(importing, relative);
         let path = self.paths.entry(path.canonicalize()?).or_insert(path);
         let input = Input::named_by_another(path)?;
         if let Some((found, remedy)) = input.kind.filter(|&kind| kind != Kind::Program).map(Kind::words) {
             return Err(io::Error::other(format!("it is {found}; {remedy}")));
         }
         let content = input.bytes()?;
-        self.texts.keep(path, &content);
+        self.texts.keep_import(importer, relative, path, &content);
         Ok(Imported { name: path.to_string_lossy().into_owned(), text: file::decode(&content) })
     }
 }

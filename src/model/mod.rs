@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fusewright_graph::{Device, Graph, RunError, Tensor};
-use fusewright_lang::Program;
-use fusewright_lang::dsl::NoImports;
+use fusewright_lang::dsl::{self, NoImports};
 use fusewright_lang::onnx::WeightData;
+use fusewright_lang::{Partition, Program};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -137,6 +137,21 @@ impl Model {
             texts: Arc::default(),
             load: LoadOptions::default(),
         }
+    }
+
+    /// The same source with another value for one dim, if it is in the language and allows that value.
+    pub(crate) fn with_dim(&self, name: &str, value: i64) -> Option<Self> {
+        let (text, load) = (self.texts.of(&self.path)?, self.load.clone().with_dim(name, value));
+        let program = dsl::lower(&self.path.to_string_lossy(), text, &load, &mut &*self.texts).ok()?;
+        Some(Self { program: program.into(), load, ..self.clone() })
+    }
+
+    pub(crate) fn placeholders(&self) -> &[String] {
+        &self.program.placeholders
+    }
+
+    pub(crate) fn partition(&self) -> Option<&Partition> {
+        self.program.partition.as_ref()
     }
 
     pub(crate) fn weight_data(&self, name: &str) -> Option<&WeightData> {

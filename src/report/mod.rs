@@ -3,6 +3,8 @@
 //! Every figure is an estimate or a count, in the SI unit that its name ends with.
 
 mod class;
+mod doubt;
+mod fit;
 mod recipe;
 mod totals;
 mod trust;
@@ -15,6 +17,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use self::class::Class;
+pub use self::doubt::{Doubt, DoubtKind};
 pub use self::recipe::Recipe;
 pub use self::trust::{Basis, ErrorRange, Trust};
 use crate::service::Service;
@@ -61,6 +64,8 @@ pub struct Report {
     pub energy: Energy,
     /// The multiply-accumulates of products and convolutions as they are written.
     pub macs: u128,
+    /// Those that the schedule does: without skipped tiles, padding and work at load, and with what it computes twice.
+    pub executed_macs: u128,
     /// Each operand and result of each kernel, once.
     pub io_bytes: u128,
     /// What all tiles load and store, with re-reads.
@@ -77,8 +82,8 @@ pub struct Report {
     pub fits: bool,
     /// By how much the peak exceeds what it holds. 0 if it fits.
     pub memory_shortfall_bytes: u64,
-    /// The fewest chips that hold the peaks of all devices: a lower bound, which assumes an even split.
-    pub least_devices: u64,
+    /// A lower bound on the chips that could hold it, unless more do not help or the program does not say how they would.
+    pub least_devices: Option<u64>,
     /// Throughput, power, cost and budgets. These alone are over all devices.
     #[serde(flatten)]
     pub service: Service,
@@ -120,6 +125,8 @@ pub struct Kernel {
     pub time: Time,
     /// Where the energy goes.
     pub energy: Energy,
+    /// The multiply-accumulates that it does.
+    pub executed_macs: u64,
     /// Each operand and result, once.
     pub io_bytes: u64,
     /// What its tiles load and store, with re-reads.
@@ -189,6 +196,11 @@ terms! {
 }
 
 impl Report {
+    /// The lesser of `macs` and `executed_macs`, which every rate counts: neither skipping work nor repeating it is speed.
+    pub fn useful_macs(&self) -> u128 {
+        self.macs.min(self.executed_macs)
+    }
+
     /// How many times as fast it is as with one kernel an operation.
     pub(crate) fn fusion_gain(&self) -> f64 {
         if self.latency_s > 0.0 { self.unfused_latency_s / self.latency_s } else { 1.0 }

@@ -7,6 +7,7 @@ use fusewright_schedule::Span;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
+use super::fit::{does_not_fit, least_devices};
 use super::{Energy, Kernel, Recipe, Report, SCHEMA, Time, Trust};
 use crate::Compiled;
 use crate::service::Service;
@@ -26,11 +27,11 @@ impl Report {
         let fits = peak_memory_bytes <= memory_capacity_bytes;
         let devices = model.devices() as u64;
         let memory_shortfall_bytes = peak_memory_bytes.saturating_sub(memory_capacity_bytes);
-        let least_devices = peak_memory_bytes.saturating_mul(devices).div_ceil(memory_capacity_bytes.max(1)).max(1);
+        let least_devices = least_devices(compiled);
         let too_large = (!fits).then(|| does_not_fit(target.name(), memory_shortfall_bytes, least_devices));
-        let (trust, unmeasured) = Trust::new(compiled, &kernels);
-        let warnings = too_large.iter().chain(&unmeasured).chain(model.warnings()).chain(compilation.warnings());
-        let warnings = warnings.chain(&trust.doubts).cloned().collect();
+        let trust = Trust::new(compiled, too_large);
+        let warnings = trust.doubts.iter().chain(model.warnings()).chain(compilation.warnings());
+        let warnings = warnings.unique().cloned().collect();
         Self {
             schema: SCHEMA,
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -52,6 +53,7 @@ impl Report {
                 .map(|span| Energy::of(span.spent(), span.count))
                 .fold(Energy::of(startup.energy, 1), Add::add),
             macs: model.graph().macs(options.trips.unwrap_or(1)),
+            executed_macs: total(|kernel| kernel.executed_macs),
             io_bytes: total(|kernel| kernel.io_bytes),
             tile_bytes: total(|kernel| kernel.tile_bytes),
             dram_bytes: total(|kernel| kernel.dram_bytes),
@@ -77,7 +79,7 @@ impl Kernel {
         Self {
             name: span.name.clone(),
             ops,
-            kind: span.kind.to_string(),
+            kind: span.full_kind(),
             sources: span.sources.iter().map(|source| source.as_str().to_owned()).collect(),
             class: classes.insert_full(work).0,
             count: span.count,
@@ -88,6 +90,7 @@ impl Kernel {
             bound: cost.bound.to_string(),
             time: Time::of(cost.time, 1),
             energy: Energy::of(cost.energy, 1),
+            executed_macs: span.executed_macs(),
             io_bytes: span.io_bytes,
             tile_bytes: span.tile_bytes,
             dram_bytes: cost.dram_bytes.0.round() as u64,
@@ -100,16 +103,6 @@ impl Kernel {
             duration_s: span.duration.0,
         }
     }
-}
-
-fn does_not_fit(chip: &str, shortfall: u64, least_devices: u64) -> String {
-    let (size, unit) =
-        [(1e12, "TB"), (1e9, "GB"), (1e6, "MB")].into_iter().find(|it| shortfall as f64 >= it.0).unwrap_or((1e3, "kB"));
-    format!(
-        "the model does not fit in the memory of {chip}, by {:.2} {unit}, and is costed as if it did; it needs at least \
-        {least_devices} chips, a lower bound that assumes an even split",
-        shortfall as f64 / size
-    )
 }
 
 fn latency_by_bound(kernels: &[Kernel], startup_s: f64) -> IndexMap<String, f64> {

@@ -6,8 +6,9 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Kernel;
-use crate::{Compiled, Target};
+use super::Doubt;
+use super::doubt::{Doubts, measured_as};
+use crate::Compiled;
 
 /// What stands behind a report's two totals.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,7 +18,7 @@ pub struct Trust {
     pub latency: Basis,
     /// Behind `energy_j`.
     pub energy: Basis,
-    /// What takes away from both, such as a change to the chip since it was measured. Each is a warning too.
+    /// The messages of the doubts of both, each once. Each is a warning too.
     pub doubts: Vec<String>,
 }
 
@@ -31,8 +32,11 @@ pub struct Basis {
     pub measured_kinds: Vec<String>,
     /// The share of this program's time that lies in them.
     pub measured_share: f64,
-    /// The error to expect, if most of the time lies in kinds that had ten or more held-out rows.
+    /// The error to expect, if most of the time lies in kinds that had ten or more held-out rows, and there is no doubt.
     pub error: Option<ErrorRange>,
+    /// What undermines the estimate, the gravest first. Any one removes its range, and keeps a limit from being met.
+    #[serde(default)]
+    pub doubts: Vec<Doubt>,
 }
 
 /// The range that held four in five errors on held-out rows, weighted by this program's time in each kind of kernel.
@@ -49,33 +53,22 @@ pub struct ErrorRange {
 }
 
 /// By kind of kernel, its share of the kernels' time, the greatest first.
-type Shares<'a> = IndexMap<&'a str, f64>;
+type Shares = IndexMap<String, f64>;
 
 impl Trust {
-    /// With a warning if most of the time lies in kinds of kernel that nothing measured on a calibrated chip.
-    pub(crate) fn new(compiled: &Compiled, kernels: &[Kernel]) -> (Self, Option<String>) {
-        let (target, evidence, shares) = (compiled.target.name(), compiled.target.evidence(), shares(kernels));
-        let [latency, energy] = [Quantity::Latency, Quantity::Energy].map(|it| Basis::new(it, evidence, &shares));
-        let warning = (latency.calibrated && !kernels.is_empty() && latency.measured_share < 0.5).then(|| {
-            let unmeasured = shares.keys().filter(|&kind| !latency.measured_kinds.iter().any(|known| known == kind));
-            let share = 100.0 * (1.0 - latency.measured_share);
-            format!(
-                "{share:.0}% of the time is in kinds of kernel never measured on {target}: {}",
-                unmeasured.format(", ")
-            )
-        });
-        let mut remote = compiled.compilation.kernels().iter().filter(|span| span.cost.uses_network);
-        let is_unchecked = remote.any(|span| !latency.measured_kinds.contains(&span.kind.to_string()));
-        let network = is_unchecked
-            .then(|| "some collectives span nodes and use the network, which no measurement checks".to_owned());
-        let doubts = changes(&*compiled.target).into_iter().chain(network).collect();
-        (Self { latency, energy, doubts }, warning)
+    /// `does_not_fit` is the warning, if there is one.
+    pub(super) fn new(compiled: &Compiled, does_not_fit: Option<String>) -> Self {
+        let (shares, of_both) = (shares(compiled), Doubts::of_program(compiled, does_not_fit));
+        let [latency, energy] =
+            [Quantity::Latency, Quantity::Energy].map(|it| Basis::new(it, compiled, &shares, of_both.clone()));
+        let doubts = latency.doubts.iter().chain(&energy.doubts).map(|doubt| doubt.message.clone()).unique().collect();
+        Self { latency, energy, doubts }
     }
 }
 
 impl Basis {
-    fn new(quantity: Quantity, evidence: &[Evidence], shares: &Shares<'_>) -> Self {
-        let evidence = evidence.iter().filter(|it| it.quantity == quantity).collect_vec();
+    fn new(quantity: Quantity, compiled: &Compiled, shares: &Shares, mut doubts: Vec<Doubt>) -> Self {
+        let evidence = compiled.target.evidence().iter().filter(|it| it.quantity == quantity).collect_vec();
         let covers = |evidence: &Evidence, kind: &str| evidence.kinds.iter().any(|known| known == kind);
         let measured = shares.iter().filter(|(kind, _)| evidence.iter().any(|it| covers(it, kind)));
         let (mut low, mut high, mut ranged) = (0.0, 0.0, 0.0);
@@ -88,11 +81,17 @@ impl Basis {
         }
         let used = evidence.iter().filter(|it| it.held_out.is_some() && shares.keys().any(|kind| covers(it, kind)));
         let held_out_rows = used.map(|it| it.rows).sum();
+        let measured_kinds = evidence.iter().flat_map(|it| it.kinds.clone()).sorted().dedup().collect_vec();
+        if !evidence.is_empty() {
+            doubts.extend(Doubts::of_unmeasured(compiled, quantity, &measured_kinds));
+        }
+        let has_range = ranged >= 0.5 && doubts.is_empty();
         Self {
             calibrated: !evidence.is_empty(),
-            measured_kinds: evidence.iter().flat_map(|it| it.kinds.clone()).sorted().dedup().collect(),
+            measured_kinds,
             measured_share: measured.fold(0.0, |sum, (_, share)| sum + share).min(1.0),
-            error: (ranged >= 0.5).then(|| ErrorRange { low: low / ranged, high: high / ranged, held_out_rows }),
+            error: has_range.then(|| ErrorRange { low: low / ranged, high: high / ranged, held_out_rows }),
+            doubts,
         }
     }
 }
@@ -104,17 +103,11 @@ impl ErrorRange {
     }
 }
 
-/// What was set in a chip since it was calibrated.
-fn changes(target: &dyn Target) -> Option<String> {
-    let keys = target.overrides().iter().map(|(key, _)| format!("`{}`", key.trim())).unique().join(", ");
-    let is_stale = !keys.is_empty() && !target.evidence().is_empty();
-    is_stale.then(|| format!("the measured errors are those of {} before changing {keys}", target.name()))
-}
-
-fn shares(kernels: &[Kernel]) -> Shares<'_> {
-    let (mut shares, total) = (Shares::new(), kernels.iter().map(Kernel::total_s).sum::<f64>());
-    for kernel in kernels.iter().filter(|kernel| kernel.total_s() > 0.0) {
-        *shares.entry(&kernel.kind).or_default() += kernel.total_s() / total;
+fn shares(compiled: &Compiled) -> Shares {
+    let spans = compiled.compilation.kernels();
+    let (mut shares, total) = (Shares::new(), spans.iter().map(|span| span.duration.0).sum::<f64>());
+    for span in spans.iter().filter(|span| span.duration.0 > 0.0) {
+        *shares.entry(measured_as(span, &*compiled.target)).or_default() += span.duration.0 / total;
     }
     shares.sort_by(|_, a, _, b| b.total_cmp(a));
     shares

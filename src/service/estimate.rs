@@ -13,6 +13,9 @@ pub struct Estimate {
     pub likely: Option<[f64; 2]>,
     /// Whether the chip was fitted to measurements of it. If not, it is datasheet-only.
     pub calibrated: bool,
+    /// Whether the report's `trust` lists a doubt about it.
+    #[serde(default)]
+    pub doubted: bool,
 }
 
 /// An estimate against the most that it may be.
@@ -35,6 +38,9 @@ pub enum Verdict {
     /// The estimate and all its likely range keep to it.
     #[strum(to_string = "met")]
     Met,
+    /// The estimate keeps to it, but is datasheet-only or has a doubt.
+    #[strum(to_string = "in doubt")]
+    InDoubt,
     /// The limit lies inside the likely range, or between it and the estimate.
     #[strum(to_string = "within the error")]
     WithinError,
@@ -57,6 +63,7 @@ impl Estimate {
 
     pub(crate) fn against(self, limit: f64) -> Check {
         let verdict = match self.span() {
+            [_, most] if most <= limit && (self.doubted || !self.calibrated) => Verdict::InDoubt,
             [_, most] if most <= limit => Verdict::Met,
             [least, _] if least > limit => Verdict::Missed,
             _ => Verdict::WithinError,
@@ -72,7 +79,15 @@ mod tests {
 
     fn verdicts(likely: Option<[f64; 2]>) -> [Verdict; 5] {
         [7.0, 9.0, 10.0, 11.0, 13.0]
-            .map(|limit| Estimate { estimate: 10.0, likely, calibrated: true }.against(limit).verdict)
+            .map(|limit| Estimate { estimate: 10.0, likely, calibrated: true, doubted: false }.against(limit).verdict)
+    }
+
+    #[test]
+    fn a_doubted_or_datasheet_only_estimate_can_miss_a_limit_and_cannot_meet_one() {
+        let doubted = Estimate { estimate: 10.0, likely: None, calibrated: true, doubted: true };
+        for figure in [doubted, Estimate { calibrated: false, doubted: false, ..doubted }] {
+            assert_eq!([9.0, 1e9].map(|limit| figure.against(limit).verdict), [Missed, InDoubt]);
+        }
     }
 
     #[test]

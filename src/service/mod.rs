@@ -121,7 +121,7 @@ impl Service {
         let power_w = energy_j.map(|energy| ratio(energy, period_s).unwrap_or(0.0));
         let idle_usd_per_hour = price.map(|price| devices * price.usd(3600.0, 0.0));
 
-        let (ops, run_usd) = (2.0 * devices * report.macs as f64, usd.map(|usd| usd.estimate));
+        let (ops, run_usd) = (2.0 * devices * report.useful_macs() as f64, usd.map(|usd| usd.estimate));
         Ok(Self {
             runs_per_s: ratio(1.0, period_s),
             total_energy_j: energy_j.estimate,
@@ -200,7 +200,8 @@ impl Duty {
 }
 
 fn judged(estimate: f64, basis: &Basis) -> Estimate {
-    Estimate { estimate, likely: basis.error.map(|error| error.around(estimate)), calibrated: basis.calibrated }
+    let likely = basis.error.map(|error| error.around(estimate));
+    Estimate { estimate, likely, calibrated: basis.calibrated, doubted: !basis.doubts.is_empty() }
 }
 
 fn ratio(amount: f64, per: f64) -> Option<f64> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use fusewright_lang::SourceFile;
+use fusewright_lang::{SourceFile, nearest, printable};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use schemars::JsonSchema;
@@ -25,6 +25,10 @@ const AMOUNTS: std::ops::RangeInclusive<f64> = 1e-9..=1e12;
 pub struct Prices {
     by_chip: IndexMap<String, Price>,
     of_the_rest: Option<Price>,
+    /// Each name that a user's file gave a price, after that of the file.
+    read: Vec<[String; 2]>,
+    /// The chips in use, whose names are known though they may not be built in.
+    chips: Vec<String>,
 }
 
 /// The price of one device. It reads from `2.50`, by the hour, or `purchase_usd:25000,years:4,usd_per_kwh:0.12`.
@@ -81,17 +85,42 @@ impl Prices {
 
     /// Gives every chip this price, in place of all that were known.
     pub fn set_all(&mut self, price: Price) {
-        *self = Self { by_chip: IndexMap::new(), of_the_rest: Some(price) };
+        self.by_chip.clear();
+        self.of_the_rest = Some(price);
+    }
+
+    /// Names the chips that are used together, so that a report on one does not warn of a price for another.
+    pub fn expect_chips<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
+        self.chips.extend(names.into_iter().map(str::to_owned));
+    }
+
+    /// For a report on this chip, a warning for each name in a file that no chip goes by.
+    pub(crate) fn warnings(&self, chip: &str) -> Vec<String> {
+        let in_use = self.chips.iter().map(String::as_str).chain([chip]);
+        let known =
+            in_use.chain(Chip::builtin_names().map(|name| -> &str { name })).chain([crate::host::NAME]).collect_vec();
+        let is_known = |name: &str| known.iter().any(|it| Chip::standard_name(it) == Chip::standard_name(name));
+        let warning = |[file, name]: &[String; 2]| {
+            let guess = nearest(name, known.iter().copied()).map(|it| format!("; did you mean `{it}`?"));
+            let (name, guess) = (printable(name, 60), guess.unwrap_or_default());
+            format!("{file}: no chip is named `{name}`, so its price is not used{guess}")
+        };
+        self.read.iter().filter(|[_, name]| !is_known(name)).map(warning).collect()
     }
 
     /// Takes the prices of a TOML file with a table for each chip, and keeps those of the others.
     pub fn read(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let wanted = Wanted("a price file", &[Kind::Prices]);
-        file::parse_text(path, wanted, |text| self.add(SourceFile { name: &path.to_string_lossy(), text }))
+        let names =
+            file::parse_text(path, wanted, |text| self.add(SourceFile { name: &path.to_string_lossy(), text }))?;
+        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        self.read.extend(names.into_iter().map(|name| [file.to_string(), name]));
+        Ok(())
     }
 
-    fn add(&mut self, file: SourceFile<'_>) -> Result<()> {
+    /// Returns the chips' names as the file spells them.
+    fn add(&mut self, file: SourceFile<'_>) -> Result<Vec<String>> {
         if file.text.len() > LONGEST_FILE {
             let refusal = format!("the price file is over the limit of {LONGEST_FILE} bytes");
             return Err(Diagnostic::new(refusal).in_file(file.name).into());
@@ -105,15 +134,16 @@ impl Prices {
             let refusal = Diagnostic::new(format!("the file has two prices for `{chip}`")).help("keep one of them");
             return Err(refusal.in_file(file.name).into());
         }
-        prices.into_iter().for_each(|(chip, price)| self.set(&chip, price));
-        Ok(())
+        prices.iter().for_each(|(chip, price)| self.set(chip, price.clone()));
+        Ok(prices.into_keys().collect())
     }
 }
 
 impl Default for Prices {
     fn default() -> Self {
         static BUILTIN: LazyLock<Prices> = LazyLock::new(|| {
-            let mut prices = Prices { by_chip: IndexMap::new(), of_the_rest: None };
+            let mut prices =
+                Prices { by_chip: IndexMap::new(), of_the_rest: None, read: Vec::new(), chips: Vec::new() };
             let file = SourceFile { name: "prices.toml", text: include_str!("prices.toml") };
             prices.add(file).expect("the built-in prices are valid");
             prices

@@ -2,23 +2,18 @@
 
 use fusewright_graph::DType;
 use fusewright_schedule::Kind;
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ratio;
-use crate::{Compiled, Report, Target};
-
-/// The types in which chips multiply. A product is held to the best peak among those of its width.
-const PRODUCT_TYPES: [DType; 10] = {
-    use DType::*;
-    [I4, F4, I8, F8, F16, BF16, I16, F32, F64, I64]
-};
+use crate::{Compiled, Report};
 
 /// Shares of the datasheet's peaks, over the latency.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Utilisation {
-    /// Multiply-accumulates as written, if there are any. It can pass 1 where a schedule skips some, as under a mask.
+    /// The lesser of `macs` and `executed_macs`, each product against the peak for its type, if a run has any.
     pub compute: Option<f64>,
     /// Off-chip traffic.
     pub memory: Option<f64>,
@@ -26,25 +21,19 @@ pub struct Utilisation {
 
 impl Utilisation {
     pub(super) fn new(compiled: &Compiled, report: &Report) -> Self {
-        let target = &*compiled.target;
-        // Where widths are mixed, each one's peak counts for the time spent in it.
-        let (mut possible_macs, mut product_s) = (0.0, 0.0);
-        for span in compiled.compilation.kernels() {
-            if let Some(peak) = peak_macs_per_s(span.kind, target) {
-                let time_s = span.busy().0;
-                (possible_macs, product_s) = (possible_macs + peak * time_s, product_s + time_s);
+        let (target, spans) = (&*compiled.target, compiled.compilation.kernels());
+        // Each product counts for the time that it would take at its own type's peak. The host's use none of the chip.
+        let mut by_type = IndexMap::<DType, f64>::new();
+        for span in spans.iter().filter(|span| span.kind != Kind::Host) {
+            for &(dtype, macs) in &span.products {
+                *by_type.entry(dtype).or_default() += macs as f64 * span.count as f64;
             }
         }
-        let share = |amount: u128, peak: f64| ratio(amount as f64, peak * report.latency_s);
+        let at_peak_s = by_type.into_iter().fold(0.0, |sum, (dtype, macs)| sum + macs / target.peaks(dtype).macs_per_s);
+        let useful = ratio(report.useful_macs() as f64, report.executed_macs as f64);
         Self {
-            compute: ratio(possible_macs, product_s).and_then(|peak| share(report.macs, peak)),
-            memory: share(report.dram_bytes, target.peaks(DType::F32).bytes_per_s),
+            compute: useful.and_then(|useful| ratio(useful * at_peak_s, report.latency_s)),
+            memory: ratio(report.dram_bytes as f64, target.peaks(DType::F32).bytes_per_s * report.latency_s),
         }
     }
-}
-
-fn peak_macs_per_s(kind: Kind, target: &dyn Target) -> Option<f64> {
-    let bits = kind.product_bits()?;
-    let types = PRODUCT_TYPES.into_iter().filter(|dtype| dtype.bits() == bits);
-    types.map(|dtype| target.peaks(dtype).macs_per_s).reduce(f64::max)
 }

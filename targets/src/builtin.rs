@@ -154,6 +154,11 @@ impl Target for BuiltinModel {
         self.links.as_ref().ok_or_else(lack)?.price(exchange, self.platform())
     }
 
+    fn lacks(&self, dtype: DType, request: &Request) -> Option<String> {
+        // Emitted C multiplies every type on the vector unit.
+        self.platform().types.lacks(dtype, request).filter(|_| request.codegen != Codegen::C)
+    }
+
     fn idle_power(&self) -> Option<Watts> {
         Some(self.platform().idle)
     }

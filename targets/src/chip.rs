@@ -183,6 +183,7 @@ impl Target for Chip {
         fn dataflows() -> Vec<String>;
         fn exchange(exchange: &Exchange) -> Result<(Cost, Vec<String>), Refusal>;
         fn peaks(dtype: DType) -> Peaks;
+        fn lacks(dtype: DType, request: &Request) -> Option<String>;
         fn idle_power() -> Option<Watts>;
         fn host_transfer(bytes: u64) -> Option<Seconds>;
         fn startup() -> Cost;

@@ -158,7 +158,7 @@ fn a_limit_is_met_missed_or_within_the_error() {
         assert!(screen.contains(&format!("deadline {verdict}")), "{screen}");
     }
     let rows = records(&sandbox.stdout("compare dense.fw -t h100,edge-npu --power-budget 20W --csv"));
-    assert_eq!(rows.iter().map(|row| &row["power_budget"]).collect_vec(), ["missed", "met"]);
+    assert_eq!(rows.iter().map(|row| &row["power_budget"]).collect_vec(), ["missed", "in_doubt"]);
     assert_eq!(rows.iter().map(|row| &row["best"]).collect_vec(), ["", "fastest; most frugal"]);
 }
 

@@ -221,7 +221,7 @@ fn a_model_that_does_not_fit_says_how_many_chips_would_hold_it() {
     let capacity = load_chip("h100", &[]).map(|chip| fusewright::Target::memory_bytes(&chip)).unwrap();
     let text = format!("fn main(at: i32) {{ weight table: i8[{}, 1000]; return table[at]; }}", capacity / 400);
     let report = report(&Model::parse("large.fw", text, &LoadOptions::default()).unwrap());
-    assert_eq!((report.fits, report.least_devices), (false, 3));
+    assert_eq!((report.fits, report.least_devices), (false, Some(3)));
     assert_eq!(report.memory_shortfall_bytes, report.peak_memory_bytes - capacity);
     assert!(report.warnings.iter().any(|warning| warning.contains("at least 3 chips")));
 }

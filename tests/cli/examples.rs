@@ -3,6 +3,7 @@
 use fusewright::tensors::Arguments;
 use fusewright::{LoadOptions, Model, Options, load_chip};
 
+use crate::utilisation::assert_within_peaks;
 use crate::{FAMILIES, Sandbox, name_of, programs_in};
 
 #[test]
@@ -17,6 +18,14 @@ fn every_example_fits_a_screen_on_each_family() {
             assert!(output.status.success() && screen.starts_with(name_of(&example)), "{screen}");
             assert!(screen.lines().count() <= 30 && screen.lines().all(|line| line.chars().count() <= 100), "{screen}");
         }
+    }
+}
+
+#[test]
+fn no_example_passes_the_peaks_of_a_gpu() {
+    for example in programs_in("examples") {
+        let model = Model::load(&example, &LoadOptions::default()).unwrap();
+        assert_within_peaks(&model, &load_chip("a100", &[]).unwrap(), name_of(&example));
     }
 }
 

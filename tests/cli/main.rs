@@ -8,6 +8,7 @@ mod compatibility;
 mod devices;
 mod diff;
 mod docs;
+mod doubts;
 mod emit;
 mod errors;
 mod examples;
@@ -35,6 +36,7 @@ mod run;
 mod sweep;
 mod tables;
 mod terminal;
+mod utilisation;
 
 use std::collections::HashMap;
 use std::fs;

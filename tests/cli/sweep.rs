@@ -61,7 +61,7 @@ fn it_names_the_cheapest_chip_devices_and_batch_that_fit_and_meet_the_deadline()
     let cheapest = |deadline: f64| {
         let rows = records(&sweep(&format!("--dim devices=1,8 --deadline {deadline} --csv")));
         assert!(rows.iter().any(|row| row["fits"] == "false"));
-        let able = rows.iter().filter(|row| row["fits"] == "true" && row["deadline"] == "met");
+        let able = rows.iter().filter(|row| row["fits"] == "true" && row["deadline"] != "missed");
         let by_cost = able.map(|row| (row["usd_per_million_units"].parse::<f64>().unwrap(), row));
         let (_, best) = by_cost.sorted_by(|a, b| a.0.total_cmp(&b.0)).next().unwrap();
         assert!(best["best"].contains("cheapest"));

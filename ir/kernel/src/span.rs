@@ -1,5 +1,8 @@
 //! The range that each axis covers at one point of a loop nest.
 
+use std::cmp::Ordering;
+use std::ops::Range;
+
 use num_integer::Integer;
 use smallvec::SmallVec;
 
@@ -94,6 +97,24 @@ impl<'a> Cursor<'a> {
     /// Whether one of the inequalities `index >= 0` fails everywhere in the current tiles.
     pub fn hides(&self, visible: &[Affine]) -> bool {
         visible.iter().any(|index| self.hull(index).last() < 0)
+    }
+
+    /// The tiles of this size along an axis that no inequality [hides](Self::hides). Each is affine, so it bounds the
+    /// axis from one side.
+    pub fn visible_trips(&mut self, axis: Axis, size: usize, visible: &[Affine]) -> Range<usize> {
+        let extent = self.axes[axis.index()].extent as i64;
+        let (mut first, mut last) = (0, extent - 1);
+        let outer = self.set(axis, Span::tile(1, 1, 0));
+        for index in visible {
+            let (at_zero, slope) = (self.hull(index).last(), index.coefficient(axis));
+            match slope.cmp(&0) {
+                Ordering::Greater => first = first.max(Integer::div_ceil(&-at_zero, &slope)),
+                Ordering::Less => last = last.min(Integer::div_floor(&at_zero, &-slope)),
+                Ordering::Equal => last = if at_zero < 0 { -1 } else { last },
+            }
+        }
+        self.set(axis, outer);
+        if last < 0 || first >= extent { 0..0 } else { first as usize / size..last as usize / size + 1 }
     }
 
     /// As [`Self::span`], with tileable axes outside `moving` taken whole.

@@ -63,6 +63,11 @@ pub trait Target: Send + Sync {
         }
     }
 
+    /// If the chip cannot multiply this type, a sentence that says what its products are costed as.
+    fn lacks(&self, _dtype: DType, _request: &Request) -> Option<String> {
+        None
+    }
+
     /// What the chip draws between runs, if that is known.
     fn idle_power(&self) -> Option<Watts> {
         None

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::{Pattern, Source};
+use fusewright_graph::{DType, Pattern, Source};
 use fusewright_kernel::lowered::Lowered;
 use fusewright_kernel::{BufferSet, Cost, EnergyTerms, Exchange, Launch, Prefetch};
 use itertools::Itertools;
@@ -19,6 +19,8 @@ pub struct Dispatch {
     pub work: Work,
     /// The kind that measurements know it by. Both launches of a split have that of the first.
     pub kind: Kind,
+    /// The type under 16 bits that its products widen, if they read one. Both launches of a split have that of the first.
+    pub dequantised: Option<DType>,
     /// What it computes.
     pub ops: Ops<'static>,
     /// Where its ops came from, in order.
@@ -37,6 +39,8 @@ pub struct Dispatch {
     pub io_bytes: u64,
     /// What all its tiles load and store.
     pub tile_bytes: u64,
+    /// For each product, its type and what it multiplies: without skipped tiles and padding, and with what it repeats.
+    pub products: Vec<(DType, u64)>,
 }
 
 /// What a dispatch launches.
@@ -56,8 +60,33 @@ impl Dispatch {
     #[doc(hidden)]
     pub fn new(work: Work, kind: Kind, cost: Cost, io_bytes: u64) -> Self {
         let (name, ops, sources, outputs, prefetch, resident, kept_bytes) = Default::default();
-        let tile_bytes = io_bytes;
-        Self { name, work, kind, ops, sources, outputs, cost, prefetch, resident, kept_bytes, io_bytes, tile_bytes }
+        let (tile_bytes, dequantised, products) = (io_bytes, None, Vec::new());
+        Self {
+            name,
+            work,
+            kind,
+            dequantised,
+            ops,
+            sources,
+            outputs,
+            cost,
+            prefetch,
+            resident,
+            kept_bytes,
+            io_bytes,
+            tile_bytes,
+            products,
+        }
+    }
+
+    /// The multiply-accumulates of all its [products](Self::products).
+    pub fn executed_macs(&self) -> u64 {
+        self.products.iter().map(|&(_, macs)| macs).fold(0, u64::saturating_add)
+    }
+
+    /// Its kind as reports and chip files spell it, with any narrower storage: `16-bit matmul from 4 bits`.
+    pub fn full_kind(&self) -> String {
+        self.dequantised.map_or_else(|| self.kind.to_string(), |it| format!("{} from {} bits", self.kind, it.bits()))
     }
 
     /// The body and the plan that compute a kernel's values. A grouped product is priced on a stand-in, and this is not it.

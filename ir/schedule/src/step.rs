@@ -39,6 +39,8 @@ pub struct Step {
     pub results: Vec<Place>,
     /// The offset in the arena at which each of its regions has its own.
     pub region_arena: u64,
+    /// What the estimate assumes of a loop's trips, of the branch taken, or of an op with no body.
+    pub assumption: Option<String>,
 }
 
 /// What a step does.
@@ -76,7 +78,18 @@ impl Step {
     #[doc(hidden)]
     pub fn new(action: Action) -> Self {
         let (reads, writes, last_uses, dispatches, moves, arguments, results) = Default::default();
-        Self { action, reads, writes, last_uses, dispatches, moves, arguments, results, region_arena: 0 }
+        Self {
+            action,
+            reads,
+            writes,
+            last_uses,
+            dispatches,
+            moves,
+            arguments,
+            results,
+            region_arena: 0,
+            assumption: None,
+        }
     }
 
     /// The stream that it runs on. The steps of its regions have their own.

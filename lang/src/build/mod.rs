@@ -28,13 +28,18 @@ pub(crate) struct Builder {
     /// Where the next nodes come from.
     pub source: Source,
     warnings: IndexSet<String>,
+    /// The messages of those warnings that are [placeholders](Program::placeholders).
+    pub placeholders: IndexSet<String>,
     /// Sorts share a comparator where their operands' types and their direction are the same.
     comparators: IndexMap<(Vec<DType>, bool), Region>,
 }
 
 impl Builder {
     pub fn finish(self, dims: IndexMap<String, i64>) -> Program {
-        Program { graph: self.graph, dims, warnings: self.warnings.into_iter().collect(), ..Program::default() }
+        let is_placeholder = |warning: &&String| self.placeholders.iter().any(|message| warning.ends_with(message));
+        let placeholders = self.warnings.iter().filter(is_placeholder).cloned().collect();
+        let warnings = self.warnings.into_iter().collect();
+        Program { graph: self.graph, dims, warnings, placeholders, ..Program::default() }
     }
 
     /// Records a warning about the current source, once.

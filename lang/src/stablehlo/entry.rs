@@ -66,7 +66,7 @@ fn finish(mut importer: Importer<'_>) -> Result<Program> {
         (importer.b.graph, partition) = (local, Some(found));
     }
     if importer.shards.ignores_annotations {
-        importer.warn(match partition.is_some() || importer.b.graph.devices().is_some() {
+        importer.warn_of_placeholder(match partition.is_some() || importer.b.graph.devices().is_some() {
             true => {
                 "only `shard_map` divides work: any outside it is costed whole on each device, with all its operands"
             }

@@ -81,6 +81,12 @@ impl<'a> Importer<'a> {
         self.warnings.entry(message.to_owned()).or_insert_with(|| self.b.source.clone());
     }
 
+    /// Warns that other work is costed in place of the program's own.
+    pub fn warn_of_placeholder(&mut self, message: &str) {
+        self.warn(message);
+        self.b.placeholders.insert(message.to_owned());
+    }
+
     /// Inlines a function.
     pub fn call(&mut self, function: &'a Function<'a>, arguments: &[Id]) -> Result<Ids> {
         let caller = mem::take(&mut self.scope);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusewright_kernel::{Bound, Counter, Launch};
+use fusewright_kernel::{Counter, Launch};
 use fusewright_schedule::{Dispatch, Kind, Part, Work};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -51,10 +51,10 @@ impl Dispatches {
         let known =
             |launch: &Launch| self.0.entry(std::ptr::from_ref(launch).addr()).or_insert_with(|| count(launch)).clone();
         let mut dispatches = scheduled.launches.iter().map(known).collect_vec();
-        let kind = dispatches[0].kind;
+        let (kind, dequantised) = (dispatches[0].kind, dispatches[0].dequantised);
         for (position, dispatch) in dispatches.iter_mut().enumerate() {
             // What combines a split belongs with what it combines.
-            dispatch.kind = kind;
+            (dispatch.kind, dispatch.dequantised) = (kind, dequantised);
             if let Some(&Placement { ref costs, resident, prefetch, kept_bytes, core_bytes, .. }) = placement {
                 (dispatch.cost, dispatch.resident, dispatch.kept_bytes) = (costs[position], resident, kept_bytes);
                 dispatch.cost.onchip_bytes += core_bytes;
@@ -70,8 +70,16 @@ impl Dispatches {
 fn count(launch: &Launch) -> Dispatch {
     let mut counter = Counter::new(&launch.body);
     let count = counter.count(&launch.plan);
-    let kind = if launch.cost.bound == Bound::Host { Kind::Host } else { Kind::of(count) };
+    let kind = Kind::of_launch(launch, count);
     let mut dispatch = Dispatch::new(Work::Kernel(Arc::new(launch.clone())), kind, launch.cost, launch.body.io_bytes());
-    dispatch.tile_bytes = count.tile_bytes();
+    (dispatch.tile_bytes, dispatch.dequantised) = (count.tile_bytes(), launch.body.dequantised());
+    dispatch.products = count.products.iter().map(|it| (it.dtype(), it.unpadded_macs(&launch.body))).collect();
+    // A grouped product's stand-in pads its groups to equal sizes, so no product counts for more than the written one.
+    if let Kind::Grouped(_) = kind {
+        let Launch { body, plan, .. } = launch.executed();
+        for ((_, macs), written) in dispatch.products.iter_mut().zip(&Counter::new(body).count(plan).products) {
+            *macs = written.unpadded_macs(body).min(*macs);
+        }
+    }
     dispatch
 }

@@ -46,8 +46,9 @@ impl Lowering {
 
     fn step(&mut self, program: &Program, position: usize, is_costed: bool) -> ir::Step {
         let step = &program.steps[position];
+        let assumption = assumption(program, step);
         if is_costed {
-            self.warnings.extend(warnings(program, step));
+            self.warnings.extend(warnings(step).into_iter().chain(assumption.clone()));
         }
         let name = |(launch, mut dispatch): (usize, Dispatch)| {
             dispatch.name = if is_costed {
@@ -74,7 +75,7 @@ impl Lowering {
             Action::Branch(branches) => ir::Action::Branch(branches.iter().map(region).collect()),
             _ => ir::Action::Launch(dispatches.iter().map(|dispatch| dispatch.name.clone()).collect()),
         });
-        lowered.dispatches = dispatches;
+        (lowered.dispatches, lowered.assumption) = (dispatches, assumption);
         lowered
     }
 }
@@ -115,21 +116,25 @@ impl Buffers<'_> {
     }
 }
 
-/// What a step's own estimate approximates or assumes.
-fn warnings(program: &Program, step: &Step) -> Vec<String> {
-    let (op, place) = (&program.graph[step.op()].op, program.graph.source(step.op()));
-    let unknown_trips = || format!("the trip count of the loop{} is unknown", place.mention());
+/// What the target's estimate of a step approximates.
+fn warnings(step: &Step) -> Vec<String> {
     match &step.action {
         Action::Kernel { scheduled, .. } => scheduled.launches.iter().flat_map(|it| it.warnings.clone()).collect(),
-        Action::Routine(cost) => vec![roughness(op, place, cost.bound)],
         Action::Exchange(priced) => priced.warnings.clone(),
-        Action::While { assumed_trips: Some(trips), .. } => {
-            vec![format!("{}, and assumed to be {trips}", unknown_trips())]
-        }
-        Action::While { .. } => vec![format!("{}, so it counts once; set one with `--trips N`", unknown_trips())],
-        Action::Branch(_) => vec![format!("the conditional{} is costed as its dearest branch", place.mention())],
-        Action::Alias | Action::Control | Action::Repeat { .. } => Vec::new(),
+        _ => Vec::new(),
     }
+}
+
+fn assumption(program: &Program, step: &Step) -> Option<String> {
+    let (op, place) = (&program.graph[step.op()].op, program.graph.source(step.op()));
+    let unknown_trips = || format!("the trip count of the loop{} is unknown", place.mention());
+    Some(match &step.action {
+        Action::Routine(cost) => roughness(op, place, cost.bound),
+        Action::While { assumed_trips: Some(trips), .. } => format!("{}, and assumed to be {trips}", unknown_trips()),
+        Action::While { .. } => format!("{}, so it counts once; set one with `--trips N`", unknown_trips()),
+        Action::Branch(_) => format!("the conditional{} is costed as its dearest branch", place.mention()),
+        _ => return None,
+    })
 }
 
 fn roughness(op: &Op, place: &Source, bound: Bound) -> String {

@@ -114,6 +114,11 @@ impl Compilation {
         self.peak_memory_bytes
     }
 
+    /// Of that peak, the weights, and then the inputs and the state.
+    pub fn parameter_bytes(&self) -> [u64; 2] {
+        memory::parameter_bytes(&self.program)
+    }
+
     /// What the estimate approximates or assumes.
     pub fn warnings(&self) -> &[String] {
         &self.warnings

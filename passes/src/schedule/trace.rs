@@ -1,7 +1,7 @@
 //! Follows data through a schedule: what each kernel computes, whose results it reads, and what is live meanwhile.
 
 use fusewright_graph::DType;
-use fusewright_kernel::{Counter, Launch};
+use fusewright_kernel::{Counter, Launch, Product};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -24,7 +24,7 @@ pub struct Trace {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Traced {
-    /// Its multiply-accumulates, without those of tiles that it skips.
+    /// Its multiply-accumulates, without skipped tiles and padding, and at most those of its ops as they are written.
     pub macs: u64,
     /// Its element-wise and reducing operations. An op that is not tiled counts none.
     pub vector_ops: u64,
@@ -67,7 +67,9 @@ impl Tracer {
             let mut producers = operands.iter().flatten().copied().sorted().dedup().collect_vec();
             for launch in 0..step.action.launches() {
                 let work = self.work(&step.action, launch);
-                self.kernels.push(Traced { producers, live_bytes, ..work });
+                let written: u128 = step.ops().iter().map(|&op| program.graph.product_macs(op)).sum();
+                let macs = work.macs.min(written.try_into().unwrap_or(u64::MAX));
+                self.kernels.push(Traced { producers, live_bytes, macs, ..work });
                 producers = vec![self.kernels.len() - 1];
             }
             let mut results = Vec::new();
@@ -94,9 +96,9 @@ fn count(Launch { body, plan, .. }: &Launch) -> Traced {
     let count = counter.count(plan);
     let largest = count.products.iter().max_by_key(|product| product.macs.total);
     Traced {
-        macs: count.products.iter().map(|product| product.macs.total).fold(0, u64::saturating_add),
+        macs: count.products.iter().map(|product| product.unpadded_macs(body)).fold(0, u64::saturating_add),
         vector_ops: count.work.iter().map(|work| work.elements.total).fold(0, u64::saturating_add),
-        product: largest.and_then(|product| product.dtypes.into_iter().max_by_key(|dtype| dtype.bits())),
+        product: largest.map(Product::dtype),
         ..Traced::default()
     }
 }

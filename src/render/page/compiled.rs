@@ -6,7 +6,7 @@ use super::parts::{self, likely, section, shares, tile};
 use super::profile::Profile;
 use super::sources::Sources;
 use super::{document, graph, kernels, roofline, timeline};
-use crate::render::text::{basis, count, service, si};
+use crate::render::text::{basis, count, service, si, work};
 use crate::{Compiled, Report, Result, Scenario};
 
 impl Compiled {
@@ -45,7 +45,7 @@ fn totals(report: &Report) -> Markup {
     let Report { latency_s, energy_j, ref trust, .. } = *report;
     let rate = |amount: f64, unit| si(report.per_s(amount), unit);
     let (peak, capacity) = (report.peak_memory_bytes as f64, report.memory_capacity_bytes as f64);
-    let (macs, traffic) = (report.macs as f64, report.dram_bytes as f64);
+    let ((macs, speed), traffic) = (work(report), report.dram_bytes as f64);
     let gain = report.fusion_gain();
     let floor = format!("roofline floor {}", si(report.latency_floor_s, "s"));
     let fit = format!("{} in {}", if report.fits { "fits" } else { "does not fit" }, si(capacity, "B"));
@@ -53,7 +53,7 @@ fn totals(report: &Report) -> Markup {
         div.tiles {
             (tile("Latency", si(latency_s, "s"), &[likely(&trust.latency, latency_s, "s"), floor]))
             (tile("Energy", si(energy_j, "J"), &[likely(&trust.energy, energy_j, "J"), rate(energy_j, "W") + " on average"]))
-            (tile("Work", si(macs, "MAC"), &[rate(2.0 * macs, "OP/s")]))
+            (tile("Work", macs, &[speed]))
             (tile("Off-chip traffic", si(traffic, "B"), &[rate(traffic, "B/s")]))
             (tile("Peak memory", html! { span.bad[!report.fits] { (si(peak, "B")) } }, &[fit]))
             (tile("Kernels", report.kernel_count, &[format!("{gain:.2}× as fast as unfused")]))

@@ -38,7 +38,12 @@ impl Measure {
         let calibrated = trust.latency.calibrated;
         match self {
             Self::Latency => service.measures.response_s,
-            Self::Throughput => service.units_per_s().map(|estimate| Estimate { estimate, likely: None, calibrated }),
+            Self::Throughput => service.units_per_s().map(|estimate| Estimate {
+                estimate,
+                likely: None,
+                calibrated,
+                doubted: !trust.latency.doubts.is_empty(),
+            }),
             Self::Energy => service.measures.energy_j,
             Self::Cost => service.measures.usd.map(|usd| usd.map(|usd| 1e6 * usd)),
         }

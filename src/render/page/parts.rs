@@ -4,7 +4,7 @@ use itertools::Itertools;
 use maud::{Markup, Render, html};
 
 use super::chart::px;
-use crate::render::text::{percent, si};
+use crate::render::text::{doubts, percent, si};
 use crate::report::Basis;
 use crate::{Options, Report};
 
@@ -83,6 +83,7 @@ pub fn quantity(value: f64, unit: &str) -> Markup {
 pub fn likely(basis: &Basis, estimate: f64, unit: &str) -> String {
     match basis.error.map(|error| error.around(estimate).map(|end| si(end, unit))) {
         Some([least, most]) => format!("likely {least} to {most}"),
+        None if !basis.doubts.is_empty() => doubts(basis.doubts.iter().map(|doubt| doubt.kind)).unwrap_or_default(),
         None if basis.calibrated => "calibrated, error unknown".to_owned(),
         None => "datasheet-only".to_owned(),
     }

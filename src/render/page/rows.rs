@@ -6,8 +6,8 @@ use maud::{Markup, html};
 
 use super::measure::Measure;
 use super::parts::{self, figure, section, tile};
-use crate::compare::{Figures, Ranking, Row};
-use crate::render::text::{compact, percent, service, si, verdict};
+use crate::compare::{Figures, Ranking, Row, attributed};
+use crate::render::text::{compact, doubts, percent, service, si, verdict};
 use crate::service::{Service, Verdict};
 
 pub const CAPTION: &str = "Energy, power and cost are of all devices, and memory is of one. A heading sorts.";
@@ -82,7 +82,7 @@ impl Rows<'_> {
         let compiled = || self.all.iter().filter_map(|row| Some((&row.target, row.figures.as_ref()?)));
         let own = compiled().flat_map(|(chip, figures)| figures.warnings.iter().map(move |warning| (chip, warning)));
         let own = own.filter(|(_, warning)| !shared.contains(warning)).unique();
-        let own = own.map(|(chip, it)| if it.contains(chip.as_str()) { it.clone() } else { format!("{chip}: {it}") });
+        let own = own.map(|(chip, warning)| attributed(chip, warning)).filter(|warning| !shared.contains(warning));
         let body = html! {
             dl {
                 @for (chip, figures) in compiled().unique_by(|&(chip, _)| chip) {
@@ -136,7 +136,7 @@ fn details(figures: &Figures) -> Markup {
                 (check.verdict.to_string()) @if check.figure.likely.is_none() { " " small { "no range" } }
             }
         }
-        td.whole { (figures.basis()) }
+        td.whole { (figures.basis()) @if let Some(doubts) = doubts(figures.doubts()) { " " small.bad { (doubts) } } }
     }
 }
 

@@ -61,9 +61,11 @@ fn table(rows: &Rows<'_>) -> String {
     grid::render(&[rows.chip()], &[speed.into_iter().flatten().collect(), economy, rows.limits()])
 }
 
-/// With the held-out error of the latency.
+/// With the held-out error of the latency, and any doubt.
 fn trust(figures: &Figures) -> String {
     let error = figures.trust.latency.error.map(|it| format!(" {:+.0}..{:+.0}%", 100.0 * it.low, 100.0 * it.high));
     let lack = if figures.trust.latency.calibrated { ", no range" } else { "" };
-    format!("{}{}", figures.basis(), error.as_deref().unwrap_or(lack))
+    let doubt = rows::doubt(figures).map(|doubt| format!(", {doubt}"));
+    let remarks = [error, doubt].into_iter().flatten().join("");
+    format!("{}{}", figures.basis(), if remarks.is_empty() { lack } else { &remarks })
 }

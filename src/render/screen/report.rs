@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::text::{self, percent, si, terms};
 use super::{service, terminal};
-use crate::render::text::{abridge, basis};
+use crate::render::text::{abridge, basis, work};
 use crate::report::{Class, Kernel, place};
 use crate::{Objective, Report};
 
@@ -40,7 +40,7 @@ fn render(name: &str, report: &Report, in_full: bool) -> String {
 fn totals(report: &Report) -> String {
     let Report { latency_s, energy_j, .. } = *report;
     let rate = |amount: f64, unit| si(report.per_s(amount), unit);
-    let (macs, traffic) = (report.macs as f64, report.dram_bytes as f64);
+    let ((macs, speed), traffic) = (work(report), report.dram_bytes as f64);
     let bounds =
         terms(report.bound_s.iter().map(|(bound, &time)| (bound.as_str(), time)), |time| percent(time, latency_s));
     let causes = terms(report.energy.terms(), |energy| percent(energy, energy_j));
@@ -60,7 +60,7 @@ fn totals(report: &Report) -> String {
             report.kernel_count.to_string(),
             format!("{gain:.2}x as fast as unfused ({})", si(report.unfused_latency_s, "s")),
         ),
-        ("work", si(macs, "MAC"), rate(2.0 * macs, "OP/s")),
+        ("work", macs, speed),
         ("off chip", si(traffic, "B"), [rate(traffic, "B/s")].into_iter().chain(savings(report)).join("; ")),
         (
             "memory",
@@ -142,6 +142,6 @@ fn memory_remark(report: &Report) -> String {
     if report.fits {
         return each;
     }
-    let (over, least) = (si(report.memory_shortfall_bytes as f64, "B"), report.least_devices);
-    format!("{each}, by {over}; needs at least {least} chips, if split evenly")
+    let least = report.least_devices.map(|least| format!("; needs at least {least} chips, if split evenly"));
+    format!("{each}, by {}{}", si(report.memory_shortfall_bytes as f64, "B"), least.unwrap_or_default())
 }

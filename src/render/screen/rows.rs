@@ -1,6 +1,7 @@
 //! The rows of a comparison or a sweep as columns, and the verdict on them.
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::grid::Column;
 use super::service;
@@ -8,6 +9,7 @@ use super::text::{self, compact, si};
 use crate::Scenario;
 use crate::compare::{Figures, Ranking, Row};
 use crate::render::text::verdict::{self, sentences};
+use crate::report::DoubtKind;
 use crate::service::{Check, Service, Verdict};
 
 /// The most causes of failure that are listed.
@@ -71,6 +73,12 @@ impl Rows<'_> {
         self.words("fits", |it| if it.fits { "yes" } else { "NO" }.to_owned())
     }
 
+    /// Nothing if no row has a [`doubt`].
+    pub fn doubts(&self) -> Option<Column> {
+        let is_any = self.shown.iter().flat_map(|row| &row.figures).any(|figures| doubt(figures).is_some());
+        is_any.then(|| self.words("doubt", |figures| doubt(figures).unwrap_or_default()))
+    }
+
     /// The duty cycle, and a verdict for each limit that is set.
     pub fn limits(&self) -> Vec<Column> {
         let verdicts = |heading, limit: Option<f64>, check: fn(&Service) -> Option<Check>| {
@@ -106,7 +114,7 @@ impl Rows<'_> {
     pub fn footnote(&self) -> Option<String> {
         let mut checks = self.shown.iter().flat_map(|row| &row.figures).flat_map(|it| it.service.checks());
         checks
-            .any(|(_, check)| check.figure.likely.is_none())
+            .any(|(_, check)| check.figure.likely.is_none() && check.verdict != Verdict::InDoubt)
             .then(|| "A verdict with ? rests on an estimate that has no error range.".to_owned())
     }
 
@@ -117,6 +125,13 @@ impl Rows<'_> {
     fn units(&self) -> String {
         text::plural(self.scenario.per.as_ref().map_or("run", |per| per.unit()))
     }
+}
+
+/// A row's gravest doubt that `fits` does not show, and the number of its others: `missing type +1`.
+pub fn doubt(figures: &Figures) -> Option<String> {
+    let kinds = figures.doubts().into_iter().filter(|&kind| kind != DoubtKind::DoesNotFit).collect_vec();
+    let (gravest, others) = kinds.split_first()?;
+    Some(if others.is_empty() { gravest.to_string() } else { format!("{gravest} +{}", others.len()) })
 }
 
 /// A column for each axis of a sweep's points.
@@ -167,6 +182,7 @@ fn verdict(check: Check) -> String {
     let word = match check.verdict {
         Verdict::Met => "met",
         Verdict::WithinError => "within error",
+        Verdict::InDoubt => return "in doubt".to_owned(),
         Verdict::Missed => "MISSED",
     };
     if check.figure.likely.is_some() { word.to_owned() } else { format!("{word}?") }

@@ -63,7 +63,7 @@ fn table(sweep: &Sweep, shown: &[usize], rows: &Rows<'_>) -> String {
     let mut names = vec![Column::words("", marks), rows.chip()];
     names.extend(rows::axes(&rows.shown.iter().map(|row| &row.point).collect_vec()));
     let figures = [Some(rows.latency()), rows.throughput(), Some(rows.energy()), Some(rows.power()), Some(rows.cost())];
-    let rest = [rows.bound()].into_iter().chain(rows.tightness()).chain(rows.limits());
+    let rest = [rows.bound()].into_iter().chain(rows.tightness()).chain(rows.doubts()).chain(rows.limits());
     grid::render(&names, &[figures.into_iter().flatten().collect(), rest.collect()])
 }
 

@@ -6,7 +6,8 @@ pub mod verdict;
 use fusewright_schedule::Ops;
 use itertools::Itertools;
 
-use crate::report::Basis;
+use crate::Report;
+use crate::report::{Basis, DoubtKind};
 
 /// The ops that a long list keeps.
 const MAIN_OPS: [&str; 6] = ["dot", "conv", "reduce", "reduce_window", "gather", "update"];
@@ -109,15 +110,31 @@ pub fn abridge(ops: &str) -> String {
 
 /// What stands behind an estimate, in a sentence.
 pub fn basis(basis: &Basis, estimate: f64, unit: &str) -> String {
+    let doubts = doubts(basis.doubts.iter().map(|doubt| doubt.kind));
     if !basis.calibrated {
-        return "datasheet-only: no measurement checks it".to_owned();
+        return ["datasheet-only: no measurement checks it".to_owned()].into_iter().chain(doubts).join("; ");
     }
     let share = percent(basis.measured_share, 1.0);
-    let range = basis.error.map_or("too few held-out rows like this program's for a range".to_owned(), |error| {
+    let lack = doubts.unwrap_or("too few held-out rows like this program's for a range".to_owned());
+    let range = basis.error.map_or(lack, |error| {
         let [least, most] = error.around(estimate).map(|end| si(end, unit));
         format!("held-out error {:+.0}% to {:+.0}%, so likely {least} to {most}", 100.0 * error.low, 100.0 * error.high)
     });
     format!("calibrated on {} ({share} of this time); {range}", kinds(&basis.measured_kinds))
+}
+
+/// `in doubt: unknown trips, missing type`, if there are any.
+pub fn doubts(kinds: impl IntoIterator<Item = DoubtKind>) -> Option<String> {
+    let listed = kinds.into_iter().unique().join(", ");
+    (!listed.is_empty()).then(|| format!("in doubt: {listed}"))
+}
+
+/// The work of a run, and its rate with the work executed if that differs.
+pub fn work(report: &Report) -> (String, String) {
+    let [written, executed] = [report.macs, report.executed_macs].map(|macs| si(macs as f64, "MAC"));
+    let rate = si(report.per_s(2.0 * report.useful_macs() as f64), "OP/s");
+    let remark = if written == executed { rate } else { format!("{rate}; {executed} executed") };
+    (written, remark)
 }
 
 /// Sorted kinds of kernel, with each width said once: `16-bit convolution/matmul, element-wise`.

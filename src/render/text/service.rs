@@ -75,6 +75,7 @@ fn duty(duty: &Duty, service: &Service) -> String {
 fn range(check: &Check, show: impl Fn(f64) -> String) -> String {
     match check.figure.likely {
         Some([least, most]) => format!("likely {} to {}", show(least), show(most)),
+        None if check.figure.doubted => "a doubt leaves it no error range".to_owned(),
         None if check.figure.calibrated => "no error range is known for this program".to_owned(),
         None => "datasheet-only, so no error range is known".to_owned(),
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::Scenario;
 use crate::compare::{Figures, Lead, Ranking, Row};
 use crate::render::text::{self, compact, si};
-use crate::service::{Check, Verdict};
+use crate::service::{Check, Service, Verdict};
 
 /// The most names that a sentence lists.
 const MOST_NAMES: usize = 6;
@@ -26,18 +26,23 @@ pub fn sentences(rows: &[Row], ranking: &Ranking, noun: &str) -> Vec<[String; 2]
     let Some(first) = ranking.contenders.first().and_then(|&row| figures(row)) else {
         return vec![[String::new(), nearest_miss(rows, noun)]];
     };
-    let (has_limits, is_sure) = (first.service.checks().next().is_some(), first.service.verdict() == Verdict::Met);
-    let condition = match (has_limits, is_sure) {
-        (false, _) => "fit",
-        (true, true) => "fit and meet the limits",
-        (true, false) => "fit and may meet the limits, within the error; none surely does",
+    let verdicts = ranking.contenders.iter().filter_map(|&row| Some(figures(row)?.service.verdict()));
+    let condition = match verdicts.clone().filter(|&verdict| verdict == Verdict::Met).count() {
+        _ if first.service.checks().next().is_none() => "fit".to_owned(),
+        sure if sure == verdicts.count() => "fit and meet the limits".to_owned(),
+        0 => "fit and may meet the limits; none surely does".to_owned(),
+        sure => format!("fit and may meet the limits, which is sure for {sure}"),
     };
     let among = format!("{} of {} {condition}", ranking.contenders.len(), text::count(rows.len() as u64, noun));
     let mut lines = vec![["among".to_owned(), among]];
     for (name, lead) in ranking.leads() {
-        let mut checks = figures(lead.row).into_iter().flat_map(|it| it.service.checks());
-        let is_bare = checks.any(|(_, check)| check.figure.likely.is_none());
-        let caution = if is_bare { "; it meets the limits with no error range" } else { "" };
+        let service = figures(lead.row).map(|it| &it.service);
+        let is_bare = service.into_iter().flat_map(Service::checks).any(|(_, check)| check.figure.likely.is_none());
+        let caution = match service.map(Service::verdict) {
+            Some(Verdict::InDoubt) => "; whether it meets the limits is in doubt",
+            _ if is_bare => "; it meets the limits with no error range",
+            _ => "",
+        };
         lines.push([name.to_owned(), describe(lead, rows) + caution]);
     }
     let unpriced = names(ranking.unpriced.iter().map(|&row| rows[row].target.clone()));
@@ -69,7 +74,12 @@ fn describe(lead: &Lead, rows: &[Row]) -> String {
         [only] => Some(format!("the lead over {} is within the error", rows[only].label())),
         ref several => Some(format!("the lead over {} rivals is within the error", several.len())),
     };
-    let flags = [(&lead.uncalibrated, "rests on a datasheet-only figure for"), (&lead.unranged, "no error range for")];
+    let unranged = lead.unranged.iter().copied().filter(|row| !lead.doubted.contains(row)).collect_vec();
+    let flags = [
+        (&lead.uncalibrated, "rests on a datasheet-only figure for"),
+        (&unranged, "no error range for"),
+        (&lead.doubted, "in doubt for"),
+    ];
     let flags = flags.into_iter().filter(|(rows, _)| !rows.is_empty());
     let flags = flags.map(|(rows, flag)| format!("{flag} {}", chips(rows)));
     [format!("{}, {margin}", rows[lead.row].label())].into_iter().chain(doubt).chain(flags).join("; ")
@@ -91,10 +101,8 @@ fn nearest_miss(rows: &[Row], noun: &str) -> String {
     let load = |it: &Figures| it.peak_memory_bytes as f64 / it.memory_capacity_bytes as f64;
     let nearest = compiled().min_by(|a, b| load(a.1).total_cmp(&load(b.1))).map(|(row, it)| {
         let [needed, held] = [it.peak_memory_bytes, it.memory_capacity_bytes].map(|bytes| si(bytes as f64, "B"));
-        let (label, chips) = (row.label(), it.least_devices);
-        format!(
-            " The nearest is {label}, which needs {needed} and holds {held}: at least {chips} chips, if split evenly."
-        )
+        let chips = it.least_devices.map(|chips| format!(": at least {chips} chips, if split evenly"));
+        format!(" The nearest is {}, which needs {needed} and holds {held}{}.", row.label(), chips.unwrap_or_default())
     });
     format!("No {noun} fits.{}", nearest.unwrap_or_default())
 }

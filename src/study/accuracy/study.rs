@@ -164,9 +164,9 @@ impl<'a> Study<'a> {
 
 impl Scheduled {
     fn of(compiled: &Compiled) -> Self {
-        let times = compiled.compilation.kernels().iter().map(|it| (it.kind, it.busy().0));
+        let times = compiled.compilation.kernels().iter().map(|it| (it.full_kind(), it.busy().0));
         let (mut shares, total) = (IndexMap::new(), times.clone().map(|(_, time)| time).sum::<f64>());
-        times.for_each(|(kind, time)| *shares.entry(kind.to_string()).or_default() += time / total);
+        times.for_each(|(kind, time)| *shares.entry(kind).or_default() += time / total);
         Self { ledger: compiled.compilation.ledger(), shares }
     }
 }

@@ -4,7 +4,7 @@ use fusewright_lang::printable;
 use itertools::Itertools;
 
 use super::{Figures, Ranking, Row};
-use crate::service::{Check, Verdict};
+use crate::service::Check;
 
 type Column = (&'static str, fn(&Figures) -> Option<String>);
 
@@ -41,6 +41,7 @@ const COLUMNS: &[Column] = &[
     ("latency_error_high", |it| number(it.trust.latency.error?.high)),
     ("energy_error_low", |it| number(it.trust.energy.error?.low)),
     ("energy_error_high", |it| number(it.trust.energy.error?.high)),
+    ("doubts", |it| Some(it.doubts().into_iter().map(word).join("; "))),
 ];
 
 /// A further column: its heading, and the cell at each position.
@@ -76,7 +77,12 @@ fn number(value: impl serde::Serialize) -> Option<String> {
 }
 
 fn verdict(check: Check) -> String {
-    if check.verdict == Verdict::WithinError { "within_error".to_owned() } else { check.verdict.to_string() }
+    word(check.verdict)
+}
+
+/// A variant's name as the JSON spells it.
+fn word(variant: impl serde::Serialize) -> String {
+    number(variant).unwrap_or_default().replace('"', "")
 }
 
 /// A spreadsheet evaluates a cell that starts with a sign, unless an apostrophe comes first. In some locales it starts

@@ -22,8 +22,8 @@ use serde::{Serialize, Serializer};
 
 pub(crate) use self::csv::{Extra, to_csv};
 pub use self::ranking::{Lead, Ranking};
-pub(crate) use self::row::shared_warnings;
 pub use self::row::{Figures, Ratios, Row};
+pub(crate) use self::row::{attributed, shared_warnings};
 use crate::report::SCHEMA;
 use crate::{Diagnostic, Model, Observer, Options, Report, Result, Scenario, Target};
 

@@ -10,7 +10,7 @@ use crate::service::{Estimate, Measures, Verdict};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Ranking {
-    /// The rows that fit and meet every limit. If there are none, those that fit and are within the error of doing so.
+    /// The rows that fit, with every limit met or in doubt. If there are none, those within the error of that.
     pub contenders: Vec<usize>,
     /// The least latency, with the transfer of inputs at a rate.
     pub fastest: Option<Lead>,
@@ -38,20 +38,23 @@ pub struct Lead {
     pub within_error_of: Vec<usize>,
     /// Which of the winner and the runner-up are datasheet-only in this measure.
     pub uncalibrated: Vec<usize>,
-    /// Which of the two are calibrated, but on too few rows like this program's for a range.
+    /// Which of the two are calibrated, but have no range for this program.
     pub unranged: Vec<usize>,
+    /// Which of the two have a doubt about this measure.
+    pub doubted: Vec<usize>,
 }
 
 type Measure = fn(&Measures) -> Option<Estimate>;
 
 impl Ranking {
     pub(crate) fn of(rows: &[Row]) -> Self {
-        let fitting = |verdict| {
-            let has_it = |row: &Row| row.figures.as_ref().is_some_and(|it| it.fits && it.service.verdict() == verdict);
+        let fitting = |worst: &[Verdict]| {
+            let has_it = |row: &Row| row.figures.iter().any(|it| it.fits && worst.contains(&it.service.verdict()));
             rows.iter().positions(has_it).collect_vec()
         };
-        let (sure, unsure) = (fitting(Verdict::Met), fitting(Verdict::WithinError));
-        let contenders = if sure.is_empty() { unsure.clone() } else { sure };
+        // A row in doubt may well be the best, so it contends, and a lead that rests on it says so.
+        let (clear, unsure) = (fitting(&[Verdict::Met, Verdict::InDoubt]), fitting(&[Verdict::WithinError]));
+        let contenders = if clear.is_empty() { unsure.clone() } else { clear };
         let ranked = |among: &[usize], measure: Measure| {
             let figure = |&row: &usize| Some((row, measure(&rows[row].figures.as_ref()?.service.measures)?));
             among.iter().filter_map(figure).sorted_by(|a, b| a.1.estimate.total_cmp(&b.1.estimate)).collect_vec()
@@ -91,6 +94,7 @@ impl Lead {
             within_error_of: rivals.iter().filter(|it| it.1.span()[0] <= best.span()[1]).map(|it| it.0).collect(),
             uncalibrated: top_two(|figure| !figure.calibrated),
             unranged: top_two(|figure| figure.calibrated && figure.likely.is_none()),
+            doubted: top_two(|figure| figure.doubted),
         })
     }
 }

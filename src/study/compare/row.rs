@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::report::Trust;
+use crate::report::{DoubtKind, Trust};
 use crate::service::Service;
 use crate::{Error, Report};
 
@@ -58,8 +58,8 @@ pub struct Figures {
     pub memory_capacity_bytes: u64,
     /// Whether it holds the peak.
     pub fits: bool,
-    /// The fewest chips that would hold the peaks of all devices, if they were split evenly.
-    pub least_devices: u64,
+    /// A lower bound on the chips that could hold it, if more would help.
+    pub least_devices: Option<u64>,
     /// Throughput, power, cost and budgets, over all devices.
     #[serde(flatten)]
     pub service: Service,
@@ -110,6 +110,12 @@ impl Figures {
         }
     }
 
+    /// The kinds of doubt about its latency or its energy, the gravest first.
+    pub fn doubts(&self) -> Vec<DoubtKind> {
+        let all = self.trust.latency.doubts.iter().chain(&self.trust.energy.doubts);
+        all.map(|doubt| doubt.kind).sorted().dedup().collect()
+    }
+
     fn of(report: &Report) -> Self {
         Self {
             devices: report.devices,
@@ -134,6 +140,16 @@ pub fn shared_warnings(rows: &[Row]) -> Vec<String> {
     let is_shared = |warning: &&String| compiled.iter().all(|(_, figures)| figures.warnings.contains(warning));
     let shared = compiled.iter().take(1).flat_map(|(_, figures)| &figures.warnings).filter(is_shared);
     let omitted = compiled.iter().filter_map(|(target, figures)| Some(figures.service.rate?.omissions(target)));
-    let doubts = compiled.iter().flat_map(|(_, figures)| &figures.trust.doubts);
-    shared.chain(doubts).cloned().chain(omitted.flatten()).unique().collect()
+    let doubts = compiled.iter().flat_map(|&(chip, Figures { trust, .. })| {
+        // Whether a row fits has a column, and its shortfall would take a line for each point of a sweep.
+        let all = trust.latency.doubts.iter().chain(&trust.energy.doubts).filter(|it| it.kind != DoubtKind::DoesNotFit);
+        all.map(move |doubt| (chip, &doubt.message))
+    });
+    let own = doubts.unique().filter(|(_, message)| !is_shared(message)).map(|(chip, it)| attributed(chip, it));
+    shared.cloned().chain(own).chain(omitted.flatten()).unique().collect()
+}
+
+/// A warning that holds for one chip among several, with that chip's name.
+pub fn attributed(chip: &str, warning: &str) -> String {
+    if warning.contains(chip) { warning.to_owned() } else { format!("{chip}: {warning}") }
 }

@@ -29,6 +29,8 @@ const WIDEST_GAP: f64 = 200e-6;
 #[derive(Clone, Debug, Default)]
 pub struct Groups {
     listed: Option<IndexMap<GroupKey, RangeInclusive<f64>>>,
+    /// Of the table's header.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// One quantity of the rows that have a chip, an op, a type and a source in common.
@@ -63,7 +65,7 @@ impl Groups {
                 return Err(record.error("the group is listed above with other offsets; keep one row".to_owned()));
             }
         }
-        Ok(Self { listed: Some(listed) })
+        Ok(Self { listed: Some(listed), warnings: sheet.misspellings(&OFFSET_COLUMNS) })
     }
 
     /// Whether any quantity of a row counts.

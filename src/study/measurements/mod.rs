@@ -73,12 +73,18 @@ impl Measurement {
     /// Reads a table of single ops or of whole models. A model's file is sought in `corpus`, or else beside the
     /// table and in a folder named `corpus` beside the table's own.
     pub fn read_table(path: impl AsRef<Path>, corpus: Option<&Path>) -> Result<Vec<Self>> {
-        let path = path.as_ref();
+        Ok(Self::read_with_warnings(path.as_ref(), corpus)?.0)
+    }
+
+    /// As [`Measurement::read_table`], with a warning for each column that seems misspelt.
+    pub(crate) fn read_with_warnings(path: &Path, corpus: Option<&Path>) -> Result<(Vec<Self>, Vec<String>)> {
         let amounts = LATENCIES.iter().chain(&ENERGIES).map(|&(column, _)| column).collect_vec();
         let sheet = Sheet::read(path, &[&["target"], &["op", "file"], &amounts], &amounts)?;
         let beside = ["", "../corpus"].map(|folder| file::beside(path, folder));
         let folders = corpus.map_or_else(|| beside.to_vec(), |corpus| vec![corpus.to_owned()]);
-        sheet.records().map(|record| Self::of(&record, path, &folders).map_err(|it| record.error(it))).collect()
+        let rows = sheet.records().map(|record| Self::of(&record, path, &folders).map_err(|it| record.error(it)));
+        let optional = [&["dims", "dtype", "source", "input_args", "compiled_with"], &amounts[..]].concat();
+        Ok((rows.try_collect()?, sheet.misspellings(&optional)))
     }
 
     /// The measured value of a quantity.

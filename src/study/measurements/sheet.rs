@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
+use fusewright_lang::nearest;
 use itertools::Itertools;
 
 use super::notation::Notation;
@@ -42,6 +43,16 @@ impl<'a> Sheet<'a> {
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
         self.rows.iter().map(|(line, cells)| Record { sheet: self, line: *line, cells })
+    }
+
+    /// A warning for each column whose name is nearly that of an optional one which the table lacks.
+    pub fn misspellings(&self, optional: &[&str]) -> Vec<String> {
+        let lacking = || optional.iter().copied().filter(|name| !self.columns.iter().any(|column| column == name));
+        let warning = |found: &String| {
+            let name = nearest(found, lacking())?;
+            Some(format!("{}: the column `{found}` is not used; did you mean `{name}`?", self.path.display()))
+        };
+        self.columns.iter().filter(|column| !optional.contains(&column.as_str())).filter_map(warning).collect()
     }
 
     fn parse(path: &'a Path, text: &str, required: &[&[&str]], numeric: &[&str]) -> Result<Self> {

@@ -15,7 +15,7 @@ use itertools::Itertools;
 
 use super::levels::{Accesses, Levels, Operand};
 use crate::file::{Fields, range};
-use crate::platform::{operand_type, padded, pieces, width};
+use crate::platform::{padded, pieces, width};
 use crate::product::{Shape, image};
 
 const STRIP_WINDOWS: &str = "array.strip_windows";
@@ -175,7 +175,7 @@ impl Array {
     /// An operand comes from its buffer once for each pass that needs it. A PE with room for `n` by `n` of what
     /// stays in it makes the array in effect `n` times larger each way, and the passes fewer.
     pub fn add_accesses(&self, mapping: Mapping, tile: &Tile, product: &Product, levels: &Levels, to: &mut Accesses) {
-        let (Shape { batch, rows, columns, depth, .. }, width) = (tile.shape, width(operand_type(product)));
+        let (Shape { batch, rows, columns, depth, .. }, width) = (tile.shape, width(product.dtype()));
         let side = |operand, width| levels.pe_words(operand, width).sqrt().floor();
         let unrolled = batch * rows * depth;
         // The passes of weights and of sums, the inputs read, and each operand's uses inside a PE for one product.

@@ -3,7 +3,8 @@
 //! Libraries run one member at a time, in a tile of scores whose size is fixed however few queries or keys there are.
 //! So decoding computes mostly padding, and many short sequences cost far more than their bytes.
 
-use fusewright_kernel::{AxisSet, Body, BufferKind, Count, Extents, Product};
+use fusewright_graph::Reducer;
+use fusewright_kernel::{AxisSet, Body, BufferKind, Count, Extents, Operation, Product};
 
 use crate::file::{Fields, range};
 use crate::product::Shape;
@@ -52,7 +53,7 @@ impl Batched {
         };
         let mut candidates = count.products.iter().filter(|product| has_own_matrices(product));
         let is_narrow = |whole: Extents| whole.batch > parts && (whole.rows.min(whole.columns) as f64) < self.side;
-        let product = candidates.find(|product| count.is_attention() || is_narrow(product.whole))?;
+        let product = candidates.find(|product| keeps_scores(count) || is_narrow(product.whole))?;
         let sides = product.axes.rows | product.axes.columns;
         let keys = candidates.map(|later| later.axes.depth).find(|&depth| depth.meets(sides));
         Some(Scores { product, keys: keys.unwrap_or_default() })
@@ -86,6 +87,12 @@ impl Batched {
         let head = if scores.keys.is_empty() { self.side } else { whole.depth as f64 };
         (members * head / self.side + (members - cores).max(0.0)) * self.member_cycles / 2.0
     }
+}
+
+/// Whether a kernel is priced as libraries run attention, with its scores in registers. It has several products and a
+/// maximum, as an attention and its gradient both do.
+pub(super) fn keeps_scores(count: &Count) -> bool {
+    count.products.len() > 1 && count.work.iter().any(|work| work.operation == Operation::Reduce(Reducer::Max))
 }
 
 /// Weights are packed at load for a grouped kernel, and a batch of inner products is vector work.

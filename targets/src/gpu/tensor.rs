@@ -3,8 +3,9 @@
 use fusewright_kernel::units::Bytes;
 use fusewright_kernel::{Body, Count, Extents, Product};
 
+use super::batched::keeps_scores;
 use crate::file::{Fields, range};
-use crate::platform::{Work, operand_type, padded, width};
+use crate::platform::{Work, padded, width};
 use crate::product::{Shape, image};
 
 /// A convolution with fewer filters than this, or a product with fewer results, may be a job for the vector unit.
@@ -62,7 +63,7 @@ impl TensorCores {
         let area = |rows, columns| padded(rows, self.rows) * padded(columns, self.columns);
         let columns = if product.axes.taps.is_empty() { tile.columns } else { padded(tile.columns, self.filters) };
         let area = area(tile.rows, columns).min(area(columns, tile.rows));
-        let depth = self.depth_bytes(product, tile) / width(operand_type(product));
+        let depth = self.depth_bytes(product, tile) / width(product.dtype());
         tile.batch * area * depth / (self.macs_per_cycle * self.efficiency)
     }
 
@@ -78,7 +79,7 @@ impl TensorCores {
         let stored = count.transfers.iter().filter(|transfer| transfer.is_store).map(|it| it.elements.total).max();
         let results = || work.matrix_products(count).map(|product| product.results.total as f64);
         let last = results().last().unwrap_or(0.0);
-        let earlier = if count.is_attention() { 0.0 } else { results().sum::<f64>() - last };
+        let earlier = if keeps_scores(count) { 0.0 } else { results().sum::<f64>() - last };
         (earlier + last.min(stored.unwrap_or(0) as f64)) / self.drain_per_cycle
     }
 
@@ -89,7 +90,7 @@ impl TensorCores {
             let fragments = macs / tile.rows.min(self.reuse) + macs / tile.columns.min(self.reuse);
             let instructions = product.macs.visits as f64 * self.depth_bytes(product, tile) / self.depth_bytes;
             operands.chained += instructions * self.depth_cycles;
-            operands.read += Bytes(fragments * width(operand_type(product)));
+            operands.read += Bytes(fragments * width(product.dtype()));
             // Each tap shifts the image by a pixel. Only with channels innermost does that keep wide copies aligned.
             let minor = image(body, product, count).and_then(|image| image.contiguity.minor_axis);
             if minor.is_some_and(|minor| !(product.axes.depth - product.axes.taps).contains(minor)) {
@@ -101,6 +102,6 @@ impl TensorCores {
 
     fn depth_bytes(&self, product: &Product, tile: Shape) -> f64 {
         let unit = if product.axes.taps.is_empty() { 1.0 } else { self.channel_bytes };
-        padded(tile.taps * padded(tile.channels() * width(operand_type(product)), unit), self.depth_bytes)
+        padded(tile.taps * padded(tile.channels() * width(product.dtype()), unit), self.depth_bytes)
     }
 }

@@ -12,7 +12,7 @@ use fusewright_kernel::units::{Bytes, Cycles, Hertz, Joules, Seconds, Watts};
 use fusewright_kernel::{Bound, Cost, Count, Demand, EnergyTerms, Prefetch, Product, Request, TimeTerms};
 
 pub(crate) use self::dram::{Dram, Windows, array_mapping};
-pub(crate) use self::types::{Arithmetic, Types, operand_type};
+pub(crate) use self::types::{Arithmetic, Types};
 pub(crate) use self::vector::{Slots, VectorUnit};
 use crate::file::{Fields, range};
 
@@ -148,10 +148,10 @@ impl Platform {
         let mut work = Work { slots: self.vector.slots(count, lanes), ..Work::default() };
         work.energy = self.vector.op * work.slots.useful;
         for (position, product) in count.products.iter().enumerate() {
-            let arithmetic = self.types.product(operand_type(product), product.precision, request);
+            let arithmetic = self.types.product(product.dtype(), product.precision, request);
             let macs = product.macs.total as f64;
             work.at_peak += self.at_peak(macs, arithmetic);
-            let slots = macs * self.vector.width_cost(operand_type(product));
+            let slots = macs * self.vector.width_cost(product.dtype());
             let padded = slots * padding(product.macs.tile as f64, lanes);
             let matrix =
                 arithmetic.matrix.map(|unit| (on_matrix(product) * product.macs.visits as f64 / unit.rate, unit));

@@ -2,7 +2,7 @@
 
 use fusewright_graph::{DType, Precision};
 use fusewright_kernel::units::Joules;
-use fusewright_kernel::{Count, Numerics, Product, Request};
+use fusewright_kernel::{Count, Numerics, Request};
 use itertools::Itertools;
 use strum::IntoEnumIterator;
 
@@ -28,6 +28,8 @@ pub(crate) struct Arithmetic {
     pub matrix: Option<MatrixRate>,
     /// What stands in for the type, to follow "products are".
     substitute: Option<String>,
+    /// Whether that is only a price, since the chip has no way to multiply the type.
+    is_lacking: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +68,7 @@ impl Types {
         };
         let exact = (0..fast).map(&mut resolve).collect_vec();
         let mut fast_f32 = resolve(fast);
-        if is_listed(FAST) {
+        if is_listed(FAST) && !fast_f32.is_lacking {
             let remark =
                 "costed at the reduced precision that frameworks use on this chip; strict numerics keep it full";
             fast_f32.substitute = Some(remark.to_owned());
@@ -79,13 +81,15 @@ impl Types {
         if dtype == DType::F32 && may_round { &self.fast_f32 } else { &self.exact[dtype as usize] }
     }
 
+    /// The warning for a type that the chip cannot multiply.
+    pub fn lacks(&self, dtype: DType, request: &Request) -> Option<String> {
+        Some(self.product(dtype, Precision::Default, request)).filter(|it| it.is_lacking)?.warning(dtype)
+    }
+
     /// A sentence for each type of a count that the chip does not take as it is.
     pub fn warnings(&self, count: &Count, request: &Request) -> Vec<String> {
-        let products = count.products.iter().filter_map(|product| {
-            let dtype = operand_type(product);
-            let substitute = self.product(dtype, product.precision, request).substitute.as_ref()?;
-            Some(format!("{dtype} products are {substitute}"))
-        });
+        let products =
+            count.products.iter().filter_map(|it| self.product(it.dtype(), it.precision, request).warning(it.dtype()));
         let wide = count.work.iter().map(|work| work.dtype).filter(|dtype| dtype.bits() > 32);
         let emulated = wide.filter(|&dtype| self.exact[dtype as usize].substitute.is_some()).dedup();
         products
@@ -95,9 +99,10 @@ impl Types {
     }
 }
 
-/// The type in which a product multiplies: the wider of its operands'.
-pub(crate) fn operand_type(product: &Product) -> DType {
-    std::cmp::max_by_key(product.dtypes[1], product.dtypes[0], |dtype| dtype.bits())
+impl Arithmetic {
+    fn warning(&self, dtype: DType) -> Option<String> {
+        Some(format!("{dtype} products are {}", self.substitute.as_ref()?))
+    }
 }
 
 impl Entry {
@@ -130,19 +135,18 @@ impl Entry {
 
 /// Follows an entry to the unit that does the work, unless the entries form a circle.
 fn resolve(mut position: usize, entries: &[Entry], names: &[(&str, usize)]) -> Option<Arithmetic> {
-    let (mut passes, mut substitute) = (1.0, None);
+    let (mut passes, mut substitute, mut is_lacking) = (1.0, None, false);
     for _ in entries {
         position = match entries[position] {
             Entry::Native(MatrixRate { rate, mac }) => {
-                return Some(Arithmetic {
-                    matrix: Some(MatrixRate { rate: rate / passes, mac: mac * passes }),
-                    substitute,
-                });
+                let matrix = Some(MatrixRate { rate: rate / passes, mac: mac * passes });
+                return Some(Arithmetic { matrix, substitute, is_lacking });
             }
-            Entry::Vector => return Some(Arithmetic { matrix: None, substitute }),
+            Entry::Vector => return Some(Arithmetic { matrix: None, substitute, is_lacking }),
             Entry::Same(next) => next,
             Entry::Costed(next) => {
                 substitute.get_or_insert_with(|| format!("costed as {}, since the chip lacks them", names[next].0));
+                is_lacking = true;
                 next
             }
             Entry::Emulated(next, times) => {

@@ -18,7 +18,7 @@ use self::mxu::Mxus;
 use self::software::{Handiwork, Software};
 use self::tiling::Tiling;
 use crate::file::{Fields, range};
-use crate::platform::{Activity, Platform, Windows, Work, array_mapping, operand_type, overlapped, width};
+use crate::platform::{Activity, Platform, Windows, Work, array_mapping, overlapped, width};
 use crate::product::Shape;
 use crate::search::{Habits, Priced, Seed, TooLarge, search};
 
@@ -170,6 +170,6 @@ impl Systolic {
     fn streamed(&self, product: &Product, count: &Count) -> Bytes {
         let (tile, macs) = (Shape::of(product, count), product.macs.total as f64);
         let operands = macs / tile.rows + macs / tile.columns.min(self.mxus.columns());
-        Bytes(operands * width(operand_type(product)) + 2.0 * 4.0 * macs / tile.depth)
+        Bytes(operands * width(product.dtype()) + 2.0 * 4.0 * macs / tile.depth)
     }
 }

@@ -44,6 +44,35 @@ fn a_file_may_run_a_type_in_another_way_than_its_base() {
 }
 
 #[test]
+fn peaks_and_capacities_are_the_published_ones() {
+    use fusewright_graph::DType::{F8, F16, I4, I8};
+    // Dense TOP/s in f16 or its stand-in, i8 and i4, and GiB as sold. A T4 keeps one of its 16 for error correction.
+    let sheets = [
+        ("v100", [125.0, 125.0, 125.0], 32.0),
+        ("t4", [65.0, 130.0, 260.0], 15.0),
+        ("a100-40gb", [312.0, 624.0, 1248.0], 40.0),
+        ("a100", [312.0, 624.0, 1248.0], 80.0),
+        ("h100", [989.0, 1979.0, 1979.0], 80.0),
+        ("h200", [989.0, 1979.0, 1979.0], 141.0),
+        ("b200", [2250.0, 4500.0, 4500.0], 180.0),
+        ("mi300x", [1307.0, 2615.0, 2615.0], 192.0),
+        ("tpu-v4", [275.0, 275.0, 275.0], 32.0),
+        ("tpu-v5e", [197.0, 394.0, 788.0], 16.0),
+        ("tpu-v5p", [459.0, 918.0, 1840.0], 96.0),
+        ("tpu-v6e", [920.0, 1840.0, 3680.0], 32.0),
+    ];
+    for (name, rates, gibibytes) in sheets {
+        let chip = Chip::builtin(name).unwrap();
+        // A TPU emulates f16, and takes f8 at the rate of bf16.
+        for (dtype, rate) in [if name.starts_with("tpu") { F8 } else { F16 }, I8, I4].into_iter().zip(rates) {
+            assert!((2.0 * chip.peaks(dtype).macs_per_s / (rate * 1e12) - 1.0).abs() < 0.01, "{dtype} on {name}");
+        }
+        let usable = chip.memory_bytes() as f64 / (gibibytes * 2_f64.powi(30));
+        assert!((0.98..=1.0).contains(&usable), "{name} offers {usable} of its memory");
+    }
+}
+
+#[test]
 fn every_builtin_figure_cites_a_listed_source_or_is_assumed_or_fitted_within_its_range() {
     for name in Chip::builtin_names() {
         let (chip, text) = (Chip::builtin(name).unwrap(), Chip::builtin_text(name).unwrap());

@@ -51,7 +51,7 @@ impl Body {
     }
 
     /// The loads that a value is computed from, element by element.
-    fn loads_behind(&self, value: Value) -> impl Iterator<Item = &Access> {
+    pub(super) fn loads_behind(&self, value: Value) -> impl Iterator<Item = &Access> {
         let reached = self.upstream_of([value], |node| matches!(node, Node::Map(..) | Node::Window { .. }));
         self.nodes.iter().zip(reached).filter_map(|(node, reached)| match node {
             Node::Load(access) if reached => Some(access),

@@ -13,6 +13,7 @@ mod overwrite;
 mod print;
 mod retype;
 mod split;
+mod structure;
 
 use fusewright_graph::{DType, TensorType};
 use smallvec::SmallVec;

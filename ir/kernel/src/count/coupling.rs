@@ -67,7 +67,8 @@ impl Summer<'_> {
             let elements = lengths.fold(1, u64::saturating_mul);
             return Amount { total: elements, tile: elements, visits: 1 };
         }
-        let Range { start, end } = self.visible_trips(level);
+        let (axis, visible) = &self.coupling.loops[level];
+        let Range { start, end } = self.cursor.visible_trips(*axis, self.plan.tile(*axis), visible);
         let inside = |summer: &mut Self, trip| summer.at(level, trip, |summer| summer.from(level + 1));
         if end > start + SHORT_LOOP && self.is_innermost(level) {
             return add(self.runs(level, start, end - 2), inside(self, end - 1));
@@ -114,28 +115,6 @@ impl Summer<'_> {
             return Amount { total: sum(a.total, c.total), tile: a.tile.max(c.tile), visits: sum(a.visits, c.visits) };
         }
         add(self.ramp(level, first, period, half), self.ramp(level, first + half * period, period, count - half))
-    }
-
-    /// The trips that no condition skips. Each is affine, so it bounds the looped axis from one side.
-    fn visible_trips(&mut self, level: usize) -> Range<usize> {
-        let (axis, visible) = &self.coupling.loops[level];
-        let (mut first, mut last) = (0, self.body.extent(*axis) as i64 - 1);
-        let outer = self.cursor.set(*axis, Span::tile(1, 1, 0));
-        for index in visible {
-            let (at_zero, slope) = (self.cursor.hull(index).last(), index.coefficient(*axis));
-            match slope.cmp(&0) {
-                Ordering::Greater => first = first.max(Integer::div_ceil(&-at_zero, &slope)),
-                Ordering::Less => last = last.min(Integer::div_floor(&at_zero, &-slope)),
-                Ordering::Equal => last = if at_zero < 0 { -1 } else { last },
-            }
-        }
-        self.cursor.set(*axis, outer);
-        let size = self.plan.tile(*axis);
-        if last < 0 || first >= self.body.extent(*axis) as i64 {
-            0..0
-        } else {
-            first as usize / size..last as usize / size + 1
-        }
     }
 
     /// The sum over whole tiles `first..=last` of the innermost loop, by bisection.

@@ -2,7 +2,8 @@
 
 use fusewright_graph::{DType, Precision, Reducer, ScalarOp};
 
-use crate::{Axis, AxisSet, BufferKind};
+use crate::body::Value;
+use crate::{Axis, AxisSet, Body, BufferKind};
 
 /// Everything that one launch moves, computes and holds. Totals saturate at `u64::MAX`.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +25,7 @@ pub struct Count {
     pub prologue_bytes: u64,
     /// What one block holds on chip.
     pub footprint: Footprint,
+    pub(super) is_attention: bool,
 }
 
 /// How much one step of a nest handles.
@@ -102,6 +104,8 @@ pub struct Product {
     pub macs: Amount,
     /// The elements of the result's tiles, each of which is accumulated over the depth loops.
     pub results: Amount,
+    /// The left and the right, in the body.
+    pub(super) operands: [Value; 2],
 }
 
 /// The axes of a product by part. In a convolution the rows are pixels and the columns are output channels.
@@ -172,9 +176,9 @@ pub struct Footprint {
 }
 
 impl Count {
-    /// Whether it has a maximum, as a softmax does, and several products.
+    /// Whether its body [is an attention](crate::Body::is_attention).
     pub fn is_attention(&self) -> bool {
-        self.products.len() > 1 && self.work.iter().any(|work| work.operation == Operation::Reduce(Reducer::Max))
+        self.is_attention
     }
 
     /// The in-bounds elements loaded and stored by all tiles, in bytes. The executor counts exactly this.
@@ -193,6 +197,21 @@ impl Transfer {
     /// The bytes of the largest tile.
     pub fn tile_bytes(&self) -> u64 {
         self.dtype.bytes(self.elements.tile)
+    }
+}
+
+impl Product {
+    /// The type in which it multiplies: the wider of its operands'.
+    pub fn dtype(&self) -> DType {
+        std::cmp::max_by_key(self.dtypes[1], self.dtypes[0], |dtype| dtype.bits())
+    }
+
+    /// Its multiply-accumulates without those on padding, given the body that was counted.
+    ///
+    /// Terms that are computed twice, as in a halo, are taken to meet padding as often as the others do.
+    pub fn unpadded_macs(&self, body: &Body) -> u64 {
+        let on_padding = self.macs.total as f64 * (1.0 - body.unpadded_share(self.operands));
+        self.macs.total.saturating_sub(on_padding.round() as u64)
     }
 }
 

@@ -42,6 +42,7 @@ struct Held {
 impl Formula {
     pub fn new(body: &Body, nest: &Nest, whole: &[u64], couplings: &mut Couplings) -> Self {
         let (mut formula, known) = (Self::default(), Vec::with_capacity(nest.tiles.len()));
+        formula.count.is_attention = body.is_attention();
         formula.domains.reserve(nest.tiles.len());
         formula.work.reserve(nest.tiles.len());
         formula.count.work.reserve(nest.tiles.len());
@@ -176,6 +177,7 @@ impl Builder<'_> {
                     whole: axes.extents(self.whole),
                     macs: Amount::default(),
                     results: Amount::default(),
+                    operands,
                 });
             }
         }

@@ -47,7 +47,10 @@ fn triangular_solve(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
 }
 
 fn square_size(cx: &mut Importer<'_>, site: &Site<'_>, a: Id) -> Result<usize> {
-    cx.warn(&format!("`{}` is costed a row at a time, which is slower than a library's blocks", site.op.name));
+    cx.warn_of_placeholder(&format!(
+        "`{}` is costed a row at a time, which is slower than a library's blocks",
+        site.op.name
+    ));
     let ty = cx.b.ty(a);
     let is_square = matches!(ty.shape[..], [.., rows, columns] if rows == columns);
     ensure!(is_square && ty.dtype.is_float(), "`{}` needs square matrices of floats, not {ty}", site.op.name);

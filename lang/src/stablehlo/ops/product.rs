@@ -127,7 +127,9 @@ fn ragged_depth(
     mut batch: [Dims; 2],
     mut contracted: [Dims; 2],
 ) -> Result<Id> {
-    cx.warn("a `ragged_dot` that contracts its ragged axis is costed as dense in every group, which overstates it");
+    cx.warn_of_placeholder(
+        "a `ragged_dot` that contracts its ragged axis is costed as dense in every group, which overstates it",
+    );
     let [lhs, rhs, sizes] = site.operands()?;
     let (ty, leading) = (cx.b.ty(lhs).clone(), cx.b.rank(sizes) - 1);
     let is_member = formula(cx, "group_members", &[sizes], &[integer(ty.shape[ragged])])?;

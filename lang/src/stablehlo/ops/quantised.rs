@@ -13,7 +13,7 @@ use crate::{Diagnostic, Result};
 /// Lowers an op once its site has floats in place of quantised tensors.
 pub fn in_floats<'a>(cx: &mut Importer<'a>, site: &mut Site<'a>, lowering: Lowering) -> Result<Ids> {
     if !site.op.name.starts_with("stablehlo.uniform_") {
-        cx.warn("arithmetic on quantised tensors is costed in the floats that they stand for");
+        cx.warn_of_placeholder("arithmetic on quantised tensors is costed in the floats that they stand for");
     }
     // Without an arrow, the last type is that of the result and of every operand that has none of its own.
     let written = &site.op.signature.results;
