@@ -11,8 +11,8 @@
 //! - An elided constant is a weight: `elided0`, `elided1`...
 //! - An attribute that no lowering reads is refused, unless it is metadata or a hint.
 //! - A loop has a trip count when constants alone decide its condition.
-//! - A warning names what is approximated: sharding annotations are ignored, a ragged contraction is dense, random bits are
-//!   always ThreeFry's, `cholesky` and `triangular_solve` go a row at a time, and quantised arithmetic is in floats.
+//! - A warning names what is approximated: sharding annotations are ignored, a ragged contraction is dense,
+//!   `cholesky` and `triangular_solve` go a row at a time, and quantised arithmetic is in floats.
 //!
 //! Whatever the input, reading ends soon and in little stack: see [`limits`].
 //!

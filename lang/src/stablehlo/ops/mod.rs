@@ -46,7 +46,7 @@ pub struct Site<'a> {
 pub enum Lowering {
     /// An element-wise primitive.
     Map(ScalarOp),
-    /// A function of `formulas.fw` or of the prelude, which takes this many operands.
+    /// A function of the `.fw` files here or of the prelude, which takes this many operands.
     Formula(&'static str, usize),
     One(for<'a> fn(&mut Importer<'a>, &Site<'a>) -> Result<Id>),
     Many(for<'a> fn(&mut Importer<'a>, &Site<'a>) -> Result<Ids>),
@@ -77,7 +77,10 @@ pub fn find<'a>(op: &'a Operation<'a>) -> Option<Lowering> {
 /// Lowers an op. One that is not in the table becomes opaque.
 pub fn lower<'a>(cx: &mut Importer<'a>, mut site: Site<'a>) -> Result<Ids> {
     let Some(lowering) = find(site.op) else { return opaque(cx, &site) };
-    let is_quantised = site.op.types().any(|ty| types::quantisation(ty).is_some()) && !is_in(MOVING, site.op);
+    // A bitcast takes a quantised element as it is stored.
+    let is_quantised = site.op.types().any(|ty| types::quantisation(ty).is_some())
+        && !is_in(MOVING, site.op)
+        && site.op.name != "stablehlo.bitcast_convert";
     let results =
         if is_quantised { quantised::in_floats(cx, &mut site, lowering)? } else { lowering.apply(cx, &site)? };
     let Some(unread) = site.attributes.unread() else { return Ok(results) };
@@ -177,9 +180,10 @@ fn push_all(cx: &mut Importer<'_>, op: Op, operands: &[Id]) -> Result<Ids> {
     Ok(cx.b.graph.push_all(op, operands, cx.b.source.clone())?.into())
 }
 
-/// Calls a function of `formulas.fw` or of the prelude on tensors, then on compile-time values.
+/// Calls a function of the `.fw` files here or of the prelude on tensors, then on compile-time values.
 fn formulas(cx: &mut Importer<'_>, name: &str, tensors: &[Id], settings: &[Value]) -> Result<Ids> {
-    static FORMULAS: LazyLock<Library> = LazyLock::new(|| Library::new("formulas.fw", include_str!("formulas.fw")));
+    static FORMULAS: LazyLock<Library> =
+        LazyLock::new(|| Library::new("formulas.fw", concat!(include_str!("formulas.fw"), include_str!("random.fw"))));
     let arguments = tensors.iter().map(|&tensor| Value::Tensor(tensor)).chain(settings.iter().cloned()).collect_vec();
     Ok(FORMULAS.call(&mut cx.b, name, &arguments, &[])?.spread().iter().filter_map(Value::tensor).collect())
 }

@@ -1,11 +1,11 @@
-//! Random numbers, all from the ThreeFry generator.
+//! Random numbers, from the generators that XLA has on CPUs and GPUs.
 
-use fusewright_graph::{Id, TensorType};
+use fusewright_graph::{DType, Id, TensorType};
 
 use super::Lowering::{Many, One};
 use super::{Site, Table, formula, formulas, integer};
 use crate::Result;
-use crate::diagnostic::bail;
+use crate::diagnostic::{bail, ensure};
 use crate::dsl::Value;
 use crate::stablehlo::importer::{Ids, Importer};
 
@@ -22,11 +22,15 @@ fn rng(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Id> {
 
 fn bit_generator(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
     let [_, ty] = &site.results[..] else { bail!("`rng_bit_generator` gives a state and the bits") };
-    let is_three_fry = [("DEFAULT", false), ("THREE_FRY", true), ("PHILOX", false)];
-    if !site.attribute(&["algorithm", "rng_algorithm"]).case(&is_three_fry)? || ty.dtype.bits() < 32 {
-        cx.warn("random bits come from ThreeFry, a word for each element, so they differ from those that XLA draws");
-    }
-    formulas(cx, "random_bits", &site.operands::<1>()?, &[shape(ty)?, Value::DType(ty.dtype)])
+    let [state] = site.operands()?;
+    let held = cx.b.ty(state);
+    ensure!(
+        held.dtype == DType::U64 && matches!(held.shape[..], [length] if length >= 2),
+        "the state must be two or more u64, not {held}"
+    );
+    let generators = [("DEFAULT", "philox_bits"), ("PHILOX", "philox_bits"), ("THREE_FRY", "threefry_bits")];
+    let generator = site.attribute(&["algorithm", "rng_algorithm"]).case(&generators)?;
+    formulas(cx, generator, &[state], &[shape(ty)?, Value::DType(ty.dtype)])
 }
 
 fn shape(ty: &TensorType) -> Result<Value> {

@@ -36,6 +36,7 @@ func.func @main() {
   %stored = stablehlo.constant dense<[4097, 4099]> : tensor<2x!quant.uniform<i16:f16, 0.5:4096>>
   %real = stablehlo.uniform_dequantize %stored : (tensor<2x!quant.uniform<i16:f16, 0.5:4096>>) -> tensor<2xf16>  // => 0.5 1.5
   %again = stablehlo.uniform_quantize %real : (tensor<2xf16>) -> tensor<2x!quant.uniform<i16:f16, 0.5:4097>>  // => 4098 4100
+  %bits = stablehlo.bitcast_convert %stored : (tensor<2x!quant.uniform<i16:f16, 0.5:4096>>) -> tensor<2xi16>  // => 4097 4099
 
   %far = stablehlo.constant dense<[-3.0e38, 3.0e38]> : tensor<2xf32>
   %gamma = chlo.lgamma %far : tensor<2xf32> -> tensor<2xf32>  // => inf inf

@@ -9,6 +9,14 @@ func.func @main() {
   %words:2 = stablehlo.rng_bit_generator %state, algorithm = THREE_FRY : (tensor<2xui64>) -> (tensor<2xui64>, tensor<3xui32>)
   // %words#0 => 12345678901234 9
   // %words#1 => 2676792081 2570724914 3996288750
+  %key = stablehlo.constant dense<[1, 2]> : tensor<2xui64>
+  %philox:2 = stablehlo.rng_bit_generator %key, algorithm = PHILOX : (tensor<2xui64>) -> (tensor<2xui64>, tensor<5xui32>)
+  // %philox#0 => 1 4
+  // %philox#1 => 2100602697 2847456232 2074354647 800269529 1828267006
+  %last = stablehlo.constant dense<[1, 18446744073709551615]> : tensor<2xui64>
+  %carried:2 = stablehlo.rng_bit_generator %last, algorithm = DEFAULT : (tensor<2xui64>) -> (tensor<2xui64>, tensor<3xui64>)
+  // %carried#0 => 1 1
+  // %carried#1 => 2799744913794548913 15652314161293592793 10154990248698053839
   %long:2 = stablehlo.rng_bit_generator %state, algorithm = THREE_FRY : (tensor<2xui64>) -> (tensor<2xui64>, tensor<2xui64>)
   // %long#0 => 12345678901234 9
   // %long#1 => 11041179435319204625 824284123080328942
