@@ -142,6 +142,17 @@ def inductor(function: Function) -> Function:
     return compiled
 
 
+def mismatch(fusewright: str, target: str, gpu: str) -> str | None:
+    """Why a GPU's times must not be filed under a built-in chip. A chip file of the user's own is taken at its word."""
+
+    def chip_file(name: str) -> bytes:
+        return subprocess.run([fusewright, "targets", name], capture_output=True, check=False).stdout
+
+    if Path(target).is_file() or chip_file(target) == chip_file(gpu) != b"":
+        return None
+    return f"`{target}` does not describe this {gpu}; give a chip file, which may start from a `base`"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--target", required=True, help="the built-in chip or chip file that describes this GPU")
@@ -150,6 +161,10 @@ def main() -> None:
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("error: PyTorch finds no GPU, and there is nothing to time without one")
+    if why := mismatch(arguments.fusewright, arguments.target, torch.cuda.get_device_name()):
+        sys.exit(f"error: {why}")
+    if arguments.output.exists() and arguments.output.stat().st_size:
+        sys.exit(f"error: {arguments.output} exists, and measurements are never replaced; give another name")
     setup, rows = Setup(arguments.fusewright, arguments.target, "cuda", median_us, inductor), []
     for case in CASES:
         rows.append(measure(case, setup))

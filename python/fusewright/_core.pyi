@@ -4,7 +4,19 @@ from typing import Any, Final, Self, TypeAlias, final
 
 from ._arrays import Encoded, Output
 
-__all__ = ["VERSION", "Builder", "Compiled", "DType", "Executable", "Model", "Space", "Value", "targets", "widen"]
+__all__ = [
+    "VERSION",
+    "Builder",
+    "Compiled",
+    "DType",
+    "Executable",
+    "Model",
+    "Space",
+    "Value",
+    "builtin",
+    "targets",
+    "widen",
+]
 
 VERSION: Final[str]
 
@@ -15,6 +27,7 @@ _Entry: TypeAlias = tuple[str, Any, str, list[int]]
 _Options: TypeAlias = dict[str, Any]
 _Target: TypeAlias = tuple[str, list[tuple[str, str]]]
 
+def builtin(name: str) -> tuple[str, int] | None: ...
 def targets() -> list[str]: ...
 def widen(array: Encoded) -> Output: ...
 

@@ -24,7 +24,12 @@ mod extension {
 
     #[pymodule_export]
     use super::{
-        compiled::Compiled, executable::Executable, model::Model, options::targets, tables::Space, tensors::widen,
+        compiled::Compiled,
+        executable::Executable,
+        model::Model,
+        options::{builtin, targets},
+        tables::Space,
+        tensors::widen,
     };
 
     #[pymodule_export]

@@ -61,6 +61,13 @@ pub fn targets() -> Vec<&'static str> {
     Chip::builtin_names().collect()
 }
 
+/// The built-in chip that goes by a name, if one does, and its cores.
+#[pyfunction]
+pub fn builtin(name: &str) -> Option<(String, u64)> {
+    let chip = Chip::builtin(name).ok()?;
+    Some((chip.name().to_owned(), chip.figures().iter().find(|figure| figure.key == "cores")?.value as u64))
+}
+
 impl Target {
     pub fn chip(&self) -> Result<Chip> {
         Ok(load_chip(&self.0, &self.1)?)

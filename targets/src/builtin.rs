@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fusewright_graph::{DType, Dims, TensorType};
 use fusewright_kernel::units::{Bytes, BytesPerSecond, Seconds, Watts};
 use fusewright_kernel::{
-    Body, BufferSet, Codegen, Cost, Count, Counter, Demand, Exchange, Keeper, Launch, Prefetch, Refusal, Request,
-    Retention, Room, Target,
+    Architecture, Body, BufferSet, Codegen, Cost, Count, Counter, Demand, Exchange, Keeper, Launch, Prefetch, Refusal,
+    Request, Retention, Room, Target,
 };
 
 use crate::correction::{Correction, settled};
@@ -120,6 +120,10 @@ impl Target for BuiltinModel {
 
     fn codegen(&self) -> Codegen {
         if matches!(&self.model, Model::Cpu(cpu) if cpu.is_native) { Codegen::C } else { Codegen::Library }
+    }
+
+    fn architecture(&self) -> Architecture {
+        if let Model::Gpu(gpu) = &self.model { gpu.architecture } else { Architecture::Unknown }
     }
 
     fn alignment(&self) -> u64 {

@@ -6,8 +6,8 @@ use std::{fmt, slice};
 use fusewright_graph::{DType, Dims, TensorType};
 use fusewright_kernel::units::{Seconds, Watts};
 use fusewright_kernel::{
-    Body, BufferSet, Codegen, Cost, Count, Demand, Evidence, Exchange, Launch, Peaks, Prefetch, Refusal, Request,
-    Retention, Room, Target,
+    Architecture, Body, BufferSet, Codegen, Cost, Count, Demand, Evidence, Exchange, Launch, Peaks, Prefetch, Refusal,
+    Request, Retention, Room, Target,
 };
 use itertools::Itertools;
 
@@ -179,6 +179,7 @@ impl Target for Chip {
         fn preferred_order(ty: &TensorType, channels: Option<usize>) -> Option<Dims>;
         fn native_tile(dtype: DType) -> Option<[usize; 2]>;
         fn codegen() -> Codegen;
+        fn architecture() -> Architecture;
         fn alignment() -> u64;
         fn dataflows() -> Vec<String>;
         fn exchange(exchange: &Exchange) -> Result<(Cost, Vec<String>), Refusal>;

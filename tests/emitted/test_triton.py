@@ -1,21 +1,20 @@
-"""Emitted Triton, run in Triton's interpreter against `fusewright run`, and compiled for sm_90. No GPU is needed."""
+"""Emitted Triton, run in Triton's interpreter against `fusewright run`. No GPU is needed."""
 
 import csv
-import json
 import os
 import re
 import runpy
-import subprocess
-import sys
 
 os.environ["TRITON_INTERPRET"] = "1"
 
+import every_op
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from harness import FUSEWRIGHT, HERE, PROGRAMS, ROOT, assert_interpreter_agrees, emit, fusewright
+from harness import FUSEWRIGHT, PROGRAMS, ROOT, assert_interpreter_agrees, emit, fusewright
 
-SM_90_SHARED_BYTES = 227 * 1024
+NARROW = {"f8": ml_dtypes.float8_e4m3fn, "f8e5m2": ml_dtypes.float8_e5m2}
 
 # On a whole GPU a small program gets tiles of a few elements. These give it large tiles, and loops over small ones.
 ONE_SM = ["--set", "cores=1"]
@@ -99,17 +98,44 @@ def test_wrong_arguments_are_refused(tmp_path):
         module["main"](torch.zeros(25), torch.zeros(24))
 
 
-def test_kernels_compile_for_sm_90_within_its_shared_memory(tmp_path):
-    large = [ROOT / "examples/attention.fw", ROOT / "emit/tests/triton/programs/convolution.fw"]
-    small = [ROOT / "emit/tests/triton/programs/cache.fw", PROGRAMS["floats"], PROGRAMS["bits"]]
-    modules = [str(emitted(program, tmp_path)[0]) for program in large + small]
-    environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, HERE / "ahead_of_time.py", "--most", "3", *modules]
-    lines = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
-    kernels = [json.loads(line) for line in lines]
-    assert {kernel["module"] for kernel in kernels} == set(modules)
-    assert max(kernel["shared_bytes"] for kernel in kernels) <= SM_90_SHARED_BYTES
-    assert {kernel["module"] for kernel in kernels if kernel["uses_tensor_cores"]} >= set(modules[: len(large)])
+@pytest.mark.parametrize(
+    ("role", "dtype"),
+    [("input", "f8"), ("input", "f8e5m2"), ("input", "f64"), ("weight", "f8"), ("weight", "f64"), ("weight", "i64")],
+)
+def test_every_op_matches_the_interpreter_at_the_edges_of_its_type(role, dtype, tmp_path):
+    """The A100 has no 8-bit floats, so its kernels convert their bytes, which Triton's interpreter does rightly."""
+    values = every_op.edges(dtype)
+    values = values.astype(NARROW[dtype]).astype(np.float64) if dtype in NARROW else values
+    x, y = np.repeat(values, len(values)), np.tile(values, len(values))
+    program, written = tmp_path / "ops.fwir", every_op.scalar_ops(dtype, [len(x)], role)
+    program.write_text(str(written))
+    path, _ = emitted(program, tmp_path, "-t", "a100", *ONE_SM)
+    np.savez(tmp_path / "in.npz", arg0=x, arg1=y)
+    fusewright("run", program, "--inputs", tmp_path / "in.npz", "--output", tmp_path / "out.npz")
+    with np.load(tmp_path / "out.npz") as outputs:
+        for position, result in enumerate(runpy.run_path(str(path))["main"](x, y)):
+            line, expected = written.lines[int(written.results[position][1:])], outputs[f"out{position}"]
+            if result.dtype == torch.bfloat16 and role == "input":
+                continue
+            if "bitcast" in line:
+                # A NaN's payload is not kept.
+                result, expected = result[~np.isnan(y)], expected[~np.isnan(y)]
+            if not result.is_floating_point():
+                np.testing.assert_array_equal(result.numpy(), expected, line)
+                continue
+            # A function that is computed in `f32` may round to the other neighbour.
+            slack = 1e-13 if dtype == "f64" else 2**-16 if "atan2" in line else 0
+            np.testing.assert_allclose(result.double().numpy(), expected, slack * (dtype == "f64"), slack, err_msg=line)
+
+
+@pytest.mark.parametrize(("target", "dtype"), [("t4", "i8"), ("a100", "f8")])
+def test_an_emulated_product_is_exact(target, dtype, tmp_path):
+    program = tmp_path / "product.fw"
+    operand, result = ("(32 * x - 128) as i8", "i32") if dtype == "i8" else ("(x - 4) as f8", "f32")
+    program.write_text(f"fn main(x: i32[32, 3000]) {{ let y = barrier({operand}); return matmul(y, y.T, {result}); }}")
+    text, warnings = check(program, tmp_path, "-t", target, *ONE_SM)
+    assert "tl.dot" in text
+    assert "PyTorch" not in warnings
 
 
 def test_the_timing_table_is_one_that_calibrate_reads(tmp_path):
@@ -127,3 +153,10 @@ def test_the_timing_table_is_one_that_calibrate_reads(tmp_path):
         assert [row["op"] for row in csv.DictReader(table)] == ["matmul", "conv2d", "attention", "add"]
     fusewright("calibrate", tmp_path / "table.csv", "-t", "h100", "-o", tmp_path / "fitted.toml")
     assert "[measured" in (tmp_path / "fitted.toml").read_text()
+
+
+def test_times_are_not_filed_under_another_gpu(tmp_path):
+    mismatch = runpy.run_path(str(ROOT / "benches/gpu_timings.py"))["mismatch"]
+    assert mismatch(FUSEWRIGHT, "h100", "NVIDIA H100 80GB HBM3") is None
+    assert "does not describe" in mismatch(FUSEWRIGHT, "h100", "NVIDIA H100 PCIe")
+    assert mismatch(FUSEWRIGHT, str(ROOT / "targets/chips/h100.toml"), "NVIDIA H100 PCIe") is None

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::frame::{Frame, overwritten};
-use super::kernel::{self, Kernel};
+use super::kernel::{self, Dialect, Kernel};
 use super::syntax::{Lines, Printed, Unprintable, place, torch_type, tuple};
 use super::{filters, pytorch};
 use crate::EmitError;
@@ -39,12 +39,14 @@ impl<'a> Launcher<'a> {
         Self { definitions, preamble, warnings, module, kernels, defined, constants, regions: 0 }
     }
 
-    /// The statements of one run. An argument or a constant that it returns is copied.
+    /// The statements of one run.
     pub fn run(&mut self, arguments: &[String]) -> Result<Lines, EmitError> {
-        let run = &self.module.run;
-        let is_given =
-            |frame: &Frame, _, it| matches!(run.graph[frame.value(it)].op, Op::Parameter(_) | Op::Constant(_));
-        self.statements(run, arguments, is_given)
+        self.statements(&self.module.run, arguments, |_, _, _| false)
+    }
+
+    /// The variables of the preamble that hold tensors.
+    pub fn constants(&self) -> impl Iterator<Item = String> {
+        (0..self.constants.len()).map(|number| format!("c{number}"))
     }
 
     /// The steps, and the return of the outputs. Those that `need_copy`, by their position and buffer, are copied.
@@ -145,8 +147,13 @@ impl<'a> Launcher<'a> {
     }
 
     fn kernel(&mut self, launch: &'a Launch, layouts: &[Layout]) -> Printed<Arc<Kernel>> {
-        let print = || kernel::print(launch, layouts, self.module.request.numerics).map(Arc::new);
+        let dialect = self.dialect();
+        let print = || kernel::print(launch, layouts, dialect).map(Arc::new);
         self.kernels.entry((&launch.body, &launch.plan, layouts.to_vec())).or_insert_with(print).clone()
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect { numerics: self.module.request.numerics, architecture: self.module.architecture }
     }
 
     fn launch(
@@ -169,6 +176,9 @@ impl<'a> Launcher<'a> {
             };
             frame.lines.push(format!("{name} = {value}"));
             x.push(name);
+        }
+        for (name, _) in x.iter_mut().zip(body.buffers()).filter(|(_, it)| self.dialect().holds_as_bytes(it.ty.dtype)) {
+            *name += ".view(torch.uint8)";
         }
         for (name, kernel) in step.dispatches.iter().map(|dispatch| &dispatch.name).zip(kernels) {
             let first = self.defined.entry(kernel.text.clone()).or_insert_with(|| name.clone());

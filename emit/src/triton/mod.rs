@@ -16,7 +16,7 @@ mod pytorch;
 mod syntax;
 
 use fusewright_graph::{Graph, Role};
-use fusewright_kernel::Codegen;
+use fusewright_kernel::{Architecture, Codegen};
 use fusewright_schedule::Module;
 use itertools::Itertools;
 
@@ -33,7 +33,8 @@ const HEADER: &str = r#""""Triton kernels and their launcher, emitted by Fusewri
 PARAMETERS lists the arguments in order. With TRITON_INTERPRET=1 it all runs on the CPU.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 import triton
@@ -57,7 +58,11 @@ pub fn triton(module: &Module) -> Result<Emitted, EmitError> {
     let mut own = launcher.definitions;
     own.extend([prepare, MAIN.to_owned()]);
     let used = library::used_by(&own);
-    let parts = [HEADER, &parameters].into_iter().chain(used).chain(own.iter().map(String::as_str));
+    let architecture = match module.architecture {
+        Architecture::Unknown => "ARCHITECTURE = None".to_owned(),
+        known => format!("ARCHITECTURE = \"{known}\""),
+    };
+    let parts = [HEADER, &architecture, &parameters].into_iter().chain(used).chain(own.iter().map(String::as_str));
     Ok(Emitted {
         text: parts.map(str::trim_end).join("\n\n\n") + "\n",
         warnings: launcher.warnings.into_iter().collect(),
@@ -90,6 +95,7 @@ fn prepare<'a>(module: &'a Module, launcher: &mut Launcher<'a>) -> Result<String
     let mut lines = Lines::default();
     lines.open("def prepare(*weights, device=None):");
     lines.push("device = _device(device, weights)");
+    lines.open("with _own_settings(device):");
     lines.push(format!("{} = _checked(weights, \"weights\", device)", tuple(names(&weights))));
     if !hoisted.is_empty() {
         let reads = weights.iter().map(|&position| load.parameters()[position].id).collect_vec();
@@ -98,17 +104,19 @@ fn prepare<'a>(module: &'a Module, launcher: &mut Launcher<'a>) -> Result<String
         let arguments = std::iter::once("device".to_owned()).chain(names(&weights)).join(", ");
         lines.push(format!("{} = (x.contiguous() for x in _at_load({arguments}))", tuple(&hoisted)));
     }
-    let arguments = (0..load.parameters().len()).map(name).chain(hoisted).collect_vec();
+    let arguments = (0..load.parameters().len()).map(name).chain(hoisted.iter().cloned()).collect_vec();
     let steps = launcher.run(&arguments)?;
     lines.append(&launcher.preamble);
+    lines.close();
     lines.push("");
-    lines.open("def run(*inputs):");
-    lines.push(format!("{} = _checked(inputs, \"inputs\", device)", tuple(names(&inputs))));
-    lines.open("with torch.cuda.device(device if device.type == \"cuda\" else -1):");
+    lines.open(format!("def steps({}):", names(&inputs).join(", ")));
     lines.append(&steps);
     lines.close();
-    lines.close();
     lines.push("");
-    lines.push("return run");
+    let held = tuple(names(&weights).into_iter().chain(hoisted).chain(launcher.constants()));
+    let successors = inputs.iter().enumerate().filter_map(|(input, &position)| {
+        module.run.graph.replacement(position).map(|result| format!("{input}: {result}"))
+    });
+    lines.push(format!("return _runner(steps, device, {held}, {{{}}})", successors.format(", ")));
     Ok(lines.into_text())
 }

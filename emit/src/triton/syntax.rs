@@ -94,7 +94,9 @@ pub(super) fn torch_type(dtype: DType) -> Printed<String> {
         DType::Bool => "torch.bool".to_owned(),
         DType::F8 => "torch.float8_e4m3fn".to_owned(),
         DType::F8E5M2 => "torch.float8_e5m2".to_owned(),
-        _ if dtype.bits() < 8 => return Unprintable::because(format!("PyTorch has no tensors of `{dtype}`")),
+        _ if dtype.bits() < 8 => {
+            return Unprintable::because(format!("PyTorch has no tensors of `{dtype}`; use a type of 8 bits"));
+        }
         _ => format!("torch.{}", common_name(dtype)),
     })
 }

@@ -2,7 +2,7 @@
 //!
 //! A GPU's search prices these shapes and the emitter prints them, so both take them from here.
 
-use fusewright_graph::DType;
+use fusewright_graph::{DType, Precision};
 use itertools::Itertools;
 
 use crate::body::{Node, Term, Value};
@@ -10,6 +10,9 @@ use crate::{Axis, AxisSet, Body};
 
 /// The depth of one instruction of the matrix unit.
 const LEAST_DEPTH_BITS: usize = 256;
+
+/// The least depth that Triton 3.7 accepts, however wide the type.
+const LEAST_DEPTH: usize = 16;
 
 /// A product with fewer rows and columns than this is not worth padding for the matrix unit.
 const LEAST_SIDE: usize = 16;
@@ -30,6 +33,20 @@ pub struct Dimension {
     pub axes: AxisSet,
     /// A power of two that is no less than the product of their tiles. A mask hides the rest.
     pub size: usize,
+}
+
+/// A product whose blocks have the shape for the matrix unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MatrixProduct {
+    /// The types of the operands.
+    pub operands: [DType; 2],
+    /// The terms of each sum in one block, padding included.
+    pub depth: usize,
+    /// The precision asked for.
+    pub precision: Precision,
+    /// The type in which the unit takes the operands, if a block language has a product of their types.
+    pub dtype: Option<DType>,
 }
 
 impl Body {
@@ -57,7 +74,7 @@ impl<'a> Blocks<'a> {
         let mut blocks = Self { body, dimensions: partition(body, wide).into_iter().map(dimension).collect() };
         for (value, fold) in body.folds() {
             let Some(dtype) = blocks.matrix_type(value) else { continue };
-            let lack = LEAST_DEPTH_BITS / dtype.bits() as usize / blocks.elements(fold.axes);
+            let lack = (LEAST_DEPTH_BITS / dtype.bits() as usize).max(LEAST_DEPTH) / blocks.elements(fold.axes);
             let depth = blocks.dimensions.iter_mut().filter(|dimension| dimension.axes.meets(fold.axes));
             depth.take(1).for_each(|dimension| dimension.size *= lack.max(1));
         }
@@ -78,18 +95,29 @@ impl<'a> Blocks<'a> {
     /// The type in which the matrix unit takes the operands of a product, if it runs there.
     /// Any other product is a block of terms and their sum.
     pub fn matrix_type(&self, product: Value) -> Option<DType> {
+        self.matrix_product(product)?.dtype
+    }
+
+    /// A fold, if it is a product of matrices.
+    pub fn matrix_product(&self, product: Value) -> Option<MatrixProduct> {
         let Node::Fold(fold) = self.body.node(product) else { return None };
-        let Term::Product { operands, .. } = fold.term else { return None };
+        let Term::Product { operands, precision, .. } = fold.term else { return None };
         let [left, right] = operands.map(|operand| self.body.facts(operand));
         let sides = [left.axes - right.axes, right.axes - left.axes].map(|own| self.elements(own - fold.axes));
         let is_matrix = sides.iter().all(|&side| side > 1) && sides.iter().any(|&side| side >= LEAST_SIDE);
         let dtype = match (left.dtype, right.dtype, fold.dtype) {
-            (DType::I8, DType::I8, DType::I32) => DType::I8,
-            (left, right, DType::F32) if left == right && left.is_float() && left != DType::F64 => left,
-            (.., DType::F32) => DType::F32,
-            _ => return None,
+            (DType::I8, DType::I8, DType::I32) => Some(DType::I8),
+            (left, right, DType::F32) if left == right && left.is_float() && left != DType::F64 => Some(left),
+            (.., DType::F32) => Some(DType::F32),
+            _ => None,
         };
-        (is_matrix && self.elements(fold.axes) > 1).then_some(dtype)
+        let (operands, depth) = ([left.dtype, right.dtype], self.elements(fold.axes));
+        (is_matrix && depth > 1).then_some(MatrixProduct { operands, depth, precision, dtype })
+    }
+
+    /// Every product of matrices.
+    pub fn matrix_products(&self) -> impl Iterator<Item = MatrixProduct> {
+        self.body.folds().filter_map(|(value, _)| self.matrix_product(value))
     }
 
     /// The axes and the bytes of each operand of the matrix unit, and whether it comes straight from memory.

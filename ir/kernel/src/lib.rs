@@ -9,6 +9,7 @@
 //! The count and the executor read the same nest, so a test can hold each to the other.
 
 mod affine;
+mod architecture;
 mod axis;
 mod blocks;
 mod body;
@@ -31,8 +32,9 @@ mod span;
 mod target;
 pub mod units;
 
+pub use architecture::Architecture;
 pub use axis::{Axis, AxisSet};
-pub use blocks::{Blocks, Dimension};
+pub use blocks::{Blocks, Dimension, MatrixProduct};
 pub use body::{Body, Buffer, BufferKind};
 pub use build::{BuildError, Kernel, is_fusible};
 pub use cost::{Bound, Cost, EnergyTerms, TimeTerms};

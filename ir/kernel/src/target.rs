@@ -5,7 +5,9 @@ use std::sync::Arc;
 use fusewright_graph::{Collective, DType, Dims, Pattern, Precision, TensorType};
 
 use crate::units::{Seconds, Watts};
-use crate::{Body, BufferSet, Codegen, Cost, Count, Evidence, Launch, Prefetch, Refusal, Request, Retention, Room};
+use crate::{
+    Architecture, Body, BufferSet, Codegen, Cost, Count, Evidence, Launch, Prefetch, Refusal, Request, Retention, Room,
+};
 
 /// A chip's cost model, with its search for a schedule. Every answer is a pure function of the question.
 pub trait Target: Send + Sync {
@@ -24,6 +26,11 @@ pub trait Target: Send + Sync {
     /// The kind of code that the chip runs when the caller names no back end.
     fn codegen(&self) -> Codegen {
         Codegen::Library
+    }
+
+    /// The instruction set, if the chip is a GPU.
+    fn architecture(&self) -> Architecture {
+        Architecture::Unknown
     }
 
     /// The bytes of which every offset in a schedule's arena is a multiple.

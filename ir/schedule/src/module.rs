@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewright_graph::Graph;
-use fusewright_kernel::{Cost, Request};
+use fusewright_kernel::{Architecture, Cost, Request};
 
 use crate::Schedule;
 
@@ -23,14 +23,24 @@ pub struct Module {
     pub startup: Cost,
     /// The bytes of which every offset in an arena is a multiple.
     pub alignment: u64,
+    /// The instruction set of the GPU that it is for.
+    pub architecture: Architecture,
     /// What it was searched for.
     pub request: Request,
 }
 
 impl Module {
-    /// A module with no steps at load, no cost of starting and no alignment.
+    /// A module with no steps at load, no cost of starting, no alignment and no architecture.
     #[doc(hidden)]
     pub fn new(load_graph: Arc<Graph>, run: Schedule, request: Request) -> Self {
-        Self { load_graph, load: None, run, startup: Cost::default(), alignment: 1, request }
+        Self {
+            load_graph,
+            load: None,
+            run,
+            startup: Cost::default(),
+            alignment: 1,
+            architecture: Architecture::Unknown,
+            request,
+        }
     }
 }

@@ -52,7 +52,7 @@ impl Compilation {
             _ => memory::peak_bytes(&program),
         };
         let mut module = Module::new(Arc::new(load), run, request.clone());
-        (module.startup, module.alignment) = (target.startup(), alignment);
+        (module.startup, module.alignment, module.architecture) = (target.startup(), alignment, target.architecture());
         let warnings = lowering.warnings.into_iter().chain(memory::padding_warning(&program));
         Self {
             timeline: module.timeline(),

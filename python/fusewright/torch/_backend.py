@@ -1,7 +1,6 @@
 """The back end of `torch.compile`. AOT Autograd gives it a forward graph and a backward one, neither with a mutation."""
 
 import os
-import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,12 +14,12 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
 from .._compiled import Compiled, compile
-from .._core import targets
-from .._errors import FusewrightWarning, OptionError, warn
+from .._errors import FusewrightWarning, OptionError
 from ..report import Report
 from . import _runners
 from ._checks import checks_of
 from ._decompositions import composing, decompositions
+from ._gpus import options_for
 from ._lower import example_of
 from ._part import Part, lower_part
 from ._partition import Partition
@@ -77,7 +76,7 @@ def _compile(options: dict[str, Any], kind: Kind, module: GraphModule, _: Sequen
     if runner == "native":
         options.setdefault("target", "host")
     if device.type == "cuda" and "target" not in options:
-        options["target"] = target_for(torch.cuda.get_device_name(device))
+        options |= options_for(torch.cuda.get_device_properties(device), options.get("set") or {})
     partition, parts = Partition(module, device), []
 
     def compile_part(nodes: list[Node], outputs: list[Node]) -> tuple[Part, list[Node]]:
@@ -120,17 +119,3 @@ def _runner(runner: str | None, device: torch.device, options: Mapping[str, Any]
     # Without a `target`, these are about the default chip of `compile`, or ask only for an estimate.
     is_for_a_chip = any(options.get(keyword) for keyword in ("target", "set", "pins", "backend", "dtype"))
     return "native" if runner is None and device.type == "cpu" and not is_for_a_chip else runner
-
-
-def target_for(device_name: str) -> str:
-    """The built-in chip that a GPU's name mentions."""
-    words = re.split(r"\W+", device_name.lower())
-    matches = [name for name in targets() if all(word in words for word in name.split("-"))]
-    if not matches:
-        warn(
-            [
-                f"{device_name} is no built-in chip, so kernels are tiled and estimated for a t4; give a `target` of your own"
-            ]
-        )
-    # Tiles for the GPU with the least shared memory fit any other.
-    return max(matches, key=len, default="t4")

@@ -6,6 +6,7 @@ import runpy
 import tomllib
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,7 +14,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from fusewright.torch import FallbackWarning, backend
-from fusewright.torch._backend import target_for
+from fusewright.torch._gpus import options_for, target_for
 
 
 def compiled(function, **options):
@@ -162,5 +163,26 @@ def test_a_wrong_option_is_explained(options, message):
 def test_a_gpu_is_known_by_its_name():
     names = ["NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-40GB", "NVIDIA A100-SXM4-80GB", "Tesla T4"]
     assert list(map(target_for, names)) == ["h100", "a100-40gb", "a100", "t4"]
-    with pytest.warns(UserWarning, match="no built-in chip"):
-        target_for("NVIDIA GeForce RTX 4090")
+    whole = SimpleNamespace(name="AMD Instinct MI300X", multi_processor_count=304)
+    assert options_for(whole, {}) == {"target": "mi300x"}
+
+
+@pytest.mark.parametrize(
+    ("name", "cores", "architecture", "target"),
+    [
+        ("NVIDIA H100 PCIe", 114, "sm_90", "h100"),
+        ("NVIDIA H100 NVL", 132, "sm_90", "h100"),
+        ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", 16, "sm_90", "h100"),
+        ("NVIDIA A100-PCIE-40GB", 108, "sm_80", "a100-40gb"),
+        ("Tesla V100-SXM2-16GB", 80, "sm_70", "v100"),
+        ("NVIDIA GeForce RTX 4090 Laptop GPU", 76, "sm_89", "t4"),
+        ("AMD Instinct MI300X", 38, "gfx942", "mi300x"),
+        ("AMD Instinct MI210", 104, "gfx90a", "t4"),
+    ],
+)
+def test_a_gpu_that_no_file_describes_gets_a_warning_and_its_own_instruction_set(name, cores, architecture, target):
+    gpu = SimpleNamespace(name=name, multi_processor_count=cores, major=architecture[3], minor=architecture[4])
+    gpu.gcnArchName = f"{architecture}:sramecc+:xnack-" if "AMD" in name else name
+    with pytest.warns(UserWarning, match=f"{name} with {cores} SMs is no built-in chip"):
+        options = options_for(gpu, {"clock_hz": 1e9})
+    assert options == {"target": target, "set": {"architecture": architecture, "cores": cores, "clock_hz": 1e9}}

@@ -2,8 +2,9 @@
 //!
 //! The limits are those within which Triton's code for sm_90 keeps its blocks in registers and shared memory.
 
-use fusewright_kernel::{Blocks, Body, Count};
+use fusewright_kernel::{Architecture, Blocks, Body, Count, Launch, MatrixProduct, Request};
 
+use crate::platform::Platform;
 use crate::search::TooLarge;
 
 /// The most elements of one block beside the matrix unit: 128 for each of 256 threads.
@@ -50,4 +51,29 @@ pub(super) fn padded(body: &Body, count: &Count) -> Result<Padded, TooLarge> {
     let copies = blocks.matrix_operands().filter(|&(axes, _, is_loaded)| !is_loaded || !is_a_stage(axes));
     let reserved = (SCRATCH_BYTES + copies.map(|(_, bytes, _)| bytes).sum::<u64>()) as f64;
     Ok(Padded { count, reserved })
+}
+
+/// A warning for each product that Triton cannot multiply at the rate at which the launch is priced.
+pub(super) fn slower_than_priced(
+    launch: &Launch,
+    architecture: Architecture,
+    platform: &Platform,
+    request: &Request,
+) -> Vec<String> {
+    let rate = |(dtype, precision)| platform.types.product(dtype, precision, request).matrix.map(|unit| unit.rate);
+    let warning = |product: MatrixProduct| {
+        let [left, right] = product.operands;
+        let dtype = std::cmp::max_by_key(right, left, |dtype| dtype.bits());
+        let priced = rate((dtype, product.precision))?;
+        let dot = architecture.dot(&product, request.numerics).filter(|_| architecture.has_matrix_instructions());
+        let how = match dot.and_then(|dot| Some((dot.0, rate(dot)?))) {
+            Some((_, reached)) if reached >= priced => return None,
+            Some((wider, _)) => format!("as {wider}"),
+            None => "without the matrix unit".to_owned(),
+        };
+        let types = if left == right { left.to_string() } else { format!("{left} by {right}") };
+        Some(format!("Triton multiplies {types} {how} on {architecture}, so its kernels will be slower than estimated"))
+    };
+    let blocks = Blocks::new(&launch.body, |axis| launch.plan.tile(axis));
+    blocks.matrix_products().filter(|_| launch.cost.time.matrix.0 > 0.0).filter_map(warning).collect()
 }

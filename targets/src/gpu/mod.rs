@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use fusewright_kernel::units::Seconds;
 use fusewright_kernel::{
-    Axis, Body, BufferSet, Codegen, Cost, Count, Launch, Mapping, Product, Refusal, Request, Room,
+    Architecture, Axis, Body, BufferSet, Codegen, Cost, Count, Launch, Mapping, Product, Refusal, Request, Room,
 };
 
 use self::batched::Batched;
@@ -50,6 +50,7 @@ const MOST_PARTS: usize = 4096;
 #[derive(Clone, Debug)]
 pub(crate) struct Gpu {
     pub platform: Platform,
+    pub architecture: Architecture,
     sm: Sm,
     tensor: TensorCores,
     batched: Batched,
@@ -60,7 +61,7 @@ impl Gpu {
     pub fn read(fields: &mut Fields, mut platform: Platform) -> Self {
         let (cache, sm, tensor) = (Cache::read(fields), Sm::read(fields, &platform), TensorCores::read(fields));
         platform.macs_per_cycle = tensor.macs_per_cycle;
-        Self { platform, sm, tensor, batched: Batched::read(fields), cache }
+        Self { platform, architecture: read_architecture(fields), sm, tensor, batched: Batched::read(fields), cache }
     }
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
@@ -93,6 +94,9 @@ impl Gpu {
         let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
         launch.mapping = found.choices.mapping();
         launch.warnings = self.platform.types.warnings(found.count(), request);
+        if request.codegen == Codegen::Blocks {
+            launch.warnings.extend(blocks::slower_than_priced(&launch, self.architecture, &self.platform, request));
+        }
         Ok((launch, found.natural_blocks))
     }
 
@@ -174,6 +178,17 @@ impl Gpu {
         activity.onchip_bytes = pipeline.bytes;
         Ok((platform.settle(&activity), pipeline))
     }
+}
+
+fn read_architecture(fields: &mut Fields) -> Architecture {
+    const KEY: &str = "architecture";
+    if !fields.has(KEY) {
+        return Architecture::Unknown;
+    }
+    Architecture::named(&fields.text(KEY)).unwrap_or_else(|| {
+        fields.reject(KEY, "must be a name such as `sm_90` or `gfx942`");
+        Architecture::Unknown
+    })
 }
 
 /// How many times more work a product would be if no mask let it skip a tile.

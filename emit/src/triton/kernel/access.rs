@@ -14,9 +14,11 @@ impl Printer<'_> {
     pub(super) fn load(&mut self, access: &Access, starts: &[usize], dtype: DType) -> Block {
         let (offset, _) = self.offset(access, starts);
         let guards = self.guards(access.offset.axes());
-        let masking = self.code.all(&guards).map_or(String::new(), |mask| {
-            format!(", mask={}, other={}", self.code.aligned(&mask, offset.axes), literal(Scalar::ZERO, dtype))
-        });
+        let zero = literal(Scalar::ZERO, if self.dialect.holds_as_bytes(dtype) { DType::U8 } else { dtype });
+        let masking = self
+            .code
+            .all(&guards)
+            .map_or(String::new(), |mask| format!(", mask={}, other={zero}", self.code.aligned(&mask, offset.axes)));
         let text = format!("tl.load({}{masking})", pointer(access, &offset));
         self.code.bind("v", Block { text, axes: offset.axes, zero_outside: guards })
     }
@@ -52,7 +54,12 @@ impl Printer<'_> {
     pub(super) fn window(&mut self, bindings: &[Binding], source: usize, fill: Option<usize>) -> Block {
         let (mut inner, mut inside) = (self.positions.clone(), Vec::new());
         for Binding { axes, index: affine } in bindings {
-            let index = self.code.bind("at", self.index(affine));
+            let mut index = self.index(affine);
+            if self.code.rank(index.axes) == 0 {
+                // A variable that is given a literal has 32 bits.
+                index.text = self.widened(&index.text);
+            }
+            let index = self.code.bind("at", index);
             let extents = axes.iter().map(|&axis| self.body.extent(axis)).collect_vec();
             let (range, size) = (self.lowered.range(affine), extents.iter().product::<usize>() as i64);
             let conditions = [

@@ -2,11 +2,11 @@
 
 use fusewright_graph::{DType, Precision, Reducer, ScalarOp, UnaryOp};
 use fusewright_kernel::lowered::{Node, Term};
-use fusewright_kernel::{AxisSet, Dimension, Numerics};
+use fusewright_kernel::{AxisSet, Dimension};
 use itertools::Itertools;
 
+use super::Printer;
 use super::code::Block;
-use super::{Printer, scalar};
 use crate::triton::syntax::tuple;
 
 impl Printer<'_> {
@@ -20,7 +20,7 @@ impl Printer<'_> {
         };
         let dtype = carried(facts.dtype);
         let identity = reducer.identity(facts.dtype).convert(facts.dtype, dtype);
-        let identity = Block::new(scalar::filled(&self.code.shape(facts.axes), identity, dtype), facts.axes);
+        let identity = Block::new(self.dialect.filled(&self.code.shape(facts.axes), identity, dtype), facts.axes);
         let accumulator = self.code.assign("total", identity);
         self.accumulators.insert(tile, accumulator);
     }
@@ -38,9 +38,10 @@ impl Printer<'_> {
             let (from, to) = (self.earlier_maxima[&running].clone(), self.finite(running));
             self.rescale(tile, from, to);
         }
-        let matrix_type = self.blocks.matrix_type(self.lowered.nest().tiles[tile].value);
-        let partial = match (&fold.term, matrix_type) {
-            (&Term::Product { precision, .. }, Some(operand_type)) => {
+        let product = self.blocks.matrix_product(self.lowered.nest().tiles[tile].value);
+        let dot = product.and_then(|product| self.dialect.architecture.dot(&product, self.dialect.numerics));
+        let partial = match (&fold.term, dot) {
+            (Term::Product { .. }, Some((operand_type, precision))) => {
                 let Some(partial) = self.multiply(tile, fold.axes, operand_type, precision) else { return };
                 partial
             }
@@ -90,8 +91,8 @@ impl Printer<'_> {
     fn rescale(&mut self, sum: usize, from: Block, to: Block) {
         let types = [self.lowered.nest().running_maximum(sum), sum].map(|tile| carried(self.lowered.facts(tile).dtype));
         let shift = self.code.combine("v", &[&from, &to], |x| x.join(" - "));
-        let (shift, numerics) = (self.convert(shift, types[0], types[1]), self.numerics);
-        let exp = |x: &[String]| scalar::expression(ScalarOp::Unary(UnaryOp::Exp), types[1], x, numerics);
+        let (shift, dialect) = (self.convert(shift, types[0], types[1]), self.dialect);
+        let exp = |x: &[String]| dialect.expression(ScalarOp::Unary(UnaryOp::Exp), types[1], x);
         let factor = self.code.combine("v", &[&shift], exp);
         self.combine(sum, Reducer::Product, factor);
     }
@@ -103,7 +104,7 @@ impl Printer<'_> {
             return;
         };
         let x = [total.text.clone(), self.code.aligned(&partial, total.axes)];
-        let combined = scalar::expression(ScalarOp::Binary(reducer.binary()), carried(facts.dtype), &x, self.numerics);
+        let combined = self.dialect.expression(ScalarOp::Binary(reducer.binary()), carried(facts.dtype), &x);
         self.code.push(format!("{} = {combined}", x[0]));
     }
 
@@ -120,6 +121,8 @@ impl Printer<'_> {
         for (axis, dimension) in dimensions.filter(|(_, dimension)| dimension.axes.meets(over)) {
             let x = &block.text;
             let text = match reducer {
+                // Triton would rewrite `sum(x[:, :, None] * y[None, :, :], 1)` as a product in tf32, unless something parts the two.
+                Reducer::Sum if axis == 1 && self.code.rank(block.axes) > 2 => format!("tl.sum({x} + 0, 1)"),
                 Reducer::Product => format!("tl.reduce({x}, {axis}, _multiply)"),
                 Reducer::Max | Reducer::Min if keeps_nan => {
                     format!("_with_nan(tl.{reducer}({x}, {axis}), {x}, {axis})")
@@ -146,18 +149,21 @@ impl Printer<'_> {
         });
         let setting = match dtype {
             DType::I8 => ", out_dtype=tl.int32",
-            DType::F32 if precision == Precision::Highest || self.numerics == Numerics::Strict => {
-                ", input_precision=\"ieee\""
-            }
+            // On sm_90, Triton would keep the whole sum in the short accumulator of its instruction, which is 32 deep.
+            DType::F8 | DType::F8E5M2 => ", max_num_imprecise_acc=32",
+            DType::F32 if precision == Precision::Default => ", input_precision=\"tf32\"",
+            DType::F32 => ", input_precision=\"ieee\"",
             _ => "",
         };
         let (parts, own) = ([&batch, &rows, &columns], self.code.dimensions(left | right));
         let is_in_shape = joined(parts) == own && parts.iter().all(|part| part.len() < 2);
-        if let Some(total) = self.accumulators.get(&tile).filter(|_| is_in_shape) {
+        let is_emulated = self.lowered.facts(tile).dtype.is_integer() && dtype.is_float();
+        if let Some(total) = self.accumulators.get(&tile).filter(|_| is_in_shape && !is_emulated) {
             self.code.push(format!("{0} = tl.dot({1}, {0}{setting})", total.text, operands.join(", ")));
             return None;
         }
-        let product = format!("tl.dot({}{setting})", operands.join(", "));
+        let product =
+            format!("tl.dot({}{setting}){}", operands.join(", "), if is_emulated { ".to(tl.int32)" } else { "" });
         let product = reshaped(product, parts, &joined(parts).iter().map(|it| it.size).collect_vec());
         Some(self.code.bind("v", Block::new(permuted(product, &joined(parts), &own), left | right)))
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Printer;
 use super::code::Block;
-use crate::triton::syntax::{Printed, Unprintable};
+use crate::triton::syntax::Printed;
 
 /// The elements of an axis that the current blocks stand for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +43,7 @@ impl Printer<'_> {
             }
             first = end;
         }
-        i32::try_from(first).map(|_| first).or(Unprintable::because("it has more blocks than a grid can hold"))
+        Ok(first)
     }
 
     /// Prints a loop. Loops with nothing between them become one, since Triton pipelines only the innermost.
@@ -59,7 +59,7 @@ impl Printer<'_> {
             self.place(axis, Some(start.text));
         } else {
             axes.insert(0, axis);
-            self.code.open(format!("for {counter} in range({}):", self.trips(&axes)));
+            self.code.open(format!("for {counter} in range({}):", self.widened(&self.trips(&axes).to_string())));
             self.unravel(&self.widened(&counter), &axes);
         }
         self.take_steps(innermost)?;
@@ -152,7 +152,7 @@ impl Printer<'_> {
 
     /// The first tile of an axis in which no inequality `index >= 0` fails throughout, and where such tiles end.
     fn visible_range(&mut self, axis: Axis, visible: &[Affine]) -> [String; 2] {
-        let [mut first, mut end] = [0, self.body.extent(axis)].map(|bound| bound.to_string());
+        let [mut first, mut end] = [0, self.body.extent(axis)].map(|bound| self.widened(&bound.to_string()));
         for index in visible.iter().filter(|index| index.coefficient(axis) != 0) {
             // The most that the other axes' tiles add.
             let (mut starts, mut constant) = (Vec::new(), index.constant);
@@ -176,8 +176,8 @@ impl Printer<'_> {
         [first, end]
     }
 
-    /// A 32-bit integer in the type of indices.
-    fn widened(&self, text: &str) -> String {
+    /// An integer in the type of indices. Left alone, a literal from 2^31 to 2^32 is unsigned, and a loop takes it for negative.
+    pub(super) fn widened(&self, text: &str) -> String {
         if self.index_type == DType::I64 { format!("tl.cast({text}, tl.int64)") } else { text.to_owned() }
     }
 }

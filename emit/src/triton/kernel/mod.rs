@@ -15,16 +15,20 @@ mod scalar;
 
 use fusewright_graph::{DType, Scalar, ScalarOp};
 use fusewright_kernel::lowered::{Lowered, Node, Step, Write};
-use fusewright_kernel::{Axis, Blocks, Body, Launch, Layout, Numerics, Plan};
+use fusewright_kernel::{Architecture, Axis, Blocks, Body, Launch, Layout, Numerics, Plan};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use self::code::{Block, Code};
 use self::loops::Position;
+pub(super) use self::scalar::Dialect;
 use super::syntax::{Printed, Unprintable, torch_type, triton_type};
 
 /// Triton's limit on the elements of a block.
 const MOST_ELEMENTS: usize = 1 << 20;
+
+/// An `f32` holds any sum of so many products of `i8`.
+const EXACT_TERMS: usize = 1 << 10;
 
 /// From this extent or size on, indices have 64 bits. The margin is for padding and halos.
 const WIDE: usize = 1 << 30;
@@ -45,7 +49,7 @@ struct Printer<'a> {
     plan: &'a Plan,
     lowered: &'a Lowered<'a>,
     blocks: &'a Blocks<'a>,
-    numerics: Numerics,
+    dialect: Dialect,
     /// The type of indices and offsets.
     index_type: DType,
     code: Code<'a>,
@@ -58,16 +62,16 @@ struct Printer<'a> {
 }
 
 /// The launch's kernel, on buffers in these layouts.
-pub(super) fn print(launch: &Launch, layouts: &[Layout], numerics: Numerics) -> Printed<Kernel> {
+pub(super) fn print(launch: &Launch, layouts: &[Layout], dialect: Dialect) -> Printed<Kernel> {
     let (body, plan) = (&launch.body.with_layouts(layouts.iter().cloned()), &launch.plan);
     let (lowered, blocks) = (&Lowered::new(body, plan), &Blocks::new(body, |axis| plan.tile(axis)));
-    check(body, lowered, blocks)?;
+    check(body, lowered, blocks, dialect)?;
     let mut printer = Printer {
         body,
         plan,
         lowered,
         blocks,
-        numerics,
+        dialect,
         index_type: index_type(body, lowered),
         code: Code::new(blocks.dimensions()),
         positions: FxHashMap::default(),
@@ -75,14 +79,19 @@ pub(super) fn print(launch: &Launch, layouts: &[Layout], numerics: Numerics) -> 
         earlier_maxima: FxHashMap::default(),
     };
     printer.code.open(format!("({}):", (0..body.buffers().len()).map(|buffer| format!("b{buffer}")).format(", ")));
-    let grid = printer.grid()?;
-    let fuses = if numerics == Numerics::Strict { "False" } else { "True" };
+    let (grid, warps) = (printer.grid()?, warps(blocks));
+    if grid > most_blocks(dialect.architecture, warps) {
+        return Unprintable::because("it has more blocks than a grid can hold");
+    }
+    // NVIDIA's library would otherwise take subnormal operands for zero. AMD's back end has no such option.
+    let subnormals =
+        if matches!(dialect.architecture, Architecture::Nvidia(_)) { ", enable_reflect_ftz=False" } else { "" };
+    let fuses = if dialect.numerics == Numerics::Strict { "False" } else { "True" };
     Ok(Kernel {
         text: printer.code.into_text(),
         blocks: grid,
         options: format!(
-            "num_warps={}, num_stages={}, enable_fp_fusion={fuses}",
-            warps(blocks),
+            "num_warps={warps}, num_stages={}, enable_fp_fusion={fuses}{subnormals}",
             launch.mapping.stages()
         ),
         is_racy: lowered.stores().iter().zip(&lowered.nest().writes).any(|(store, placed)| {
@@ -93,11 +102,15 @@ pub(super) fn print(launch: &Launch, layouts: &[Layout], numerics: Numerics) -> 
 }
 
 /// The search keeps within most of these limits, but a target from outside may not.
-fn check(body: &Body, lowered: &Lowered, blocks: &Blocks) -> Printed<()> {
+fn check(body: &Body, lowered: &Lowered, blocks: &Blocks, dialect: Dialect) -> Printed<()> {
     let computed = (0..lowered.nest().tiles.len()).map(|tile| lowered.facts(tile).dtype);
     computed.chain(body.buffers().iter().map(|buffer| buffer.ty.dtype)).try_for_each(|it| torch_type(it).map(drop))?;
     if body.has_window_on_fold() {
         return Unprintable::because("a window reads the result of a fold");
+    }
+    let mut of_bytes = blocks.matrix_products().filter(|product| product.dtype == Some(DType::I8));
+    if !dialect.architecture.has_matrix_instructions() && of_bytes.any(|product| product.depth > EXACT_TERMS) {
+        return Unprintable::because("a tile is too deep to multiply its integers as floats");
     }
     if blocks.largest() > MOST_ELEMENTS {
         return Unprintable::because("a tile is larger than Triton's blocks can be");
@@ -111,6 +124,7 @@ fn index_type(body: &Body, lowered: &Lowered) -> DType {
         Node::Window { bindings, .. } => bindings.iter().map(|binding| &binding.index).collect(),
         _ => Vec::new(),
     });
+    let indices = indices.chain(lowered.nest().scopes.iter().flat_map(|scope| &scope.visible));
     let ends = indices.flat_map(|index| <[i64; 2]>::from(lowered.range(index).into_inner()));
     let mut sizes = (body.buffers().iter().map(|buffer| buffer.ty.elements()))
         .chain(body.scopes().map(|axes| axes.iter().map(|axis| body.extent(axis)).fold(1, usize::saturating_mul)))
@@ -123,6 +137,14 @@ fn warps(blocks: &Blocks) -> usize {
     match blocks.matrix_operands().next() {
         Some(_) => (blocks.largest() / 2048).clamp(4, 8),
         None => (blocks.largest() / 512).clamp(2, 16),
+    }
+}
+
+/// CUDA counts a grid's blocks in 31 bits. HIP counts its threads in 32, and has up to 64 in a warp.
+fn most_blocks(architecture: Architecture, warps: usize) -> usize {
+    match architecture {
+        Architecture::Nvidia(_) => i32::MAX as usize,
+        _ => u32::MAX as usize / (64 * warps),
     }
 }
 
@@ -183,7 +205,7 @@ impl Printer<'_> {
                 if let ScalarOp::Convert(to) = op {
                     return self.convert(x[0].clone(), dtype, to);
                 }
-                let expression = |x: &[String]| scalar::expression(op, dtype, x, self.numerics);
+                let expression = |x: &[String]| self.dialect.expression(op, dtype, x);
                 let value = self.code.combined(&x.iter().collect_vec(), expression);
                 if matches!(op, ScalarOp::Compare(_)) { self.code.test("v", value) } else { self.code.bind("v", value) }
             }
@@ -191,12 +213,12 @@ impl Printer<'_> {
     }
 
     fn constant(&mut self, value: Scalar, dtype: DType) -> Block {
-        self.code.bind("v", Block::scalar(scalar::filled("()", value, dtype)))
+        self.code.bind("v", Block::scalar(self.dialect.filled("()", value, dtype)))
     }
 
     /// Zeros stay zeros.
     fn convert(&mut self, block: Block, from: DType, to: DType) -> Block {
-        let value = Block { text: scalar::converted(&block.text, from, to), ..block };
+        let value = Block { text: self.dialect.converted(&block.text, from, to), ..block };
         if to == DType::Bool && from != to { self.code.test("v", value) } else { self.code.bind("v", value) }
     }
 }

@@ -1,69 +1,93 @@
 //! Element-wise operations in Triton, with the interpreter's meaning. Operands are variables, perhaps subscripted.
+//!
+//! Where the GPU has no 8-bit floats, a block of them is a block of their bytes.
 
 use fusewright_graph::{BinaryOp, DType, Reducer, Scalar, ScalarOp, UnaryOp};
-use fusewright_kernel::Numerics;
+use fusewright_kernel::{Architecture, Numerics};
 use itertools::Itertools;
 
 use crate::operator::comparison;
 use crate::triton::syntax::{literal, triton_type};
 
-/// The operation on `x`, of which the last has `dtype`.
-pub(super) fn expression(op: ScalarOp, dtype: DType, x: &[String], numerics: Numerics) -> String {
-    let is_native = match op {
-        ScalarOp::Select | ScalarOp::Convert(_) | ScalarOp::Bitcast(_) => true,
-        ScalarOp::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul) => dtype.bits() > 8,
-        _ => dtype.bits() > 16,
-    };
-    if dtype.is_float() && !is_native {
-        let wide = x.iter().map(|x| converted(x, dtype, DType::F32)).collect_vec();
-        let value = expression(op, DType::F32, &wide, numerics);
-        return if op.result(dtype) == dtype { converted(&format!("({value})"), DType::F32, dtype) } else { value };
+/// What decides how an operation is spelt.
+#[derive(Clone, Copy)]
+pub(in crate::triton) struct Dialect {
+    pub numerics: Numerics,
+    pub architecture: Architecture,
+}
+
+impl Dialect {
+    /// Whether kernels hold elements of this type as `tl.uint8`.
+    pub fn holds_as_bytes(self, dtype: DType) -> bool {
+        is_f8(dtype) && !self.architecture.has_f8()
     }
-    let is_exact = numerics == Numerics::Strict;
-    let narrowed = |value| match dtype.bits() < 32 && dtype != DType::Bool {
-        true => format!("({value}).to({})", triton_type(dtype)),
-        false => value,
-    };
-    match op {
-        ScalarOp::Unary(op) if dtype.is_float() => of_float(op, dtype, &x[0], is_exact),
-        ScalarOp::Unary(op) => narrowed(of_integer(op, dtype, &x[0])),
-        ScalarOp::Binary(op) if dtype.is_float() => of_floats(op, dtype, &x[0], &x[1], is_exact),
-        ScalarOp::Binary(op) => narrowed(of_integers(op, dtype, &x[0], &x[1])),
-        ScalarOp::Compare(op) => format!("{} {} {}", x[0], comparison(op), x[1]),
-        ScalarOp::Select => format!("tl.where({})", x.join(", ")),
-        ScalarOp::Convert(to) => converted(&x[0], dtype, to),
-        ScalarOp::Bitcast(to) => format!("{}.to({}, bitcast=True)", x[0], triton_type(to)),
+
+    /// The operation on `x`, of which the last has `dtype`.
+    pub fn expression(self, op: ScalarOp, dtype: DType, x: &[String]) -> String {
+        let is_native = match op {
+            ScalarOp::Select | ScalarOp::Convert(_) | ScalarOp::Bitcast(_) => true,
+            ScalarOp::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul) => dtype.bits() > 8,
+            _ => dtype.bits() > 16,
+        };
+        if dtype.is_float() && !is_native {
+            let wide = x.iter().map(|x| self.converted(x, dtype, DType::F32)).collect_vec();
+            let value = self.expression(op, DType::F32, &wide);
+            let is_rounded = op.result(dtype) == dtype;
+            return if is_rounded { self.converted(&format!("({value})"), DType::F32, dtype) } else { value };
+        }
+        let is_exact = self.numerics == Numerics::Strict;
+        let narrowed = |value| match dtype.bits() < 32 && dtype != DType::Bool {
+            true => format!("({value}).to({})", triton_type(dtype)),
+            false => value,
+        };
+        match op {
+            ScalarOp::Unary(op) if dtype.is_float() => of_float(op, dtype, &x[0], is_exact),
+            ScalarOp::Unary(op) => narrowed(of_integer(op, dtype, &x[0])),
+            ScalarOp::Binary(op) if dtype.is_float() => of_floats(op, dtype, &x[0], &x[1], is_exact),
+            ScalarOp::Binary(op) => narrowed(of_integers(op, dtype, &x[0], &x[1])),
+            ScalarOp::Compare(op) => format!("{} {} {}", x[0], comparison(op), x[1]),
+            ScalarOp::Select => format!("tl.where({})", x.join(", ")),
+            ScalarOp::Convert(to) => self.converted(&x[0], dtype, to),
+            ScalarOp::Bitcast(to) => self.bitcast(&x[0], to),
+        }
+    }
+
+    pub fn converted(self, x: &str, from: DType, to: DType) -> String {
+        let is_narrow = from.is_float() && from.bits() < 32 && !to.is_float();
+        match (from, to) {
+            _ if from == to => x.to_owned(),
+            // Triton's own conversions saturate.
+            (DType::F32, _) if is_f8(to) => self.bitcast(&format!("_to_{to}({x})"), to),
+            (_, DType::F32) if self.holds_as_bytes(from) => format!("_from_{from}({x})"),
+            _ if is_narrow || is_f8(to) || is_f8(from) && to != DType::F32 => {
+                self.converted(&self.converted(x, from, DType::F32), DType::F32, to)
+            }
+            (_, DType::Bool) => format!("{x} != 0"),
+            _ if from.is_float() && to.is_integer() => {
+                let [least, greatest] = [Reducer::Max, Reducer::Min].map(|reducer| literal(reducer.identity(to), to));
+                format!("_to_integer({x}, {}, {least}, {greatest})", triton_type(to))
+            }
+            _ => format!("{x}.to({})", triton_type(to)),
+        }
+    }
+
+    /// A block of one value.
+    pub fn filled(self, shape: &str, value: Scalar, dtype: DType) -> String {
+        // Triton has no literals of these types, and drops the sign of a literal zero.
+        if is_f8(dtype) || dtype == DType::BF16 || dtype.is_float() && value == Scalar::float(-0.0) {
+            return self
+                .bitcast(&format!("tl.full({shape}, {:#x}, tl.uint{})", value.to_bits(dtype), dtype.bits()), dtype);
+        }
+        format!("tl.full({shape}, {}, {})", literal(value, dtype), triton_type(dtype))
+    }
+
+    fn bitcast(self, x: &str, to: DType) -> String {
+        format!("{x}.to({}, bitcast=True)", triton_type(if self.holds_as_bytes(to) { DType::U8 } else { to }))
     }
 }
 
-pub(super) fn converted(x: &str, from: DType, to: DType) -> String {
-    let is_byte = |dtype: DType| dtype.is_float() && dtype.bits() == 8;
-    let is_narrow = from.is_float() && from.bits() < 32 && !to.is_float();
-    match (from, to) {
-        _ if from == to => x.to_owned(),
-        // Triton converts 8-bit floats to and from few types.
-        _ if is_narrow || (is_byte(from) || is_byte(to)) && from != DType::F32 && to != DType::F32 => {
-            converted(&converted(x, from, DType::F32), DType::F32, to)
-        }
-        (_, DType::Bool) => format!("{x} != 0"),
-        _ if from.is_float() && to.is_integer() => {
-            let [least, greatest] = [Reducer::Max, Reducer::Min].map(|reducer| literal(reducer.identity(to), to));
-            format!("_to_integer({x}, {}, {least}, {greatest})", triton_type(to))
-        }
-        _ => format!("{x}.to({})", triton_type(to)),
-    }
-}
-
-/// A block of one value.
-pub(super) fn filled(shape: &str, value: Scalar, dtype: DType) -> String {
-    match dtype {
-        DType::F8 | DType::F8E5M2 | DType::BF16 => converted(&filled(shape, value, DType::F32), DType::F32, dtype),
-        // Triton drops the sign of a literal zero.
-        _ if dtype.is_float() && value == Scalar::float(-0.0) => {
-            converted(&format!("tl.full({shape}, 1 << 31, tl.uint32).to(tl.float32, bitcast=True)"), DType::F32, dtype)
-        }
-        _ => format!("tl.full({shape}, {}, {})", literal(value, dtype), triton_type(dtype)),
-    }
+fn is_f8(dtype: DType) -> bool {
+    matches!(dtype, DType::F8 | DType::F8E5M2)
 }
 
 /// Triton's own `exp`, `/` and `rsqrt` of `f32` are a few units in the last place off.
@@ -71,6 +95,7 @@ fn of_float(op: UnaryOp, dtype: DType, x: &str, is_exact: bool) -> String {
     match op {
         UnaryOp::Neg => format!("{x} * -1.0"),
         UnaryOp::Sign => format!("tl.where({x} > 0, 1.0, tl.where({x} < 0, -1.0, {x}))"),
+        UnaryOp::Cbrt => format!("_cbrt({x})"),
         UnaryOp::Round => format!("libdevice.rint({x})"),
         UnaryOp::Sqrt if dtype == DType::F32 => format!("tl.sqrt_rn({x})"),
         UnaryOp::Exp | UnaryOp::Rsqrt if dtype == DType::F32 && !is_exact => format!("tl.{op}({x})"),

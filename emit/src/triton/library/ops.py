@@ -21,15 +21,22 @@ def _constant(digits: str, dtype: torch.dtype, shape: Shape, device: torch.devic
 def _saturate(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Truncates to an integer type. NaN gives 0."""
     x, limits = x.double().nan_to_num(0.0), torch.iinfo(dtype)
-    inside = x.clamp(min=limits.min).to(torch.int64)
-    return torch.where(x >= float(limits.max), min(limits.max, 2**63 - 1), inside).to(dtype)
+    # The upper half of `uint64` passes through `int64` as negative numbers.
+    inside = torch.where(x >= 2.0**63, x - 2.0**64, x).clamp(min=-(2.0**63)).long().where(x > limits.min, limits.min)
+    return torch.where(x >= float(limits.max), -1 if dtype == torch.uint64 else limits.max, inside).to(dtype)
+
+
+def _as_f8(x: torch.Tensor) -> torch.Tensor:
+    """What would round past 448 is NaN. PyTorch's own conversion saturates."""
+    x = x.float()
+    return x.where(x.abs() <= 464, torch.nan).to(torch.float8_e4m3fn)
 
 
 def _divide(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    """The processor traps on a divisor of 0, and on one of -1 under the least integer."""
     x, y = x.long(), y.long()
-    return torch.where(
-        y == 0, -1, torch.div(x, torch.where(y.abs() <= 1, 1, y.abs()), rounding_mode="trunc") * y.sign()
-    )
+    quotient = torch.div(x, torch.where((y == 0) | (y == -1), 1, y), rounding_mode="trunc")
+    return torch.where(y == 0, -1, torch.where(y == -1, -x, quotient))
 
 
 def _power(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -77,7 +84,8 @@ def _taps(x: torch.Tensor, fill: torch.Tensor | float, windows: Windows) -> torc
 
 def _contract(x: torch.Tensor, x_axes: Shape, y: torch.Tensor, y_axes: Shape, axes: Shape) -> torch.Tensor:
     if x.is_floating_point():
-        return torch.einsum(x, x_axes, y, y_axes, axes)
+        # The caller's settings may let PyTorch multiply `float32` in tf32 or `bfloat16`.
+        return torch.einsum(x.double(), x_axes, y.double(), y_axes, axes).to(x.dtype)
     # PyTorch multiplies matrices of integers only on the CPU.
     return torch.einsum(x.cpu(), x_axes, y.cpu(), y_axes, axes).to(x.device)
 
@@ -109,10 +117,11 @@ def _gather(table: torch.Tensor, sizes: Shape, starts: dict[int, torch.Tensor]) 
 def _scatter(table: torch.Tensor, blocks: torch.Tensor, starts: dict[int, torch.Tensor], how: str) -> torch.Tensor:
     """`how` is a reducer, "replace", or "update", which alone clamps a block and does not drop it."""
     at, inside = _locate(table, blocks.shape[blocks.ndim - table.ndim :], starts)
-    at, blocks = (at.reshape(-1), blocks.reshape(-1)) if how == "update" else (at[inside], blocks[inside])
-    if how in ("update", "replace"):
-        return table.reshape(-1).index_put((at,), blocks).reshape(table.shape)
-    return table.reshape(-1).scatter_reduce(0, at, blocks, how).reshape(table.shape)
+    # What is dropped goes to a spare element, so that no shape depends on data.
+    at = (at if how == "update" else at.where(inside, table.numel())).reshape(-1)
+    flat, blocks = torch.cat([table.reshape(-1), table.new_zeros(1)]), blocks.reshape(-1)
+    flat = flat.index_put((at,), blocks) if how in ("update", "replace") else flat.scatter_reduce(0, at, blocks, how)
+    return flat[:-1].reshape(table.shape)
 
 
 def _reduce_with(combine: Callable[..., Tensors], windows: Windows, *operands: torch.Tensor) -> Tensors:

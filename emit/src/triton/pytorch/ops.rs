@@ -3,19 +3,21 @@
 use fusewright_graph::{Conv, DType, Dims, Dot, Graph, Id, Op, Padding, Reducer, Tensor, TensorType, Window};
 use itertools::Itertools;
 
-use super::scalar::{self, widened};
+use super::scalar::{self, narrowed, widened};
 use crate::triton::syntax::{Printed, Unprintable, literal, torch_type, tuple};
 
 /// What a node computes from the tensors `x` and the functions `regions`. Several results come as a sequence.
 pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions: &[String]) -> Printed<String> {
     let (node, ty) = (&graph[id], &graph[id].ty);
-    let (dtype, shape, all) = (torch_type(ty.dtype)?, tuple(&ty.shape), x.join(", "));
+    torch_type(ty.dtype)?;
+    let (shape, all) = (tuple(&ty.shape), x.join(", "));
     let operand = |position: usize| &graph[node.operands[position]].ty;
     let summand = |position: usize| format!("{}.to({})", x[position], accumulator(ty.dtype));
+    let result = |value: String| narrowed(&value, ty.dtype);
     Ok(match &node.op {
         Op::Constant(tensor) => constant(tensor)?,
         Op::Iota { axis, .. } => {
-            let line = format!("torch.arange({}, device=device).to({dtype})", ty.shape[*axis]);
+            let line = result(format!("torch.arange({}, device=device)", ty.shape[*axis]))?;
             broadcast(&line, &[ty.shape[*axis]], &[*axis], &ty.shape)
         }
         Op::Map(op) => scalar::expression(*op, operand(x.len() - 1).dtype, x)?,
@@ -28,25 +30,23 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
         }
         Op::Pad(paddings) => format!("_pad({all}, {})", tuple(paddings.iter().map(|it| tuple(amounts(it))))),
         Op::Concatenate(axis) => format!("torch.cat([{all}], {axis})"),
-        Op::Reverse(axes) => format!("{}.flip({}).to({dtype})", widened(&x[0], ty.dtype), tuple(axes)),
-        Op::Reduce { reducer, axes } => {
-            format!("_fold({}, {}, {}).to({dtype})", summand(0), name(*reducer), tuple(axes))
-        }
+        Op::Reverse(axes) => result(format!("{}.flip({})", widened(&x[0], ty.dtype), tuple(axes)))?,
+        Op::Reduce { reducer, axes } => result(format!("_fold({}, {}, {})", summand(0), name(*reducer), tuple(axes)))?,
         Op::ReduceWindow { reducer, windows } => {
             let fill = literal(reducer.identity(ty.dtype), ty.dtype);
             let taps = format!("_taps({}, {fill}, {})", summand(0), self::windows(windows));
-            format!("_fold({taps}, {}, (-1,)).to({dtype})", name(*reducer))
+            result(format!("_fold({taps}, {}, (-1,))", name(*reducer)))?
         }
         Op::ReduceWith { windows, .. } => format!("_reduce_with({}, {}, {all})", regions[0], self::windows(windows)),
         Op::Cumulative { reducer, axis } => match reducer {
-            Reducer::Sum => format!("{}.cumsum({axis}).to({dtype})", summand(0)),
-            Reducer::Product => format!("{}.cumprod({axis}).to({dtype})", summand(0)),
-            Reducer::Max | Reducer::Min => format!("{}.cum{reducer}({axis}).values.to({dtype})", summand(0)),
+            Reducer::Sum => result(format!("{}.cumsum({axis})", summand(0)))?,
+            Reducer::Product => result(format!("{}.cumprod({axis})", summand(0)))?,
+            Reducer::Max | Reducer::Min => result(format!("{}.cum{reducer}({axis}).values", summand(0)))?,
         },
-        Op::Dot(dot) => format!("{}.to({dtype})", contract(dot, [summand(0), summand(1)], [operand(0), operand(1)])),
-        Op::Conv(conv) => format!("{}.to({dtype})", convolve(conv, &summand(0), &summand(1))),
+        Op::Dot(dot) => result(contract(dot, [summand(0), summand(1)], [operand(0), operand(1)]))?,
+        Op::Conv(conv) => result(convolve(conv, &summand(0), &summand(1)))?,
         Op::Gather { axes, sizes } => {
-            format!("_gather({}, {}, {}).to({dtype})", widened(&x[0], ty.dtype), tuple(sizes), starts(axes, &x[1..]))
+            result(format!("_gather({}, {}, {})", widened(&x[0], ty.dtype), tuple(sizes), starts(axes, &x[1..])))?
         }
         Op::Scatter { axes, .. } | Op::Update(axes) => {
             let how = match node.op {
@@ -54,7 +54,7 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
                 _ => "\"update\"",
             };
             let [table, blocks] = [0, 1].map(|position| widened(&x[position], ty.dtype));
-            format!("_scatter({table}, {blocks}, {}, {how}).to({dtype})", starts(axes, &x[2..]))
+            result(format!("_scatter({table}, {blocks}, {}, {how})", starts(axes, &x[2..])))?
         }
         Op::Sort { axis, .. } => format!("_sort({}, {axis}, {all})", regions[0]),
         Op::Loop { trips: Some(trips), .. } => format!("_repeat({trips}, {}, {all})", regions[1]),

@@ -9,7 +9,7 @@ use crate::triton::syntax::{Printed, Unprintable, torch_type};
 pub(super) fn expression(op: ScalarOp, dtype: DType, x: &[String]) -> Printed<String> {
     let result = torch_type(op.result(dtype))?;
     if dtype == DType::U64 && depends_on_sign(op) {
-        return Unprintable::because("PyTorch has no such operation on `u64`");
+        return Unprintable::because("PyTorch has no such operation on `u64`; convert to `i64` first");
     }
     let wide = x.iter().map(|x| widened(x, dtype)).collect_vec();
     let value = match op {
@@ -20,10 +20,10 @@ pub(super) fn expression(op: ScalarOp, dtype: DType, x: &[String]) -> Printed<St
         ScalarOp::Convert(to) if dtype.is_float() && to.is_integer() => {
             return Ok(format!("_saturate({}, {result})", x[0]));
         }
-        ScalarOp::Convert(_) => return Ok(format!("{}.to({result})", x[0])),
+        ScalarOp::Convert(to) => return narrowed(&x[0], to),
         ScalarOp::Bitcast(_) => return Ok(format!("{}.view({result})", x[0])),
     };
-    Ok(if dtype.is_float() && dtype.bits() > 8 { value } else { format!("{value}.to({result})") })
+    if dtype.is_float() && dtype.bits() > 8 { Ok(value) } else { narrowed(&value, dtype) }
 }
 
 /// A tensor in a type that PyTorch can compute with.
@@ -33,6 +33,11 @@ pub(super) fn widened(x: &str, dtype: DType) -> String {
         DType::U16 | DType::U32 | DType::U64 => format!("{x}.long()"),
         _ => x.to_owned(),
     }
+}
+
+/// A tensor rounded or wrapped to a type.
+pub(super) fn narrowed(x: &str, dtype: DType) -> Printed<String> {
+    Ok(if dtype == DType::F8 { format!("_as_f8({x})") } else { format!("{x}.to({})", torch_type(dtype)?) })
 }
 
 /// Whether a `u64` would give another result once it is held as an `i64`.

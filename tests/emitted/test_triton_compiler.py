@@ -1,0 +1,112 @@
+"""Emitted Triton, through Triton's compiler for each built-in GPU. No GPU is needed."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import every_op
+import pytest
+from harness import HERE, PROGRAMS, ROOT, emit
+
+SM_90_SHARED_BYTES = 227 * 1024
+
+# With FUSEWRIGHT_THOROUGH=1 every type goes through the whole compiler, for every architecture.
+IS_THOROUGH = os.environ.get("FUSEWRIGHT_THOROUGH") == "1"
+TYPES = {
+    "v100": [],
+    "t4": ["bf16", "i8"],
+    "a100": ["f8", "u64"],
+    "h100": ["f8e5m2", "f32"],
+    "b200": [],
+    "mi300x": ["f8", "f64"],
+}
+
+
+@pytest.fixture
+def module(tmp_path):
+    """Emits a program's file or text, and returns the module's path and the warnings."""
+
+    def emitted(program, target, *options):
+        path = tmp_path / f"{target}_{len(list(tmp_path.glob('*.py')))}.py"
+        if not isinstance(program, os.PathLike):
+            text, program = str(program), path.with_suffix(".fw" if isinstance(program, str) else ".fwir")
+            program.write_text(text)
+        return str(path), emit(program, "triton", path, "-t", target, *options)["warnings"]
+
+    return emitted
+
+
+def compiled(modules, *options):
+    """By module, the figures of each kernel."""
+    cache = os.path.join(os.path.dirname(modules[0]), "cache")
+    environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": cache}
+    command = [sys.executable, HERE / "ahead_of_time.py", *options, *modules]
+    lines = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    kernels = [[kernel for kernel in map(json.loads, lines) if kernel["module"] == path] for path in modules]
+    assert all(kernels)
+    return kernels
+
+
+def test_every_op_compiles_for_every_gpu(module):
+    modules = []
+    for target, types in TYPES.items():
+        for dtype in every_op.TYPES if IS_THOROUGH else types:
+            programs = [every_op.scalar_ops(dtype, [50]), every_op.folds(dtype)]
+            programs += [] if dtype == "bool" else [every_op.products(dtype)]
+            modules += [module(program, target, "--set", "cores=1")[0] for program in programs]
+    compiled(modules, *([] if IS_THOROUGH else ["--typed"]))
+
+
+def test_kernels_compile_to_machine_code(module):
+    large = [ROOT / "examples/attention.fw", ROOT / "emit/tests/triton/programs/convolution.fw"]
+    small = [ROOT / "emit/tests/triton/programs/cache.fw", PROGRAMS["floats"], PROGRAMS["bits"]]
+    # Triton would take this loop's bound for negative, and drop its loads.
+    long = "fn main(x: i8[3000000000], w: f32[512]) { return max(abs((x as f32)[None, :] - w[:, None]), 1); }"
+    integers = "fn main(x: i8[64, 64], w: i8[64, 64]) { return matmul(x, w, i32); }"
+    modules = [module(program, "h100")[0] for program in [*large, *small, long]]
+    kernels = compiled([*modules, module(integers, "t4", "--set", "cores=1")[0]], "--most", "3")
+    assert max(kernel["shared_bytes"] for each in kernels for kernel in each) <= SM_90_SHARED_BYTES
+    assert all(any(kernel["uses_tensor_cores"] for kernel in each) for each in kernels[: len(large)])
+    assert all(kernel["loads"] for each in kernels[-2:] for kernel in each)
+
+
+def test_a_product_is_as_precise_as_it_asks(module):
+    product = "fn main(x: {0}[256, 256], w: {0}[256, 256]) {{ return {1}; }}"
+    plain, highest = "matmul(x, w, f32)", 'matmul(x, w, f32, "highest")'
+    spelt_out = "max(sum(x[:, :32, None] * w[None, :32, :32], 1), 1)"
+    strict = ["--numerics", "strict"]
+    # Triton prints no attribute for IEEE arithmetic, or for a sum that has 32 bits throughout.
+    cases = [
+        ("f32", plain, "h100", [], {"inputPrecision = tf32"}),
+        ("f32", plain, "mi300x", [], {"inputPrecision = tf32"}),
+        ("f32", plain, "t4", [], set()),
+        ("f32", plain, "h100", strict, set()),
+        ("f32", highest, "h100", [], set()),
+        ("f32", spelt_out, "h100", [*strict, "--set", "cores=1"], set()),
+        ("f8", plain, "h100", [], {"inputPrecision = tf32", "maxNumImpreciseAcc = 32"}),
+        ("f8", plain, "h100", strict, {"inputPrecision = tf32"}),
+    ]
+    modules = [module(product.format(dtype, body), target, *options)[0] for dtype, body, target, options, _ in cases]
+    for case, kernels in zip(cases, compiled(modules, "--typed"), strict=True):
+        dots = " ".join(dot for kernel in kernels for dot in kernel["dots"])
+        assert set(re.findall(r"inputPrecision = \w+|maxNumImpreciseAcc = \d+", dots)) == case[-1], case
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "warning"),
+    [
+        ("t4", "f16", "Triton multiplies f16 without the matrix unit on sm_75"),
+        ("v100", "f16", "Triton multiplies f16 without the matrix unit on sm_70"),
+        ("h100", "u8", "Triton multiplies u8 without the matrix unit on sm_90"),
+        ("mi300x", "f8", "Triton multiplies f8 as f16 on gfx942"),
+        ("t4", "f32", None),
+        ("a100", "f8", None),
+        ("h100", "f8", None),
+        ("mi300x", "f32", None),
+    ],
+)
+def test_a_product_that_triton_cannot_run_as_it_is_priced_gets_a_warning(module, target, dtype, warning):
+    _, warnings = module(f"fn main(x: {dtype}[512, 512], w: {dtype}[512, 512]) {{ return x @ w; }}", target)
+    assert [text.split(",")[0] for text in warnings if "Triton" in text] == ([warning] if warning else [])
