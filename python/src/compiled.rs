@@ -48,14 +48,14 @@ impl Compiled {
     fn run(&self, py: Python<'_>, given: Given) -> Result<Results> {
         released(py, || {
             let bound = given.bind_for(&self.compiled, |_| true)?;
-            Ok(results(&self.compiled.run(&bound.tensors)?.0, bound.warnings))
+            results(self.compiled.model(), &self.compiled.run(&bound.tensors)?.0, bound.warnings)
         })
     }
 
     fn run_checked(&self, py: Python<'_>, given: Given) -> Result<Results> {
         released(py, || {
             let bound = given.bind(self.compiled.model())?;
-            Ok(results(&self.compiled.run_checked(&bound.tensors)?.0, bound.warnings))
+            results(self.compiled.model(), &self.compiled.run_checked(&bound.tensors)?.0, bound.warnings)
         })
     }
 

@@ -60,7 +60,7 @@ impl Executable {
     fn run(&self, py: Python<'_>, given: Given) -> Result<Results> {
         released(py, || {
             let bound = given.bind_for(self.executable.compiled(), |it| it.role != Role::Weight)?;
-            Ok(results(&self.executable.run(&bound.tensors)?, bound.warnings))
+            results(self.executable.compiled().model(), &self.executable.run(&bound.tensors)?, bound.warnings)
         })
     }
 

@@ -67,7 +67,7 @@ impl Model {
     fn run(&self, py: Python<'_>, given: Given) -> Result<Results> {
         released(py, || {
             let bound = given.bind(&self.0)?;
-            Ok(results(&self.0.run(&bound.tensors)?, bound.warnings))
+            results(&self.0, &self.0.run(&bound.tensors)?, bound.warnings)
         })
     }
 

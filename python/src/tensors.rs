@@ -91,8 +91,11 @@ impl Given {
     }
 }
 
-pub fn results(outputs: &[Tensor], warnings: Vec<String>) -> Results {
-    (outputs.iter().map(output).collect(), warnings)
+/// Each output is copied here, again into Python's bytes, and then into an array. Two of the copies exist at once.
+pub fn results(model: &Model, outputs: &[Tensor], warnings: Vec<String>) -> Result<Results> {
+    let bytes = outputs.iter().map(|tensor| tensor.ty().with_dtype(held(tensor.ty().dtype)).bytes());
+    model.check_room(bytes.fold(0, u64::saturating_add).saturating_mul(2))?;
+    Ok((outputs.iter().map(output).collect(), warnings))
 }
 
 /// An array in a type that NumPy has.
@@ -103,7 +106,11 @@ pub fn widen(array: Array) -> Output {
 
 fn output(tensor: &Tensor) -> Output {
     let TensorType { dtype, shape } = tensor.ty();
+    (dtype.into(), held(*dtype).into(), shape.to_vec(), tensor.convert(held(*dtype)).to_le_bytes())
+}
+
+/// The type in which NumPy can hold a type's values.
+fn held(dtype: DType) -> DType {
     let is_numpys = !matches!(dtype, DType::I4 | DType::U4 | DType::F4 | DType::F8 | DType::F8E5M2 | DType::BF16);
-    let held = if is_numpys { *dtype } else { dtype.accumulator() };
-    (dtype.into(), held.into(), shape.to_vec(), tensor.convert(held).to_le_bytes())
+    if is_numpys { dtype } else { dtype.accumulator() }
 }

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -120,3 +124,30 @@ def test_an_integer_must_fit():
 def test_tuning_needs_a_target(layer):
     with pytest.raises(TypeError, match="'fusion' needs a 'target'"):
         fw.run(layer, random=0, fusion="none")
+
+
+SHORT_OF_MEMORY = """
+import resource
+import fusewright as fw
+
+small = fw.Model.parse("fn main(x: f32[4]) { return -x; }")
+small.run(random=0)
+held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (held + 2**29, held + 2**29))
+for text in ["fn main(x: f32[16000, 16000]) { return -x; }", "fn main(x: f32[9000]) { return x[:, None] * x; }"]:
+    model = fw.Model.parse(text)
+    for program in (model, fw.compile(model), fw.compile(model, target="host")):
+        try:
+            program.run(random=0)
+        except (fw.RunError, MemoryError):
+            print("refused")
+print(small.run(random=0).shape)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits the address space")
+def test_a_run_that_memory_cannot_hold_raises():
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", SHORT_OF_MEMORY]
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    assert done.stdout.splitlines() == ["refused"] * 6 + ["(4,)"]

@@ -22,7 +22,7 @@ pub enum NativeError {
     Load(String),
     #[error("FUSEWRIGHT_THREADS is `{0}`, and not a number of threads")]
     Threads(String),
-    #[error("the program needs {needed} bytes of memory, and this machine has {present}")]
+    #[error("the program needs about {needed} bytes of memory, and this machine has {present} left for it")]
     TooLarge { needed: u64, present: u64 },
     #[error("there is not enough free memory to run the program")]
     OutOfMemory,

@@ -7,6 +7,7 @@ mod cache;
 mod compiler;
 mod error;
 mod library;
+mod memory;
 mod model;
 mod recycled;
 mod signature;
@@ -14,10 +15,11 @@ mod slices;
 mod system;
 
 pub use error::NativeError;
+pub use memory::{ExitWhenExhausted, check_memory};
 pub use model::{Code, Loaded};
 pub use recycled::Recycled;
 pub use signature::{Port, Signature};
 pub use slices::{Element, Input, Slice, SliceMut};
-pub use system::{check_memory, threads};
+pub use system::threads;
 
 type Result<T, E = NativeError> = std::result::Result<T, E>;

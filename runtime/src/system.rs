@@ -2,11 +2,9 @@
 
 #![allow(unsafe_code, reason = "the C library knows the user and the memory")]
 
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::num::NonZero;
 use std::{env, thread};
-
-use fusewright_graph::Storage;
 
 use crate::{NativeError, Result};
 
@@ -19,17 +17,6 @@ pub fn threads() -> Result<usize> {
     match text.trim() {
         "" => Ok(cores().min(THREADS)),
         number => number.parse().ok().filter(|count| (1..=THREADS).contains(count)).ok_or(NativeError::Threads(text)),
-    }
-}
-
-/// Refuses more bytes than this machine, or this process's container, has. The system would grant them, and then kill
-/// the process that uses them.
-pub fn check_memory(needed: u64) -> Result<()> {
-    let allowed = fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
-    match physical_memory().into_iter().chain(allowed).min() {
-        Some(present) if needed > present => Err(NativeError::TooLarge { needed, present }),
-        // Storage takes no memory until it is written, so this only tries the limits on the process.
-        _ => Storage::zeroed(needed).map(drop).map_err(|_| NativeError::OutOfMemory),
     }
 }
 
@@ -51,14 +38,14 @@ pub(crate) fn is_private(_: &Metadata) -> bool {
 }
 
 #[cfg(unix)]
-fn physical_memory() -> Option<u64> {
+pub(crate) fn physical_memory() -> Option<u64> {
     // SAFETY: `sysconf` takes any number, and gives -1 for one that it does not know.
     let [pages, size] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
     u64::try_from(pages).ok()?.checked_mul(size.try_into().ok()?)
 }
 
 #[cfg(not(unix))]
-fn physical_memory() -> Option<u64> {
+pub(crate) fn physical_memory() -> Option<u64> {
     None
 }
 

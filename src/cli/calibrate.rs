@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::measured::{self, Tables};
 use super::output::Outputs;
+use super::product::{FITTED, Product};
 use super::{Result, help, progress, text};
 use crate::Registry;
 use crate::accuracy::{Calibration, Constant, Determined, calibrate};
@@ -30,11 +31,11 @@ pub struct Calibrate {
 impl Calibrate {
     pub fn execute(self, registry: &Registry, outputs: &mut Outputs) -> Result<String> {
         let (chip, (rows, groups)) = (registry.chip(&self.target, &[])?, self.tables.read()?);
-        let output = outputs.claim(&self.output)?;
+        let output = outputs.claim(&self.output, Product::FittedChip)?;
         let calibration = progress::shown(self.json, |observer| {
             calibrate(&rows, &groups, &chip, &self.tables.options(registry, observer))
         })?;
-        outputs.fill(output, calibration.chip_file.as_bytes());
+        outputs.fill(output, FITTED.to_owned() + calibration.chip_file.trim_start_matches(FITTED));
         Ok(if self.json { text::json(&calibration) } else { self.render(&calibration) })
     }
 

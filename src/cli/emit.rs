@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::options::variant;
 use super::output::{OutputFile, Outputs};
+use super::product::Product;
 use crate::{Backend, Compiled, Diagnostic, Options, Result};
 
 /// Whether to write the optimised program.
@@ -43,8 +44,9 @@ impl Emit {
 
     pub fn claim(&self, outputs: &mut Outputs) -> Result<Option<Claimed>> {
         let Some((language, path)) = self.language.zip(self.output.as_deref()) else { return Ok(None) };
-        let program = outputs.claim(path)?;
-        let header = (language == Backend::C).then(|| outputs.claim(&path.with_extension("h"))).transpose()?;
+        let program = outputs.claim(path, Product::Module)?;
+        let header =
+            (language == Backend::C).then(|| outputs.claim(&path.with_extension("h"), Product::Module)).transpose()?;
         Ok(Some(Claimed { language, program, header }))
     }
 }

@@ -7,6 +7,7 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::output::Outputs;
+use super::product::Product;
 use super::{Result, help, text};
 use crate::{Fault, file};
 
@@ -41,7 +42,7 @@ impl Examples {
         present.iter().try_for_each(|(path, content)| refuse_if_changed(path, content))?;
         for (path, content) in &absent {
             fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(|cause| Fault::Write(cause).at(path))?;
-            let destination = outputs.claim(path)?;
+            let destination = outputs.claim(path, Product::Example)?;
             outputs.fill(destination, *content);
         }
         let (written, first) = (text::count(absent.len() as u64, "file"), folder.join("mlp.fw"));

@@ -21,6 +21,7 @@ mod opt;
 mod options;
 mod output;
 mod page;
+mod product;
 mod progress;
 mod rules;
 mod run;

@@ -1,10 +1,10 @@
 //! Where results and messages go.
 //!
-//! A command's files are written together once its work is done: each whole or not at all, and none over an input or
-//! over another. Until every one is safely on disk, the old ones stay.
+//! A command's files are written together once its work is done: each whole or not at all, and none over an input,
+//! over another, or over a file of another [kind](Product). Until every one is safely on disk, the old ones stay.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{self, Path, PathBuf};
 
 use itertools::Itertools;
@@ -12,6 +12,7 @@ use same_file::Handle;
 use tempfile::TempPath;
 
 use super::interrupts::Deferral;
+use super::product::Product;
 use super::text;
 use crate::file::ledger::Ledger;
 use crate::{Error, Fault, Result};
@@ -20,8 +21,11 @@ use crate::{Error, Fault, Result};
 pub struct Outputs {
     inputs: Ledger,
     claimed: Vec<OutputFile>,
-    contents: Vec<(OutputFile, Vec<u8>)>,
+    contents: Vec<(OutputFile, Content)>,
 }
+
+/// Writes what a file is to hold.
+type Content = Box<dyn Fn(&mut BufWriter<File>) -> io::Result<()>>;
 
 /// A place that was found fit to write to.
 #[derive(Clone)]
@@ -29,6 +33,7 @@ pub struct OutputFile {
     path: PathBuf,
     /// Where `path` leads, so that a symbolic link is written through and not replaced.
     resolved: PathBuf,
+    product: Product,
 }
 
 /// Prints to standard error, in colour only on a terminal.
@@ -47,16 +52,16 @@ impl Outputs {
     }
 
     /// Refuses a bad place before the work, which may be long.
-    pub fn claim(&mut self, path: &Path) -> Result<OutputFile> {
+    pub fn claim(&mut self, path: &Path, product: Product) -> Result<OutputFile> {
         let resolved = resolve(path).map_err(|cause| Fault::Write(cause).at(path))?;
-        let file = OutputFile { path: path.to_owned(), resolved };
-        self.check(&file)?;
+        let file = OutputFile { path: path.to_owned(), resolved, product };
         let is_same = |other: &OutputFile| {
             other.resolved == file.resolved || same_file::is_same_file(&other.resolved, &file.resolved).unwrap_or(false)
         };
         if self.claimed.iter().any(is_same) {
             return Err(file.refusal("another output is the same file; give each a name of its own"));
         }
+        self.check(&file)?;
         tempfile::tempfile_in(file.folder())
             .map_err(|cause| file.refusal(&format!("its directory takes no new file: {}", cause.kind())))?;
         self.claimed.push(file.clone());
@@ -64,7 +69,13 @@ impl Outputs {
     }
 
     pub fn fill(&mut self, file: OutputFile, content: impl Into<Vec<u8>>) {
-        self.contents.push((file, content.into()));
+        let content = content.into();
+        self.fill_by(file, move |draft| draft.write_all(&content));
+    }
+
+    /// The same for a content that is too large to hold twice.
+    pub fn fill_by(&mut self, file: OutputFile, write: impl Fn(&mut BufWriter<File>) -> io::Result<()> + 'static) {
+        self.contents.push((file, Box::new(write)));
     }
 
     /// Writes every file. An interrupt takes effect once the drafts are gone or all in place.
@@ -95,7 +106,10 @@ impl Outputs {
             Ok(it) if self.inputs.holds(&it) => Err(file.refusal("it is also an input; give the output another name")),
             Ok(it) if Handle::stdout().is_ok_and(|stdout| stdout == it) => Err(file.refusal(TAKEN)),
             _ if existing.permissions().readonly() => Err(file.refusal("it is read-only")),
-            _ => Ok(()),
+            _ => match file.product.objection(&file.resolved).map_err(|cause| file.error(cause))? {
+                Some(objection) => Err(file.refusal(&objection)),
+                None => Ok(()),
+            },
         }
     }
 }
@@ -103,7 +117,7 @@ impl Outputs {
 const TAKEN: &str = "standard output takes what the command prints; name a file of its own";
 
 impl OutputFile {
-    pub fn error(&self, cause: io::Error) -> Error {
+    fn error(&self, cause: io::Error) -> Error {
         Fault::Write(cause).at(&self.path)
     }
 
@@ -112,15 +126,16 @@ impl OutputFile {
     }
 
     /// A synced temporary file beside this one, with its permissions if it exists, or else those of any new file.
-    fn draft(&self, content: &[u8]) -> io::Result<TempPath> {
+    fn draft(&self, content: &Content) -> io::Result<TempPath> {
         let draft =
             tempfile::Builder::new().prefix(".fusewright-").make_in(self.folder(), |it| File::create_new(it))?;
-        let (mut file, path) = draft.into_parts();
+        let (file, path) = draft.into_parts();
         if let Ok(existing) = self.resolved.metadata() {
             file.set_permissions(existing.permissions())?;
         }
-        file.write_all(content)?;
-        file.sync_all().map(|()| path)
+        let mut file = BufWriter::new(file);
+        content(&mut file)?;
+        file.into_inner()?.sync_all().map(|()| path)
     }
 
     fn folder(&self) -> &Path {

@@ -10,6 +10,7 @@ use super::check::{self, Entry};
 use super::compilation::Compilation;
 use super::options::{Overrides, Source, TensorFiles};
 use super::output::{self, Outputs};
+use super::product::Product;
 use super::{Result, help, progress, text};
 use crate::error::ExecuteError;
 use crate::graph::{DType, Scalar, Tensor};
@@ -88,7 +89,7 @@ impl Run {
             return Err(Fault::Execute(ExecuteError::Retyped).at(model.path()));
         }
         let arguments = self.tensors.arguments(self.random)?;
-        let claim = |path: &PathBuf| -> Result<_> { Ok((outputs.claim(path)?, Format::of(path)?)) };
+        let claim = |path: &PathBuf| -> Result<_> { Ok((Format::of(path)?, outputs.claim(path, Product::Results)?)) };
         let destination = self.output.as_ref().map(claim).transpose()?;
         let compiled = chip.map(|chip| model.compile(&chip, &options)).transpose()?;
         let native = compiled.as_ref().filter(|compiled| compiled.is_native() && !self.checked);
@@ -114,12 +115,11 @@ impl Run {
             check::outputs(&model).into_iter().zip(&results).map(|(entry, result)| entry.of_type(result.ty()));
         let summary = Summary { counts, outputs: entries.collect(), warnings: [model.warnings(), &warnings].concat() };
         let arrays = summary.outputs.iter().map(|entry| entry.name.clone()).zip(results).collect_vec();
-        if let Some((file, format)) = destination {
-            observer.begin("writing");
-            let content = format.encode(&arrays).map_err(|cause| file.error(cause))?;
-            outputs.fill(file, content);
+        let text = if self.json { text::json(&summary) } else { render(&arrays, summary.counts) };
+        if let Some((format, file)) = destination {
+            outputs.fill_by(file, move |draft| format.write(&arrays, draft));
         }
-        Ok((if self.json { text::json(&summary) } else { render(&arrays, summary.counts) }, summary.warnings))
+        Ok((text, summary.warnings))
     }
 }
 

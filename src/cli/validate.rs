@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::measured::{self, Tables};
 use super::options::Overrides;
 use super::output::Outputs;
+use super::product::Product;
 use super::{Result, help, progress, text};
 use crate::accuracy::{Groups, Measurement, Validation, validate};
 use crate::{Chip, Fault, Observer, Registry};
@@ -37,7 +38,7 @@ pub struct Validate {
 impl Validate {
     pub fn execute(self, registry: &Registry, outputs: &mut Outputs) -> Result<String> {
         let (rows, groups) = self.tables.read()?;
-        let plot = self.plot.as_ref().map(|path| outputs.claim(path)).transpose()?;
+        let plot = self.plot.as_ref().map(|path| outputs.claim(path, Product::Plot)).transpose()?;
         let validation = progress::shown(self.json, |observer| self.validate(&rows, &groups, registry, observer))?;
         if let Some(file) = plot {
             outputs.fill(file, validation.to_svg());

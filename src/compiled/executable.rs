@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fusewright_graph::{Role, Scalar, Tensor, check_memory_on};
+use fusewright_graph::{Role, Scalar, Tensor, interpreted_bytes};
 use fusewright_runtime::{Input, Loaded, Signature, SliceMut};
 use fusewright_schedule::RunError;
 use itertools::{Either, Itertools};
@@ -73,7 +73,7 @@ impl Compiled {
     fn prepare_checking(&self, weights: &[Tensor]) -> Result<Engine> {
         let (model, graph) = (&self.model, self.model.graph());
         self.check_count("weights", |role| role == Role::Weight, weights)?;
-        check_memory_on(graph, model.devices()).map_err(|cause| model.error(cause))?;
+        model.check_room_on_each_device(interpreted_bytes(&self.module().load_graph))?;
         let mut given = weights.iter().cloned();
         let is_weight = graph.parameters().iter().map(|parameter| parameter.role == Role::Weight);
         let weights = is_weight.map(|is_weight| is_weight.then(|| given.next()).flatten()).collect_vec();
@@ -126,7 +126,7 @@ impl Executable {
                 let mut inputs = inputs.iter();
                 let arguments =
                     weights.iter().filter_map(|it| it.as_ref().or_else(|| inputs.next())).cloned().collect_vec();
-                Ok(self.compiled.run_with(&arguments, |device, _| Ok(prepared[device].clone()))?.0)
+                Ok(self.compiled.run_with(&arguments, 0, |device, _| Ok(prepared[device].clone()))?.0)
             }
         }
     }

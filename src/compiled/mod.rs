@@ -9,7 +9,7 @@ pub mod statistics;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use fusewright_graph::{Device, Tensor};
+use fusewright_graph::{Device, Tensor, interpreted_bytes};
 use fusewright_passes::Compilation;
 use fusewright_runtime::Code;
 use fusewright_schedule::RunError;
@@ -74,7 +74,7 @@ impl Compiled {
 
     /// Executes any schedule tile by tile on the checking executor, and counts what one device moves.
     pub fn run_checked(&self, arguments: &[Tensor]) -> Result<(Vec<Tensor>, Counted)> {
-        self.run_with(arguments, |_, own| self.compilation.prepare(own))
+        self.run_with(arguments, interpreted_bytes(&self.module().load_graph), |_, own| self.compilation.prepare(own))
     }
 
     /// The optimised program in another language. For Triton and C, compile with [`Options::for_backend`].
@@ -100,12 +100,15 @@ impl Compiled {
         emitted.map_err(|cause| self.model.error(cause))
     }
 
-    /// `prepared` gives the results of the load-time work, from a device's number and its own arguments.
+    /// `prepared` gives the results of the load-time work, from a device's number and its own arguments. It may
+    /// hold `preparing_bytes`.
     fn run_with(
         &self,
         arguments: &[Tensor],
+        preparing_bytes: u64,
         prepared: impl Fn(usize, &[Tensor]) -> Result<Vec<Tensor>, RunError> + Sync,
     ) -> Result<(Vec<Tensor>, Counted)> {
+        self.model.check_room_on_each_device(self.module().run.executed_bytes().saturating_add(preparing_bytes))?;
         let run = |device: &Device, own: &[Tensor]| {
             self.compilation.run_on(device, &[own, &prepared(device.number(), own)?].concat())
         };

@@ -2,7 +2,7 @@
 
 use fusewright_graph::{Role, Tensor};
 use fusewright_kernel::Codegen;
-use fusewright_runtime::{Code, Input, Loaded, NativeError, Recycled, Slice, SliceMut, check_memory, threads};
+use fusewright_runtime::{Code, Input, Loaded, NativeError, Recycled, Slice, SliceMut, threads};
 use itertools::Itertools;
 
 use super::Compiled;
@@ -17,15 +17,17 @@ impl Compiled {
     }
 
     /// Refuses native code that this machine could not hold, with the weights as they are given and as they are packed.
-    pub(crate) fn check_native_memory(&self) -> Result<()> {
+    /// The arguments of the roles that `is_held` are taken to be in memory already.
+    pub(crate) fn check_native_memory(&self, is_held: fn(Role) -> bool) -> Result<()> {
         let graph = self.model.graph();
         let bytes = |is_wanted: fn(Role) -> bool| {
             let wanted = graph.parameters().iter().filter(|parameter| is_wanted(parameter.role));
             wanted.map(|parameter| graph[parameter.id].ty.bytes()).fold(0, u64::saturating_add)
         };
-        let running = self.compilation.peak_memory_bytes().max(bytes(|_| true));
-        let loading = bytes(|role| role == Role::Weight).saturating_mul(2);
-        check_memory(running.max(loading)).map_err(|cause| self.model.error(cause))
+        // Unless a caller lends a state's memory, its next value has memory of its own.
+        let running = self.compilation.peak_memory_bytes().saturating_add(bytes(|role| role == Role::State));
+        let loading = bytes(|_| true).saturating_add(bytes(|role| role == Role::Weight));
+        self.model.check_room(running.max(loading).saturating_sub(bytes(is_held)))
     }
 
     /// Compiles the C on first use, and loads weights of the right types.
@@ -35,7 +37,7 @@ impl Compiled {
             return Err(self.model.error(ExecuteError::Retyped));
         }
         let threads = threads().map_err(error)?;
-        self.check_native_memory()?;
+        self.check_native_memory(|_| true)?;
         let code = match self.code.get() {
             Some(code) => code,
             None => {

@@ -9,6 +9,7 @@ use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use fusewright_lang::onnx::limits::FILE_BYTES;
+use fusewright_runtime::check_memory;
 
 pub use self::kind::{Kind, Wanted};
 use crate::{Fault, Result};
@@ -52,6 +53,7 @@ impl Input {
     pub fn bytes(mut self) -> io::Result<Vec<u8>> {
         let (length, mut bytes) = (self.content.seek(io::SeekFrom::End(0))?, Vec::new());
         check_length(length, self.kind)?;
+        check_memory(length).map_err(io::Error::other)?;
         // Growing by doubling could take twice the file's size.
         bytes.try_reserve_exact(length as usize)?;
         self.content.rewind()?;
@@ -59,7 +61,8 @@ impl Input {
         Ok(bytes)
     }
 
-    fn of(mut content: impl Content + 'static) -> io::Result<Self> {
+    /// Looks at a content, and tells no ledger.
+    pub fn of(mut content: impl Content + 'static) -> io::Result<Self> {
         let kind = Kind::of(&start(&mut content)?);
         content.rewind()?;
         Ok(Self { kind, content: Box::new(content) })
@@ -109,8 +112,14 @@ fn drain(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = start(&mut stream)?;
     let kind = Kind::of(&bytes);
     // A terminal would wait for its end to be typed again.
-    if bytes.len() == Kind::TELLING_BYTES {
-        stream.take(most_bytes(kind)).read_to_end(&mut bytes)?;
+    let mut asked = Kind::TELLING_BYTES as u64;
+    while bytes.len() as u64 == asked && asked <= most_bytes(kind) {
+        // The content may double, and is then copied once more.
+        check_memory(3 * asked).map_err(io::Error::other)?;
+        let more = asked.min(most_bytes(kind) + 1 - asked);
+        bytes.try_reserve_exact(more as usize)?;
+        stream.by_ref().take(more).read_to_end(&mut bytes)?;
+        asked += more;
     }
     check_length(bytes.len() as u64, kind).map(|()| bytes)
 }

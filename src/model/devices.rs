@@ -3,7 +3,7 @@
 //! A program from `shard_map` takes and gives whole arrays. Any other on several devices gives each output a first
 //! axis of devices, and takes each argument either with such an axis or, without it, as the same on all.
 
-use fusewright_graph::{Device, Op, RunError, SliceRange, Tensor, TensorType, check_memory_on, evaluate};
+use fusewright_graph::{DType, Device, Op, RunError, SliceRange, Tensor, TensorType, check_memory_on, evaluate};
 use fusewright_lang::{Cut, Sharding};
 use itertools::Itertools;
 
@@ -24,6 +24,23 @@ impl Model {
         }
     }
 
+    /// Refuses bytes that this machine has no room for.
+    #[doc(hidden)]
+    pub fn check_room(&self, bytes: u64) -> crate::Result<()> {
+        fusewright_runtime::check_memory(bytes).map_err(|cause| self.error(cause))
+    }
+
+    /// Refuses a run past the interpreter's limits, or one for which there is no room if each device takes `bytes`.
+    pub(crate) fn check_room_on_each_device(&self, bytes: u64) -> crate::Result<()> {
+        let (graph, devices) = (self.graph(), self.devices() as u64);
+        check_memory_on(graph, self.devices()).map_err(|cause| self.error(cause))?;
+        // Sharing out and gathering each hold a whole tensor and its parts, in the interpreter's form and packed.
+        let ends = graph.parameters().iter().map(|it| it.id).chain(graph.outputs().iter().map(|it| it.value));
+        let shares =
+            ends.filter(|_| devices > 1).map(|id| graph[id].ty.with_dtype(DType::F64).bytes().saturating_mul(3));
+        self.check_room(shares.fold(bytes, u64::saturating_add).saturating_mul(devices))
+    }
+
     /// Runs each device on its own arguments. Of what they give beside their outputs, the first's is returned.
     pub(crate) fn on_each_device<T: Send, E: Send + From<RunError>>(
         &self,
@@ -35,7 +52,6 @@ impl Model {
         if expected != found {
             return Err(RunError::ArgumentCount { expected, found }.into());
         }
-        check_memory_on(self.graph(), self.devices())?;
         let each = Device::run_each(self.devices(), is_stranded, |device| {
             let own = arguments.iter().enumerate().map(|(position, all)| self.share(position, all, device.number()));
             run(device, &own.collect::<Result<Vec<_>, _>>()?)

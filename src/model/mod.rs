@@ -124,6 +124,7 @@ impl Model {
             let observer = if device.number() == 0 { observer.clone() } else { Observer::default() };
             Ok((device.interpret(self.graph(), own, &observer)?, ()))
         };
+        self.check_room_on_each_device(fusewright_graph::interpreted_bytes(self.graph()))?;
         let (outputs, ()) =
             self.on_each_device(arguments, RunError::is_stranded, run).map_err(|cause| self.error(cause))?;
         Ok(outputs)

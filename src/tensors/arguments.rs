@@ -51,7 +51,13 @@ impl Arguments {
     /// The same for some parameters of a compiled model. Native code is held to this machine's memory, and not to the
     /// interpreter's limits.
     pub fn bind_for(self, compiled: &Compiled, is_wanted: impl Fn(&Parameter) -> bool) -> Result<Bound> {
-        if compiled.is_native() { compiled.check_native_memory() } else { check_interpreted(compiled.model()) }?;
+        // A caller that wants no more weights has bound them, and the memory for that is taken already.
+        let mut weights = compiled.model().graph().parameters().iter().filter(|it| it.role == Role::Weight);
+        if !compiled.is_native() {
+            check_interpreted(compiled.model())?;
+        } else if weights.all(&is_wanted) {
+            compiled.check_native_memory(|_| false)?;
+        }
         self.read(compiled.model(), is_wanted)
     }
 
@@ -73,6 +79,9 @@ impl Arguments {
             return Err(missing(model, &files, &lacking, unused));
         }
 
+        let bytes = positions.iter().map(|&position| model.argument_types(position).0.bytes());
+        model.check_room(bytes.fold(0, u64::saturating_add))?;
+
         let absent = lacking.iter().filter_map(|parameter| external_location(model, parameter)).unique();
         let absent = absent.map(|location| {
             format!("`{}` is not beside the model, so its weights are random", printable(location, 200))
@@ -83,6 +92,11 @@ impl Arguments {
             match place.as_ref().and_then(|(file, key)| files[*file].as_mut().zip(Some(key))) {
                 Some((file, key)) => {
                     let array = file.read_either(key, &ty.shape, by_device.as_ref().map(|ty| &ty.shape[..]))?;
+                    model.check_room(if array.ty().dtype == ty.dtype {
+                        0
+                    } else {
+                        array.ty().with_dtype(ty.dtype).bytes()
+                    })?;
                     bound.push(key, &array, ty.dtype).map_err(|fault| fault.at(&file.path))?;
                 }
                 None => match stored {

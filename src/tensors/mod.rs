@@ -10,10 +10,11 @@ mod random;
 mod safetensors;
 mod stored;
 
-use std::io::{self, Read};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use fusewright_graph::{DType, Op, Storage, Tensor, TensorType, evaluate};
+use fusewright_runtime::check_memory;
 use indexmap::IndexSet;
 
 pub use self::arguments::{Arguments, Bound};
@@ -45,9 +46,15 @@ impl Format {
 
     /// The content of a file of these arrays. A type that the format lacks is widened, which changes no value.
     pub fn encode(self, arrays: &[(String, Tensor)]) -> io::Result<Vec<u8>> {
+        let mut content = io::Cursor::new(Vec::new());
+        self.write(arrays, &mut content).map(|()| content.into_inner())
+    }
+
+    /// Writes that content, and holds no copy of any array.
+    pub fn write(self, arrays: &[(String, Tensor)], file: impl Write + Seek) -> io::Result<()> {
         match self {
-            Self::Npz => npz::encode(arrays),
-            Self::Safetensors => safetensors::encode(arrays),
+            Self::Npz => npz::write(arrays, file),
+            Self::Safetensors => safetensors::write(arrays, file),
         }
     }
 }
@@ -55,8 +62,16 @@ impl Format {
 impl TensorFile {
     /// Opens a file, a pipe, or standard input as `-`, and reads its index. The content shows the format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let Input { kind, content } = Input::open(path)?;
+        Self::of(path.as_ref(), Input::open(path.as_ref())?)
+    }
+
+    /// Opens a regular file that is no input of the command.
+    #[cfg(feature = "cli")]
+    pub(crate) fn peek(path: &Path) -> Option<Self> {
+        Self::of(path, std::fs::File::open(path).and_then(Input::of).ok()?).ok()
+    }
+
+    fn of(path: &Path, Input { kind, content }: Input) -> Result<Self> {
         let wanted = Wanted("a file of named arrays", &[Kind::Npz, Kind::Safetensors, Kind::Binary]);
         let archive = wanted.read(path, kind, || {
             let format = match kind {
@@ -101,7 +116,10 @@ impl TensorFile {
         }
         match array {
             Array::Held(tensor) => Ok(tensor),
-            Array::Unread(array) => array.read().map_err(|cause| damaged(name, cause).at(&self.path)),
+            Array::Unread(array) => {
+                check_memory(array.needed_bytes()).map_err(|cause| Fault::from(cause).at(&self.path))?;
+                array.read().map_err(|cause| damaged(name, cause).at(&self.path))
+            }
         }
     }
 }
@@ -128,6 +146,12 @@ struct Unread<'a> {
 }
 
 impl Unread<'_> {
+    /// A transposition holds both orders, in the interpreter's 8 bytes an element and at their own width.
+    fn needed_bytes(&self) -> u64 {
+        let (packed, wide) = (self.ty.bytes(), self.ty.with_dtype(DType::F64).bytes());
+        if self.is_column_major { packed.saturating_add(wide).saturating_mul(2) } else { packed }
+    }
+
     fn read(self) -> io::Result<Tensor> {
         let Self { mut ty, is_big_endian, is_column_major, mut data } = self;
         let misfit = || io::Error::other("its data does not fill its shape");
@@ -160,10 +184,20 @@ fn damaged(name: &str, cause: impl Into<io::Error>) -> Fault {
     Fault::DamagedArray { name: name.to_owned(), cause: cause.into() }
 }
 
-/// A format's code for a tensor's type, and its bytes. A type without a code becomes its accumulator, which holds it.
-fn stored<Code: Copy>(tensor: &Tensor, codes: &[(DType, Code)]) -> (Code, Vec<u8>) {
+/// The type in which a format stores a tensor, and its code. A type without one becomes its accumulator, which holds it.
+fn stored<Code: Copy>(tensor: &Tensor, codes: &[(DType, Code)]) -> (DType, Code) {
     let dtype = tensor.ty().dtype;
     let row = [dtype, dtype.accumulator()].into_iter().find_map(|dtype| codes.iter().find(|row| row.0 == dtype));
-    let &(dtype, code) = row.expect("every format has the types of 32 bits and more");
-    (code, tensor.convert(dtype).to_le_bytes())
+    *row.expect("every format has the types of 32 bits and more")
+}
+
+/// Writes a tensor's elements in the type in which they are [`stored`].
+fn write_elements(tensor: &Tensor, dtype: DType, mut file: impl Write) -> io::Result<()> {
+    let own = tensor.ty().dtype;
+    if own == dtype {
+        return file.write_all(tensor.as_bytes());
+    }
+    let (mut file, width) = (BufWriter::new(&mut file), dtype.bytes(1) as usize);
+    tensor.iter().try_for_each(|it| file.write_all(&it.convert(own, dtype).to_bits(dtype).to_le_bytes()[..width]))?;
+    file.flush()
 }

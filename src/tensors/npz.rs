@@ -4,14 +4,14 @@
 //! Python dictionary, but that of an array of numbers is flat, so nothing here parses Python. The libraries do, with
 //! no bound on nesting or on the length of a header.
 
-use std::io::{self, BufReader, Cursor, Read, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 
 use fusewright_graph::{DType, Dims, Tensor, TensorType};
 use itertools::Itertools;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::{Archive, Array, Unread, damaged, stored};
+use super::{Archive, Array, Unread, damaged, stored, write_elements};
 use crate::Fault;
 use crate::file::Content;
 
@@ -43,16 +43,16 @@ pub fn open(file: Box<dyn Content>) -> io::Result<Box<dyn Archive>> {
     Ok(Box::new(ZipArchive::new(BufReader::new(file))?))
 }
 
-pub fn encode(arrays: &[(String, Tensor)]) -> io::Result<Vec<u8>> {
-    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+pub fn write(arrays: &[(String, Tensor)], file: impl Write + Seek) -> io::Result<()> {
+    let mut zip = ZipWriter::new(file);
     let options = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored).large_file(true);
     for (name, tensor) in arrays {
-        let (code, bytes) = stored(tensor, CODES);
+        let (dtype, code) = stored(tensor, CODES);
         zip.start_file(format!("{name}.npy"), options)?;
         zip.write_all(&write_header(code, &tensor.ty().shape))?;
-        zip.write_all(&bytes)?;
+        write_elements(tensor, dtype, &mut zip)?;
     }
-    Ok(zip.finish()?.into_inner())
+    zip.finish()?.flush()
 }
 
 impl Archive for ZipArchive<BufReader<Box<dyn Content>>> {

@@ -1,6 +1,6 @@
 //! Random arguments on which a deep model stays finite.
 
-use fusewright_graph::{DType, Graph, Op, Role, Tensor, TensorType};
+use fusewright_graph::{Graph, Op, Role, Tensor, TensorType};
 
 /// Draws any of a graph's arguments. Each depends only on the seed and on its parameter.
 pub struct Random<'a> {
@@ -24,8 +24,7 @@ impl<'a> Random<'a> {
             Tensor::random(ty, seed, (3.0 / self.fan_ins[position]).sqrt())
         } else {
             // A vector may be a variance or a divisor, so it is positive.
-            let offsets = Tensor::random(ty.with_dtype(DType::F64), seed, 0.25).to_f64();
-            Tensor::from_f64(ty, offsets.into_iter().map(|offset| 0.75 + offset))
+            Tensor::random_around(ty, seed, 0.75, 0.25)
         }
     }
 }

@@ -1,13 +1,14 @@
 //! `.safetensors`: the length of a JSON index, the index, then each array's bytes.
 
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::cmp::Reverse;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 
 use fusewright_graph::{DType, Tensor, TensorType};
 use itertools::Itertools;
 use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorView};
+use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{Archive, Array, Unread, damaged, stored};
+use super::{Archive, Array, Unread, damaged, stored, write_elements};
 use crate::Fault;
 use crate::file::Content;
 
@@ -53,12 +54,21 @@ pub fn open(mut file: Box<dyn Content>) -> io::Result<Box<dyn Archive>> {
     Ok(Box::new(Safetensors { file, index, data_start }))
 }
 
-pub fn encode(arrays: &[(String, Tensor)]) -> io::Result<Vec<u8>> {
-    let contents = arrays.iter().map(|(_, tensor)| stored(tensor, CODES)).collect_vec();
-    let views = arrays.iter().zip(&contents).map(|((name, tensor), (code, bytes))| {
-        TensorView::new(*code, tensor.ty().shape.to_vec(), bytes).map(|view| (name, view))
+/// The widest types come first, and the index is padded to 8 bytes, so that every array is aligned.
+pub fn write(arrays: &[(String, Tensor)], mut file: impl Write) -> io::Result<()> {
+    let arrays = arrays.iter().map(|(name, tensor)| (name, tensor, stored(tensor, CODES)));
+    let arrays = arrays.sorted_by_key(|&(name, _, (_, code))| (Reverse(code), name)).collect_vec();
+    let mut end = 0;
+    let entries = arrays.iter().map(|&(name, tensor, (dtype, code))| {
+        let start = end;
+        end += tensor.ty().with_dtype(dtype).bytes() as usize;
+        (name.clone(), TensorInfo { dtype: code, shape: tensor.ty().shape.to_vec(), data_offsets: (start, end) })
     });
-    views.try_collect().and_then(|views: Vec<_>| safetensors::serialize(views, None)).map_err(io::Error::other)
+    let mut index = serde_json::to_vec(&Metadata::new(None, entries.collect()).map_err(io::Error::other)?)?;
+    index.resize(index.len().next_multiple_of(8), b' ');
+    file.write_all(&(index.len() as u64).to_le_bytes())?;
+    file.write_all(&index)?;
+    arrays.into_iter().try_for_each(|(_, tensor, (dtype, _))| write_elements(tensor, dtype, &mut file))
 }
 
 impl Archive for Safetensors {

@@ -13,5 +13,7 @@ fusewright=${FUSEWRIGHT:-cargo run --quiet --release --}
 for chip in ${*:-$(grep -l '^\[measured' -- *.toml | sed 's/\.toml$//')}; do
     $fusewright calibrate "$data"/kernels/*.csv "$data/models.csv" --groups "$data/limits.csv" \
         --target "$chip.toml" --output "$chip.toml.new"
-    mv "$chip.toml.new" "$chip.toml"
+    # Without its first line, no later calibration takes a copy of the file for its own.
+    tail -n +2 "$chip.toml.new" >"$chip.toml"
+    rm "$chip.toml.new"
 done

@@ -151,13 +151,19 @@ fn calibrating_again_gives_the_same_file() {
 #[test]
 fn a_failure_leaves_the_old_file_and_no_input_is_overwritten() {
     let sandbox = sandbox("edge-npu");
-    sandbox.write("new.toml", "old");
+    let old = "# Written by `fusewright calibrate`, which may replace it while this line stays.\n";
+    sandbox.write("new.toml", old);
     sandbox.write("t.csv", "target,file,dims,latency_us\nmine,dense.fw,depth=1,5");
-    assert_eq!((sandbox.run(CALIBRATE).status, text(&sandbox, "new.toml")), (1, "old".to_owned()));
+    assert_eq!((sandbox.run(CALIBRATE).status, text(&sandbox, "new.toml")), (1, old.to_owned()));
     sandbox.write("t.csv", "target,file,latency_us\nmine,dense.fw,5");
     for (command, input) in iproduct!(["calibrate -o", "validate --plot"], ["t.csv", "base.toml", "dense.fw"]) {
         let before = text(&sandbox, input);
-        assert!(sandbox.run(&format!("{command} ./{input} t.csv -t base.toml")).stderr.contains("also an input"));
+        assert!(
+            sandbox
+                .run(&format!("{command} ./{input} t.csv -t base.toml"))
+                .stderr
+                .contains("give the output another name")
+        );
         assert_eq!(text(&sandbox, input), before);
     }
 }

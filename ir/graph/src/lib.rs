@@ -34,7 +34,10 @@ pub use collective::{Collective, Groups, Pattern};
 pub use dtype::DType;
 pub use graph::{Graph, Id, Node, Output, Parameter, Role, Source};
 pub use infer::infer;
-pub use interpret::{Device, RunError, Unpacked, check_memory, check_memory_on, evaluate, interpret};
+pub use interpret::{
+    Device, RunError, Unpacked, check_memory, check_memory_on, evaluate, interpret, interpreted_bytes,
+    interpreted_bytes_of,
+};
 pub use op::{Conv, Dot, Op, Opaque, Padding, Precision, Region, SliceRange, Window};
 pub use progress::{Observer, Progress};
 pub use scalar::Scalar;

@@ -30,16 +30,18 @@ impl Storage {
     /// So many zeros, or an error if the system has no memory for them.
     pub fn zeroed(length: u64) -> io::Result<Self> {
         let length = usize::try_from(length).map_err(|_| io::ErrorKind::OutOfMemory)?;
-        if length >= MAPPED_BYTES {
-            let mapped = MmapMut::map_anon(length).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        // Where the system has no more to map, the allocator may still have some in reserve.
+        if length >= MAPPED_BYTES
+            && let Ok(mapped) = MmapMut::map_anon(length)
+        {
             // Huge pages take far fewer faults to fill. A system that refuses them is only slower.
             #[cfg(target_os = "linux")]
             drop(mapped.advise(memmap2::Advice::HugePage));
             return Ok(Self(Place::Mapped(mapped)));
         }
-        let alignment = length.next_power_of_two().clamp(size_of::<u64>(), ALIGNMENT);
+        let alignment = length.clamp(size_of::<u64>(), ALIGNMENT).next_power_of_two();
         let mut bytes = Vec::<u8>::new();
-        bytes.try_reserve_exact(length + alignment - 1)?;
+        bytes.try_reserve_exact(length.saturating_add(alignment - 1))?;
         let start = bytes.as_ptr().addr().wrapping_neg() % alignment;
         bytes.resize(start + length, 0);
         Ok(Self(Place::Heap { bytes, start }))

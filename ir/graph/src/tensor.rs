@@ -74,11 +74,17 @@ impl Tensor {
     /// Floats drawn evenly from `-scale..scale`, integers from `0..8`, or fair `bool`s.
     /// A seed gives the same tensor on every platform.
     pub fn random(ty: TensorType, seed: u64, scale: f64) -> Self {
+        Self::random_around(ty, seed, 0.0, scale)
+    }
+
+    /// The same, with `centre` added to each float.
+    #[doc(hidden)]
+    pub fn random_around(ty: TensorType, seed: u64, centre: f64, scale: f64) -> Self {
         let (dtype, mut rng) = (ty.dtype, fastrand::Rng::with_seed(seed));
         let draw = move |_| match dtype {
             DType::Bool => rng.u8(..2).into(),
             _ if dtype.is_integer() => rng.u8(..8).into(),
-            _ => scale * (rng.i64(..) as f64 / -(i64::MIN as f64)),
+            _ => centre + scale * (rng.i64(..) as f64 / -(i64::MIN as f64)),
         };
         let elements = (0..ty.elements()).map(draw).map(|value| Scalar::from_f64(value, dtype));
         Self::pack(ty, elements)

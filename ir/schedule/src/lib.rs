@@ -22,6 +22,7 @@
 mod axis_order;
 mod buffer;
 mod dispatch;
+mod footprint;
 mod kind;
 mod module;
 mod ops;

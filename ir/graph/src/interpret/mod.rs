@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 
 use crate::{Graph, Id, Observer, Op, Pattern, Scalar, Source, Tensor, TensorType, TypeError, infer, limits};
 pub use device::Device;
-pub use memory::{check_memory, check_memory_on};
+pub use memory::{check_memory, check_memory_on, interpreted_bytes, interpreted_bytes_of};
 pub use unpacked::Unpacked;
 
 /// Why a program could not be interpreted.
