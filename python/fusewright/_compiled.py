@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
 from . import _core, _options
-from ._errors import warn
 from ._executable import Executable
 from ._load import Source, load
 from ._model import Arrays, Model
@@ -59,7 +58,7 @@ class Compiled:
     def bind(self, weights: Any = None, *, random: int | None = None) -> Executable:
         """Copies the weights and does the work on them once, for many runs. Those not given are the model's own."""
         core, warnings = self._core.bind((None, self.model._encode_weights(weights), random))
-        warn(warnings)
+        self.model._convention.warn(warnings)
         return Executable(self.model, core, self._guard.bind(weights) if random is None and self._guard else None)
 
     def emit(self, backend: Backend) -> Emitted:

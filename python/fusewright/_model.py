@@ -38,6 +38,10 @@ class Convention:
             return weights
         raise ArgumentError("error: `weights` must map names to arrays, or name an .npz or .safetensors file")
 
+    def warn(self, messages: Sequence[str]) -> None:
+        """Passes on what the compiler says of a call's arrays."""
+        warn(messages)
+
     def results(self, outputs: list[_arrays.Array]) -> Any:
         """What a run returns: one array, or a tuple of several."""
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -164,7 +168,7 @@ class Model:
         random: int | None,
     ) -> Any:
         outputs, warnings = run((encode(inputs), weights, random))
-        warn(warnings)
+        self._convention.warn(warnings)
         return self._convention.results(_arrays.decode(outputs, inputs.values() if isinstance(inputs, Mapping) else []))
 
     def _by_name(self, arguments: Sequence[Any], inputs: Arrays | None) -> Arrays:

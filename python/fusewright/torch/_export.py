@@ -159,6 +159,9 @@ class _Flags(Convention):
             return _Live({name: tensor for name, tensor in weights.items() if name in self.read})
         return super().weights(weights)
 
+    def warn(self, messages: Sequence[str]) -> None:
+        """A guard reads few of the arrays. The model's own run says which are unused."""
+
     def results(self, outputs: list[Array]) -> None:
         for flag, message in zip(outputs, self.messages, strict=True):
             enforce(flag, message)

@@ -10,6 +10,7 @@ import torch
 from .._core import Value
 from ._attention import ATTENTION, WIDE_MATMUL
 from ._call import Call, Lowering, along_axes, arithmetic, comparison, direct, product, promoted
+from ._resize import LISTED
 from ._strided import as_strided, as_strided_scatter
 from ._tensors import Unsupported
 
@@ -107,6 +108,7 @@ _OPS: dict[Any, Lowering] = {
     aten.copy: lambda call: call("broadcast_to", call.args[1], call.shape),
     **dict.fromkeys([aten.scalar_tensor, aten.expand], _broadcast(0)),
     **dict.fromkeys([aten.empty, aten.empty_strided, aten.empty_permuted, aten.new_empty_strided], _empty),
+    LISTED: lambda call: call("as", call.args[1], call.dtype),
     aten.arange.start_step: lambda call: call("aten_arange", call.shape, call.args[0], call.args[2], call.dtype),
     prims.iota: lambda call: call("aten_arange", call.shape, call.keywords["start"], call.keywords["step"], call.dtype),
     # Reductions and norms

@@ -1,7 +1,6 @@
 """`interpolate` as eager mode computes it. PyTorch's own decompositions pick other pixels, and subtract infinities."""
 
 import itertools
-import math
 from typing import Any
 
 import torch
@@ -16,21 +15,14 @@ _MANY_CHANNELS = 4
 
 
 def nearest(op: Any, x: Tensor, sizes: list[int] | None, scales: list[float] | None) -> Tensor:
-    """Each kernel of eager mode rounds positions in its own way, so `op` is run on pixels that hold their number."""
-    old, layout = [int(extent) for extent in x.shape[2:]], suggest_memory_format(x)
-    sizes, shape = sizes and [int(extent) for extent in sizes], [1, min(int(x.size(1)), _MANY_CHANNELS), *old]
-    with _disable_current_modes(), torch._C._DisablePythonDispatcher():
-        numbers = torch.arange(math.prod(old), dtype=torch.float64, device="cpu" if x.is_meta else x.device)
-        picked = op(numbers.view(old).expand(shape).clone(memory_format=layout), sizes, scales)[0, 0].long()
-        lines = [picked.movedim(axis, -1)[(0,) * (len(old) - 1)].tolist() for axis in range(len(old))]
     positions = []
-    for axis, line in enumerate(lines):
-        picks = [number // math.prod(old[axis + 1 :]) % old[axis] for number in line]
-        is_even = picks == [i * old[axis] // len(picks) for i in range(len(picks))]
-        evenly = torch.arange(len(picks), device=x.device) * old[axis] // len(picks)
-        positions.append(_along(evenly if is_even else torch.tensor(picks, device=x.device), x, axis))
+    for axis in range(x.ndim - 2):
+        old, picks = int(x.size(axis + 2)), _picks(op, x, sizes, scales, axis)
+        is_even = picks == [i * old // len(picks) for i in range(len(picks))]
+        evenly = torch.arange(len(picks), device=x.device) * old // len(picks)
+        positions.append(_along(evenly if is_even else _listed(evenly, picks), x, axis))
     resized: Tensor = aten._unsafe_index(x, [None, None, *positions])
-    return resized.contiguous(memory_format=layout)
+    return resized.contiguous(memory_format=suggest_memory_format(x))
 
 
 def linear(x: Tensor, sizes: list[int] | None, align_corners: bool, scales: list[float] | None) -> Tensor:
@@ -56,6 +48,29 @@ def linear(x: Tensor, sizes: list[int] | None, align_corners: bool, scales: list
             terms = [low * pair[0][1] + high * pair[1][1] for low, high in zip(terms[::2], terms[1::2], strict=True)]
     resized = terms[0] if x.is_floating_point() else terms[0].round()
     return resized.to(x.dtype).contiguous(memory_format=suggest_memory_format(x))
+
+
+def _picks(op: Any, x: Tensor, sizes: list[int] | None, scales: list[float] | None, axis: int) -> list[int]:
+    """Each kernel of eager mode rounds positions in its own way, so `op` is run on pixels that hold their position."""
+    shape, layout = [1, min(int(x.size(1)), _MANY_CHANNELS), *map(int, x.shape[2:])], suggest_memory_format(x)
+    sizes, dtype = sizes and [int(extent) for extent in sizes], torch.promote_types(x.dtype, torch.float32)
+    device = "cpu" if x.is_meta else x.device
+    with _disable_current_modes(), torch._C._DisablePythonDispatcher():
+        positions = torch.arange(shape[axis + 2], dtype=dtype, device=device)
+        pixels = _along(positions, x, axis).expand(shape).clone(memory_format=layout)
+        picks: list[int] = op(pixels, sizes, scales).movedim(axis + 2, -1)[(0,) * (x.ndim - 1)].long().tolist()
+    return picks
+
+
+@torch.library.custom_op("fusewright::listed", mutates_args=())
+def _listed(like: Tensor, values: list[int]) -> Tensor:
+    """A constant vector. An export does not let a rule call `torch.tensor`."""
+    return like.new_tensor(values)
+
+
+_listed.register_fake(lambda like, values: like.new_empty(len(values)))
+
+LISTED = torch.ops.fusewright.listed.default
 
 
 def _along(vector: Tensor, x: Tensor, axis: int) -> Tensor:

@@ -95,7 +95,7 @@ class Counted(nn.Module):
 
 
 @pytest.mark.filterwarnings("error::fusewright.FusewrightWarning")
-def test_an_exported_module_is_checked_apart_from_its_model():
+def test_an_exported_module_is_checked_apart_from_its_model(tmp_path):
     module, good, bad, calls = Counted(), torch.tensor([3]), torch.tensor([4]), torch.zeros(1)
     model = export(module, (good, calls))
     assert [output.dtype for output in model.outputs] == ["f32", "f32"]
@@ -104,6 +104,8 @@ def test_an_exported_module_is_checked_apart_from_its_model():
         assert_close(run(good, calls)[0], module.rows(good))
         with pytest.raises(IndexError, match="at rows:embedding"):
             run(bad, calls)
+    np.savez(tmp_path / "weights.npz", **module.state_dict())
+    assert_close(model.run(good, calls, weights=tmp_path / "weights.npz")[0], module.rows(good))
     state = np.zeros(1, np.float32)
     with pytest.raises(IndexError):
         native.bind(module.state_dict() | {"shift": torch.tensor(1)})(good, state, in_place=True)

@@ -123,7 +123,7 @@ LOWERED = {
     torch.float32: """
         x.log2(); x.sinh(); (x[:, None] * torch.tensor([0.25, 0.5])).std(1); torch.addmm(r[0, 0], big[0, 0] * INF, big[0, 1], alpha=0)
         F.interpolate(r, scale_factor=(1.1, 2.1)); F.interpolate(r, (7, 74)); F.interpolate(r, (9, 37), mode='nearest-exact')
-        F.interpolate(long[None, :, :14], 46); F.interpolate(r, scale_factor=(1.1, 2.3), mode='bilinear')
+        F.interpolate(r, scale_factor=(1.1, 2.3), mode='bilinear')
         F.interpolate(p[None].abs(), scale_factor=2, mode='linear'); F.interpolate(r[None], 5, mode='trilinear', align_corners=True)
         F.multilabel_margin_loss(r[0, 0, :2, :3], torch.tensor([[1, -1, 2], [0, 2, -1]]), reduction='none')
     """,

@@ -48,6 +48,13 @@ def test_a_product_is_as_precise_as_pytorch_makes_it(setting, is_exact, request)
     assert ("precision=highest" in export(nn.Linear(2, 2), torch.ones(1, 2)).to_ir()) == is_exact
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_resize_picks_the_pixels_that_eager_mode_picks(dtype):
+    # Pixel 23 of 46 lies on an edge, and falls on the other side of it in `float32`.
+    module, x = nn.Upsample((3, 46)), torch.arange(28, dtype=dtype).view(1, 1, 2, 14)
+    assert torch.equal(export(module, x).run(x), module(x))
+
+
 def test_an_unknown_op_is_an_error_that_names_its_module():
     class Gamma(nn.Module):
         def forward(self, x):
