@@ -2,14 +2,13 @@
 
 use fusewright_graph::{Graph, Role};
 use fusewright_lang::Partition;
-use itertools::Itertools;
+use fusewright_passes::compile;
+use itertools::{Itertools, izip};
 
 use crate::{Compiled, Model};
 
-/// The bytes on one device of the weights, of the inputs and state, and of the values that are computed from those.
-type Sizes = [f64; 3];
-
 /// One of `n` devices holds `repeated + shared / n` bytes.
+#[derive(Clone, Copy)]
 struct Footprint {
     repeated: f64,
     shared: f64,
@@ -24,42 +23,66 @@ pub(super) fn least_devices(compiled: &Compiled) -> Option<u64> {
     }
     let [weights, inputs] = compilation.parameter_bytes();
     let held = [weights, inputs, peak.saturating_sub(weights).saturating_sub(inputs)].map(|bytes| bytes as f64);
-    let Footprint { repeated, shared } = match model.partition() {
-        Some(partition) => Footprint::of_shards(model.graph(), partition, held),
-        None => Footprint::by_dim(model, held)
-            .or((devices == 1).then_some(Footprint { repeated: 0.0, shared: peak as f64 }))?,
+    let footprint = match (model.partition(), at_fewest_devices(model)) {
+        (Some(partition), _) => Footprint::of_shards(model.graph(), partition, held),
+        (None, Some(pair)) => Footprint::of_pair(compiled, &pair, held),
+        (None, None) if devices == 1 => Footprint { repeated: 0.0, shared: peak as f64 },
+        (None, None) => return None,
     };
-    let least = (repeated < capacity as f64).then(|| ((shared / (capacity as f64 - repeated)).ceil() as u64).max(1));
     // Whether these devices hold it is known exactly, and overrules the formula.
+    let least = footprint.least_devices(capacity);
     if peak <= capacity { Some(least.unwrap_or(devices).min(devices)) } else { least.map(|it| it.max(devices + 1)) }
 }
 
+/// The program at the two least values that it allows for the dim that counts its devices, if it has one. Those are the
+/// same whatever value it was compiled at, and so is what follows from them.
+fn at_fewest_devices(model: &Model) -> Option<[Model; 2]> {
+    let devices = model.devices() as i64;
+    model.dims().iter().filter(|&(_, &value)| value == devices).find_map(|(dim, _)| {
+        let counts = [1, 2, 4, 8, devices, 2 * devices].into_iter().sorted().dedup();
+        let read = counts.filter_map(|count| {
+            Some((count, if count == devices { model.clone() } else { model.with_dim(dim, count)? }))
+        });
+        let pair: [_; 2] = read.take(2).collect_array()?;
+        pair.iter().all(|(count, model)| model.devices() as i64 == *count).then(|| pair.map(|(_, model)| model))
+    })
+}
+
 impl Footprint {
-    /// From the program's text at the two least values that it allows for the dim that counts its devices. Those are
-    /// the same whatever value it was compiled at, and so is the answer.
-    fn by_dim(model: &Model, held: Sizes) -> Option<Self> {
-        let devices = model.devices() as i64;
-        let mut dims = model.dims().iter().filter(|&(_, &value)| value == devices);
-        let [(few, at_few), (more, at_more)] = dims.find_map(|(dim, _)| {
-            let counts = [1, 2, 4, 8, devices, 2 * devices].into_iter().sorted().dedup();
-            let read = counts.filter_map(|count| {
-                Some((count, if count == devices { model.clone() } else { model.with_dim(dim, count)? }))
-            });
-            let pair: [_; 2] = read.take(2).collect_array()?;
-            let counts_devices = pair.iter().all(|(count, model)| model.devices() as i64 == *count);
-            counts_devices.then(|| pair.map(|(count, model)| (count as f64, sizes(model.graph()))))
-        })?;
-        // What is held has other types, padding and lifetimes than what is written, and is taken to keep its ratio to it.
-        let own = sizes(model.graph());
-        let scaled = |sizes: Sizes| -> f64 {
-            (0..3).map(|part| held[part] * if own[part] > 0.0 { sizes[part] / own[part] } else { 1.0 }).sum()
+    fn least_devices(self, capacity: u64) -> Option<u64> {
+        let room = capacity as f64 - self.repeated;
+        (room > 0.0).then(|| ((self.shared / room).ceil() as u64).max(1))
+    }
+
+    /// The one that has these bytes on each device of two programs.
+    fn through(pair: &[Model; 2], [at_few, at_more]: [f64; 2]) -> Self {
+        let [few, more] = pair.each_ref().map(|model| model.devices() as f64);
+        let shared = ((at_few - at_more) / (1.0 / few - 1.0 / more)).max(0.0);
+        Self { repeated: at_few - shared / few, shared }
+    }
+
+    /// `held` is this compilation's weights, its inputs and state, and its computed values. The pair's parameters follow
+    /// from their shapes. Their computed values take compiling, which is done only if those could change the answer.
+    fn of_pair(compiled: &Compiled, pair: &[Model; 2], held: [f64; 3]) -> Self {
+        let Compiled { model, target, options, .. } = compiled;
+        // What is held has other types and padding than what is written, and is taken to keep its ratio to it.
+        let scaled = |other: &Model| -> f64 {
+            let sizes = izip!(held, parameter_bytes(other.graph()), parameter_bytes(model.graph()));
+            sizes.map(|(held, other, own)| held * other / own.max(1.0)).sum()
         };
-        let shared = ((scaled(at_few) - scaled(at_more)) / (1.0 / few - 1.0 / more)).max(0.0);
-        Some(Self { repeated: scaled(at_few) - shared / few, shared })
+        let least = Self::through(pair, pair.each_ref().map(scaled));
+        let most = Self { repeated: least.repeated + held[2], shared: least.shared + held[2] * model.devices() as f64 };
+        if least.least_devices(target.memory_bytes()) == most.least_devices(target.memory_bytes()) {
+            return least;
+        }
+        let mut options = options.clone();
+        (options.pins, options.observer) = Default::default();
+        let peak = |model: &Model| Some(compile(model.graph(), &**target, &options).ok()?.peak_memory_bytes() as f64);
+        pair.iter().map_while(peak).collect_array().map_or(least, |peaks| Self::through(pair, peaks))
     }
 
     /// An argument that is cut at all is taken to shrink with more devices. Computed values go as the inputs do.
-    fn of_shards(graph: &Graph, partition: &Partition, held: Sizes) -> Self {
+    fn of_shards(graph: &Graph, partition: &Partition, held: [f64; 3]) -> Self {
         // The share of these parameters' bytes that is cut, and the size of those when whole, in the same unit.
         let cut = |is_weight: bool| {
             let all = graph.parameters().iter().zip(&partition.parameters);
@@ -78,19 +101,13 @@ impl Footprint {
     }
 }
 
-fn sizes(graph: &Graph) -> Sizes {
-    let (mut sizes, mut varies) = ([0.0; 3], vec![false; graph.ids().count()]);
+/// As they are written: the weights, then the inputs and the state.
+fn parameter_bytes(graph: &Graph) -> [f64; 2] {
+    let mut bytes = [0.0; 2];
     for parameter in graph.parameters() {
-        varies[parameter.id.index()] = parameter.role != Role::Weight;
-        sizes[usize::from(parameter.role != Role::Weight)] += graph[parameter.id].ty.bytes() as f64;
+        bytes[usize::from(parameter.role != Role::Weight)] += graph[parameter.id].ty.bytes() as f64;
     }
-    for id in graph.ids() {
-        if graph[id].operands.iter().any(|operand| varies[operand.index()]) {
-            varies[id.index()] = true;
-            sizes[2] += graph[id].ty.bytes() as f64;
-        }
-    }
-    sizes
+    bytes
 }
 
 /// The warning for a program whose peak exceeds a chip's memory by this much.

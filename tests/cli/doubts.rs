@@ -184,6 +184,12 @@ fn the_least_devices_do_not_depend_on_how_many_were_asked_about() {
             assert_eq!(row["least_devices"], least, "{body} on {}", row["devices"]);
         }
     }
+    // Here the activations decide, and they shrink while the weights, their gradients and the optimiser's state do not.
+    sandbox.write("step.fw", std::fs::read("examples/training_step.fw").unwrap());
+    let sweep =
+        sandbox.json("sweep step.fw -t tpu-v5e --dim layers=3 --set dram.capacity_bytes=3e9 --dim devices=1,2,16");
+    let least = items(&sweep["rows"]).iter().map(|row| row["least_devices"].as_u64()).all_equal_value();
+    assert!(matches!(least, Ok(Some(2..=16))), "{least:?}");
     // With a fixed number of devices, nothing says what is shared out.
     let fixed = "fn main(x: bf16[8, 65536]) { weight w: bf16[65536, 163840]; return all_reduce(x @ w, 4); }";
     assert_eq!(compile(fixed, "-t tpu-v5e")["least_devices"], Value::Null);
