@@ -1,6 +1,6 @@
 //! Each primitive as a Python expression. The functions that start with `_` are in `library/`.
 
-use fusewright_graph::{Conv, DType, Dims, Dot, Graph, Id, Op, Padding, Reducer, Tensor, TensorType, Window};
+use fusewright_graph::{Conv, DType, Dims, Dot, Graph, Id, Op, Padding, Reducer, ScalarOp, Tensor, TensorType, Window};
 use itertools::Itertools;
 
 use super::scalar::{self, narrowed, widened};
@@ -13,6 +13,13 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
     let (shape, all) = (tuple(&ty.shape), x.join(", "));
     let operand = |position: usize| &graph[node.operands[position]].ty;
     let summand = |position: usize| format!("{}.to({})", x[position], accumulator(ty.dtype));
+    if let Op::Reduce { reducer, .. }
+    | Op::ReduceWindow { reducer, .. }
+    | Op::Cumulative { reducer, .. }
+    | Op::Scatter { reducer: Some(reducer), .. } = node.op
+    {
+        scalar::check_sign(ScalarOp::Binary(reducer.binary()), ty.dtype)?;
+    }
     let result = |value: String| narrowed(&value, ty.dtype);
     Ok(match &node.op {
         Op::Constant(tensor) => constant(tensor)?,

@@ -8,9 +8,7 @@ use crate::triton::syntax::{Printed, Unprintable, torch_type};
 /// The operation on the tensors `x`, of which the last has `dtype`.
 pub(super) fn expression(op: ScalarOp, dtype: DType, x: &[String]) -> Printed<String> {
     let result = torch_type(op.result(dtype))?;
-    if dtype == DType::U64 && depends_on_sign(op) {
-        return Unprintable::because("PyTorch has no such operation on `u64`; convert to `i64` first");
-    }
+    check_sign(op, dtype)?;
     let wide = x.iter().map(|x| widened(x, dtype)).collect_vec();
     let value = match op {
         ScalarOp::Unary(op) => unary(op, dtype, &wide[0]),
@@ -38,6 +36,14 @@ pub(super) fn widened(x: &str, dtype: DType) -> String {
 /// A tensor rounded or wrapped to a type.
 pub(super) fn narrowed(x: &str, dtype: DType) -> Printed<String> {
     Ok(if dtype == DType::F8 { format!("_as_f8({x})") } else { format!("{x}.to({})", torch_type(dtype)?) })
+}
+
+/// Refuses an operation that would be wrong for the upper half of `u64`.
+pub(super) fn check_sign(op: ScalarOp, dtype: DType) -> Printed<()> {
+    if dtype == DType::U64 && depends_on_sign(op) {
+        return Unprintable::because("PyTorch has no such operation on `u64`; convert to `i64` first");
+    }
+    Ok(())
 }
 
 /// Whether a `u64` would give another result once it is held as an `i64`.
