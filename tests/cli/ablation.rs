@@ -85,7 +85,7 @@ fn a_bad_rule_baseline_or_output_is_refused() {
         ("sweep dense.fw --ablate change-layuot", 1, "`change-layout`"),
         ("sweep dense.fw --fusion none,greedy --baseline fusion=exact", 1, "takes none, greedy"),
         ("sweep dense.fw --fusion none,greedy --baseline mode=none", 1, "it varies `fusion`"),
-        ("sweep dense.fw cache.fw --html cache.fw", 1, "also an input"),
+        ("sweep dense.fw cache.fw --html cache.fw", 1, "it is Fusewright source"),
         ("compile dense.fw --fusion none,greedy", 2, "invalid value"),
     ] {
         let outcome = sandbox.run(line);

@@ -3,7 +3,7 @@
 use fusewright_graph::{Scalar, TensorType, interpreted_bytes_of};
 use fusewright_kernel::Buffer;
 
-use crate::{Schedule, Step};
+use crate::{Schedule, Step, Work};
 
 impl Schedule {
     /// A bound on the bytes that one device holds at once, beside its arguments.
@@ -23,10 +23,11 @@ impl Schedule {
 
     /// What a step holds only while it runs.
     fn passing_bytes(&self, step: &Step) -> u64 {
-        if let Some(launch) = step.dispatches.iter().find_map(|dispatch| dispatch.launch()) {
-            let partials = launch.body.buffers().iter().skip(self.inputs(step).len() + step.writes.len());
+        let mut kernels = step.dispatches.iter().filter(|dispatch| dispatch.launch().is_some());
+        if let Some(Work::Kernel(launch)) = kernels.next().map(|dispatch| &dispatch.work) {
+            let partials = launch.executed().body.buffers().iter().skip(self.inputs(step).len() + step.writes.len());
             let partials = partials.map(|Buffer { ty, layout, .. }| laid(ty, layout.is_as_written()));
-            // A byte on the chip is up to two elements.
+            // A byte on the chip is up to two elements. A grouped product's tiles are bounded by its stand-in's.
             return partials.fold(launch.cost.onchip_bytes.saturating_mul(2 * CELL), u64::saturating_add);
         }
         let regions = step.action.regions().into_iter().map(Self::executed_bytes).max();
