@@ -1,5 +1,6 @@
 """What eager mode demands of an op's values. A compiled graph computes a flag for each demand, and its runner tests it."""
 
+import math
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -58,6 +59,15 @@ def enforce(flag: torch.Tensor | Array, message: str) -> None:
         raise (IndexFault if message.startswith(f"error: {OUT_OF_RANGE}") else ValueFault)(message)
 
 
+def overflow(value: Any, dtype: torch.dtype) -> str | None:
+    """Why eager mode refuses a number as a value of a type, if it does. An unsigned type wraps a negative number."""
+    if type(value) not in (int, float) or not math.isfinite(value) or dtype == torch.bool:
+        return None
+    limits = torch.finfo(dtype) if dtype.is_floating_point or dtype.is_complex else torch.iinfo(dtype)
+    fits = (limits.min or -limits.max) <= value <= limits.max
+    return None if fits else f"{value} cannot be converted to {dtype} without overflow"
+
+
 def checks_of(nodes: list[Node]) -> list[Check]:
     """The checks of these nodes, in order, but for those that cannot fail."""
     return list(dict.fromkeys(check for node in nodes for check in _checks(node)))
@@ -66,6 +76,9 @@ def checks_of(nodes: list[Node]) -> list[Check]:
 def _checks(node: Node) -> Iterator[Check]:
     op = getattr(node.target, "overloadpacket", None)
     given = arguments_of(node) if op else {}
+    for name in _converted(op, node):
+        if problem := overflow(given.get(name), example_of(node).dtype):
+            yield Check("check_all", (False,), problem, node)
     if op is aten._assert_async:
         yield Check("check_all", (given["self"],), given.get("assert_msg", "an assertion failed"), node)
     elif op is aten.embedding:
@@ -86,6 +99,18 @@ def _checks(node: Node) -> Iterator[Check]:
         if isinstance(divisor, Node) or divisor == 0:
             arguments = divisor, example_of(node).dtype
             yield Check("check_divisor", arguments, "ZeroDivisionError: an integer is divided by zero", node)
+
+
+def _converted(op: Any, node: Node) -> tuple[str, ...]:
+    """The arguments that eager mode converts to the result's type, and refuses if they do not fit it."""
+    if op in (aten.constant_pad_nd, aten.scatter):
+        return ("value",)
+    # A single element is stored unchecked, and a GPU clamps in 32 bits.
+    if op in (aten.full, aten.full_like) and _extent(node, None) > 1:
+        return ("fill_value",)
+    if op in (aten.clamp, aten.hardtanh) and example_of(node).is_cpu:
+        return "min", "max", "min_val", "max_val"
+    return ()
 
 
 def _in_range(node: Node, index: Node, extent: int, from_end: bool = False) -> Iterator[Check]:

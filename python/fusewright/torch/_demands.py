@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._checks import OUT_OF_RANGE
+from ._checks import OUT_OF_RANGE, overflow
 
 aten = torch.ops.aten
 
@@ -40,9 +40,10 @@ def _probabilities(*tensors: Tensor) -> None:
         demand((x >= 0) & (x <= 1), "a probability is not between 0 and 1")
 
 
-def _fill_fits(x: Tensor, mask: Tensor, value: Any) -> None:
-    if x.is_floating_point() and torch.finfo(x.dtype).max < abs(value) < math.inf:
-        demand(mask.new_zeros([]), f"{value} cannot be converted to {x.dtype} without overflow")
+def _fill_fits(x: Tensor, *others: Any) -> None:
+    """The fill is the last argument."""
+    if problem := overflow(others[-1], x.dtype):
+        demand(x.new_zeros([], dtype=torch.bool), problem)
 
 
 DEMANDS: dict[Any, Callable[..., None]] = {
@@ -52,5 +53,5 @@ DEMANDS: dict[Any, Callable[..., None]] = {
     aten.max_unpool3d.default: _within_a_plane,
     aten.binary_cross_entropy.default: lambda x, target, *others: _probabilities(x, target),
     aten.bernoulli.default: lambda x, generator=None: _probabilities(x),
-    aten.masked_fill.Scalar: _fill_fits,
+    **dict.fromkeys([aten.masked_fill.Scalar, aten.index_fill.int_Scalar, aten.threshold.default], _fill_fits),
 }

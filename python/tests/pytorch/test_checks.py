@@ -70,9 +70,24 @@ def test_a_forward_graph_checks_for_its_backward_graph():
         torch.compile(lambda x, i: x.index_add(0, i, x[:1]), backend=backend)(x, torch.tensor([-1]))
 
 
-def test_a_fill_that_its_type_cannot_hold_is_refused():
-    with pytest.raises(RuntimeError, match="without overflow"):
-        torch.compile(lambda x: x.masked_fill(x > 0, -1e9), backend=backend)(torch.ones(2).half())
+# Each has a constant `c`. Eager mode refuses one that overflows in all but the last two.
+CONSTANTS = """
+    x.masked_fill(x > 0, c); x.clamp(min=c); F.hardtanh(x, c, 0); F.pad(x, (1, 1), value=c); x.clone().fill_(c) + x
+    F.threshold(x, 1, c); x.index_fill(0, x.argmax()[None], c); x.scatter(0, x.argmax()[None], c)
+    x.where(x > 1, c); x.new_full([], c) + x
+"""
+
+
+@pytest.mark.parametrize("case", [case.strip() for case in CONSTANTS.strip().replace("\n", ";").split(";")])
+def test_a_constant_that_its_type_cannot_hold_is_refused_where_eager_mode_refuses_it(case):
+    x = torch.ones(2).half()
+    for constant in [-65504, -1e9]:
+        function = eval(f"lambda x, c={constant}: {case}")
+        result, expected = outcome(torch.compile(function, backend=backend), x), outcome(function, x)
+        if isinstance(expected, Exception):
+            assert isinstance(result, fw.RunError) and "without overflow" in str(result)
+        else:
+            assert_close(result, expected)
 
 
 def test_an_index_that_cannot_be_out_of_range_is_not_checked(graphs):
