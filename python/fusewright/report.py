@@ -30,6 +30,17 @@ class Energy(Record):
     link_j: float
 
 
+class GridLaunch(Record):
+    """How a kernel is launched on a GPU."""
+
+    warps: int
+    stages: int
+    split: int
+    blocks: int
+    registers: int | None
+    shared_bytes: int | None
+
+
 class Kernel(Record):
     """One kernel. Its figures are for one launch."""
 
@@ -55,6 +66,7 @@ class Kernel(Record):
     tile: str
     layout: str
     mapping: str
+    launch: GridLaunch | None
 
 
 class ErrorRange(Record):

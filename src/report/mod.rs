@@ -143,11 +143,31 @@ pub struct Kernel {
     pub layout: String,
     /// The family's other choices, such as `3 stages` or `row-stationary`.
     pub mapping: String,
+    /// Its configuration, on a GPU.
+    pub launch: Option<GridLaunch>,
     /// The start of its span on the timeline.
     #[serde(skip)]
     pub(crate) start_s: f64,
     #[serde(skip)]
     duration_s: f64,
+}
+
+/// How a kernel is launched on a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GridLaunch {
+    /// The warps of one block. For a library's code they are the fewest that hold its accumulators, and are not priced.
+    pub warps: u8,
+    /// The tiles of one operand that a loop has in flight or in use.
+    pub stages: u8,
+    /// The parts of the fold in the first launch of a split, and otherwise 1.
+    pub split: usize,
+    /// The size of the grid.
+    pub blocks: u64,
+    /// For emitted code, an estimate of the registers of one thread.
+    pub registers: Option<u32>,
+    /// For emitted code, a bound on the shared memory of one block.
+    pub shared_bytes: Option<u64>,
 }
 
 /// Declares the serialised form of a cost's terms, so that each term is named once.

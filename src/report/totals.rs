@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use super::fit::{does_not_fit, least_devices};
-use super::{Energy, Kernel, Recipe, Report, SCHEMA, Time, Trust};
+use super::{Energy, GridLaunch, Kernel, Recipe, Report, SCHEMA, Time, Trust};
 use crate::Compiled;
 use crate::service::Service;
 
@@ -99,6 +99,14 @@ impl Kernel {
             tile,
             layout,
             mapping: span.mapping(),
+            launch: span.launch().and_then(|launch| launch.mapping.grid()).map(|grid| GridLaunch {
+                warps: grid.warps,
+                stages: grid.stages,
+                split: grid.split,
+                blocks: grid.blocks,
+                registers: grid.registers,
+                shared_bytes: grid.shared_bytes,
+            }),
             start_s: span.start.0,
             duration_s: span.duration.0,
         }

@@ -195,7 +195,7 @@ impl Target for BuiltinModel {
     fn reprice(&self, launch: &Launch, count: &Count, resident: BufferSet, request: &Request) -> Cost {
         let request = &request.pinning(&launch.pinned);
         let cost = match &self.model {
-            Model::Gpu(gpu) => gpu.reprice(&launch.body, count, resident, request),
+            Model::Gpu(gpu) => gpu.reprice(launch, count, resident, request),
             Model::Cpu(cpu) => cpu.reprice(launch, resident, request),
             Model::Systolic(systolic) => systolic.reprice(&launch.body, count, resident, request),
             Model::Dataflow(dataflow) => dataflow.reprice(&launch.body, count, resident, request),

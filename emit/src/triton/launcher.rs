@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewright_graph::{Id, Op};
-use fusewright_kernel::{Body, Buffer, Launch, Layout, Plan};
+use fusewright_kernel::{BlockOrder, Body, Buffer, Launch, Layout, Plan};
 use fusewright_schedule::{Action, Module, Schedule, Step};
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -31,7 +31,7 @@ pub(super) struct Launcher<'a> {
 }
 
 /// What a kernel's text depends on.
-type Form<'a> = (&'a Body, &'a Plan, Vec<Layout>);
+type Form<'a> = (&'a Body, &'a Plan, Option<(u8, u8, BlockOrder)>, Vec<Layout>);
 
 impl<'a> Launcher<'a> {
     pub fn new(module: &'a Module) -> Self {
@@ -149,7 +149,8 @@ impl<'a> Launcher<'a> {
     fn kernel(&mut self, launch: &'a Launch, layouts: &[Layout]) -> Printed<Arc<Kernel>> {
         let dialect = self.dialect();
         let print = || kernel::print(launch, layouts, dialect).map(Arc::new);
-        self.kernels.entry((&launch.body, &launch.plan, layouts.to_vec())).or_insert_with(print).clone()
+        let configuration = launch.mapping.grid().map(|grid| (grid.warps, grid.stages, grid.order));
+        self.kernels.entry((&launch.body, &launch.plan, configuration, layouts.to_vec())).or_insert_with(print).clone()
     }
 
     fn dialect(&self) -> Dialect {

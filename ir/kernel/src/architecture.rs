@@ -33,6 +33,21 @@ impl Architecture {
         !matches!(self, Self::Nvidia(..80))
     }
 
+    /// Whether four warps can multiply together, straight from shared memory.
+    pub fn has_warp_groups(self) -> bool {
+        matches!(self, Self::Nvidia(90..120))
+    }
+
+    /// Whether a loop can fetch the tiles of later trips ahead.
+    pub fn has_asynchronous_copies(self) -> bool {
+        !matches!(self, Self::Nvidia(..80))
+    }
+
+    /// The threads of a warp.
+    pub fn warp_lanes(self) -> u32 {
+        if matches!(self, Self::Amd(..0x1000)) { 64 } else { 32 }
+    }
+
     /// Whether there are instructions for the 8-bit floats. `gfx942` has them only for formats with another bias.
     pub fn has_f8(self) -> bool {
         matches!(self, Self::Nvidia(89..) | Self::Amd(0x950))

@@ -4,6 +4,7 @@
 
 use fusewright_graph::{DType, Precision};
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use crate::body::{Node, Term, Value};
 use crate::{Axis, AxisSet, Body};
@@ -21,6 +22,8 @@ const LEAST_SIDE: usize = 16;
 #[derive(Clone, Debug)]
 pub struct Blocks<'a> {
     body: &'a Body,
+    /// By axis.
+    tiles: SmallVec<[usize; 12]>,
     dimensions: Vec<Dimension>,
 }
 
@@ -33,6 +36,18 @@ pub struct Dimension {
     pub axes: AxisSet,
     /// A power of two that is no less than the product of their tiles. A mask hides the rest.
     pub size: usize,
+}
+
+/// Axes whose positions are numbered in row-major order, and cut into tiles of their dimension's size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Flattened {
+    /// The axes. Those whose tile is one element in the plan are in the dimension too.
+    pub axes: AxisSet,
+    /// The product of their extents.
+    pub elements: usize,
+    /// The number of tiles.
+    pub tiles: usize,
 }
 
 /// A product whose blocks have the shape for the matrix unit.
@@ -71,12 +86,16 @@ impl<'a> Blocks<'a> {
             Dimension { axes, size: volume.checked_next_power_of_two().unwrap_or(usize::MAX) }
         };
         let wide = (body.parallel_axes() | body.folded_axes()).iter().filter(|&axis| tile(axis) > 1).collect();
-        let mut blocks = Self { body, dimensions: partition(body, wide).into_iter().map(dimension).collect() };
+        let tiles = body.all_axes().iter().map(&tile).collect();
+        let mut blocks = Self { body, tiles, dimensions: partition(body, wide).into_iter().map(dimension).collect() };
         for (value, fold) in body.folds() {
             let Some(dtype) = blocks.matrix_type(value) else { continue };
             let lack = (LEAST_DEPTH_BITS / dtype.bits() as usize).max(LEAST_DEPTH) / blocks.elements(fold.axes);
             let depth = blocks.dimensions.iter_mut().filter(|dimension| dimension.axes.meets(fold.axes));
             depth.take(1).for_each(|dimension| dimension.size *= lack.max(1));
+        }
+        if let Some(flat) = blocks.flattened() {
+            blocks.dimensions.iter_mut().filter(|it| it.axes.meets(flat.axes)).for_each(|it| it.axes = flat.axes);
         }
         blocks
     }
@@ -120,18 +139,23 @@ impl<'a> Blocks<'a> {
         self.body.folds().filter_map(|(value, _)| self.matrix_product(value))
     }
 
-    /// The axes and the bytes of each operand of the matrix unit, and whether it comes straight from memory.
-    pub fn matrix_operands(&self) -> impl Iterator<Item = (AxisSet, u64, bool)> {
-        self.body.folds().flat_map(move |(value, fold)| {
-            let operands = self.matrix_type(value).map(|dtype| {
-                self.body.facts(value).operands[..2].iter().map(move |&operand| {
-                    let facts = self.body.facts(operand);
-                    let bytes = dtype.bytes(self.elements(facts.axes | fold.axes) as u64);
-                    (facts.axes, bytes, facts.dtype == dtype && self.is_loaded(operand))
-                })
-            });
-            operands.into_iter().flatten()
-        })
+    /// The rows of the products as one run, if they have several axes and the grid can take them so.
+    ///
+    /// Rectangles of a power of two overhang an image of 14 by 14 pixels at every edge, and a run only at its end.
+    pub fn flattened(&self) -> Option<Flattened> {
+        let body = self.body;
+        let axes = body.products().map(|product| product.rows).all_equal_value().ok()?;
+        let dimension = self.dimensions.iter().filter(|it| it.axes.meets(axes)).exactly_one().ok()?;
+        let is_spread = body.stores.iter().all(|store| store.axes == body.parallel_axes())
+            && !axes.meets(body.folded_axes())
+            && body.folds().all(|(value, fold)| fold.visible.is_empty() && axes.is_subset(body.facts(value).axes));
+        // A quotient would hide from the compiler that neighbours touch.
+        let is_free = is_spread && !axes.meets(body.contiguous_axes()) && dimension.axes.is_subset(axes);
+        let elements = axes.iter().map(|axis| body.extent(axis)).fold(1, usize::saturating_mul);
+        let tiles = elements.div_ceil(dimension.size);
+        let planned =
+            axes.iter().map(|it| body.extent(it).div_ceil(self.tiles[it.index()])).fold(1, usize::saturating_mul);
+        (is_free && axes.len() > 1 && 1 < tiles && tiles < planned).then_some(Flattened { axes, elements, tiles })
     }
 
     /// The elements of the largest block.
@@ -141,13 +165,6 @@ impl<'a> Blocks<'a> {
         let terms = terms.map(|(value, fold)| body.facts(value).axes | fold.axes);
         let blocks = body.facts.iter().map(|facts| facts.axes).chain(body.scopes()).chain(terms);
         blocks.map(|axes| self.elements(axes)).max().unwrap_or(1)
-    }
-
-    fn is_loaded(&self, value: Value) -> bool {
-        match self.body.node(value) {
-            Node::Window { source, .. } => self.is_loaded(*source),
-            node => matches!(node, Node::Load(_)),
-        }
     }
 }
 

@@ -61,7 +61,11 @@ impl Launch {
     /// Searches one half of a split again, under a request that pins something.
     #[doc(hidden)]
     pub fn reschedule(&mut self, target: &dyn Target, request: &Request) -> Result<(), Refusal> {
-        for found in target.schedule(&self.body, request)?.into_iter().take(1) {
+        let request = request.pinning(&Pinned { split: Some(1), ..request.pinned.clone() });
+        for mut found in target.schedule(&self.body, &request)?.into_iter().take(1) {
+            if let (Mapping::Grid(new), Some(old)) = (&mut found.mapping, self.mapping.grid()) {
+                new.split = old.split;
+            }
             (self.plan, self.cost, self.mapping) = (found.plan, found.cost, found.mapping);
         }
         Ok(())

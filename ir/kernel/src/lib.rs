@@ -34,18 +34,19 @@ pub mod units;
 
 pub use architecture::Architecture;
 pub use axis::{Axis, AxisSet};
-pub use blocks::{Blocks, Dimension, MatrixProduct};
+pub use blocks::{Blocks, Dimension, Flattened, MatrixProduct};
 pub use body::{Body, Buffer, BufferKind};
 pub use build::{BuildError, Kernel, is_fusible};
 pub use cost::{Bound, Cost, EnergyTerms, TimeTerms};
 pub use count::{
-    Amount, Contiguity, Count, Counter, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Walk, Work,
+    Alignment, Amount, Contiguity, Count, Counter, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Walk,
+    Work,
 };
 pub use evidence::{Evidence, Quantity, Spread};
 pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use launch::{Launch, Refusal};
 pub use layout::Layout;
-pub use mapping::{ArrayMapping, GridMapping, Mapping, ThreadMapping};
+pub use mapping::{ArrayMapping, BlockOrder, GridMapping, Mapping, ThreadMapping};
 pub use pinned::{Pinned, Tile};
 pub use plan::Plan;
 pub use request::{Codegen, Numerics, Request, Weights};

@@ -4,6 +4,8 @@ use std::fmt;
 
 use itertools::Itertools;
 
+use crate::{Axis, AxisSet};
+
 /// How a launch is put on the chip. It prints in a few words, such as `3 stages, 2 blocks per SM`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -27,12 +29,42 @@ pub enum Mapping {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct GridMapping {
+    /// The warps of one block.
+    pub warps: u8,
     /// The tiles of one operand that a loop has in flight or in use.
     pub stages: u8,
     /// The blocks that one SM holds at once.
     pub resident_blocks: u32,
     /// The parts of the fold in the first launch of a [split](crate::Body::split), and otherwise 1.
     pub split: usize,
+    /// The size of the grid.
+    pub blocks: u64,
+    /// The order in which blocks start.
+    pub order: BlockOrder,
+    /// A bound on the registers of one thread, where the code is known.
+    pub registers: Option<u32>,
+    /// A bound on the shared memory of one block, where the code is known.
+    pub shared_bytes: Option<u64>,
+}
+
+/// Which tile each block of a grid takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BlockOrder {
+    /// That of the plan's loops.
+    #[default]
+    RowMajor,
+    /// A few rows of tiles at a time, column by column, so that blocks that run together share operands in the cache.
+    Grouped {
+        /// The axes of the rows.
+        rows: AxisSet,
+        /// Those of the columns.
+        columns: AxisSet,
+        /// The rows of tiles in a group.
+        height: usize,
+    },
+    /// Backwards along an axis, whose last tiles a mask leaves the most work.
+    LongestFirst(Axis),
 }
 
 /// The configuration of a launch on a systolic or a dataflow chip.
@@ -72,15 +104,21 @@ impl Mapping {
         if let Self::Array(array) = self { &array.dataflows } else { &[] }
     }
 
+    /// The configuration, if the launch is a GPU's.
+    pub fn grid(&self) -> Option<&GridMapping> {
+        if let Self::Grid(grid) = self { Some(grid) } else { None }
+    }
+
     /// The stages of a GPU's pipeline. Any other mapping has 1.
     pub fn stages(&self) -> u8 {
-        if let Self::Grid(grid) = self { grid.stages } else { 1 }
+        self.grid().map_or(1, |grid| grid.stages)
     }
 }
 
 impl Default for GridMapping {
     fn default() -> Self {
-        Self { stages: 1, resident_blocks: 1, split: 1 }
+        let (order, registers, shared_bytes) = Default::default();
+        Self { warps: 4, stages: 1, resident_blocks: 1, split: 1, blocks: 1, order, registers, shared_bytes }
     }
 }
 
@@ -96,7 +134,11 @@ impl fmt::Display for Mapping {
                 write!(f, "{tasks} task{}", if *tasks > 1 { "s" } else { "" })?;
                 if *split > 1 { write!(f, ", fold split in {split}") } else { Ok(()) }
             }
-            &Self::Grid(GridMapping { stages, resident_blocks, split }) => {
+            &Self::Grid(GridMapping { warps, stages, resident_blocks, split, registers, .. }) => {
+                // A library's warps are not priced.
+                if registers.is_some() {
+                    write!(f, "{warps} warp{}, ", if warps > 1 { "s" } else { "" })?;
+                }
                 if stages > 1 {
                     write!(f, "{stages} stages, ")?;
                 }

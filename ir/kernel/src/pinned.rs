@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::{AxisSet, Body, Plan};
 
-/// What a search must keep. With anything pinned, a target does not split the body.
+/// What a search must keep. With anything pinned, a target splits the body only as `split` says.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pinned {
@@ -16,6 +16,12 @@ pub struct Pinned {
     pub tile: Option<Tile>,
     /// One of the target's [dataflows](crate::Target::dataflows). Every product then runs on the matrix units.
     pub dataflow: Option<String>,
+    /// The warps of a GPU's block.
+    pub warps: Option<u8>,
+    /// The stages of a GPU's pipeline.
+    pub stages: Option<u8>,
+    /// The parts into which a GPU splits the longest fold, or 1 for none.
+    pub split: Option<usize>,
 }
 
 /// The tile sizes of a body's parallel axes, and of those that are only folded. It reads and prints as `128x256/64`.
@@ -36,7 +42,9 @@ impl Pinned {
 impl Tile {
     /// The tile of a plan.
     pub fn of(plan: &Plan, body: &Body) -> Self {
-        let [parallel, folded] = axes(body).map(|axes| axes.iter().map(|axis| plan.tile(axis)).collect_vec());
+        let [mut parallel, folded] = axes(body).map(|axes| axes.iter().map(|axis| plan.tile(axis)).collect_vec());
+        // A block that takes one part of a split has the tile that it would have without the split.
+        parallel.pop_if(|last| *last == 1 && body.part_axis().is_some());
         Self { parallel: if parallel.is_empty() { vec![1] } else { parallel }, folded }
     }
 
@@ -45,12 +53,20 @@ impl Tile {
         self.sizes(body).is_some()
     }
 
+    /// Whether it has a size for the axis that numbers the parts of a split.
+    #[doc(hidden)]
+    pub fn sizes_the_parts(&self, body: &Body) -> bool {
+        body.part_axis().is_some() && self.parallel.len() >= body.parallel_axes().len()
+    }
+
     /// A plan's [tiles](Plan::tiles), if it suits the body. A size beyond an axis's extent means the whole axis.
     pub fn sizes(&self, body: &Body) -> Option<SmallVec<[usize; 12]>> {
         let mut tiles = Plan::whole(body).tiles;
         for (axes, sizes) in axes(body).into_iter().zip([&self.parallel, &self.folded]) {
             // A body has no axis for a dimension of extent 1, so a surplus size of 1 is no mistake.
             let mut sizes = sizes.clone();
+            let lacks_the_part = sizes.len() + 1 == axes.len() && body.part_axis().is_some_and(|it| axes.contains(it));
+            sizes.extend(lacks_the_part.then_some(1));
             while sizes.len() > axes.iter().count() {
                 sizes.remove(sizes.iter().position(|&size| size == 1)?);
             }

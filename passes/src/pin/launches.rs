@@ -1,8 +1,8 @@
-//! Pins a tile or a dataflow, which concerns one kernel alone.
+//! Pins a tile, a launch configuration or a dataflow, which concerns one kernel alone.
 
 use std::sync::Arc;
 
-use fusewright_kernel::{Launch, Pinned, Refusal, Tile};
+use fusewright_kernel::{GridMapping, Launch, Pinned, Refusal, Tile};
 use rustc_hash::FxHashMap;
 
 use super::{Misfit, Pinning, for_each_region};
@@ -15,6 +15,7 @@ type Outcome = Result<Arc<Scheduled>, Unsuited>;
 enum Unsuited {
     TileAxes(Tile),
     NoProduct,
+    NoGrid,
     Refused(Refusal),
 }
 
@@ -24,13 +25,42 @@ impl Pinning<'_> {
             let launch = &scheduled.launches[position];
             let (present, mut pinned) = (Tile::of(&launch.plan, &launch.body), launch.pinned.clone());
             pinned.tile = Some(tile.clone());
-            if tile.suits(&launch.body) {
-                pinning.relaunch(scheduled, position, pinned, present == *tile)
-            } else if position == 0 && scheduled.launches.len() > 1 && tile.suits(&scheduled.launches[1].body) {
-                // Only the first half of a split has an axis more, so this tile asks for the kernel in one piece.
+            // A tile with no size for the parts asks for the kernel in one piece, unless its split is meant to stay.
+            let keeps_split = present == *tile || pinned.split.is_some() || tile.sizes_the_parts(&launch.body);
+            if position == 0 && scheduled.launches.len() > 1 && !keeps_split && tile.suits(&scheduled.body) {
                 pinning.search(scheduled, pinned)
+            } else if tile.suits(&launch.body) {
+                pinning.relaunch(scheduled, position, pinned, present == *tile)
             } else {
                 Err(Unsuited::TileAxes(present))
+            }
+        });
+    }
+
+    /// Pins the warps or the stages.
+    pub(super) fn grid(
+        &mut self,
+        program: &mut Program,
+        fix: impl Fn(&mut Pinned),
+        is_met: impl Fn(&GridMapping) -> bool,
+    ) {
+        self.change(program, |pinning, scheduled, position| {
+            let launch = &scheduled.launches[position];
+            let mut pinned = launch.pinned.clone();
+            fix(&mut pinned);
+            pinning.relaunch(scheduled, position, pinned, is_met(launch.mapping.grid().ok_or(Unsuited::NoGrid)?))
+        });
+    }
+
+    pub(super) fn split(&mut self, program: &mut Program, parts: usize) {
+        self.change(program, |pinning, scheduled, _| {
+            let first = &scheduled.launches[0];
+            let (grid, mut pinned) = (first.mapping.grid().ok_or(Unsuited::NoGrid)?, first.pinned.clone());
+            pinned.split = Some(parts);
+            if grid.split == parts {
+                pinning.relaunch(scheduled, 0, pinned, true)
+            } else {
+                pinning.search(scheduled, pinned)
             }
         });
     }
@@ -93,6 +123,7 @@ impl Unsuited {
     fn of(self, kernel: String) -> Misfit {
         match self {
             Self::TileAxes(present) => Misfit::TileAxes { kernel, present: present.to_string() },
+            Self::NoGrid => Misfit::NoGrid { kernel },
             Self::NoProduct => Misfit::NoProduct { kernel },
             Self::Refused(Refusal::TooLarge { needed, capacity }) => Misfit::TooLarge { kernel, needed, capacity },
             Self::Refused(refusal) => Misfit::Refused { kernel, reason: refusal.to_string() },

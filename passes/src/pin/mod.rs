@@ -1,4 +1,4 @@
-//! Fixes the tile, dataflow or layout of some kernels in a finished program, and searches them again.
+//! Fixes the tile, launch configuration, dataflow or layout of some kernels in a finished program, and searches them again.
 //!
 //! Fusion is over by then, so no kernel gains or loses an op, and every launch keeps the name that it had without pins.
 
@@ -29,6 +29,8 @@ pub enum Misfit {
     Untiled { kernel: String },
     #[error("`{kernel}` has no product that the chip's arrays can run")]
     NoProduct { kernel: String },
+    #[error("`{kernel}` is no grid on a GPU")]
+    NoGrid { kernel: String },
     #[error("`{kernel}` only copies between the layouts of other kernels")]
     OnlyCopies { kernel: String },
     #[error("the tile of `{kernel}` has other axes")]
@@ -58,7 +60,8 @@ struct Pinning<'a> {
 
 /// Applies the pins, and returns a sentence on each. Memory must be planned again afterwards.
 ///
-/// Layouts go first, since they have their neighbours searched again. A name beats a glob, and a later pin an earlier.
+/// Layouts go first, since they have their neighbours searched again, and then splits, which make the launches that
+/// the rest are about. A name beats a glob, and a later pin an earlier.
 pub(crate) fn apply(
     pins: &[Pin],
     program: &mut Program,
@@ -71,7 +74,9 @@ pub(crate) fn apply(
     for_each_region(program, &mut |region| {
         known.extend(region.steps.iter().flat_map(|step| kernel_names(&region.graph, step)));
     });
-    let rank = |pin: &&Pin| (!matches!(pin.choice, Choice::Layout(_)), !pin.is_glob());
+    let rank = |pin: &&Pin| {
+        (!matches!(pin.choice, Choice::Layout(_)), !matches!(pin.choice, Choice::Split(_)), !pin.is_glob())
+    };
     let mut remarks = Vec::new();
     for pin in pins.iter().sorted_by_key(rank) {
         let (pattern, is_glob) = (WildMatch::new(&pin.kernels), pin.is_glob());
@@ -79,6 +84,9 @@ pub(crate) fn apply(
         match &pin.choice {
             Choice::Layout(orders) => for_each_region(program, &mut |region| pinning.lay_out(region, orders)),
             Choice::Tile(tile) => pinning.tile(program, tile),
+            &Choice::Warps(warps) => pinning.grid(program, |it| it.warps = Some(warps), |it| it.warps == warps),
+            &Choice::Stages(stages) => pinning.grid(program, |it| it.stages = Some(stages), |it| it.stages == stages),
+            &Choice::Split(parts) => pinning.split(program, parts),
             Choice::Dataflow(dataflow) => pinning.dataflow(program, dataflow),
         }
         if pinning.held.is_empty() {
@@ -104,7 +112,8 @@ impl Misfit {
             Self::LayoutAxes { .. } => "name each axis of its result once".to_owned(),
             Self::NoSuchDataflow { known, .. } if known.is_empty() => "it has no choice of dataflow".to_owned(),
             Self::NoSuchDataflow { known, .. } => format!("it has `{}`", known.join("`, `")),
-            Self::TooLarge { .. } => "pin a smaller tile".to_owned(),
+            Self::TooLarge { .. } => "pin a smaller tile or fewer stages, or more warps".to_owned(),
+            Self::NoGrid { .. } => "warps, stages and splits are pinned on a GPU, such as `h100`".to_owned(),
             Self::Refused { .. } => "pin another value".to_owned(),
             _ => "pin another kernel".to_owned(),
         }

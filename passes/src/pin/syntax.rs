@@ -20,6 +20,9 @@ pub struct Pin {
 pub(crate) enum Choice {
     Tile(Tile),
     Dataflow(String),
+    Warps(u8),
+    Stages(u8),
+    Split(usize),
     /// Those of the largest input and of the result.
     Layout([AxisOrder; 2]),
 }
@@ -39,11 +42,23 @@ impl FromStr for Pin {
         let choice = match key.trim() {
             "tile" => Choice::Tile(value.parse()?),
             "dataflow" => Choice::Dataflow(value.trim().to_ascii_lowercase()),
+            "warps" => {
+                let warps = value.trim().parse().ok().filter(|&it: &u8| it.is_power_of_two() && it <= 16);
+                Choice::Warps(warps.ok_or("a block has 1, 2, 4, 8 or 16 warps")?)
+            }
+            "stages" => {
+                let stages = value.trim().parse().ok().filter(|it| (1..=16).contains(it));
+                Choice::Stages(stages.ok_or("a pipeline has from 1 to 16 stages")?)
+            }
+            "split" => {
+                let parts = value.trim().parse().ok().filter(|it| (1..=1 << 16).contains(it));
+                Choice::Split(parts.ok_or("a fold is split into from 1 to 65,536 parts, and 1 is no split")?)
+            }
             "layout" => {
                 let (input, result) = value.split_once("to").unwrap_or((value, value));
                 Choice::Layout([input.parse()?, result.parse()?])
             }
-            _ => return Err("the key must be `tile`, `dataflow` or `layout`".to_owned()),
+            _ => return Err("the key must be `tile`, `warps`, `stages`, `split`, `dataflow` or `layout`".to_owned()),
         };
         Ok(Self { kernels: kernels.to_owned(), choice })
     }
@@ -54,6 +69,9 @@ impl fmt::Display for Pin {
         match &self.choice {
             Choice::Tile(tile) => write!(f, "{}:tile={tile}", self.kernels),
             Choice::Dataflow(dataflow) => write!(f, "{}:dataflow={dataflow}", self.kernels),
+            Choice::Warps(warps) => write!(f, "{}:warps={warps}", self.kernels),
+            Choice::Stages(stages) => write!(f, "{}:stages={stages}", self.kernels),
+            Choice::Split(parts) => write!(f, "{}:split={parts}", self.kernels),
             Choice::Layout(orders) => write!(f, "{}:layout={}", self.kernels, orders.iter().dedup().format(" to ")),
         }
     }

@@ -2,24 +2,30 @@
 //!
 //! The search chooses the block's tile; for each tile the model chooses the number of pipeline stages and the unit
 //! of each product; and a fold is split over two launches where the grid would otherwise leave SMs idle.
+//! A library's code is priced here, and the emitted code in [`triton`].
 
 mod batched;
-mod blocks;
 mod cache;
 mod sm;
+mod split;
 mod tensor;
+mod triton;
 
 use std::sync::Arc;
 
 use fusewright_kernel::units::Seconds;
 use fusewright_kernel::{
-    Architecture, Axis, Body, BufferSet, Codegen, Cost, Count, Launch, Mapping, Product, Refusal, Request, Room,
+    Architecture, Body, BufferSet, Codegen, Cost, Count, GridMapping, Launch, Mapping, Pinned, Product, Refusal,
+    Request, Room,
 };
 
 use self::batched::Batched;
 use self::cache::Cache;
-use self::sm::{Block, Pipeline, Sm};
+use self::sm::{Block, Sm};
+use self::split::longest_fold;
 use self::tensor::TensorCores;
+use self::triton::Triton;
+use self::triton::warnings::slower_than_the_chip;
 use crate::file::Fields;
 use crate::platform::{Activity, Platform};
 use crate::search::{Habits, Priced, Seed, search};
@@ -38,15 +44,6 @@ const SEEDS: [Seed; 6] = [
     Seed { rows: 64, columns: 16, depth: 256, elements: 1024 },
 ];
 
-/// A split leaves each part at least this many terms.
-const SHORTEST_PART: usize = 64;
-
-/// The same for a convolution. Libraries split only the very long folds of a filter's gradient.
-const SHORTEST_CONVOLVED_PART: usize = 4096;
-
-/// The most parts of a split.
-const MOST_PARTS: usize = 4096;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Gpu {
     pub platform: Platform,
@@ -55,85 +52,107 @@ pub(crate) struct Gpu {
     tensor: TensorCores,
     batched: Batched,
     cache: Cache,
+    triton: Triton,
 }
 
 impl Gpu {
     pub fn read(fields: &mut Fields, mut platform: Platform) -> Self {
         let (cache, sm, tensor) = (Cache::read(fields), Sm::read(fields, &platform), TensorCores::read(fields));
         platform.macs_per_cycle = tensor.macs_per_cycle;
-        Self { platform, architecture: read_architecture(fields), sm, tensor, batched: Batched::read(fields), cache }
+        let (architecture, batched, triton) = (read_architecture(fields), Batched::read(fields), Triton::read(fields));
+        Self { platform, architecture, sm, tensor, batched, cache, triton }
     }
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
+        if let Some(parts @ 2..) = request.pinned.split {
+            let halves = longest_fold(body).and_then(|axis| body.split(axis, parts));
+            let reason = || Refusal::Unsupported(format!("it has no fold that splits into {parts} independent parts"));
+            let [first, second] = halves.ok_or_else(reason)?;
+            let unpinned = request.pinning(&Pinned::default());
+            return Ok(vec![self.first_half(first, parts, request)?, self.launch(Arc::new(second), &unpinned)?.0]);
+        }
         let (whole, blocks) = self.launch(Arc::clone(body), request)?;
         let split = request.pinned.is_empty().then(|| self.split(body, &whole, blocks, request)).flatten();
-        let pays = |halves: &[Launch; 2]| {
-            request.score(&halves[0].cost) + request.score(&halves[1].cost) < request.score(&whole.cost)
-        };
-        Ok(split.filter(pays).map_or_else(|| vec![whole], Vec::from))
+        Ok(split.map_or_else(|| vec![whole], Vec::from))
     }
 
     pub fn room(&self, running: Option<(&Launch, &Count)>) -> Room {
         self.cache.room(running.map(|(launch, count)| (&*launch.body, count)))
     }
 
-    pub fn reprice(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Option<Cost> {
-        self.price(body, count, resident, request).ok().map(|(cost, _)| cost)
+    pub fn reprice(&self, launch: &Launch, count: &Count, resident: BufferSet, request: &Request) -> Option<Cost> {
+        // Emitted code keeps the configuration that it was given.
+        let mut pinned = request.pinned.clone();
+        if let Some(grid) = launch.mapping.grid().filter(|_| request.codegen == Codegen::Blocks) {
+            (pinned.warps, pinned.stages) = (Some(grid.warps), Some(grid.stages));
+        }
+        self.price(&launch.body, count, resident, &request.pinning(&pinned)).ok().map(|(cost, _)| cost)
     }
 
     /// The best single launch, and the number of blocks that the usual tile would give.
     fn launch(&self, body: Arc<Body>, request: &Request) -> Result<(Launch, f64), Refusal> {
-        if request.codegen == Codegen::Blocks && body.has_window_on_fold() {
+        let is_triton = request.codegen == Codegen::Blocks;
+        if is_triton && body.has_window_on_fold() {
             return Err(Refusal::Unsupported(
                 "a block cannot be read at shifted positions once it is folded".to_owned(),
             ));
         }
-        let habits =
-            Habits { seeds: &SEEDS, modest: None, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
+        let seeds: &[Seed] = if is_triton { &triton::SEEDS } else { &SEEDS };
+        let habits = Habits { seeds, modest: None, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
         let mut found = search(&body, request, &habits, |count| self.price(&body, count, BufferSet::EMPTY, request))?;
         let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
-        launch.mapping = found.choices.mapping();
+        launch.mapping = Mapping::Grid(found.choices);
         launch.warnings = self.platform.types.warnings(found.count(), request);
-        if request.codegen == Codegen::Blocks {
-            launch.warnings.extend(blocks::slower_than_priced(&launch, self.architecture, &self.platform, request));
+        if is_triton {
+            launch.warnings.extend(slower_than_the_chip(&launch, self.architecture, &self.platform, request));
         }
         Ok((launch, found.natural_blocks))
     }
 
-    /// Splits the longest fold so that the grid fills the SMs, if it does not and a second launch might pay.
+    /// Splits the longest fold so that the grid fills the SMs, if it does not and the second launch pays.
     fn split(&self, body: &Body, whole: &Launch, blocks: f64, request: &Request) -> Option<[Launch; 2]> {
-        let cost = &whole.cost;
+        let (cost, mut least, mut best) = (&whole.cost, request.score(&whole.cost), None);
         let ideal = cost.floor.max(cost.time.offchip) + cost.time.launch * 2.0;
+        // Emitted code may need a smaller tile than the usual one to fit, or a larger to cover its axes.
+        let fewest = whole.mapping.grid().filter(|_| request.codegen == Codegen::Blocks).map(|it| it.blocks as f64);
+        let blocks = blocks.min(fewest.unwrap_or(blocks));
         if blocks >= self.platform.cores || cost.latency <= ideal {
             return None;
         }
         let axis = longest_fold(body)?;
-        let filling = ((self.platform.cores / blocks) as usize).max(2);
-        let convolved = body.products().filter(|product| !product.taps.is_empty()).map(|product| {
-            product.depth.iter().fold(1, |terms, axis| body.extent(axis).saturating_mul(terms))
-                / SHORTEST_CONVOLVED_PART
-        });
-        let most = convolved.chain([filling, body.extent(axis) / SHORTEST_PART]).fold(MOST_PARTS, usize::min);
-        // Equal parts waste nothing, but not at the price of half the SMs.
-        let (extent, mut choices) = (body.extent(axis), ((most / 2).max(2)..=most).rev());
-        let uneven = || extent.div_ceil(extent.div_ceil(most.max(1)));
-        let parts = choices.find(|&parts| extent.is_multiple_of(parts)).unwrap_or_else(uneven);
-        let [first, second] = body.split(axis, parts)?.map(Arc::new);
-        let (mut first, _) = self.launch(first, request).ok()?;
-        if request.score(&first.cost) >= request.score(cost) {
-            return None;
+        for parts in split::candidates(body, axis, (self.platform.cores / blocks) as usize, request.codegen) {
+            let Some([first, second]) = body.split(axis, parts) else { continue };
+            let first = self.first_half(first, parts, request).ok().filter(|it| request.score(&it.cost) < least);
+            let Some(halves) = first.and_then(|first| Some([first, self.launch(Arc::new(second), request).ok()?.0]))
+            else {
+                continue;
+            };
+            let score = request.score(&halves[0].cost) + request.score(&halves[1].cost);
+            if score < least {
+                (least, best) = (score, Some(halves));
+            }
         }
+        best
+    }
+
+    fn first_half(&self, body: Body, parts: usize, request: &Request) -> Result<Launch, Refusal> {
+        let (mut first, _) = self.launch(Arc::new(body), request)?;
         if let Mapping::Grid(grid) = &mut first.mapping {
             grid.split = parts;
         }
-        Some([first, self.launch(second, request).ok()?.0])
+        Ok(first)
     }
 
-    fn price(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Priced<Pipeline> {
+    fn price(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Priced<GridMapping> {
+        match request.codegen {
+            Codegen::Blocks => self.price_triton(body, count, resident, request),
+            _ => self.price_library(body, count, resident, request),
+        }
+    }
+
+    fn price_library(&self, body: &Body, count: &Count, resident: BufferSet, request: &Request) -> Priced<GridMapping> {
         let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
-        let padded = (request.codegen == Codegen::Blocks).then(|| blocks::padded(body, count)).transpose()?;
-        let (count, reserved) = padded.as_ref().map_or((count, 0.0), |padded| (&padded.count, padded.reserved));
-        let needs = self.sm.needs(count, reserved)?;
+        let needs = self.sm.needs(count, &request.pinned)?;
         let scores = self.batched.scores(body, count);
         let on_matrix = |product: &_| self.tensor.cycles(product, self.batched.tile(scores, product, count));
         let is_bound = |product: &_| scores.is_some_and(|it| it.govern(product)) || self.tensor.always_take(product);
@@ -156,7 +175,7 @@ impl Gpu {
             longest: count.products.iter().map(unskipped).fold(1.0, f64::max),
         };
         let queue = (blocks / platform.cores).ceil();
-        let pipeline = self.sm.pipeline(&needs, &block, queue);
+        let pipeline = self.sm.pipeline(&needs, &block, queue, request.pinned.stages);
 
         let mut activity = Activity { at_peak: work.at_peak, dram_bytes: traffic.offchip, ..Activity::default() };
         let through_cache = traffic.loaded + traffic.stored;
@@ -168,15 +187,23 @@ impl Gpu {
         // Streaming kernels have threads to spare. A product's few warps stall on a late tile, and then ask for none.
         let multiplying = if work.matrix_cycles > 0.0 { activity.compute.max(block.chain) } else { Seconds(0.0) };
         let overlap = if scores.is_some() { self.batched.memory_overlap } else { self.sm.memory_overlap };
-        let shorter = multiplying.min(activity.time.offchip);
-        let longer = pipeline.time.max(activity.time.onchip).max(activity.time.offchip);
-        // Each waits for the other only while that is busy, so stalls fade away from the ridge of the roofline.
-        let stalls = if longer.0 > 0.0 { shorter * (shorter / longer) * (1.0 - overlap) } else { longer };
-        activity.busy = longer + stalls;
+        activity.busy = Self::beside_memory(pipeline.time, multiplying, &activity, overlap);
         activity.energy.arithmetic = work.energy;
         activity.energy.onchip = self.cache.energy * traffic.served + self.sm.energy * (through_cache + operands.read);
         activity.onchip_bytes = pipeline.bytes;
-        Ok((platform.settle(&activity), pipeline))
+        let mut grid = GridMapping::default();
+        (grid.stages, grid.resident_blocks, grid.blocks) = (pipeline.stages, pipeline.resident as u32, blocks as u64);
+        grid.warps =
+            request.pinned.warps.unwrap_or_else(|| (needs.warps().ceil() as u8).clamp(4, 32).next_power_of_two());
+        Ok((platform.settle(&activity), grid))
+    }
+
+    /// How long a launch is busy, given its SMs' own time and the part of that in which they multiply.
+    fn beside_memory(on_sms: Seconds, multiplying: Seconds, activity: &Activity, overlap: f64) -> Seconds {
+        let shorter = multiplying.min(activity.time.offchip);
+        let longer = on_sms.max(activity.time.onchip).max(activity.time.offchip);
+        // Each waits for the other only while that is busy, so stalls fade away from the ridge of the roofline.
+        if longer.0 > 0.0 { longer + shorter * (shorter / longer) * (1.0 - overlap) } else { longer }
     }
 }
 
@@ -196,8 +223,4 @@ fn unskipped(product: &Product) -> f64 {
     let whole = product.whole;
     [whole.batch, whole.rows, whole.columns, whole.depth].map(|side| side as f64).iter().product::<f64>()
         / product.macs.total.max(1) as f64
-}
-
-fn longest_fold(body: &Body) -> Option<Axis> {
-    body.folded_axes().iter().filter(|&axis| !body.is_derived(axis)).max_by_key(|&axis| body.extent(axis))
 }

@@ -1,7 +1,7 @@
 //! One SM: how many blocks it holds at once, and how well they hide the latency of memory.
 
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
-use fusewright_kernel::{Count, GridMapping, Mapping, Transfer};
+use fusewright_kernel::{Count, Pinned, Transfer};
 
 use super::tensor::Operands;
 use crate::file::{Fields, range};
@@ -14,6 +14,9 @@ const MOST_STAGES: u8 = 6;
 /// The share of the registers that accumulators can have. Addresses and operand fragments need the rest.
 const ACCUMULATOR_SHARE: f64 = 0.75;
 
+/// The most registers of one warp.
+const WARP_REGISTER_BYTES: f64 = 32_768.0;
+
 /// The most of an SM's memory that is registers, so that a shrunken SM keeps some shared memory.
 const REGISTER_SHARE: f64 = 2.0 / 3.0;
 
@@ -23,12 +26,12 @@ pub(super) struct Sm {
     /// The share of the shorter of a product's work and its off-chip traffic that hides behind the longer.
     pub memory_overlap: f64,
     onchip_bytes: f64,
-    register_bytes: f64,
-    most_resident: f64,
+    pub register_bytes: f64,
+    pub most_resident: f64,
     feed: BytesPerSecond,
-    shared_bytes_per_cycle: f64,
+    pub shared_bytes_per_cycle: f64,
     step_cycles: f64,
-    gather_per_cycle: f64,
+    pub gather_per_cycle: f64,
     overlap: f64,
 }
 
@@ -39,8 +42,6 @@ pub(super) struct Needs {
     accumulators: f64,
     /// The tiles that a loop loads, which shared memory holds once for each stage.
     stage: f64,
-    /// The shared memory that it takes beside the stages.
-    reserved: f64,
 }
 
 /// What the mean block asks of an SM that it has to itself.
@@ -65,7 +66,7 @@ pub(super) struct Pipeline {
     /// Held by the resident blocks together.
     pub bytes: f64,
     pub stages: u8,
-    resident: f64,
+    pub resident: f64,
 }
 
 impl Sm {
@@ -85,6 +86,10 @@ impl Sm {
         }
     }
 
+    pub fn shared_bytes(&self) -> f64 {
+        self.onchip_bytes - self.register_bytes
+    }
+
     /// The time that bytes take between the cache and one SM.
     pub fn feeding(&self, bytes: Bytes) -> Seconds {
         bytes / self.feed
@@ -99,7 +104,7 @@ impl Sm {
     }
 
     /// What a block holds, if one fits.
-    pub fn needs(&self, count: &Count, reserved: f64) -> Result<Needs, TooLarge> {
+    pub fn needs(&self, count: &Count, pinned: &Pinned) -> Result<Needs, TooLarge> {
         let footprint = count.footprint;
         let bytes = |transfer: &Transfer| transfer.tile_bytes() as f64;
         let looped: f64 = count.transfers.iter().filter(|t| t.is_pipelined && !t.is_store).map(bytes).sum();
@@ -108,9 +113,9 @@ impl Sm {
             total: stored.max(footprint.total as f64),
             accumulators: footprint.accumulators as f64,
             stage: looped.min(footprint.inputs as f64 + footprint.weights as f64),
-            reserved,
         };
-        let load = self.load(&needs, 1);
+        let of_warps = pinned.warps.map_or(0.0, |warps| needs.warps() / f64::from(warps));
+        let load = self.load(&needs, pinned.stages.unwrap_or(1)).max(of_warps);
         if load <= 1.0 { Ok(needs) } else { Err(TooLarge(load)) }
     }
 
@@ -120,12 +125,15 @@ impl Sm {
     }
 
     /// The fastest way through a queue of blocks. More stages hide more latency, and leave room for fewer blocks.
-    pub fn pipeline(&self, needs: &Needs, block: &Block, queue: f64) -> Pipeline {
+    pub fn pipeline(&self, needs: &Needs, block: &Block, queue: f64, pinned: Option<u8>) -> Pipeline {
         let with = |stages: u8| {
             let resident = self.resident(needs, stages).min(queue);
             let time = block.waves(stages, resident, queue);
             Pipeline { time, bytes: needs.with(stages) * resident, stages, resident }
         };
+        if let Some(stages) = pinned {
+            return with(stages);
+        }
         let useful = |&stages: &u8| f64::from(stages) <= block.steps && self.load(needs, stages) <= 1.0;
         let deeper = (2..=MOST_STAGES).take_while(useful).map(with);
         deeper.fold(with(1), |best, next| if next.time < best.time { next } else { best })
@@ -134,12 +142,17 @@ impl Sm {
     /// The share that one block takes of whichever is scarcest: all memory, registers, or shared memory.
     fn load(&self, needs: &Needs, stages: u8) -> f64 {
         let registers = needs.accumulators / (self.register_bytes * ACCUMULATOR_SHARE);
-        let shared = (needs.stage * f64::from(stages) + needs.reserved) / (self.onchip_bytes - self.register_bytes);
+        let shared = needs.stage * f64::from(stages) / self.shared_bytes();
         (needs.with(stages) / self.onchip_bytes).max(registers).max(shared)
     }
 }
 
 impl Needs {
+    /// The warps whose registers its accumulators would fill.
+    pub fn warps(&self) -> f64 {
+        self.accumulators / (WARP_REGISTER_BYTES * ACCUMULATOR_SHARE)
+    }
+
     fn with(&self, stages: u8) -> f64 {
         self.total + self.stage * f64::from(stages - 1)
     }
@@ -170,14 +183,6 @@ impl Block {
         // While one stage is in use, the others are in flight.
         let waiting = first * ((self.steps - 1.0) / f64::from(stages - 1));
         first + compute.max(self.load).max(waiting) + self.store
-    }
-}
-
-impl Pipeline {
-    pub fn mapping(&self) -> Mapping {
-        let mut grid = GridMapping::default();
-        (grid.stages, grid.resident_blocks) = (self.stages, self.resident as u32);
-        Mapping::Grid(grid)
     }
 }
 

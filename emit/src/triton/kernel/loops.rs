@@ -1,4 +1,4 @@
-//! The grid and the loops, and where they put each axis.
+//! The loops, and where they put each axis.
 
 use fusewright_graph::DType;
 use fusewright_kernel::lowered::{Affine, Step};
@@ -20,32 +20,6 @@ pub(super) struct Position {
 }
 
 impl Printer<'_> {
-    /// Prints every nest, each for its own range of blocks, and returns the size of the grid.
-    pub(super) fn grid(&mut self) -> Printed<usize> {
-        let axes = (self.body.parallel_axes() | self.body.folded_axes()).iter();
-        for axis in axes.filter(|&axis| self.plan.trips(self.body, axis) == 1) {
-            self.place(axis, None);
-        }
-        let nest = self.lowered.nest();
-        let nests = nest.tops().map(|top| self.chain(top, true)).collect_vec();
-        let block = self.code.bind("block", Block::scalar(self.widened("tl.program_id(0)"))).text;
-        let mut first = 0_usize;
-        for (position, (axes, scope)) in nests.iter().enumerate() {
-            let end = first.saturating_add(self.trips(axes));
-            if nests.len() > 1 {
-                self.code.open(format!("{} {block} < {end}:", if position == 0 { "if" } else { "elif" }));
-            }
-            self.unravel(&if first == 0 { block.clone() } else { format!("({block} - {first})") }, axes);
-            self.take_steps(*scope)?;
-            if nests.len() > 1 {
-                self.code.close();
-                axes.iter().for_each(|axis| _ = self.positions.remove(axis));
-            }
-            first = end;
-        }
-        Ok(first)
-    }
-
     /// Prints a loop. Loops with nothing between them become one, since Triton pipelines only the innermost.
     pub(super) fn repeat(&mut self, scope: usize) -> Printed<()> {
         let (own, outer) = (&self.lowered.nest().scopes[scope], self.positions.clone());
@@ -60,7 +34,7 @@ impl Printer<'_> {
         } else {
             axes.insert(0, axis);
             self.code.open(format!("for {counter} in range({}):", self.widened(&self.trips(&axes).to_string())));
-            self.unravel(&self.widened(&counter), &axes);
+            self.unravel(&self.widened(&counter), &self.digits(&axes));
         }
         self.take_steps(innermost)?;
         self.code.close();
@@ -92,7 +66,7 @@ impl Printer<'_> {
     }
 
     /// The axes of the loops that follow one another at once inside a scope, and the innermost of those loops.
-    fn chain(&self, mut scope: usize, spread: bool) -> (Vec<Axis>, usize) {
+    pub(super) fn chain(&self, mut scope: usize, spread: bool) -> (Vec<Axis>, usize) {
         let (scopes, mut axes) = (&self.lowered.nest().scopes, Vec::new());
         while let Ok(&Step::Loop(inner)) = scopes[scope].steps.iter().filter(|&&step| !self.is_idle(step)).exactly_one()
             && scopes[inner].spread == spread
@@ -109,31 +83,15 @@ impl Printer<'_> {
         axes.iter().map(|&axis| self.plan.trips(self.body, axis)).fold(1, usize::saturating_mul)
     }
 
-    /// Places axes at the tiles that a counter numbers, in row-major order.
-    fn unravel(&mut self, counter: &str, axes: &[Axis]) {
-        for (position, &axis) in axes.iter().enumerate() {
-            let trips = (position > 0).then(|| self.trips(&[axis]));
-            let trip = digit(counter, self.trips(&axes[position + 1..]), trips);
-            let start = match self.plan.tile(axis) {
-                1 => self.code.bind(&axis.to_string(), Block::scalar(trip)),
-                tile => self.code.bind("start", Block::scalar(format!("{trip} * {tile}"))),
-            };
-            self.place(axis, Some(start.text));
-        }
-    }
-
     /// Puts an axis at the tile from `start`, or with none over its whole extent.
-    fn place(&mut self, axis: Axis, start: Option<String>) {
+    pub(super) fn place(&mut self, axis: Axis, start: Option<String>) {
         let (extent, tile) = (self.body.extent(axis), self.plan.tile(axis));
         let Some(&dimension) = self.code.dimensions(axis.into()).first() else {
             let index = Block::scalar(start.clone().unwrap_or("0".to_owned()));
             self.positions.insert(axis, Position { index, guards: Vec::new(), start });
             return;
         };
-        // The axis along which memory runs is the minor one, so that neighbouring lanes load neighbours.
-        let walks = self.body.walks();
-        let minor_first = walks.iter().flat_map(|walk| walk.axes.iter().copied()).chain(dimension.axes.iter());
-        let order = minor_first.filter(|&axis| dimension.axes.contains(axis)).unique().collect_vec();
+        let order = self.minor_first(dimension.axes);
         let inner: usize = order.iter().take_while(|&&it| it != axis).map(|&it| self.plan.tile(it)).product();
         let is_major = order.last() == Some(&axis);
 
@@ -148,6 +106,13 @@ impl Printer<'_> {
         ];
         let guards = conditions.into_iter().flatten().map(|text| self.code.bind("m", index.with(text))).collect();
         self.positions.insert(axis, Position { index, guards, start });
+    }
+
+    /// The axis along which memory runs is the minor one, so that neighbouring lanes load neighbours.
+    pub(super) fn minor_first(&self, axes: AxisSet) -> Vec<Axis> {
+        let walks = self.body.walks();
+        let all = walks.iter().flat_map(|walk| walk.axes.iter().copied()).chain(axes.iter());
+        all.filter(|&axis| axes.contains(axis)).unique().collect()
     }
 
     /// The first tile of an axis in which no inequality `index >= 0` fails throughout, and where such tiles end.

@@ -10,12 +10,13 @@
 mod access;
 mod code;
 mod fold;
+mod grid;
 mod loops;
 mod scalar;
 
 use fusewright_graph::{DType, Scalar, ScalarOp};
 use fusewright_kernel::lowered::{Lowered, Node, Step, Write};
-use fusewright_kernel::{Architecture, Axis, Blocks, Body, Launch, Layout, Numerics, Plan};
+use fusewright_kernel::{Architecture, Axis, BlockOrder, Blocks, Body, Launch, Layout, Numerics, Plan};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -50,6 +51,7 @@ struct Printer<'a> {
     lowered: &'a Lowered<'a>,
     blocks: &'a Blocks<'a>,
     dialect: Dialect,
+    order: BlockOrder,
     /// The type of indices and offsets.
     index_type: DType,
     code: Code<'a>,
@@ -66,12 +68,15 @@ pub(super) fn print(launch: &Launch, layouts: &[Layout], dialect: Dialect) -> Pr
     let (body, plan) = (&launch.body.with_layouts(layouts.iter().cloned()), &launch.plan);
     let (lowered, blocks) = (&Lowered::new(body, plan), &Blocks::new(body, |axis| plan.tile(axis)));
     check(body, lowered, blocks, dialect)?;
+    // A target from outside may leave the configuration to its defaults.
+    let configuration = launch.mapping.grid().copied().unwrap_or_default();
     let mut printer = Printer {
         body,
         plan,
         lowered,
         blocks,
         dialect,
+        order: configuration.order,
         index_type: index_type(body, lowered),
         code: Code::new(blocks.dimensions()),
         positions: FxHashMap::default(),
@@ -79,7 +84,7 @@ pub(super) fn print(launch: &Launch, layouts: &[Layout], dialect: Dialect) -> Pr
         earlier_maxima: FxHashMap::default(),
     };
     printer.code.open(format!("({}):", (0..body.buffers().len()).map(|buffer| format!("b{buffer}")).format(", ")));
-    let (grid, warps) = (printer.grid()?, warps(blocks));
+    let (grid, warps) = (printer.grid()?, usize::from(configuration.warps));
     if grid > most_blocks(dialect.architecture, warps) {
         return Unprintable::because("it has more blocks than a grid can hold");
     }
@@ -92,7 +97,7 @@ pub(super) fn print(launch: &Launch, layouts: &[Layout], dialect: Dialect) -> Pr
         blocks: grid,
         options: format!(
             "num_warps={warps}, num_stages={}, enable_fp_fusion={fuses}{subnormals}",
-            launch.mapping.stages()
+            configuration.stages
         ),
         is_racy: lowered.stores().iter().zip(&lowered.nest().writes).any(|(store, placed)| {
             let starts = &placed.operands[..placed.operands.len() - 1];
@@ -130,14 +135,6 @@ fn index_type(body: &Body, lowered: &Lowered) -> DType {
         .chain(body.scopes().map(|axes| axes.iter().map(|axis| body.extent(axis)).fold(1, usize::saturating_mul)))
         .chain(ends.map(|end| end.unsigned_abs() as usize));
     if sizes.any(|size| size >= WIDE) { DType::I64 } else { DType::I32 }
-}
-
-/// Enough to keep the largest block in registers. The matrix unit takes warps in fours.
-fn warps(blocks: &Blocks) -> usize {
-    match blocks.matrix_operands().next() {
-        Some(_) => (blocks.largest() / 2048).clamp(4, 8),
-        None => (blocks.largest() / 512).clamp(2, 16),
-    }
 }
 
 /// CUDA counts a grid's blocks in 31 bits. HIP counts its threads in 32, and has up to 64 in a warp.

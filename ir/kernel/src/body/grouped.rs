@@ -59,18 +59,6 @@ impl Body {
         })
     }
 
-    /// For each node, whether it is one of `ends` or leads to one through nodes that are `open`.
-    fn upstream_of(&self, ends: impl IntoIterator<Item = Value>, open: impl Fn(&Node) -> bool) -> Vec<bool> {
-        let mut reached = vec![false; self.nodes.len()];
-        ends.into_iter().for_each(|end| reached[end.0] = true);
-        for value in self.values().rev() {
-            if reached[value.0] && open(self.node(value)) {
-                self.facts(value).operands.iter().for_each(|operand| reached[operand.0] = true);
-            }
-        }
-        reached
-    }
-
     /// The lookups of an access that differ from one element to another.
     fn varying<'a>(&self, access: &'a Access) -> impl Iterator<Item = &'a Lookup> {
         access.lookups.iter().filter(|lookup| lookup.limit > 0 && !self.facts(lookup.start).axes.is_empty())

@@ -165,11 +165,13 @@ impl Body {
         AxisSet::first(self.axes.len())
     }
 
-    pub(crate) fn node(&self, value: Value) -> &Node {
+    #[doc(hidden)]
+    pub fn node(&self, value: Value) -> &Node {
         &self.nodes[value.0]
     }
 
-    pub(crate) fn facts(&self, value: Value) -> &Facts {
+    #[doc(hidden)]
+    pub fn facts(&self, value: Value) -> &Facts {
         &self.facts[value.0]
     }
 
@@ -177,11 +179,45 @@ impl Body {
         (0..self.nodes.len()).map(Value)
     }
 
-    pub(crate) fn folds(&self) -> impl Iterator<Item = (Value, &Fold)> {
+    #[doc(hidden)]
+    pub fn folds(&self) -> impl Iterator<Item = (Value, &Fold)> {
         self.values().filter_map(|value| match self.node(value) {
             Node::Fold(fold) => Some((value, fold)),
             _ => None,
         })
+    }
+
+    /// Whether a value is one of `ends`, or leads to one.
+    #[doc(hidden)]
+    pub fn feeding(&self, ends: &[Value]) -> impl Fn(Value) -> bool + use<> {
+        let reached = self.upstream_of(ends.iter().copied(), |_| true);
+        move |value| reached[value.0]
+    }
+
+    /// The number of nodes and stores that read a value.
+    #[doc(hidden)]
+    pub fn readers(&self, value: Value) -> usize {
+        let stores = self.stores.iter().filter(|store| store.value == value);
+        self.facts.iter().filter(|facts| facts.operands.contains(&value)).count() + stores.count()
+    }
+
+    /// The axis that numbers the parts, if the body is the first of a [split](Self::split).
+    #[doc(hidden)]
+    pub fn part_axis(&self) -> Option<Axis> {
+        let is_first = self.stores.iter().any(|it| self.buffers[it.access.buffer].kind == BufferKind::Partial);
+        self.parallel_axes().iter().last().filter(|_| is_first)
+    }
+
+    /// For each node, whether it is one of `ends` or leads to one through nodes that are `open`.
+    fn upstream_of(&self, ends: impl IntoIterator<Item = Value>, open: impl Fn(&Node) -> bool) -> Vec<bool> {
+        let mut reached = vec![false; self.nodes.len()];
+        ends.into_iter().for_each(|end| reached[end.0] = true);
+        for value in self.values().rev() {
+            if reached[value.0] && open(self.node(value)) {
+                self.facts(value).operands.iter().for_each(|operand| reached[operand.0] = true);
+            }
+        }
+        reached
     }
 
     /// For each node, whether it is or depends on one that is `marked`.

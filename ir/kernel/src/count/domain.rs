@@ -13,7 +13,7 @@ use crate::{Axis, AxisSet, Body};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Domain {
-    axes: AxisSet,
+    pub axes: AxisSet,
     /// The tile's axes that no coupling measures. Their tiles add up to their whole range.
     covered: AxisSet,
     /// The uncoupled loops over the tile's axes.

@@ -1,7 +1,10 @@
 //! What a count reports. These are exact figures for a schedule; targets put prices on them.
 
+use std::sync::Arc;
+
 use fusewright_graph::{DType, Precision, Reducer, ScalarOp};
 
+use super::Alignment;
 use crate::body::Value;
 use crate::{Axis, AxisSet, Body, BufferKind};
 
@@ -25,6 +28,9 @@ pub struct Count {
     pub prologue_bytes: u64,
     /// What one block holds on chip.
     pub footprint: Footprint,
+    /// The sets of values that are held together, one at each local peak.
+    #[doc(hidden)]
+    pub live: Arc<[Vec<Value>]>,
     pub(super) is_attention: bool,
 }
 
@@ -68,6 +74,11 @@ pub struct Transfer {
     pub sharers: u64,
     /// How a tile lies in memory.
     pub contiguity: Contiguity,
+    /// The vectors in which it can be made.
+    pub alignment: Option<Alignment>,
+    /// What it loads or stores, in the body.
+    #[doc(hidden)]
+    pub value: Value,
 }
 
 /// How a tile lies in memory. A weight's tiles are taken to be laid out whole at load.
@@ -104,6 +115,9 @@ pub struct Product {
     pub macs: Amount,
     /// The elements of the result's tiles, each of which is accumulated over the depth loops.
     pub results: Amount,
+    /// Its fold, in the body.
+    #[doc(hidden)]
+    pub value: Value,
     /// The left and the right, in the body.
     pub(super) operands: [Value; 2],
 }
@@ -142,6 +156,8 @@ pub struct Work {
     pub operation: Operation,
     /// The type of the elements operated on.
     pub dtype: DType,
+    /// The axes of its tile.
+    pub axes: AxisSet,
     /// The elements, recomputation included.
     pub elements: Amount,
 }

@@ -7,7 +7,7 @@ use super::contiguity::Strides;
 use super::coupling::Couplings;
 use super::domain::{Domain, Sizes};
 use super::{Amount, Contiguity, Count, Extents, Footprint, Operation, Product, Transfer, Work, volume};
-use crate::body::{Access, Fold, Node, Term, Write};
+use crate::body::{Access, Fold, Node, Term, Value, Write};
 use crate::nest::{Nest, Step, Tile};
 use crate::{AxisSet, Body, BufferKind, Plan};
 
@@ -54,15 +54,17 @@ impl Formula {
             let domain = builder.formula.domains.len();
             builder.formula.domains.push(Domain::once(store.axes));
             if let Write::Scatter(Some(reducer)) = store.write {
-                builder.add_transfer(&store.access, false, write.scope, store.axes, domain);
+                builder.add_transfer(&store.access, store.value, false, write.scope, store.axes, domain);
                 builder.add_work(Operation::Reduce(reducer), body.facts(store.value).dtype, domain);
             }
-            builder.add_transfer(&store.access, true, write.scope, store.axes, domain);
+            builder.add_transfer(&store.access, store.value, true, write.scope, store.axes, domain);
         }
         for top in nest.tops() {
             builder.formula.grids.push(AxisSet::EMPTY);
             builder.add_scope(top, &mut SmallVec::new(), &mut false);
         }
+        let values = |live: &SmallVec<[Held; 8]>| live.iter().map(|held| nest.tiles[held.tile].value).collect();
+        builder.formula.count.live = builder.formula.peaks.iter().map(values).collect();
         builder.formula
     }
 
@@ -137,7 +139,7 @@ impl Builder<'_> {
             Node::Constant(..) | Node::Window { .. } => return,
             Node::Load(access) => {
                 let domain = self.domain(scope, facts.axes);
-                return self.add_transfer(access, false, scope, facts.axes, domain);
+                return self.add_transfer(access, tile.value, false, scope, facts.axes, domain);
             }
             Node::Fold(fold) => return self.add_fold(fold, tile),
             Node::Index(..) => (Operation::Index, facts.dtype, facts.axes),
@@ -177,6 +179,7 @@ impl Builder<'_> {
                     whole: axes.extents(self.whole),
                     macs: Amount::default(),
                     results: Amount::default(),
+                    value: tile.value,
                     operands,
                 });
             }
@@ -198,10 +201,19 @@ impl Builder<'_> {
 
     fn add_work(&mut self, operation: Operation, dtype: DType, domain: usize) {
         self.formula.work.push(domain);
-        self.formula.count.work.push(Work { operation, dtype, elements: Amount::default() });
+        let axes = self.formula.domains[domain].axes;
+        self.formula.count.work.push(Work { operation, dtype, axes, elements: Amount::default() });
     }
 
-    fn add_transfer(&mut self, access: &Access, is_store: bool, scope: usize, axes: AxisSet, domain: usize) {
+    fn add_transfer(
+        &mut self,
+        access: &Access,
+        value: Value,
+        is_store: bool,
+        scope: usize,
+        axes: AxisSet,
+        domain: usize,
+    ) {
         let buffer = &self.body.buffers[access.buffer];
         let spread = |&(scope, _): &(usize, _)| self.nest.scopes[scope].spread;
         let grid: AxisSet = self.nest.loops_around(scope).filter(spread).map(|(_, axis)| axis).collect();
@@ -220,6 +232,8 @@ impl Builder<'_> {
             distinct: volume(axes, self.whole).min(buffer.ty.elements() as u64),
             sharers: 1,
             contiguity: Contiguity::default(),
+            alignment: self.body.alignment(access),
+            value,
         });
     }
 

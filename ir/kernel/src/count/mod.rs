@@ -1,5 +1,6 @@
 //! Counts what a body moves, computes and holds under a plan, without running it.
 
+mod alignment;
 mod contiguity;
 mod coupling;
 mod domain;
@@ -8,6 +9,7 @@ mod formula;
 
 use rustc_hash::FxHashMap;
 
+pub use self::alignment::Alignment;
 pub use self::contiguity::Walk;
 use self::coupling::{Coupling, Couplings};
 use self::domain::Sizes;

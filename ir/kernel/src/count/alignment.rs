@@ -1,0 +1,56 @@
+//! How many neighbouring elements of an access a compiler can prove to start at a multiple of their number.
+
+use num_integer::Integer;
+
+use crate::affine::Affine;
+use crate::body::Access;
+use crate::{Axis, AxisSet, Body, BufferKind};
+
+/// The vectors in which an access can be made, whatever the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Alignment {
+    /// The tileable axis along which its addresses touch.
+    pub axis: Axis,
+    /// A power of two that divides every other step, every start, and every bound that a mask tests.
+    pub elements: u64,
+}
+
+impl Body {
+    /// There is none if no axis has a step of one element. A filter is taken to have its taps outermost, as at load.
+    pub(super) fn alignment(&self, access: &Access) -> Option<Alignment> {
+        let mut address = self.address(access)?;
+        if self.buffers[access.buffer].kind == BufferKind::Weight {
+            address = self.without_minor_taps(address);
+        }
+        let (mut axis, mut divisor) = self.unit_step(&address)?;
+        if let Some(hull) = &self.axes[axis.index()].hull {
+            let indices = hull.indices.iter().map(|index| self.unit_step(index).filter(|_| hull.divisor == 1));
+            (axis, divisor) = indices
+                .collect::<Option<Vec<_>>>()?
+                .into_iter()
+                .fold((axis, divisor), |so_far, own| (own.0, so_far.1.gcd(&own.1)));
+        }
+        let divisor = access.lookups.iter().fold(divisor, |divisor, lookup| divisor.gcd(&lookup.stride));
+        (!self.is_derived(axis)).then(|| Alignment { axis, elements: 1 << divisor.trailing_zeros() })
+    }
+
+    /// The axis with a coefficient of 1, and the greatest divisor of its extent and of the rest of the index.
+    fn unit_step(&self, index: &Affine) -> Option<(Axis, i64)> {
+        let terms = || index.terms().iter().filter(|&&(axis, _)| self.extent(axis) > 1);
+        let &(axis, _) = terms().filter(|term| term.1 == 1).max_by_key(|term| self.extent(term.0))?;
+        let others = terms().filter(|term| term.0 != axis).map(|term| term.1);
+        Some((axis, others.fold(index.constant.gcd(&(self.extent(axis) as i64)), |divisor, step| divisor.gcd(&step))))
+    }
+
+    fn without_minor_taps(&self, address: Affine) -> Affine {
+        let taps: AxisSet = self.products().map(|product| product.taps).collect();
+        let (of_taps, others): (Vec<_>, Vec<_>) = address.terms().iter().partition(|term| taps.contains(term.0));
+        match others.iter().map(|term: &&(Axis, i64)| term.1.abs()).min() {
+            Some(window) if of_taps.iter().any(|term| term.1.abs() == 1) => {
+                others.iter().fold(Affine::default(), |sum, term| sum + &(Affine::from(term.0) * (term.1 / window)))
+            }
+            _ => address,
+        }
+    }
+}

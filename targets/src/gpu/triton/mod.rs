@@ -1,0 +1,177 @@
+//! The price of the code that the Triton emitter prints, and the choice of its warps, stages and order of blocks.
+
+mod form;
+mod resources;
+mod time;
+pub(super) mod warnings;
+
+use fusewright_kernel::{BlockOrder, Body, BufferSet, Count, GridMapping, Request};
+use itertools::iproduct;
+
+use self::form::Form;
+use self::resources::Warps;
+use super::Gpu;
+use crate::file::{Fields, range};
+use crate::search::{Priced, Seed, TooLarge};
+
+/// The tiles that win Triton's autotuning for large, middling and small products.
+pub(super) const SEEDS: [Seed; 5] = [
+    Seed { rows: 128, columns: 128, depth: 64, elements: 2048 },
+    Seed { rows: 128, columns: 256, depth: 64, elements: 4096 },
+    Seed { rows: 128, columns: 64, depth: 32, elements: 1024 },
+    Seed { rows: 64, columns: 64, depth: 64, elements: 1024 },
+    Seed { rows: 16, columns: 32, depth: 256, elements: 512 },
+];
+
+/// The likeliest first, since a later one must be better to win.
+const WARPS: [u8; 5] = [4, 8, 2, 16, 1];
+const STAGES: [u8; 5] = [3, 4, 2, 5, 1];
+
+/// The most registers of one thread, and the unit in which it gets them.
+const MOST_REGISTERS: f64 = 255.0;
+const REGISTER_UNIT: f64 = 8.0;
+
+/// The most threads of one block, and of one SM for each block that `sm.resident_blocks` allows.
+const MOST_THREADS: f64 = 1024.0;
+const THREADS_OF_A_SLOT: f64 = 128.0;
+
+/// The shared memory that the driver keeps for each block.
+const DRIVER_BYTES: f64 = 1024.0;
+
+/// The code is unrolled over a thread's elements, so a longer one outgrows the instruction cache.
+const MOST_ELEMENTS_OF_A_THREAD: f64 = 256.0;
+
+/// Another configuration must gain this share, which is well within what the model resolves.
+const LEAST_GAIN: f64 = 0.005;
+
+/// What sets Triton's code apart from a library's.
+#[derive(Clone, Debug)]
+pub(super) struct Triton {
+    /// The share of the matrix unit's rate that a main loop reaches.
+    efficiency: f64,
+    /// The share of the vector lanes' cycles that do the program's own arithmetic.
+    issue_share: f64,
+    /// The share of the shorter of matrix and vector work that other warps hide behind the longer.
+    overlap: f64,
+    /// The barriers and waits of one trip of a loop.
+    step_cycles: f64,
+    /// From a block's start to its first load.
+    block_cycles: f64,
+    /// The results that pass from the matrix unit's layout to that of the stores in a cycle.
+    drain_per_cycle: f64,
+}
+
+impl Triton {
+    /// A file that has no such table gets round figures near those that were fitted on an H100.
+    pub fn read(fields: &mut Fields) -> Self {
+        Self {
+            efficiency: fields.number_or("triton.efficiency", range::EFFICIENCY, 0.8),
+            issue_share: fields.number_or("triton.issue_share", range::EFFICIENCY, 0.6),
+            overlap: fields.number_or("triton.overlap", range::SHARE, 0.2),
+            step_cycles: fields.number_or("triton.step_cycles", range::CYCLES, 60.0),
+            block_cycles: fields.number_or("triton.block_cycles", range::CYCLES, 500.0),
+            drain_per_cycle: fields.number_or("triton.drain_per_cycle", range::PER_CYCLE, 16.0),
+        }
+    }
+}
+
+impl Gpu {
+    /// The best of the configurations that fit and that the request allows.
+    pub(super) fn price_triton(
+        &self,
+        body: &Body,
+        count: &Count,
+        resident: BufferSet,
+        request: &Request,
+    ) -> Priced<GridMapping> {
+        let form = Form::of(body, count, self.architecture, request.numerics)?;
+        let (lanes, pinned) = (f64::from(self.architecture.warp_lanes()), &request.pinned);
+        let suits = |&count: &u8| form.suits(Warps { count, lanes });
+        let warps = WARPS.into_iter().filter(|it| pinned.warps.map_or_else(|| suits(it), |pinned| pinned == *it));
+        let has_stages = form.staged.contains(&true);
+        let stages = pinned.stages.as_slice();
+        let stages = if !stages.is_empty() {
+            stages
+        } else if has_stages {
+            &STAGES
+        } else {
+            &[1][..]
+        };
+
+        let (mut best, mut nearest) = (None::<(fusewright_kernel::Cost, GridMapping)>, TooLarge(f64::MAX));
+        let mut work = None;
+        for (count, &stages) in iproduct!(warps, stages) {
+            let warps = Warps { count, lanes };
+            let grid = match self.occupy(&form, warps, stages) {
+                Ok(grid) => grid,
+                Err(excess) => {
+                    nearest = TooLarge(nearest.0.min(excess.0));
+                    continue;
+                }
+            };
+            let work = work.get_or_insert_with(|| self.work_of(&form, resident, request));
+            let cost = self.time(&form, work, warps, &grid);
+            if best.is_none_or(|(least, _)| request.score(&cost) < request.score(&least) * (1.0 - LEAST_GAIN)) {
+                best = Some((cost, grid));
+            }
+        }
+        best.ok_or(nearest)
+    }
+
+    /// A launch's configuration, if one of its blocks fits an SM.
+    fn occupy(&self, form: &Form, warps: Warps, stages: u8) -> Result<GridMapping, TooLarge> {
+        let (registers, shared) = (form.registers(warps).ceil(), form.shared_bytes(stages) as f64);
+        let allotted = 4.0 * warps.threads() * (registers / REGISTER_UNIT).ceil() * REGISTER_UNIT;
+        let shares = [
+            allotted / self.sm.register_bytes,
+            (shared + DRIVER_BYTES) / self.sm.shared_bytes(),
+            warps.threads().max(THREADS_OF_A_SLOT / 2.0) / (self.sm.most_resident * THREADS_OF_A_SLOT),
+        ];
+        let share = shares.into_iter().fold(0.0, f64::max);
+        let unrolled = form.blocks.largest() as f64 / warps.threads() / MOST_ELEMENTS_OF_A_THREAD;
+        let excess = share.max(registers / MOST_REGISTERS).max(warps.threads() / MOST_THREADS).max(unrolled);
+        if excess > 1.0 {
+            return Err(TooLarge(excess));
+        }
+        let mut grid = GridMapping::default();
+        (grid.warps, grid.stages, grid.blocks) = (warps.count, stages, form.count.blocks.max(1));
+        grid.resident_blocks = share.recip().min((grid.blocks as f64 / self.platform.cores).ceil()) as u32;
+        (grid.registers, grid.shared_bytes) = (Some(registers as u32), Some(shared as u64));
+        grid.order = self.order(form, grid.resident_blocks);
+        Ok(grid)
+    }
+
+    /// Blocks that run together should share their operands in the cache, and none that is long should start last.
+    fn order(&self, form: &Form, resident: u32) -> BlockOrder {
+        let (body, count) = (form.body, &form.count);
+        let masks = body.folds().flat_map(|(_, fold)| fold.visible.iter().map(move |index| (fold.axes, index)));
+        let ends = masks.filter(|(folded, index)| folded.iter().any(|axis| index.coefficient(axis) < 0));
+        let mut lengthening = ends.flat_map(|(_, index)| index.terms()).filter(|term| term.1 > 0);
+        if let Some(&(axis, _)) = lengthening.next().filter(|term| body.parallel_axes().contains(term.0)) {
+            return BlockOrder::LongestFirst(axis);
+        }
+        let Some(dot) = form.dots.last() else { return BlockOrder::RowMajor };
+        let (axes, at_once) = (count.products[dot.product].axes, self.platform.cores * f64::from(resident));
+        let columns = axes.columns.iter().map(|it| (body.extent(it) as f64 / count.extents[it.index()] as f64).ceil());
+        // A patch of the grid that is square in elements reads the least.
+        let rows = (at_once * dot.columns as f64 / dot.rows as f64).sqrt();
+        if rows < 2.0 || columns.product::<f64>() <= at_once / rows {
+            return BlockOrder::RowMajor;
+        }
+        BlockOrder::Grouped { rows: axes.rows, columns: axes.columns, height: 1 << rows.log2().floor() as u32 }
+    }
+}
+
+impl Form<'_> {
+    /// Whether each of so many warps has work of its own.
+    fn suits(&self, warps: Warps) -> bool {
+        let count = u64::from(warps.count);
+        let suits_dot = |dot: &form::Dot| match (dot.by_groups, self.is_chain()) {
+            // Triton lays the warps of a chain along its rows.
+            (true, true) => count == 4 || count == 8 && dot.rows >= 16 * count,
+            (true, false) => count == 4 || count == 8 && dot.rows * dot.columns >= 4096,
+            (false, _) => count <= 4 && count >= 2 || count == 8 && dot.rows * dot.columns >= 2048,
+        };
+        self.dots.iter().all(suits_dot) && (count <= 4 || self.blocks.largest() as f64 >= 4.0 * warps.threads())
+    }
+}

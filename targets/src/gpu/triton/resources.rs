@@ -1,0 +1,118 @@
+//! The shared memory and the registers that Triton allots to a block.
+//!
+//! Both are meant to be bounds, which a test holds to Triton's compiler. A block past the first cannot launch, and one
+//! past the second spills.
+
+use fusewright_kernel::lowered::{Node, Value};
+
+use super::form::{Dot, Feed, Form, GROUP_ROWS};
+
+/// For barriers, and for reductions across warps.
+const SCRATCH_BYTES: u64 = 2 << 10;
+
+/// A conversion between layouts passes a larger block through shared memory in several rounds.
+const CONVERSION_BYTES: u64 = 64 << 10;
+
+/// For indices, counters, and the temporaries of one element's arithmetic.
+const OWN_REGISTERS: f64 = 32.0;
+
+/// The lanes that a matrix instruction spreads a row of its result over.
+const LANES_OF_A_ROW: f64 = 4.0;
+
+/// A single warp reads so much of its operands' depth into registers before it multiplies.
+const FRAGMENT_DEPTH: u64 = 64;
+
+/// The warps of one block.
+#[derive(Clone, Copy)]
+pub(super) struct Warps {
+    pub count: u8,
+    pub lanes: f64,
+}
+
+impl Warps {
+    pub fn threads(self) -> f64 {
+        f64::from(self.count) * self.lanes
+    }
+
+    /// The rows and the columns of a product that one warp, or one group, has.
+    pub fn share(self, dot: &Dot) -> [f64; 2] {
+        let (mut sides, mut left) = ([dot.rows, dot.columns], self.count / if dot.by_groups { 4 } else { 1 });
+        while left > 1 {
+            let cuts_rows = if dot.by_groups { sides[0] > GROUP_ROWS } else { sides[0] >= sides[1].max(32) };
+            sides[usize::from(!cuts_rows)] /= 2;
+            left /= 2;
+        }
+        sides.map(|side| side.max(8) as f64)
+    }
+}
+
+impl Form<'_> {
+    /// Stages are dead by the epilogue, whose conversions then take their place.
+    pub fn shared_bytes(&self, stages: u8) -> u64 {
+        let transfers = || self.count.transfers.iter().zip(&self.staged);
+        let staged: u64 = transfers().filter(|(_, staged)| **staged).map(|(it, _)| it.tile_bytes()).sum();
+        let operands = self.dots.iter().flat_map(|dot| dot.operands).filter(|it| it.feed == Feed::Stored);
+        let stored: u64 = operands.map(|it| it.bytes).sum();
+        let converted = |in_loop: bool| {
+            let unstaged = transfers().filter(|(it, staged)| it.is_pipelined == in_loop && !**staged);
+            // A block may be converted before it is narrowed.
+            let bytes = unstaged.map(|(it, _)| it.dtype.accumulator().bytes(it.elements.tile));
+            bytes.max().unwrap_or(0).min(CONVERSION_BYTES)
+        };
+        SCRATCH_BYTES + (staged * u64::from(stages) + stored + converted(true)).max(converted(false))
+    }
+
+    /// Those of one thread.
+    pub fn registers(&self, warps: Warps) -> f64 {
+        let live = |values: &[Value]| values.iter().map(|&value| self.holding(value, warps)).sum::<f64>();
+        let peak = self.count.live.iter().map(|values| live(values)).fold(0.0, f64::max);
+        let operands = self.dots.iter().map(|dot| self.feeding(dot, warps)).fold(0.0, f64::max);
+        OWN_REGISTERS + peak + operands + self.addressing(warps)
+    }
+
+    fn holding(&self, value: Value, warps: Warps) -> f64 {
+        let facts = self.body.facts(value);
+        let is_own = |dot: &Dot| dot.operands.iter().any(|it| it.value == value || self.is_window_on(it.value, value));
+        let load = self.count.transfers.iter().position(|it| !it.is_store && it.value == value);
+        let is_operand = load.is_some() && self.dots.iter().any(is_own);
+        let is_outside = |at: usize| self.staged[at] || !self.count.transfers[at].is_pipelined;
+        if is_operand && load.is_some_and(is_outside) && self.body.readers(value) == 1 {
+            return 0.0;
+        }
+        let (elements, axes) = (self.blocks.elements(facts.axes) as f64, self.body.bases(facts.axes));
+        // Every row of a product's result needs a vector along its columns, so each thread holds much of that.
+        let repeated = self.dots.iter().filter(|dot| {
+            let product = self.count.products[dot.product].axes;
+            axes.meets(product.columns) && !axes.meets(product.rows | product.depth)
+        });
+        let copies = repeated.map(|dot| warps.share(dot)[1] / LANES_OF_A_ROW).fold(0.0, f64::max);
+        let words = f64::from(facts.dtype.bits().max(if load.is_some() { 16 } else { 32 })) / 32.0;
+        (elements / warps.threads()).max(copies).max(elements.min(2.0)) * words
+    }
+
+    /// What a product's operands take on their way, beside the values that they are made of.
+    fn feeding(&self, dot: &Dot, warps: Warps) -> f64 {
+        let is_computed = |value| !matches!(self.body.node(value), Node::Load(_) | Node::Window { .. });
+        let computed = dot.operands.iter().filter(|it| it.in_loop && is_computed(it.value));
+        let passing = computed.map(|it| it.bytes as f64 / 4.0 / warps.threads()).sum::<f64>();
+        if dot.by_groups {
+            return passing;
+        }
+        let depth = if dot.on_matrix { dot.depth.min(FRAGMENT_DEPTH) } else { 4 * dot.depth };
+        passing + warps.share(dot).iter().sum::<f64>() * dot.dtype.bytes(depth) as f64 / 4.0 / warps.lanes
+    }
+
+    /// An address is a constant away from the one before, unless a window or a lookup makes it.
+    fn addressing(&self, warps: Warps) -> f64 {
+        let looped = self.count.transfers.iter().filter(|it| it.is_pipelined);
+        let each = |it: &fusewright_kernel::Transfer| {
+            let is_computed = it.is_irregular || self.body.has_derived(it.axes);
+            self.accesses(it) as f64 / warps.threads() * if is_computed { 4.0 } else { 1.0 }
+        };
+        looped.map(each).sum()
+    }
+
+    fn is_window_on(&self, window: Value, value: Value) -> bool {
+        matches!(*self.body.node(window), Node::Window { source, .. } if source == value || self.is_window_on(source, value))
+    }
+}
