@@ -43,6 +43,20 @@ def test_xla_matches_the_interpreter(name, target, tmp_path):
     assert_interpreter_agrees(PROGRAMS[name], arguments, [np.asarray(x) for x in results], tmp_path)
 
 
+@pytest.mark.parametrize("weight", ["w", "tanh(w)"])
+def test_load_and_run_compile_apart(weight, tmp_path):
+    program = tmp_path / "layer.fw"
+    program.write_text(f"fn main(x: f32[4, 8]) {{ weight w: f32[8, 8]; return x @ {weight}; }}")
+    emit(program, "stablehlo", tmp_path / "out.mlir")
+    text = (tmp_path / "out.mlir").read_text()
+    load, run = (build(text.replace("@main(", "@whole(").replace(f"@{it}(", "@main(")) for it in ("load", "run"))
+    assert re.findall(r"public @(\w+)", text) == ["main", "load", "run"]
+    arguments = list(random_arguments(program))
+    x, w = map(jax.device_put, arguments)
+    results = run.execute([x, w, *load.execute([w])])
+    assert_interpreter_agrees(program, arguments, [np.asarray(y) for y in results], tmp_path)
+
+
 def test_xla_compiles_every_collective(tmp_path):
     report = emit(ROOT / "tests/cli/programs/sharded.mlir", "stablehlo", tmp_path / "out.mlir")
     compiled = build((tmp_path / "out.mlir").read_text(), report["devices"]).hlo_modules()[0].to_string()

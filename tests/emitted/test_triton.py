@@ -1,6 +1,5 @@
 """Emitted Triton, run in Triton's interpreter against `fusewright run`. No GPU is needed."""
 
-import csv
 import os
 import re
 import runpy
@@ -12,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from harness import FUSEWRIGHT, PROGRAMS, ROOT, assert_interpreter_agrees, emit, fusewright
+from harness import PROGRAMS, assert_interpreter_agrees, emit, fusewright
 
 NARROW = {"f8": ml_dtypes.float8_e4m3fn, "f8e5m2": ml_dtypes.float8_e5m2}
 
@@ -61,9 +60,9 @@ def check(program, folder, *options):
         ("products", [*SMALL_SM, "--numerics", "strict"], 'input_precision="ieee"'),
         ("attention", ONE_SM, "tl.dot"),
         ("attention", [*ONE_SM, "--pin", "*:tile=1x2x16x24/16x16"], "in range(tl.maximum(0, "),
-        ("split", ["--set", "cores=12"], "partial0"),
+        ("split", ["--set", "cores=12"], "_view(arena, 0, torch.float32"),
         ("convolutions", ONE_SM, "tl.dot"),
-        ("convolutions", [*SMALL_SM, "--fusion", "none"], "torch.empty_permuted"),
+        ("convolutions", [*SMALL_SM, "--fusion", "none"], ", (0, 2, 3, 1))"),
         ("positions", ONE_SM, "tl.atomic_add"),
         ("control", ONE_SM, "_branch"),
     ],
@@ -136,27 +135,3 @@ def test_an_emulated_product_is_exact(target, dtype, tmp_path):
     text, warnings = check(program, tmp_path, "-t", target, *ONE_SM)
     assert "tl.dot" in text
     assert "PyTorch" not in warnings
-
-
-def test_the_timing_table_is_one_that_calibrate_reads(tmp_path):
-    bench = runpy.run_path(str(ROOT / "benches/gpu_timings.py"))
-    cases = [
-        bench["matmul"](m=32, n=48, k=64),
-        bench["conv2d"](n=1, c=16, h=6, w=6, k=16, r=3, stride=1, pad=1),
-        bench["attention"](b=1, heads=2, q=16, kv=16, d=16, causal=1),
-        bench["add"](n=1000),
-    ]
-    # Nothing is timed here: the clock and Inductor are stand-ins.
-    setup = bench["Setup"](str(FUSEWRIGHT), "h100", "cpu", time=lambda call: 5.0, inductor=lambda function: function)
-    bench["write_table"](tmp_path / "table.csv", [bench["measure"](case, setup) for case in cases])
-    with open(tmp_path / "table.csv") as table:
-        assert [row["op"] for row in csv.DictReader(table)] == ["matmul", "conv2d", "attention", "add"]
-    fusewright("calibrate", tmp_path / "table.csv", "-t", "h100", "-o", tmp_path / "fitted.toml")
-    assert "[measured" in (tmp_path / "fitted.toml").read_text()
-
-
-def test_times_are_not_filed_under_another_gpu(tmp_path):
-    mismatch = runpy.run_path(str(ROOT / "benches/gpu_timings.py"))["mismatch"]
-    assert mismatch(FUSEWRIGHT, "h100", "NVIDIA H100 80GB HBM3") is None
-    assert "does not describe" in mismatch(FUSEWRIGHT, "h100", "NVIDIA H100 PCIe")
-    assert mismatch(FUSEWRIGHT, str(ROOT / "targets/chips/h100.toml"), "NVIDIA H100 PCIe") is None

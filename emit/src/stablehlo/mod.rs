@@ -1,8 +1,8 @@
 //! Prints a schedule as a StableHLO module, with one function for each kernel.
 //!
-//! `@main` takes the written program's parameters, calls `@load` for the work on weights, and then each kernel by its
-//! name in the report. A tensor in another layout passes between kernels transposed. StableHLO has no tiles, and its
-//! consumer inlines and fuses as it likes, so the report does not describe what that consumer runs.
+//! `@main` takes the written program's parameters, and calls `@load` for the work on weights and then `@run`, which calls
+//! each kernel by its name in the report. A tensor in another layout passes between kernels transposed. StableHLO has
+//! no tiles, and its consumer inlines and fuses as it likes, so the report does not describe what that consumer runs.
 
 mod blocks;
 mod collective;
@@ -13,12 +13,12 @@ mod product;
 mod steps;
 mod syntax;
 
-use fusewright_graph::Graph;
+use fusewright_graph::{Graph, Role};
 use fusewright_schedule::Module;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use self::function::Function;
+use self::function::{Function, Value};
 use self::syntax::string;
 use crate::{EmitError, Emitted};
 
@@ -30,34 +30,46 @@ pub fn stablehlo(module: &Module) -> Result<Emitted, EmitError> {
     let (load, run, mut printer) = (&*module.load_graph, &module.run, Printer::default());
     printer.warnings.insert(CAVEAT.to_owned());
 
+    let is_weight = |at: &usize| load.parameters()[*at].role == Role::Weight;
+    let weights = (0..load.parameters().len()).filter(is_weight).collect_vec();
+    let mut at_load = Function::default();
+    let own = at_load.arguments_of(load);
+    let prepared = at_load.graph(load, &own)?;
+    let declared = weights.iter().map(|&at| own[at].declared() + &annotations(load, at)).join(", ");
+    let at_load = at_load.define("public @load", &declared, &prepared);
+
+    let mut steps = Function::default();
+    let own = steps.arguments_of(&run.graph);
+    let results = printer.steps(&mut steps, run, &own)?;
+    let (own, hoisted) = own.split_at(load.parameters().len());
+    let declared = signature(own, &run.graph).chain(hoisted.iter().map(Value::declared)).join(", ");
+    let steps = steps.define("public @run", &declared, &results);
+
     let mut main = Function::default();
     let arguments = main.arguments_of(load);
-    let mut given = arguments.clone();
-    if !load.outputs().is_empty() {
-        let mut function = Function::default();
-        let own = function.arguments_of(load);
-        let results = function.graph(load, &own)?;
-        printer.functions.push(function.private("load", &own, &results));
-        given.extend(main.call("load", &arguments, &results));
-    }
-    let results = printer.steps(&mut main, run, &given)?;
-    let mut declared = arguments.iter().enumerate().map(|(at, it)| it.declared() + &annotations(&run.graph, at));
-    let main = main.define("public @main", &declared.join(", "), &results);
+    let prepared = main.call("load", &weights.iter().map(|&at| arguments[at].clone()).collect_vec(), &prepared);
+    let results = main.call("run", &[&arguments[..], &prepared].concat(), &results);
+    let main = main.define("public @main", &signature(&arguments, &run.graph).join(", "), &results);
 
     let devices = run.graph.devices().unwrap_or(1);
     if devices > 1 {
         printer.warnings.insert(format!("the StableHLO is one of {devices} replicas, and takes that device's shards"));
     }
-    let functions = std::iter::once(&main).chain(&printer.functions).join("\n");
+    let functions = [&main, &at_load, &steps].into_iter().chain(&printer.functions).join("\n");
     let text = format!("module @fusewright attributes {{mhlo.num_replicas = {devices} : i32}} {{\n{functions}}}\n");
     Ok(Emitted { text, warnings: printer.warnings.into_iter().collect(), ..Emitted::default() })
 }
 
-/// What has been printed beside `@main`.
+/// What has been printed beside the public functions.
 #[derive(Default)]
 struct Printer {
     functions: Vec<String>,
     warnings: IndexSet<String>,
+}
+
+/// The written program's parameters, as a public function declares them.
+fn signature(arguments: &[Value], graph: &Graph) -> impl Iterator<Item = String> {
+    arguments.iter().enumerate().map(|(at, it)| it.declared() + &annotations(graph, at))
 }
 
 /// The result that may take over a parameter's buffer, and the parameter's name.

@@ -1,33 +1,42 @@
-//! A schedule's steps as Python statements.
+//! A schedule's steps as Python statements. They allocate nothing but what a call of PyTorch does.
 
 use std::sync::Arc;
 
-use fusewright_graph::{Id, Op};
-use fusewright_kernel::{BlockOrder, Body, Buffer, Launch, Layout, Plan};
-use fusewright_schedule::{Action, Module, Schedule, Step};
+use fusewright_graph::{DType, Id, TensorType};
+use fusewright_kernel::{BlockOrder, Body, Launch, Layout, Plan};
+use fusewright_schedule::{Action, Module, Move, Place, Schedule, Step};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::frame::{Frame, overwritten};
 use super::kernel::{self, Dialect, Kernel};
-use super::syntax::{Lines, Printed, Unprintable, place, torch_type, tuple};
+use super::memory::{Memory, Scope, Tensors};
+use super::syntax::{Lines, Printed, Unprintable, place, tuple};
 use super::{filters, pytorch};
 use crate::EmitError;
 
 pub(super) struct Launcher<'a> {
     /// The module's functions.
     pub definitions: Vec<String>,
-    /// What `prepare` defines for every run: constants, and a function for each region.
-    pub preamble: Lines,
+    pub tensors: Tensors,
+    /// A function for each region. Python allows only 20 nested loops.
+    pub regions: Lines,
     pub warnings: IndexSet<String>,
     module: &'a Module,
     kernels: FxHashMap<Form<'a>, Printed<Arc<Kernel>>>,
     /// By a kernel's text, the name under which it was first defined.
     defined: FxHashMap<String, String>,
-    /// The expressions whose values the preamble holds, by number.
-    constants: IndexSet<String>,
-    regions: usize,
+    region_count: usize,
+}
+
+/// The statements of one schedule.
+#[derive(Default)]
+pub(super) struct Statements {
+    pub lines: Lines,
+    /// The kernels and copies that they queue, if none waits.
+    pub launches: u64,
+    /// Whether the host may wait for a value from the GPU, which no CUDA graph can hold.
+    pub waits: bool,
 }
 
 /// What a kernel's text depends on.
@@ -35,115 +44,103 @@ type Form<'a> = (&'a Body, &'a Plan, Option<(u8, u8, BlockOrder)>, Vec<Layout>);
 
 impl<'a> Launcher<'a> {
     pub fn new(module: &'a Module) -> Self {
-        let (definitions, preamble, warnings, kernels, defined, constants) = Default::default();
-        Self { definitions, preamble, warnings, module, kernels, defined, constants, regions: 0 }
+        let (definitions, regions, warnings, kernels, defined) = Default::default();
+        Self { definitions, tensors: Tensors::new(), regions, warnings, module, kernels, defined, region_count: 0 }
     }
 
-    /// The statements of one run.
-    pub fn run(&mut self, arguments: &[String]) -> Result<Lines, EmitError> {
-        self.statements(&self.module.run, arguments, |_, _, _| false)
-    }
-
-    /// The variables of the preamble that hold tensors.
-    pub fn constants(&self) -> impl Iterator<Item = String> {
-        (0..self.constants.len()).map(|number| format!("c{number}"))
-    }
-
-    /// The steps, and the return of the outputs. Those that `need_copy`, by their position and buffer, are copied.
-    fn statements(
-        &mut self,
-        schedule: &'a Schedule,
-        arguments: &[String],
-        need_copy: impl Fn(&Frame, usize, usize) -> bool,
-    ) -> Result<Lines, EmitError> {
-        let mut frame = Frame::new(schedule, arguments);
-        for step in &schedule.steps {
-            self.step(&mut frame, step)?;
-            let computed = step.last_uses.iter().filter(|&&buffer| frame.is_computed(buffer));
-            let dying = computed.map(|&buffer| frame.variable(buffer)).join(", ");
-            if !dying.is_empty() {
-                frame.lines.push(format!("del {dying}"));
+    pub fn schedule(&mut self, scope: &Scope<'a, '_>) -> Result<Statements, EmitError> {
+        let mut out = Statements::default();
+        self.moves(&scope.schedule.entry, scope, &mut out)?;
+        for step in &scope.schedule.steps {
+            self.moves(&step.moves, scope, &mut out)?;
+            match step.action {
+                Action::Rename => {}
+                Action::Launch(_) => self.dispatch(step, scope, &mut out)?,
+                _ => self.control(step, scope, &mut out)?,
             }
         }
-        let mut results = Vec::new();
-        for (position, &buffer) in schedule.outputs.iter().enumerate() {
-            let copy = if need_copy(&frame, position, buffer) { ".clone()" } else { "" };
-            results.push(self.read(&frame, buffer)? + copy);
-        }
-        frame.lines.push(format!("return {}", tuple(results)));
-        Ok(frame.lines)
+        self.moves(&scope.schedule.exit, scope, &mut out)?;
+        Ok(out)
     }
 
-    fn step(&mut self, frame: &mut Frame, step: &'a Step) -> Result<(), EmitError> {
-        let mut x: Vec<String> = step.reads.iter().map(|&buffer| self.read(frame, buffer)).try_collect()?;
-        let (schedule, graph, op) = (frame.schedule, &frame.schedule.graph, frame.schedule.node(step));
-        if let Action::Launch(_) = step.action {
-            frame.own.extend(&step.writes);
-            let launches = step.dispatches.iter().filter_map(|dispatch| dispatch.launch()).collect_vec();
-            let Some(first) = launches.first() else {
-                return self.call_pytorch(frame, step, &Unprintable("it has no kernel body".to_owned()), &x);
-            };
-            let layouts = self.lay_filters(frame, step, first, &mut x);
-            return match launches.iter().map(|launch| self.kernel(launch, &layouts)).try_collect() {
-                Ok(kernels) => self.launch(frame, step, &first.body, kernels, x),
-                Err(why) => self.call_pytorch(frame, step, &why, &x),
-            };
+    pub fn copy(&mut self, from: &Memory, to: &Memory, bytes: u64, out: &mut Statements) {
+        if bytes > 0 && from != to {
+            let ty = TensorType::new(DType::U8, &[bytes as usize]);
+            let [from, to] = [from, to].map(|it| self.tensors.tensor(it, &ty, &[]).expect("PyTorch has bytes"));
+            out.queue(format!("{to}.copy_({from})"), 1);
         }
-        let carried = step.action.body().map(overwritten).unwrap_or_default();
-        for &position in carried.iter().filter(|&&position| !frame.may_give_away(step.reads[position])) {
-            x[position] += ".clone()";
+    }
+
+    fn moves(&mut self, moves: &[Move], scope: &Scope, out: &mut Statements) -> Result<(), EmitError> {
+        for &Move { from, to, bytes } in moves {
+            let memory = self.memories(&[from, to], scope)?;
+            self.copy(&memory[0], &memory[1], bytes, out);
         }
-        let mut regions: Vec<String> =
-            step.action.regions().into_iter().map(|region| self.region(region)).try_collect()?;
-        if let Action::Repeat(..) = step.action {
-            // Its condition is never called.
-            regions.insert(0, String::new());
-        }
-        let value = pytorch::expression(graph, op, &x, &regions).map_err(|why| why.at(graph, op))?;
-        if graph[op].op.is_variadic() {
-            let mut names = vec!["_".to_owned(); graph.result_types(op).len()];
-            step.writes.iter().for_each(|&buffer| names[schedule.position(buffer)] = frame.variable(buffer));
-            frame.lines.push(format!("{} = {value}", tuple(names)));
-        } else {
-            frame.lines.push(format!("{} = {value}", frame.variable(step.writes[0])));
-        }
-        // What comes out may be what went in.
-        step.reads.iter().for_each(|buffer| _ = frame.own.remove(buffer));
         Ok(())
     }
 
-    /// Defines a function for a region, and returns its name.
-    fn region(&mut self, region: &'a Schedule) -> Result<String, EmitError> {
-        let parameters = (0..region.graph.parameters().len()).map(|position| format!("p{position}")).collect_vec();
-        let carried = overwritten(region);
-        let is_shared = |frame: &Frame, position, buffer| {
-            let is_only = frame.own.contains(&buffer) && region.outputs.iter().filter(|&&it| it == buffer).count() == 1;
-            carried.contains(&position) && !is_only
-        };
-        let statements = self.statements(region, &parameters, is_shared)?;
-        let name = format!("region{}", self.regions);
-        self.regions += 1;
-        self.preamble.push("");
-        self.preamble.open(format!("def {name}({}):", parameters.join(", ")));
-        self.preamble.append(&statements);
-        self.preamble.close();
-        Ok(name)
+    /// A loop or a conditional.
+    fn control(&mut self, step: &'a Step, scope: &Scope<'a, '_>, out: &mut Statements) -> Result<(), EmitError> {
+        let (parameters, outputs) = (self.memories(&step.arguments, scope)?, self.memories(&step.results, scope)?);
+        let (mut names, mut launches) = (Vec::new(), 0);
+        for schedule in step.action.regions() {
+            let arena = scope.arena.saturating_add(step.region_arena);
+            let region =
+                self.schedule(&Scope { schedule, parameters: &parameters, outputs: &outputs, arena, ..*scope })?;
+            let name = format!("region{}", self.region_count);
+            self.region_count += 1;
+            self.regions.define(&format!("{name}()"), &region.lines);
+            self.regions.push("");
+            (launches, out.waits) = (region.launches, out.waits || region.waits);
+            names.push(name);
+        }
+        out.waits |= !matches!(step.action, Action::Repeat(..));
+        let (graph, op) = (&scope.schedule.graph, scope.schedule.node(step));
+        match step.action {
+            Action::Repeat(trips, _) => {
+                out.lines.open(format!("for _ in range({trips}):"));
+                out.queue(format!("{}()", names[0]), launches.saturating_mul(trips));
+                out.lines.close();
+            }
+            Action::While(..) => {
+                let goes_on = self.tensors.tensor(&outputs[0], &TensorType::scalar(DType::Bool), &[]);
+                out.lines.push(format!("{}()", names[0]));
+                out.lines.open(format!("while {}.item():", goes_on.map_err(|why| why.at(graph, op))?));
+                names.iter().rev().for_each(|name| out.lines.push(format!("{name}()")));
+                out.lines.close();
+            }
+            Action::Branch(_) => {
+                let choice = self.buffer(step.reads[0], scope)?;
+                out.lines.push(format!("_branch({}, {choice})", tuple(names)));
+            }
+            _ => return Err(Unprintable("Triton has no form for this kind of step".to_owned()).at(graph, op)),
+        }
+        Ok(())
     }
 
-    /// The layouts of a kernel's inputs `x`, once the filters among them that `prepare` can reach are laid out there.
-    fn lay_filters(&mut self, frame: &Frame, step: &Step, launch: &Launch, x: &mut [String]) -> Vec<Layout> {
-        let is_outermost = std::ptr::eq(frame.schedule, &self.module.run);
-        let layout = |(buffer, &input): (usize, &usize)| {
-            let mut layout = launch.body.buffers()[buffer].layout.clone();
-            if let Some(order) =
-                filters::order_at_load(launch, buffer).filter(|_| is_outermost && !frame.is_computed(input))
-            {
-                x[buffer] = self.at_load(format!("_laid({}, {})", x[buffer], tuple(&order)));
-                layout.order = order;
-            }
-            layout
+    /// A step's kernels, or else a call of PyTorch.
+    fn dispatch(&mut self, step: &'a Step, scope: &Scope, out: &mut Statements) -> Result<(), EmitError> {
+        let launches = step.dispatches.iter().filter_map(|dispatch| dispatch.launch()).collect_vec();
+        let Some(first) = launches.first() else {
+            return self.call_pytorch(step, &Unprintable("it has no kernel body".to_owned()), scope, out);
         };
-        frame.schedule.inputs(step).iter().enumerate().map(layout).collect()
+        let memory = self.memories(&[&step.arguments[..], &step.results].concat(), scope)?;
+        let layouts = (0..step.arguments.len()).map(|input| layout(first, input, &memory[input])).collect_vec();
+        let kernels: Vec<_> = match launches.iter().map(|launch| self.kernel(launch, &layouts)).try_collect() {
+            Ok(kernels) => kernels,
+            Err(why) => return self.call_pytorch(step, &why, scope, out),
+        };
+        let (schedule, graph) = (scope.schedule, &scope.schedule.graph);
+        let x = self.arguments(&first.body, &memory, &layouts).map_err(|why| why.at(graph, schedule.node(step)))?;
+        for (name, kernel) in step.dispatches.iter().map(|dispatch| &dispatch.name).zip(kernels) {
+            self.define(name, &kernel.text);
+            out.queue(format!("launch({name}, {}, {}, {})", kernel.blocks, x.join(", "), kernel.options), 1);
+            if kernel.is_racy {
+                let op = place(graph, main_op(schedule, step));
+                self.warnings.insert(format!("where positions repeat in {op}, any one of their blocks is kept"));
+            }
+        }
+        Ok(())
     }
 
     fn kernel(&mut self, launch: &'a Launch, layouts: &[Layout]) -> Printed<Arc<Kernel>> {
@@ -157,88 +154,79 @@ impl<'a> Launcher<'a> {
         Dialect { numerics: self.module.request.numerics, architecture: self.module.architecture }
     }
 
-    fn launch(
-        &mut self,
-        frame: &mut Frame,
-        step: &'a Step,
-        body: &Body,
-        kernels: Vec<Arc<Kernel>>,
-        mut x: Vec<String>,
-    ) -> Result<(), EmitError> {
-        let (schedule, graph) = (frame.schedule, &frame.schedule.graph);
-        let mut tables = x.split_off(schedule.inputs(step).len()).into_iter();
-        for (write, buffer) in body.buffers()[x.len()..].iter().enumerate() {
-            let written = step.writes.get(write).copied();
-            let name = written.map_or_else(|| format!("partial{}", write - step.writes.len()), |it| frame.variable(it));
-            let value = match written.and_then(|it| Some((schedule.table(step, it)?, tables.next()?))) {
-                Some((table, name)) if frame.may_overwrite(table) => name,
-                Some((_, name)) => name + ".clone()",
-                None => allocation(buffer).map_err(|why| why.at(graph, schedule.node(step)))?,
-            };
-            frame.lines.push(format!("{name} = {value}"));
-            x.push(name);
-        }
-        for (name, _) in x.iter_mut().zip(body.buffers()).filter(|(_, it)| self.dialect().holds_as_bytes(it.ty.dtype)) {
-            *name += ".view(torch.uint8)";
-        }
-        for (name, kernel) in step.dispatches.iter().map(|dispatch| &dispatch.name).zip(kernels) {
-            let first = self.defined.entry(kernel.text.clone()).or_insert_with(|| name.clone());
-            self.definitions.push(match first == name {
-                true => format!("@triton.jit\ndef {name}{}", kernel.text),
-                false => format!("{name} = {first}"),
-            });
-            frame.lines.push(format!("{name}[({},)]({}, {})", kernel.blocks, x.join(", "), kernel.options));
-            if kernel.is_racy {
-                let op = place(graph, main_op(schedule, step));
-                self.warnings.insert(format!("where positions repeat in {op}, any one of their blocks is kept"));
-            }
-        }
-        Ok(())
+    /// Equal kernels share one function, which Triton compiles once.
+    fn define(&mut self, name: &str, text: &str) {
+        let first = self.defined.entry(text.to_owned()).or_insert_with(|| name.to_owned());
+        self.definitions.push(match first == name {
+            true => format!("@triton.jit\ndef {name}{text}"),
+            false => format!("{name} = {first}"),
+        });
+    }
+
+    /// The tensor for each of a body's buffers. An input whose layout is not the body's own is copied at load.
+    fn arguments(&mut self, body: &Body, memory: &[Memory], layouts: &[Layout]) -> Printed<Vec<String>> {
+        let argument = |(position, memory): (usize, &Memory)| {
+            let buffer = &body.buffers()[position];
+            let dtype = if self.dialect().holds_as_bytes(buffer.ty.dtype) { DType::U8 } else { buffer.ty.dtype };
+            let tensor = self.tensors.tensor(memory, &buffer.ty.with_dtype(dtype), &buffer.layout.order)?;
+            Ok(match layouts.get(position).filter(|&layout| *layout != buffer.layout) {
+                Some(layout) => self.tensors.constants.name(format!("_laid({tensor}, {})", tuple(&layout.order))),
+                None => tensor,
+            })
+        };
+        memory.iter().enumerate().map(argument).collect()
     }
 
     fn call_pytorch(
         &mut self,
-        frame: &mut Frame,
-        step: &'a Step,
+        step: &Step,
         why: &Unprintable,
-        x: &[String],
+        scope: &Scope,
+        out: &mut Statements,
     ) -> Result<(), EmitError> {
-        let (schedule, graph, name) = (frame.schedule, &frame.schedule.graph, &step.dispatches[0].name);
-        let (reads, x): (Vec<Id>, Vec<_>) =
-            step.reads.iter().map(|&buffer| frame.value(buffer)).zip(x).unique_by(|(value, _)| *value).unzip();
-        let writes = step.writes.iter().map(|&buffer| frame.value(buffer)).collect_vec();
-        self.definitions.push(pytorch::function(name, graph, &reads, &writes)?);
-        self.warnings.insert(format!(
-            "`{name}` calls PyTorch for {}: {}",
-            place(graph, main_op(schedule, step)),
-            why.0
-        ));
-        let arguments = std::iter::once("device").chain(x.into_iter().map(String::as_str)).join(", ");
-        let results = step.writes.iter().map(|&buffer| frame.variable(buffer)).collect_vec();
-        frame.lines.push(format!("{} = {name}({arguments})", tuple(&results)));
-        for (result, &buffer) in results.iter().zip(&step.writes) {
-            frame.lines.push(format!("{result} = _laid({result}, {})", tuple(&schedule.buffers[buffer].order)));
-        }
+        let (schedule, graph, name) = (scope.schedule, &scope.schedule.graph, &step.dispatches[0].name);
+        let value = |buffer: &usize| schedule.buffers[*buffer].value;
+        let reads = step.reads.iter().copied().unique_by(value).collect_vec();
+        let [from, to] = [&reads, &step.writes].map(|buffers| buffers.iter().map(value).collect_vec());
+        self.definitions.push(pytorch::function(name, graph, &from, &to)?);
+        let op = place(graph, main_op(schedule, step));
+        self.warnings.insert(format!("`{name}` calls PyTorch for {op}: {}", why.0));
+        let mut tensors = |buffers: &[usize]| -> Result<Vec<_>, _> {
+            buffers.iter().map(|&buffer| self.buffer(buffer, scope)).collect()
+        };
+        let arguments = std::iter::once("device".to_owned()).chain(tensors(&reads)?).join(", ");
+        out.lines.push(format!("_store({}, {name}({arguments}))", tuple(tensors(&step.writes)?)));
+        out.waits = true;
         Ok(())
     }
 
-    /// The variable that holds a value.
-    fn read(&mut self, frame: &Frame, buffer: usize) -> Result<String, EmitError> {
-        let (graph, id) = (&frame.schedule.graph, frame.value(buffer));
-        Ok(match graph[id].op {
-            _ if frame.is_computed(buffer) => frame.variable(buffer),
-            Op::Parameter(position) => frame.arguments[position].clone(),
-            _ => self.at_load(pytorch::expression(graph, id, &[], &[]).map_err(|why| why.at(graph, id))?),
-        })
+    fn memories(&mut self, places: &[Place], scope: &Scope) -> Result<Vec<Memory>, EmitError> {
+        places.iter().map(|&place| self.tensors.memory(place, scope)).collect()
     }
 
-    /// The variable that holds a value which `prepare` computes.
-    fn at_load(&mut self, value: String) -> String {
-        let (number, is_new) = self.constants.insert_full(value);
-        if is_new {
-            self.preamble.push(format!("c{number} = {}", self.constants[number]));
-        }
-        format!("c{number}")
+    /// The tensor of one of a schedule's buffers.
+    fn buffer(&mut self, buffer: usize, scope: &Scope) -> Result<String, EmitError> {
+        let buffer = &scope.schedule.buffers[buffer];
+        let memory = self.tensors.memory(buffer.place, scope)?;
+        self.tensors
+            .tensor(&memory, &buffer.ty, &buffer.order)
+            .map_err(|why| why.at(&scope.schedule.graph, buffer.value))
+    }
+}
+
+impl Statements {
+    fn queue(&mut self, statement: String, launches: u64) {
+        self.lines.push(statement);
+        self.launches = self.launches.saturating_add(launches);
+    }
+}
+
+/// The layout in which a kernel reads an input. A filter that `prepare` holds is laid out there.
+fn layout(launch: &Launch, input: usize, memory: &Memory) -> Layout {
+    let own = launch.body.buffers()[input].layout.clone();
+    match filters::order_at_load(launch, input) {
+        Some(order) if matches!(memory, Memory::Held(..)) => Layout { order, ..own },
+        _ => own,
     }
 }
 
@@ -246,12 +234,4 @@ impl<'a> Launcher<'a> {
 fn main_op(schedule: &Schedule, step: &Step) -> Id {
     let mut values = step.writes.iter().map(|&buffer| schedule.buffers[buffer].value);
     values.find(|&value| schedule.graph[value].op.writes_in_place()).unwrap_or(schedule.node(step))
-}
-
-fn allocation(buffer: &Buffer) -> Printed<String> {
-    let (shape, rest) = (tuple(&buffer.ty.shape), format!("dtype={}, device=device", torch_type(buffer.ty.dtype)?));
-    Ok(match buffer.layout.is_as_written() {
-        true => format!("torch.empty({shape}, {rest})"),
-        false => format!("torch.empty_permuted({shape}, {}, {rest})", tuple(&buffer.layout.order)),
-    })
 }

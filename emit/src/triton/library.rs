@@ -4,8 +4,14 @@ use rustc_hash::FxHashSet;
 
 /// In each file two empty lines part the definitions, the first part stands in for the rest of a module, and a definition calls only
 /// those above it.
-const FILES: [&str; 3] =
-    [include_str!("library/device.py"), include_str!("library/launch.py"), include_str!("library/ops.py")];
+const FILES: &[&str] = &[
+    include_str!("library/device.py"),
+    include_str!("library/arguments.py"),
+    include_str!("library/launch.py"),
+    include_str!("library/graphs.py"),
+    include_str!("library/run.py"),
+    include_str!("library/ops.py"),
+];
 
 /// The definitions that `code` needs, in order.
 pub(super) fn used_by(code: &[String]) -> Vec<&'static str> {
@@ -22,10 +28,10 @@ pub(super) fn used_by(code: &[String]) -> Vec<&'static str> {
     used
 }
 
-/// The word after `def`, or else the one that the definition assigns to.
+/// The word after `class` or `def`, or else the one that the definition assigns to.
 fn name_of(definition: &str) -> Option<&str> {
-    match definition.split_once("def ") {
-        Some((_, rest)) => words_of(rest).next(),
+    match definition.strip_prefix("class ").or_else(|| Some(definition.split_once("def ")?.1)) {
+        Some(rest) => words_of(rest).next(),
         None => words_of(definition.split_once(" = ")?.0).next_back(),
     }
 }

@@ -40,6 +40,17 @@ impl Lines {
         other.text.lines().for_each(|line| self.push(line));
     }
 
+    /// Adds a function with this name and these parameters.
+    pub fn define(&mut self, signature: &str, body: &Self) {
+        self.open(format!("def {signature}:"));
+        if body.text.is_empty() {
+            self.push("pass")
+        } else {
+            self.append(body)
+        }
+        self.close();
+    }
+
     pub fn into_text(self) -> String {
         self.text
     }

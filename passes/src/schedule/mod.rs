@@ -44,7 +44,10 @@ impl Compilation {
         options: &Options,
         request: &Request,
     ) -> Self {
-        let (mut lowering, alignment) = (Lowering::new("uncosted"), target.alignment().max(1));
+        // A block's widest accesses need 16 bytes, and a buffer that starts on a cache line touches the fewest lines.
+        let alignment =
+            target.alignment().max(1).next_multiple_of(if request.codegen == Codegen::Blocks { 128 } else { 1 });
+        let mut lowering = Lowering::new("uncosted");
         let mut run = lowering.schedule(&program, load.parameters().len(), true);
         memory::place(&mut run, alignment);
         let peak_memory_bytes = match request.codegen {
