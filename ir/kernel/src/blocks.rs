@@ -6,6 +6,7 @@ use fusewright_graph::{DType, Precision};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
+use crate::affine::Affine;
 use crate::body::{Node, Term, Value};
 use crate::{Axis, AxisSet, Body};
 
@@ -18,6 +19,9 @@ const LEAST_DEPTH: usize = 16;
 /// A product with fewer rows and columns than this is not worth padding for the matrix unit.
 const LEAST_SIDE: usize = 16;
 
+/// A loop with fewer whole tiles saves too few masks to be worth starting its pipeline twice.
+const LEAST_INTERIOR: usize = 4;
+
 /// The dimensions that the blocks of one launch share.
 #[derive(Clone, Debug)]
 pub struct Blocks<'a> {
@@ -25,6 +29,8 @@ pub struct Blocks<'a> {
     /// By axis.
     tiles: SmallVec<[usize; 12]>,
     dimensions: Vec<Dimension>,
+    /// Whether any product runs on the matrix unit.
+    multiplies: bool,
 }
 
 /// Axes that play one part in every fold and store, such as a convolution's pixels, laid end to end.
@@ -87,9 +93,15 @@ impl<'a> Blocks<'a> {
         };
         let wide = (body.parallel_axes() | body.folded_axes()).iter().filter(|&axis| tile(axis) > 1).collect();
         let tiles = body.all_axes().iter().map(&tile).collect();
-        let mut blocks = Self { body, tiles, dimensions: partition(body, wide).into_iter().map(dimension).collect() };
+        let mut blocks = Self {
+            body,
+            tiles,
+            dimensions: partition(body, wide).into_iter().map(dimension).collect(),
+            multiplies: false,
+        };
         for (value, fold) in body.folds() {
             let Some(dtype) = blocks.matrix_type(value) else { continue };
+            blocks.multiplies = true;
             let lack = (LEAST_DEPTH_BITS / dtype.bits() as usize).max(LEAST_DEPTH) / blocks.elements(fold.axes);
             let depth = blocks.dimensions.iter_mut().filter(|dimension| dimension.axes.meets(fold.axes));
             depth.take(1).for_each(|dimension| dimension.size *= lack.max(1));
@@ -153,9 +165,36 @@ impl<'a> Blocks<'a> {
         let is_free = is_spread && !axes.meets(body.contiguous_axes()) && dimension.axes.is_subset(axes);
         let elements = axes.iter().map(|axis| body.extent(axis)).fold(1, usize::saturating_mul);
         let tiles = elements.div_ceil(dimension.size);
-        let planned =
-            axes.iter().map(|it| body.extent(it).div_ceil(self.tiles[it.index()])).fold(1, usize::saturating_mul);
-        (is_free && axes.len() > 1 && 1 < tiles && tiles < planned).then_some(Flattened { axes, elements, tiles })
+        (is_free && axes.len() > 1 && 1 < tiles && tiles < self.trips(axes)).then_some(Flattened {
+            axes,
+            elements,
+            tiles,
+        })
+    }
+
+    /// Whether the loop over an axis takes its interior tiles apart from those that a mask or the axis's end cuts.
+    pub fn is_peeled(&self, axis: Axis, visible: &[Affine]) -> bool {
+        let (extent, tile) = (self.body.extent(axis), self.tiles[axis.index()]);
+        // Under a mask that no other loop moves, either loop may be inlined, and take more shared memory.
+        let moves = |index: &Affine| index.coefficient(axis) != 0 && self.trips(index.axes() - axis.into()) > 1;
+        let is_masked = !visible.is_empty() && visible.iter().all(moves);
+        extent / tile >= LEAST_INTERIOR && (is_masked || visible.is_empty() && !extent.is_multiple_of(tile))
+    }
+
+    /// The trips of the loops over these axes.
+    pub fn trips(&self, axes: AxisSet) -> usize {
+        axes.iter().map(|it| self.body.extent(it).div_ceil(self.tiles[it.index()])).fold(1, usize::saturating_mul)
+    }
+
+    /// The folded axes that a value's accumulator keeps until its loops end, so that lanes are combined only once.
+    /// Beside a product of matrices there are no registers for that, and an online sum would have more to rescale.
+    pub fn deferred(&self, value: Value) -> AxisSet {
+        match self.body.node(value) {
+            Node::Fold(fold) if fold.rescaled_by.is_none() && !self.multiplies && self.trips(fold.axes) > 1 => {
+                fold.axes
+            }
+            _ => AxisSet::EMPTY,
+        }
     }
 
     /// The elements of the largest block.

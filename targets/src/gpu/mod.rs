@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 use fusewright_kernel::units::Seconds;
 use fusewright_kernel::{
-    Architecture, Body, BufferSet, Codegen, Cost, Count, GridMapping, Launch, Mapping, Pinned, Product, Refusal,
-    Request, Room,
+    Architecture, Body, BufferSet, Codegen, Cost, Count, GridMapping, Launch, Mapping, Numerics, Pinned, Product,
+    Refusal, Request, Room,
 };
 
 use self::batched::Batched;
@@ -64,6 +64,8 @@ impl Gpu {
     }
 
     pub fn schedule(&self, body: &Arc<Body>, request: &Request) -> Result<Vec<Launch>, Refusal> {
+        let is_lightened = request.codegen == Codegen::Blocks && request.numerics != Numerics::Strict;
+        let body = &if is_lightened { Arc::new(body.lightened()) } else { Arc::clone(body) };
         if let Some(parts @ 2..) = request.pinned.split {
             let halves = longest_fold(body).and_then(|axis| body.split(axis, parts));
             let reason = || Refusal::Unsupported(format!("it has no fold that splits into {parts} independent parts"));

@@ -20,7 +20,8 @@ impl Printer<'_> {
         };
         let dtype = carried(facts.dtype);
         let identity = reducer.identity(facts.dtype).convert(facts.dtype, dtype);
-        let identity = Block::new(self.dialect.filled(&self.code.shape(facts.axes), identity, dtype), facts.axes);
+        let axes = facts.axes | self.blocks.deferred(placed.value);
+        let identity = Block::new(self.dialect.filled(&self.code.shape(axes), identity, dtype), axes);
         let accumulator = self.code.assign("total", identity);
         self.accumulators.insert(tile, accumulator);
     }
@@ -40,6 +41,7 @@ impl Printer<'_> {
         }
         let product = self.blocks.matrix_product(self.lowered.nest().tiles[tile].value);
         let dot = product.and_then(|product| self.dialect.architecture.dot(&product, self.dialect.numerics));
+        let at_once = fold.axes - self.blocks.deferred(self.lowered.nest().tiles[tile].value);
         let partial = match (&fold.term, dot) {
             (Term::Product { .. }, Some((operand_type, precision))) => {
                 let Some(partial) = self.multiply(tile, fold.axes, operand_type, precision) else { return };
@@ -48,14 +50,30 @@ impl Printer<'_> {
             (Term::Product { .. }, None) => {
                 let [left, right] = [0, 1].map(|side| self.term(x[side], fold.axes, Reducer::Sum, dtype));
                 let terms = self.code.combine("v", &[&left, &right], |x| x.join(" * "));
-                self.reduce(terms, fold.axes, Reducer::Sum, false)
+                self.reduce(terms, at_once, Reducer::Sum, false)
             }
             (&Term::Reduce(reducer, _), _) => {
                 let terms = self.term(x[0], fold.axes, reducer, dtype);
-                self.reduce(terms, fold.axes, reducer, dtype.is_float())
+                self.reduce(terms, at_once, reducer, dtype.is_float())
             }
         };
         self.combine(tile, fold.reducer(), partial);
+    }
+
+    /// Combines the lanes of each accumulator that kept them apart through the loop of this scope.
+    pub(super) fn reduce_deferred(&mut self, scope: usize) {
+        let nest = self.lowered.nest();
+        for (tile, placed) in nest.tiles.iter().enumerate() {
+            let is_complete = nest.scopes[scope].within.is_some_and(|(outer, _)| outer == placed.owner)
+                && nest.loops_around(placed.at.scope).any(|(around, _)| around == scope);
+            if let Node::Fold(fold) = self.lowered.node(tile)
+                && is_complete
+            {
+                let (lanes, over) = (self.accumulators[&tile].clone(), self.blocks.deferred(placed.value));
+                let total = self.reduce(lanes, over, fold.reducer(), fold.dtype.is_float());
+                self.accumulators.insert(tile, total);
+            }
+        }
     }
 
     /// Brings an online sum to its final maximum. To one of `-inf` it becomes NaN, as written.
@@ -90,7 +108,11 @@ impl Printer<'_> {
 
     fn rescale(&mut self, sum: usize, from: Block, to: Block) {
         let types = [self.lowered.nest().running_maximum(sum), sum].map(|tile| carried(self.lowered.facts(tile).dtype));
-        let shift = self.code.combine("v", &[&from, &to], |x| x.join(" - "));
+        let Node::Fold(fold) = self.lowered.node(sum) else { unreachable!("a sum is a fold") };
+        let shift = self.code.combine("v", &[&from, &to], |x| match fold.own_rate() {
+            Some(rate) => format!("({}) * {rate:?}", x.join(" - ")),
+            None => x.join(" - "),
+        });
         let (shift, dialect) = (self.convert(shift, types[0], types[1]), self.dialect);
         let exp = |x: &[String]| dialect.expression(ScalarOp::Unary(UnaryOp::Exp), types[1], x);
         let factor = self.code.combine("v", &[&shift], exp);

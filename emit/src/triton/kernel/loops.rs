@@ -25,19 +25,19 @@ impl Printer<'_> {
         let (own, outer) = (&self.lowered.nest().scopes[scope], self.positions.clone());
         let (_, axis) = own.within.expect("a loop has an axis");
         let (mut axes, innermost) = self.chain(scope, false);
-        let counter = self.code.fresh(if axes.is_empty() { "start" } else { "trip" });
         if axes.is_empty() {
-            let [first, end] = self.visible_range(axis, &own.visible);
-            self.code.open(format!("for {counter} in range({first}, {end}, {}):", self.plan.tile(axis)));
-            let start = self.code.bind("start", Block::scalar(self.widened(&counter)));
-            self.place(axis, Some(start.text));
+            self.sweep(axis, &own.visible, innermost)?;
         } else {
             axes.insert(0, axis);
-            self.code.open(format!("for {counter} in range({}):", self.widened(&self.trips(&axes).to_string())));
+            let (counter, interior) = (self.code.fresh("trip"), std::mem::take(&mut self.interior));
+            let trips = self.blocks.trips(axes.iter().copied().collect());
+            self.code.open(format!("for {counter} in range({}):", self.widened(&trips.to_string())));
             self.unravel(&self.widened(&counter), &self.digits(&axes));
+            self.take_steps(innermost)?;
+            self.code.close();
+            self.interior = interior;
         }
-        self.take_steps(innermost)?;
-        self.code.close();
+        self.reduce_deferred(scope);
         self.positions = outer;
         Ok(())
     }
@@ -79,10 +79,6 @@ impl Printer<'_> {
         (axes, scope)
     }
 
-    fn trips(&self, axes: &[Axis]) -> usize {
-        axes.iter().map(|&axis| self.plan.trips(self.body, axis)).fold(1, usize::saturating_mul)
-    }
-
     /// Puts an axis at the tile from `start`, or with none over its whole extent.
     pub(super) fn place(&mut self, axis: Axis, start: Option<String>) {
         let (extent, tile) = (self.body.extent(axis), self.plan.tile(axis));
@@ -102,7 +98,8 @@ impl Printer<'_> {
         let is_padded = is_major && inner * tile < dimension.size;
         let conditions = [
             is_padded.then(|| format!("{} < {tile}", if start.is_some() { &within } else { &index.text })),
-            (!extent.is_multiple_of(tile)).then(|| format!("{} < {extent}", index.text)),
+            (!extent.is_multiple_of(tile) && self.interior.axis != Some(axis))
+                .then(|| format!("{} < {extent}", index.text)),
         ];
         let guards = conditions.into_iter().flatten().map(|text| self.code.bind("m", index.with(text))).collect();
         self.positions.insert(axis, Position { index, guards, start });
@@ -113,32 +110,6 @@ impl Printer<'_> {
         let walks = self.body.walks();
         let all = walks.iter().flat_map(|walk| walk.axes.iter().copied()).chain(axes.iter());
         all.filter(|&axis| axes.contains(axis)).unique().collect()
-    }
-
-    /// The first tile of an axis in which no inequality `index >= 0` fails throughout, and where such tiles end.
-    fn visible_range(&mut self, axis: Axis, visible: &[Affine]) -> [String; 2] {
-        let [mut first, mut end] = [0, self.body.extent(axis)].map(|bound| self.widened(&bound.to_string()));
-        for index in visible.iter().filter(|index| index.coefficient(axis) != 0) {
-            // The most that the other axes' tiles add.
-            let (mut starts, mut constant) = (Vec::new(), index.constant);
-            for &(other, coefficient) in index.terms().iter().filter(|term| term.0 != axis) {
-                let start = self.positions.get(&other).and_then(|position| position.start.clone());
-                let length = if start.is_some() { self.plan.tile(other) } else { self.body.extent(other) };
-                constant += coefficient.max(0) * (length as i64 - 1);
-                starts.extend(start.map(|start| (Block::scalar(start), coefficient)));
-            }
-            let (step, tile) = (index.coefficient(axis), self.plan.tile(axis) as i64);
-            let rest = |sign: i64, offset: i64| {
-                let terms = starts.iter().map(|(start, coefficient)| (start, sign * coefficient)).collect_vec();
-                self.sum(&terms, sign * constant + offset).text
-            };
-            match step {
-                -1 => end = format!("tl.minimum({end}, {})", rest(1, 1)),
-                ..0 => end = format!("tl.minimum({end}, ({}) // {})", rest(1, -step), -step),
-                _ => first = format!("tl.maximum({first}, ({}) // {} * {tile})", rest(-1, 0), step * tile),
-            }
-        }
-        [first, end]
     }
 
     /// An integer in the type of indices. Left alone, a literal from 2^31 to 2^32 is unsigned, and a loop takes it for negative.

@@ -3,12 +3,14 @@
 //! | In the nest | In Triton |
 //! |---|---|
 //! | The spread loops | The grid, flattened to one axis |
-//! | Any other loop | `for`, over the trips that a mask leaves |
+//! | Any other loop | `for`, over the trips that a mask leaves: one for those that need masks, and one for the rest |
 //! | A tile | A block, padded to powers of two; loads, stores and folds mask the padding |
 //! | A window | Its source, computed at the window's own indices. So a convolution is an implicit matrix product |
 
 mod access;
 mod code;
+mod edges;
+mod exponential;
 mod fold;
 mod grid;
 mod loops;
@@ -21,6 +23,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use self::code::{Block, Code};
+use self::edges::Interior;
 use self::loops::Position;
 pub(super) use self::scalar::Dialect;
 use super::syntax::{Printed, Unprintable, torch_type, triton_type};
@@ -57,6 +60,7 @@ struct Printer<'a> {
     code: Code<'a>,
     /// Where each axis is, in the loop or window being printed.
     positions: FxHashMap<Axis, Position>,
+    interior: Interior<'a>,
     /// By tile, the variable of a fold or a running maximum.
     accumulators: FxHashMap<usize, Block>,
     /// By running maximum, what it was before the current trip.
@@ -80,6 +84,7 @@ pub(super) fn print(launch: &Launch, layouts: &[Layout], dialect: Dialect) -> Pr
         index_type: index_type(body, lowered),
         code: Code::new(blocks.dimensions()),
         positions: FxHashMap::default(),
+        interior: Interior::default(),
         accumulators: FxHashMap::default(),
         earlier_maxima: FxHashMap::default(),
     };
@@ -150,6 +155,7 @@ impl Printer<'_> {
         for &step in &self.lowered.nest().scopes[scope].steps {
             match step {
                 _ if self.is_idle(step) => {}
+                Step::Compute { tile, .. } if self.is_settled(tile) => {}
                 Step::Compute { tile, .. } => _ = self.read(tile),
                 Step::Start(tile) => self.start(tile),
                 Step::Accumulate(tile) => self.accumulate(tile),
@@ -170,6 +176,11 @@ impl Printer<'_> {
         }
     }
 
+    /// Whether a tile is a condition that is the same throughout an interior tile, so that no choice reads it.
+    fn is_settled(&self, tile: usize) -> bool {
+        self.body.truth_within(self.lowered.nest().tiles[tile].value, self.interior.visible).is_some()
+    }
+
     /// The block of a tile, which is computed here unless it has been in a scope around.
     fn read(&mut self, tile: usize) -> Block {
         let derived = self.lowered.facts(tile).axes.iter().filter(|&axis| self.body.is_derived(axis));
@@ -184,6 +195,14 @@ impl Printer<'_> {
 
     fn compute(&mut self, tile: usize) -> Block {
         let (dtype, operands) = (self.lowered.facts(tile).dtype, &self.lowered.nest().tiles[tile].at.operands);
+        if let Some(chosen) = self.body.choice_within(self.lowered.nest().tiles[tile].value, self.interior.visible) {
+            // The condition may have axes that the chosen operand lacks.
+            let block = self.read(operands[chosen]);
+            return self.code.broadcast(block, self.body.bases(self.lowered.facts(tile).axes));
+        }
+        if let Some(exponent) = self.exponent(tile) {
+            return self.exponential(tile, exponent);
+        }
         match self.lowered.node(tile) {
             Node::Load(access) => self.load(access, operands, dtype),
             Node::Window { bindings, .. } => self.window(bindings, operands[0], operands.get(1).copied()),

@@ -25,6 +25,19 @@ if triton.knobs.runtime.interpret:
     libdevice = type("libdevice", (), {"__getattr__": staticmethod(_on_host)})()
 
 
+_IS_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+
+
+@triton.jit
+def _exp4(x: tl.tensor) -> tl.tensor:
+    """4 to the power of `x`. NVIDIA's `exp2` flushes subnormal results, and a square keeps them in the fewest instructions."""
+    if _IS_INTERPRETED:
+        root = tl.exp2(x)
+    else:
+        root = tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [x], tl.float32, is_pure=True, pack=1)
+    return root * root
+
+
 @triton.jit
 def _with_nan(extreme: tl.tensor, x: tl.tensor, axis: tl.constexpr) -> tl.tensor:
     """A maximum or minimum of `x`, or NaN where `x` has one, which Triton's own reductions skip."""

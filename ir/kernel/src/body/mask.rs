@@ -66,6 +66,30 @@ impl Body {
         self.folds().any(|(_, fold)| !fold.visible.is_empty())
     }
 
+    /// The truth of a condition wherever none of these indices is negative, if they settle it.
+    #[doc(hidden)]
+    pub fn truth_within(&self, condition: Value, visible: &[Affine]) -> Option<bool> {
+        [true, false].into_iter().find(|&truth| {
+            let mut needed = Vec::new();
+            !visible.is_empty()
+                && self.implied(condition, truth, DEPTH, &mut needed)
+                && needed.iter().all(|index| visible.contains(index))
+        })
+    }
+
+    /// The operand that a value equals wherever none of these indices is negative, if they settle a choice in it.
+    #[doc(hidden)]
+    pub fn choice_within(&self, value: Value, visible: &[Affine]) -> Option<usize> {
+        let Node::Map(op, x) = self.node(value) else { return None };
+        let beside = |idle: bool| (0..2).find(|&side| self.truth_within(x[1 - side], visible) == Some(idle));
+        match op {
+            ScalarOp::Select => self.truth_within(x[0], visible).map(|truth| if truth { 1 } else { 2 }),
+            ScalarOp::Binary(BinaryOp::And) => beside(true),
+            ScalarOp::Binary(BinaryOp::Or) => beside(false),
+            _ => None,
+        }
+    }
+
     fn mask(&self, select: Value) -> Option<Mask> {
         let Node::Map(ScalarOp::Select, operands) = self.node(select) else { return None };
         let (shown, fill, when) = match (self.node(operands[1]), self.node(operands[2])) {
@@ -99,7 +123,7 @@ impl Body {
                     (ScalarOp::Unary(UnaryOp::Exp), &[x]) if x.is_negative() => H::Zero,
                     (ScalarOp::Binary(B::Sub), &[x @ H::NegativeInfinity, H::Unknown]) => x,
                     (ScalarOp::Binary(B::Sub), &[x @ H::VeryNegative, _])
-                        if self.is_maximum_of(operands[1], operands[0]) =>
+                        if self.maximised(operands[1]) == Some(operands[0]) =>
                     {
                         x
                     }
@@ -128,14 +152,6 @@ impl Body {
             }
             _ => false,
         }
-    }
-
-    fn is_maximum_of(&self, maximum: Value, value: Value) -> bool {
-        let is_maximum = matches!(
-            self.node(maximum),
-            Node::RunningMax(..) | Node::Fold(Fold { term: Term::Reduce(Reducer::Max, _), .. })
-        );
-        is_maximum && self.facts(maximum).operands[0] == value
     }
 
     /// As a softmax's divisor does. A divisor that is read element by element may be 0 just where the mask hides.

@@ -4,6 +4,7 @@
 //! equal bodies. A [`Draft`] is the only way to make one.
 
 mod draft;
+mod exponent;
 mod grouped;
 mod mask;
 mod moved;
@@ -14,11 +15,13 @@ mod print;
 mod retype;
 mod split;
 mod structure;
+mod widen;
 
 use fusewright_graph::{DType, TensorType};
 use smallvec::SmallVec;
 
 pub(crate) use self::draft::Draft;
+pub use self::exponent::Exponent;
 pub use self::node::{Access, Binding, Fold, Lookup, Node, Store, Term, Value, Write};
 use crate::affine::Affine;
 use crate::axis::AxisDef;

@@ -47,9 +47,11 @@ pub struct Fold {
     pub term: Term,
     /// The type of the accumulator, and of the result.
     pub dtype: DType,
-    /// In an online sum, the running maximum `m` by whose `exp(-m)` the term is scaled.
+    /// In an online sum, the running maximum `m` by whose `exp(-rate * m)` the term is scaled.
     /// The accumulator is rescaled as `m` grows.
     pub rescaled_by: Option<Value>,
+    /// That rate, a positive float. It is 1 unless the body is a GPU's own.
+    pub rate: Scalar,
     /// Where one of these is negative the term contributes nothing, so a tile is skipped if one is so throughout.
     pub visible: Vec<Affine>,
 }
@@ -145,7 +147,12 @@ impl Node {
 
 impl Fold {
     pub(crate) fn new(axes: AxisSet, term: Term, dtype: DType) -> Self {
-        Self { axes, term, dtype, rescaled_by: None, visible: Vec::new() }
+        Self { axes, term, dtype, rescaled_by: None, rate: Scalar::float(1.0), visible: Vec::new() }
+    }
+
+    /// Its rate, unless that is 1.
+    pub fn own_rate(&self) -> Option<f64> {
+        (self.rate != Scalar::float(1.0)).then(|| self.rate.as_float())
     }
 
     /// How the results of two tiles combine.

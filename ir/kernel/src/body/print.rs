@@ -76,6 +76,7 @@ impl Display for Fold {
             Term::Product { operands: [lhs, rhs], .. } => write!(f, "{lhs} * {rhs}")?,
         }
         self.rescaled_by.map_or(Ok(()), |running| write!(f, ", rescaled by {running}"))?;
+        self.own_rate().map_or(Ok(()), |rate| write!(f, " times {rate}"))?;
         self.visible.iter().try_for_each(|index| write!(f, ", where {index} >= 0"))
     }
 }

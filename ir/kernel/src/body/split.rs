@@ -134,7 +134,11 @@ impl Halves {
         let second = &mut self.second;
         let own = second.convert(own, fold.dtype);
         let overall = second.push(Node::Fold(Fold::new(self.part.into(), Term::Reduce(Reducer::Max, own), fold.dtype)));
-        let shift = second.binary(BinaryOp::Sub, own, overall);
+        let mut shift = second.binary(BinaryOp::Sub, own, overall);
+        if fold.rate != Scalar::float(1.0) {
+            let rate = second.push(Node::Constant(fold.dtype, fold.rate));
+            shift = second.binary(BinaryOp::Mul, shift, rate);
+        }
         let scale = second.map(ScalarOp::Unary(UnaryOp::Exp), &[shift]);
         // A part that is wholly masked holds NaN, and must count as nothing beside one that is not.
         let [lowest, zero] =

@@ -160,6 +160,9 @@ pub struct Work {
     pub axes: AxisSet,
     /// The elements, recomputation included.
     pub elements: Amount,
+    /// The node that it is for, in the body.
+    #[doc(hidden)]
+    pub value: Value,
 }
 
 /// What a vector unit does to an element.

@@ -55,7 +55,7 @@ impl Formula {
             builder.formula.domains.push(Domain::once(store.axes));
             if let Write::Scatter(Some(reducer)) = store.write {
                 builder.add_transfer(&store.access, store.value, false, write.scope, store.axes, domain);
-                builder.add_work(Operation::Reduce(reducer), body.facts(store.value).dtype, domain);
+                builder.add_work(store.value, Operation::Reduce(reducer), body.facts(store.value).dtype, domain);
             }
             builder.add_transfer(&store.access, store.value, true, write.scope, store.axes, domain);
         }
@@ -148,12 +148,12 @@ impl Builder<'_> {
             }
             Node::RunningMax(over, _) => {
                 let rows = self.domain(scope, facts.axes);
-                self.add_work(Operation::Map(ScalarOp::Unary(UnaryOp::Exp)), facts.dtype, rows);
+                self.add_work(tile.value, Operation::Map(ScalarOp::Unary(UnaryOp::Exp)), facts.dtype, rows);
                 (Operation::Reduce(Reducer::Max), facts.dtype, facts.axes | *over)
             }
         };
         let domain = self.domain(scope, axes);
-        self.add_work(operation, dtype, domain);
+        self.add_work(tile.value, operation, dtype, domain);
     }
 
     fn add_fold(&mut self, fold: &Fold, tile: &Tile) {
@@ -161,10 +161,10 @@ impl Builder<'_> {
         let terms = self.domain(tile.at.scope, axes | fold.axes);
         if fold.rescaled_by.is_some() {
             let accumulator = self.domain(tile.at.scope, axes);
-            self.add_work(Operation::Map(ScalarOp::Binary(BinaryOp::Mul)), fold.dtype, accumulator);
+            self.add_work(tile.value, Operation::Map(ScalarOp::Binary(BinaryOp::Mul)), fold.dtype, accumulator);
         }
         match fold.term {
-            Term::Reduce(reducer, _) => self.add_work(Operation::Reduce(reducer), fold.dtype, terms),
+            Term::Reduce(reducer, _) => self.add_work(tile.value, Operation::Reduce(reducer), fold.dtype, terms),
             Term::Product { operands, taps, precision } => {
                 let result = self.domain(tile.owner, axes);
                 tile.at.operands.iter().for_each(|&operand| self.add_prologue(operand));
@@ -199,10 +199,10 @@ impl Builder<'_> {
         }
     }
 
-    fn add_work(&mut self, operation: Operation, dtype: DType, domain: usize) {
+    fn add_work(&mut self, value: Value, operation: Operation, dtype: DType, domain: usize) {
         self.formula.work.push(domain);
         let axes = self.formula.domains[domain].axes;
-        self.formula.count.work.push(Work { operation, dtype, axes, elements: Amount::default() });
+        self.formula.count.work.push(Work { operation, dtype, axes, elements: Amount::default(), value });
     }
 
     fn add_transfer(

@@ -230,8 +230,10 @@ impl<'a> Machine<'a> {
     /// Moves an online sum from one maximum to another. To a maximum of `-inf` it becomes NaN, as written.
     fn rescale(&mut self, sum: usize, from: &Tile, to: &Tile) {
         let dtype = self.buffer(sum).dtype();
+        let Node::Fold(fold) = self.body.node(self.nest.tiles[sum].value) else { unreachable!("a sum is a fold") };
         let pairs = from.values.elements().iter().zip(to.values.elements());
-        let factors = pairs.map(|(from, to)| Scalar::from_f64((from.as_float() - to.as_float()).exp(), dtype));
+        let shifts = pairs.map(|(from, to)| fold.rate.as_float() * (from.as_float() - to.as_float()));
+        let factors = shifts.map(|shift| Scalar::from_f64(shift.exp(), dtype));
         self.combine(sum, BinaryOp::Mul, &from.region.clone().filled(dtype, factors.collect()));
     }
 

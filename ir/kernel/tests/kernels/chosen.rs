@@ -19,6 +19,7 @@ fn chosen_kernels() {
         for round in 0..40 {
             trial.run(&kernel.body, round % 2 == 0, rng);
             trial.run(&best, round % 2 == 0, rng);
+            trial.run(&best.lightened(), round % 2 == 0, rng);
         }
 
         let mut plan = Plan::whole(&best);
@@ -129,4 +130,56 @@ fn only_a_static_mask_that_leaves_each_row_a_key_skips_tiles() {
     }
     assert!(!shortcuts("softmax(where(q >= k, x @ x, -1e9) - x) @ v").1);
     assert!(!shortcuts("sum(tril(x) / x, axis=1)").1);
+}
+
+/// The lightened body of `expression`, in which `y` is a product of `bf16` and `s` one of `f32`, as text.
+/// One that is all in `f32` is also run.
+fn lightened(expression: &str) -> String {
+    let parameters = "x: bf16[8, 4], w: bf16[4, 8], m: bf16[8, 1], q: f32[8, 4], k: f32[4, 8], \
+        z: f32[8, 8], v: f32[8, 3], shown: bool[8, 8]";
+    let source = format!("fn main({parameters}) {{ let y, s = x @ w, q @ k; return {expression}; }}");
+    let (graph, kernel, roots) = &fuse_all(&source);
+    let kernel = kernel.as_ref().unwrap();
+    let body = kernel.body.online().unwrap_or_else(|| kernel.body.clone()).lightened();
+    if body.buffers().iter().all(|buffer| buffer.ty.dtype.bits() != 16) && !expression.contains("bf16") {
+        let (values, rng) = (&all_values(graph, &random_arguments(graph, 0)), &mut Rng::with_seed(0));
+        let trial = Trial { graph, values, kernel, roots, name: &source };
+        (0..8).for_each(|round| _ = trial.run(&body, round % 2 == 0, rng));
+    }
+    body.to_string()
+}
+
+#[test]
+fn a_rounding_stays_only_where_something_relies_on_it() {
+    let halves = |expression: &str| {
+        let body = lightened(expression);
+        body.lines().filter(|line| line.contains(": bf16") && !line.contains("load")).count()
+    };
+    for dropped in ["exp(y * 3) as f32", "(y + m) as f32", "softmax(y as f32 / 8) @ v", "sum(exp(y) as f32, 1)"] {
+        assert_eq!(halves(dropped), 0, "{dropped}");
+    }
+    for kept in [
+        "(y as f32 * 3) as i8",
+        "(y as f32 * 3) as f8",
+        "floor(y as f32 * 3)",
+        "y as f32 > 0.5",
+        "exp(y as f32 - m as f32)",
+        "exp(y as f32 + -(m as f32))",
+        "max(y as f32, 1)",
+        "s + (s as bf16) as f32 * -1",
+    ] {
+        assert_eq!(halves(kept), 1, "{kept}");
+    }
+    assert_eq!(lightened("y, y as f32 * 3").matches("convert").count(), 2);
+}
+
+#[test]
+fn a_scale_moves_into_the_exponent_only_if_it_is_positive_and_the_fill_stays_finite() {
+    let moves = |scores: &str| lightened(&format!("softmax({scores}) @ v")).contains(" times ");
+    for moved in ["s / 8", "2 * s * 0.3", "where(shown, s / 8, -1e30)", "where(!shown, -inf, s * 4)"] {
+        assert!(moves(moved), "{moved}");
+    }
+    for kept in ["s * -2", "s * 1e-20", "s / 8 + z", "where(shown, s / 8, -3e38)", "where(shown, s / 8, z)"] {
+        assert!(!moves(kept), "{kept}");
+    }
 }

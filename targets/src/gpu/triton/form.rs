@@ -25,6 +25,8 @@ pub(super) struct Form<'a> {
     pub dots: SmallVec<[Dot; 2]>,
     /// By transfer, whether a loop copies it to shared memory ahead of its use.
     pub staged: SmallVec<[bool; 8]>,
+    /// Whether a second loop takes the edge tiles, and so waits for its first loads as the first loop does.
+    pub is_peeled: bool,
 }
 
 pub(super) struct Dot {
@@ -66,7 +68,8 @@ impl<'a> Form<'a> {
     /// Refuses a `tl.dot` of more than two dimensions, which Triton compiles badly, or of operands to reshape.
     pub fn of(body: &'a Body, count: &Count, architecture: Architecture, numerics: Numerics) -> Result<Self, TooLarge> {
         let blocks = Blocks::new(body, |axis| count.extents[axis.index()] as usize);
-        let count = padded(body, &blocks, count);
+        let mut count = padded(body, &blocks, count);
+        let is_peeled = super::savings::deduct(body, &blocks, &mut count);
         let is_dot = |product: &Product| architecture.dot(&blocks.matrix_product(product.value)?, numerics);
         let products = count.products.iter().enumerate().filter_map(|(at, it)| Some((at, it, is_dot(it)?)));
         let products: SmallVec<[_; 2]> = products.collect();
@@ -108,7 +111,7 @@ impl<'a> Form<'a> {
         };
         let dots = products.iter().map(dot).collect();
         drop(products);
-        Ok(Self { body, blocks, count, dots, staged })
+        Ok(Self { body, blocks, count, dots, staged, is_peeled })
     }
 
     /// The instructions, one for each thread, that a transfer takes for one tile.

@@ -79,7 +79,8 @@ impl Form<'_> {
         if is_operand && load.is_some_and(is_outside) && self.body.readers(value) == 1 {
             return 0.0;
         }
-        let (elements, axes) = (self.blocks.elements(facts.axes) as f64, self.body.bases(facts.axes));
+        let axes = self.body.bases(facts.axes) | self.blocks.deferred(value);
+        let elements = self.blocks.elements(axes) as f64;
         // Every row of a product's result needs a vector along its columns, so each thread holds much of that.
         let repeated = self.dots.iter().filter(|dot| {
             let product = self.count.products[dot.product].axes;

@@ -115,7 +115,8 @@ impl Gpu {
             true => of_block(own).max(load).max((wait * (steps - 1.0) + of_block(own)) / (ahead + 1.0)),
             false => wait * (steps - 1.0) + of_block(own),
         };
-        let alone = platform.seconds(triton.block_cycles) + wait + looping + store;
+        let starts = if form.is_peeled && ahead >= 1.0 { 2.0 } else { 1.0 };
+        let alone = platform.seconds(triton.block_cycles) + wait * starts + looping + store;
         let busy = of_block(shared).max(load + store).min(alone);
 
         // While a block stalls, each of the others has work for the SM, unless it stalls too.
@@ -156,7 +157,9 @@ impl Gpu {
     fn shuffles(&self, form: &Form, warps: Warps) -> f64 {
         let reductions = form.count.work.iter().filter(|work| matches!(work.operation, Operation::Reduce(_)));
         let sums = (0..form.count.products.len()).filter(|&at| form.dots.iter().all(|dot| dot.product != at));
-        let visits = reductions.map(|it| it.elements.visits).chain(sums.map(|at| form.count.products[at].macs.visits));
+        let sums = sums.map(|at| (form.count.products[at].value, form.count.products[at].macs.visits));
+        let folds = reductions.map(|it| (it.value, it.elements.visits)).chain(sums);
+        let visits = folds.map(|(fold, visits)| visits / form.blocks.trips(form.blocks.deferred(fold)) as u64);
         let halvings = if form.dots.is_empty() { warps.threads().log2() } else { 4.0 };
         visits.map(|visits| visits as f64).sum::<f64>() * warps.threads() * halvings * SLOTS_OF_A_SHUFFLE
     }
