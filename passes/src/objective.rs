@@ -47,12 +47,7 @@ fn best_of_rounds(
 ) -> Result<Compilation, CompileError> {
     let mut request = Request::default();
     request.numerics = options.numerics;
-    request.codegen = match options.backend {
-        Some(Backend::Triton) => Codegen::Blocks,
-        Some(Backend::C) => Codegen::C,
-        Some(Backend::StableHlo) => Codegen::Library,
-        None => target.codegen(),
-    };
+    request.codegen = options.backend.map_or(target.codegen(), Backend::codegen);
     let (rounds, latency) = match options.objective {
         Objective::Latency => return round(&request, &options.pins),
         Objective::Energy => (1, TIE_BREAK),

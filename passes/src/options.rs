@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use fusewright_graph::{DType, Observer};
-use fusewright_kernel::Numerics;
+use fusewright_kernel::{Codegen, Numerics};
 use itertools::Itertools;
 use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
 
@@ -117,6 +117,17 @@ pub enum Backend {
     Triton,
     /// A C file with vectorised, threaded kernels for a CPU.
     C,
+}
+
+impl Backend {
+    /// The kind of code that it prints.
+    pub fn codegen(self) -> Codegen {
+        match self {
+            Self::StableHlo => Codegen::Library,
+            Self::Triton => Codegen::Blocks,
+            Self::C => Codegen::C,
+        }
+    }
 }
 
 impl Options {

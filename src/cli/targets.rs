@@ -59,7 +59,13 @@ impl Entry {
             name: chip.name().to_owned(),
             family: chip.family().to_string(),
             calibrated: chip.calibrated(),
-            measured: chip.evidence().iter().map(|evidence| evidence.quantity.to_string()).dedup().collect(),
+            measured: chip
+                .evidence()
+                .iter()
+                .filter(|it| it.codegen.is_none())
+                .map(|evidence| evidence.quantity.to_string())
+                .dedup()
+                .collect(),
             description: chip.description().to_owned(),
         })
     }

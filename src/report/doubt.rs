@@ -1,13 +1,12 @@
 //! What undermines an estimate, so that it has no likely range and meets no limit for sure.
 
-use fusewright_graph::{DType, Op};
-use fusewright_kernel::Quantity;
-use fusewright_schedule::{Action, Kind, Schedule, Span, Work};
+use fusewright_graph::Op;
+use fusewright_kernel::{Codegen, Quantity};
+use fusewright_schedule::{Action, Kind, Schedule, Work};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::IntoEnumIterator;
 
 use crate::{Compiled, Target};
 
@@ -57,6 +56,9 @@ pub enum DoubtKind {
     /// No kernel of this kind was measured on the chip.
     #[strum(to_string = "unmeasured kind")]
     UnmeasuredKind,
+    /// Kernels chain products, as none that was measured does.
+    #[strum(to_string = "unmeasured fusion")]
+    UnmeasuredFusion,
     /// Kernels of this kind were measured only in other types.
     #[strum(to_string = "unmeasured type")]
     UnmeasuredType,
@@ -103,15 +105,21 @@ impl<'a> Doubts<'a> {
         let (mut network, mut doubts) = (Self::new(compiled), Self::new(compiled));
         let mut names = IndexMap::<DoubtKind, IndexMap<String, f64>>::new();
         for span in spans {
-            let name = measured_as(span, target);
+            let name = compiled.measured_as(span);
             if span.cost.uses_network && !measured.contains(&name) {
                 let message = "some collectives span nodes and use the network, which no measurement checks";
                 network.add(DoubtKind::UnmeasuredNetwork, message.to_owned(), span.duration.0);
             }
             if !measured.contains(&name) {
                 let plain = span.kind.to_string();
-                let is_known = measured.iter().any(|known| without_width(known) == without_width(&plain));
-                let kind = if is_known { DoubtKind::UnmeasuredType } else { DoubtKind::UnmeasuredKind };
+                let is_known = measured
+                    .iter()
+                    .any(|known| !known.starts_with("gated") && without_width(known) == without_width(&plain));
+                let kind = match compiled.is_unmeasured_chain(span) {
+                    true => DoubtKind::UnmeasuredFusion,
+                    false if is_known => DoubtKind::UnmeasuredType,
+                    false => DoubtKind::UnmeasuredKind,
+                };
                 *names.entry(kind).or_default().entry(name).or_default() += span.duration.0;
             }
         }
@@ -122,7 +130,8 @@ impl<'a> Doubts<'a> {
             let longest_s = names.values().copied().fold(0.0, f64::max);
             let main = names.iter().filter(|&(_, &time_s)| time_s >= ROUGH_SHARE * longest_s).map(|(name, _)| name);
             let (chip, listed) = (target.name(), main.sorted().format(", "));
-            let message = format!("time is spent in {what}{whose} never measured on {chip}: {listed}");
+            let code = if compiled.codegen() == Codegen::Blocks { " in Triton" } else { "" };
+            let message = format!("time is spent in {what}{whose} never measured{code} on {chip}: {listed}");
             doubts.add(kind, message, names.values().sum());
         }
         [network.beyond(ROUGH_SHARE), doubts.beyond(ROUGH_SHARE)].concat()
@@ -171,18 +180,6 @@ impl<'a> Doubts<'a> {
         let totals = all.iter().map(|doubt| (doubt.kind, doubt.share)).into_grouping_map().sum();
         all.into_iter().filter(|doubt| totals[&doubt.kind] > least).sorted_by_key(|doubt| doubt.kind).collect()
     }
-}
-
-/// The name under which measurements would speak for a kernel. It is its kind, unless it multiplies integers that run
-/// on far slower units than floats of their width, as `i16` does on a GPU.
-pub(super) fn measured_as(span: &Span, target: &dyn Target) -> String {
-    let is_slow = |&dtype: &DType| {
-        let peers = DType::iter().filter(|peer| peer.bits() == dtype.bits() && peer.is_float());
-        let fastest = peers.map(|peer| target.peaks(peer).macs_per_s).fold(0.0, f64::max);
-        2.0 * target.peaks(dtype).macs_per_s < fastest
-    };
-    let slow = span.products.iter().map(|&(dtype, _)| dtype).filter(|dtype| !dtype.is_float()).find(is_slow);
-    slow.map_or_else(|| span.full_kind(), |dtype| format!("{} in {dtype}", span.full_kind()))
 }
 
 fn without_width(kind: &str) -> &str {

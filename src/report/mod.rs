@@ -5,6 +5,7 @@
 mod class;
 mod doubt;
 mod fit;
+pub(crate) mod measured;
 mod recipe;
 mod totals;
 mod trust;

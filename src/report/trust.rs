@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Doubt;
-use super::doubt::{Doubts, measured_as};
+use super::doubt::Doubts;
 use crate::Compiled;
 
 /// What stands behind a report's two totals.
@@ -26,7 +26,7 @@ pub struct Trust {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Basis {
-    /// Whether the chip was fitted to measurements of this quantity. If not, the estimate is datasheet-only.
+    /// Whether the chip was fitted to measurements of this quantity, in the code that was compiled for. If not, the estimate is datasheet-only.
     pub calibrated: bool,
     /// The kinds of kernel that those measurements cover.
     pub measured_kinds: Vec<String>,
@@ -68,7 +68,7 @@ impl Trust {
 
 impl Basis {
     fn new(quantity: Quantity, compiled: &Compiled, shares: &Shares, mut doubts: Vec<Doubt>) -> Self {
-        let evidence = compiled.target.evidence().iter().filter(|it| it.quantity == quantity).collect_vec();
+        let evidence = compiled.evidence(quantity);
         let covers = |evidence: &Evidence, kind: &str| evidence.kinds.iter().any(|known| known == kind);
         let measured = shares.iter().filter(|(kind, _)| evidence.iter().any(|it| covers(it, kind)));
         let (mut low, mut high, mut ranged) = (0.0, 0.0, 0.0);
@@ -107,7 +107,7 @@ fn shares(compiled: &Compiled) -> Shares {
     let spans = compiled.compilation.kernels();
     let (mut shares, total) = (Shares::new(), spans.iter().map(|span| span.duration.0).sum::<f64>());
     for span in spans.iter().filter(|span| span.duration.0 > 0.0) {
-        *shares.entry(measured_as(span, &*compiled.target)).or_default() += span.duration.0 / total;
+        *shares.entry(compiled.measured_as(span)).or_default() += span.duration.0 / total;
     }
     shares.sort_by(|_, a, _, b| b.total_cmp(a));
     shares

@@ -151,9 +151,9 @@ impl Chip {
         &self.description
     }
 
-    /// Whether it was fitted to any measurement. If not, it is datasheet-only.
+    /// Whether it was fitted to any measurement of its usual code. If not, it is datasheet-only.
     pub fn calibrated(&self) -> bool {
-        !self.evidence.is_empty()
+        self.evidence.iter().any(|it| it.codegen.is_none())
     }
 
     /// Every number that describes the chip, with where it comes from.

@@ -1,11 +1,15 @@
 //! What a chip's estimates have been checked against.
 
+use crate::Codegen;
+
 /// Measurements of one op or of whole models, to which a chip was fitted.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Evidence {
     /// What was measured.
     pub quantity: Quantity,
+    /// The code that was measured, unless it is the chip's [usual one](crate::Target::codegen).
+    pub codegen: Option<Codegen>,
     /// The op, or `model`.
     pub subject: String,
     /// The kinds of kernel that took a fair share of the rows' time, such as `16-bit matmul`.
@@ -42,6 +46,6 @@ impl Evidence {
     /// Evidence with its held-out error, which is dropped if there are too few rows.
     #[doc(hidden)]
     pub fn new(quantity: Quantity, subject: String, kinds: Vec<String>, rows: usize, held_out: Option<Spread>) -> Self {
-        Self { quantity, subject, kinds, rows, held_out: held_out.filter(|_| rows >= Self::FEWEST_ROWS) }
+        Self { quantity, codegen: None, subject, kinds, rows, held_out: held_out.filter(|_| rows >= Self::FEWEST_ROWS) }
     }
 }

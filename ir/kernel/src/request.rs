@@ -18,7 +18,7 @@ pub struct Request {
 }
 
 /// The kind of code that carries out a schedule.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumIter)]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Codegen {
@@ -50,6 +50,17 @@ pub enum Numerics {
     Relaxed,
     /// Keeps every rounding.
     Strict,
+}
+
+impl Codegen {
+    /// The word under which a chip file keeps the figures and the evidence for this code.
+    pub fn table(self) -> &'static str {
+        match self {
+            Self::Library => "library",
+            Self::Blocks => "triton",
+            Self::C => "c",
+        }
+    }
 }
 
 impl Request {

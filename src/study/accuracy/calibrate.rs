@@ -10,7 +10,7 @@ use super::evidence::evidence;
 use super::selection::select;
 use super::study::Study;
 use super::{GroupErrors, Groups, LeftOut, Measurement};
-use crate::{Chip, Fault, Options, Result};
+use crate::{Chip, Fault, Options, Result, Target};
 
 /// The shares of a figure's uncertainty above which the rows determine it barely, and not at all.
 const SOME_DOUBT: f64 = 0.6;
@@ -66,16 +66,24 @@ pub enum Determined {
 }
 
 /// Fits the figures of `chip` that have a range to the rows that name it, or to all the rows if they name one chip.
+/// Rows of Triton's code fit the figures under `triton`, and any others fit the rest.
 ///
 /// The fit starts from the figures' defaults, so an earlier calibration leaves no trace. The new file is the chip's
 /// own with the results written in, and holds none of its overrides.
 pub fn calibrate(rows: &[Measurement], groups: &Groups, chip: &Chip, options: &Options) -> Result<Calibration> {
-    let figures = chip.figures().iter().filter(|figure| figure.freedom.is_some()).collect_vec();
+    let is_one_chip = rows.iter().map(|row| &row.target).all_equal();
+    let (rows, left_out) = select(rows, groups, Some(chip.name()).filter(|_| !is_one_chip))?;
+    let codegen = |row: &Measurement| row.codegen(options).unwrap_or(chip.codegen());
+    if let Some(odd) = rows.iter().find(|row| codegen(row) != codegen(rows[0])) {
+        let problem = "it times another back end than the first row; calibrate each from a table of its own".to_owned();
+        return Err(Fault::Row { line: odd.line, problem }.at(&odd.table));
+    }
+    let mut fit = Fit::default();
+    fit.codegen = Some(codegen(rows[0])).filter(|&it| it != chip.codegen());
+    let figures = chip.figures().iter().filter(|it| it.freedom.is_some() && fit.concerns(&it.key)).collect_vec();
     if figures.is_empty() {
         return Err(Fault::NothingToFit.at(chip.name()));
     }
-    let is_one_chip = rows.iter().map(|row| &row.target).all_equal();
-    let (rows, left_out) = select(rows, groups, Some(chip.name()).filter(|_| !is_one_chip))?;
     let groups = groups.to_fit(&rows);
     let mut study = Study::new(chip, &figures, &groups, &rows);
 
@@ -89,7 +97,6 @@ pub fn calibrate(rows: &[Measurement], groups: &Groups, chip: &Chip, options: &O
 
     options.observer.begin("holding out rows");
     let held_out = study.held_out(&best);
-    let mut fit = Fit::default();
     let moved = constants.iter().filter(|constant| constant.determined != Determined::No);
     fit.values = moved.map(|constant| (constant.key.clone(), constant.value)).collect();
     fit.data = sources(&rows);

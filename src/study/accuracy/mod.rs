@@ -27,6 +27,7 @@ pub use self::calibrate::{Calibration, Constant, Determined, calibrate};
 pub use self::errors::{GroupErrors, RowError};
 pub use self::selection::LeftOut;
 pub use self::validate::{Validation, validate};
+pub(crate) use crate::study::measurements::MODEL as WHOLE_MODEL;
 pub use crate::study::measurements::{Groups, Measurement};
 use crate::{Compiled, Options, Result, Target};
 

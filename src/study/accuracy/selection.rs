@@ -38,6 +38,8 @@ pub(super) fn select<'a>(
     for row in rows {
         let reason = if only.as_ref().is_some_and(|chip| *chip != row.target) {
             format!("for the chip `{}`", row.target)
+        } else if !row.has_program() {
+            format!("of `{}`, for which no program is built in", row.op)
         } else if !groups.count(row) {
             "in no listed group".to_owned()
         } else {

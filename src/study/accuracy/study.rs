@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use super::fit::{Problem, Unknown};
 use super::{GroupErrors, Measurement, compile_all};
+use crate::report::measured::timed_as;
 use crate::study::measurements::Group;
 use crate::{Chip, Compiled, Error, Options, Result};
 
@@ -164,7 +165,8 @@ impl<'a> Study<'a> {
 
 impl Scheduled {
     fn of(compiled: &Compiled) -> Self {
-        let times = compiled.compilation.kernels().iter().map(|it| (it.full_kind(), it.busy().0));
+        let codegen = compiled.compilation.module().request.codegen;
+        let times = compiled.compilation.kernels().iter().map(|it| (timed_as(it, codegen), it.busy().0));
         let (mut shares, total) = (IndexMap::new(), times.clone().map(|(_, time)| time).sum::<f64>());
         times.for_each(|(kind, time)| *shares.entry(kind).or_default() += time / total);
         Self { ledger: compiled.compilation.ledger(), shares }

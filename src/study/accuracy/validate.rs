@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::selection::select;
 use super::{GroupErrors, Groups, LeftOut, Measurement, compile_all, plot};
+use crate::report::measured::evidence;
 use crate::study::measurements::Group;
 use crate::{Error, Options, Result, Target};
 
@@ -51,7 +52,10 @@ pub fn validate<T: Target + Clone + 'static>(
         let offset = best_offset(&group, &estimates);
         GroupErrors::new(&group, &counted, estimates.iter().map(|estimate| estimate + offset), offset)
     });
-    let unfitted = chips.iter().filter(|(_, chip)| chip.evidence().is_empty());
+    let unfitted = chips.iter().filter(|&(name, chip)| {
+        let mut own = counted.iter().filter(|row| row.target == *name);
+        own.all(|row| evidence(chip, row.codegen(options).unwrap_or(chip.codegen())).next().is_none())
+    });
     Ok(Validation {
         groups: errors.collect(),
         left_out,

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use fusewright_graph::DType;
-use fusewright_kernel::Quantity;
+use fusewright_kernel::{Codegen, Quantity};
 use fusewright_lang::nearest;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -25,10 +25,10 @@ use self::sheet::{Record, Sheet};
 use self::single_ops::SingleOp;
 pub(crate) use self::write::table_of;
 use crate::file::{self, Input, Kind, ledger};
-use crate::{Chip, Error, Fault, LoadOptions, Model, Observer, Options, Result, Retype, Retyped};
+use crate::{Backend, Chip, Error, Fault, LoadOptions, Model, Observer, Options, Result, Retype, Retyped};
 
 /// The op of a row that times a whole model.
-const MODEL: &str = "model";
+pub(crate) const MODEL: &str = "model";
 
 /// The columns that may hold a quantity, each with its unit in SI.
 const LATENCIES: [(&str, f64); 3] = [("latency_us", 1e-6), ("latency_ms", 1e-3), ("latency_s", 1.0)];
@@ -119,6 +119,18 @@ impl Measurement {
             }
         };
         Ok((model, options))
+    }
+
+    /// Whether it can be compiled. A table may time an op that has no program here.
+    pub(crate) fn has_program(&self) -> bool {
+        !matches!(self.program, Program::Op { op, .. } if op.main.is_empty())
+    }
+
+    /// The code that was measured, if the row or the options name a back end.
+    pub(crate) fn codegen(&self, usual: &Options) -> Option<Codegen> {
+        let mut options = usual.clone();
+        self.compiled_with.apply(&mut options);
+        options.backend.map(Backend::codegen)
     }
 
     /// What makes two rows too alike for one to test a fit to the other: the same network, or the same shape.

@@ -13,9 +13,19 @@ pub(super) struct SingleOp {
     dims: &'static [(&'static str, Option<&'static str>)],
     /// Pairs of dims in which the first is a multiple of the second.
     multiples: &'static [(&'static str, &'static str)],
-    /// A program over those dims and the element type `E`, which has `BITS` bits.
-    main: &'static str,
+    /// A program over those dims and the element type `E`, which has `BITS` bits. With none, rows are left out.
+    pub main: &'static str,
 }
+
+const ATTENTION: &[(&str, Option<&str>)] = &[
+    ("b", Some("1")),
+    ("heads", None),
+    ("kv_heads", Some("heads")),
+    ("q", None),
+    ("kv", None),
+    ("d", None),
+    ("causal", Some("0")),
+];
 
 const OPS: &[SingleOp] = &[
     SingleOp {
@@ -43,17 +53,16 @@ const OPS: &[SingleOp] = &[
     },
     SingleOp {
         name: "attention",
-        dims: &[
-            ("b", Some("1")),
-            ("heads", None),
-            ("kv_heads", Some("heads")),
-            ("q", None),
-            ("kv", None),
-            ("d", None),
-            ("causal", Some("0")),
-        ],
+        dims: ATTENTION,
         multiples: &[("heads", "kv_heads")],
         main: include_str!("ops/attention.fw"),
+    },
+    SingleOp { name: "attention_backward", dims: ATTENTION, multiples: &[("heads", "kv_heads")], main: "" },
+    SingleOp {
+        name: "gated",
+        dims: &[("m", None), ("n", None), ("k", None)],
+        multiples: &[],
+        main: include_str!("ops/gated.fw"),
     },
     SingleOp { name: "add", dims: &[("n", None)], multiples: &[], main: include_str!("ops/add.fw") },
     SingleOp {

@@ -11,7 +11,7 @@ const NOT_INHERITED: [&str; 3] = ["name", "description", evidence::TABLE];
 
 /// Files of format 1 may describe a Xeon in the `gpu` family's figures, which have no counterparts in the `cpu` family.
 const XEON_AS_GPU: &str = include_str!("../../chips/bases/xeon-8480-as-gpu.toml");
-const GPU_TABLES: [&str; 4] = ["l2", "sm", "tensor", "batched"];
+const GPU_TABLES: [&str; 5] = ["l2", "sm", "tensor", "batched", "triton"];
 
 impl Fields {
     /// An inherited figure keeps its source but not its range, since a fit could not be written back to it.

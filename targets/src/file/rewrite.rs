@@ -1,7 +1,8 @@
 //! Writes the result of a fit into a chip file, and leaves the rest of it, comments included, as it is.
 
-use fusewright_kernel::Evidence;
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
+use fusewright_kernel::{Codegen, Evidence, Quantity};
+use strum::IntoEnumIterator;
+use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike, Value};
 
 use super::evidence::TABLE;
 
@@ -15,22 +16,40 @@ pub struct Fit {
     pub data: String,
     /// The measurements, and the error on them.
     pub evidence: Vec<Evidence>,
+    /// The code that was measured, unless it is the chip's usual one. Figures and evidence for other code stay as they are.
+    pub codegen: Option<Codegen>,
+}
+
+impl Fit {
+    /// Whether the figure with this key is one that the fit sets.
+    pub fn concerns(&self, key: &str) -> bool {
+        let is_of_triton = key.split('.').next() == Some(Codegen::Blocks.table());
+        is_of_triton == (self.codegen == Some(Codegen::Blocks))
+    }
 }
 
 /// `text` has been read as a chip, and `free` are the keys of its figures that have a range.
 pub(crate) fn rewrite<'a>(text: &str, free: impl Iterator<Item = &'a str>, fit: &Fit) -> String {
     let mut document: DocumentMut = text.parse().expect("the text was read as TOML");
-    for key in free {
+    for key in free.filter(|key| fit.concerns(key)) {
         let value = fit.values.iter().find(|(fitted, _)| fitted == key).map(|&(_, value)| value);
         find(document.as_table_mut(), key).into_iter().for_each(|figure| restate(figure, value, &fit.data));
     }
-    let mut measured = Table::new();
+    let mut measured = document.remove(TABLE).and_then(|it| it.into_table().ok()).unwrap_or_default();
     measured.set_implicit(true);
+    let own = match fit.codegen {
+        None => &mut measured,
+        Some(codegen) => {
+            measured.insert(codegen.table(), toml_edit::table());
+            measured[codegen.table()].as_table_mut().expect("it has just been made a table")
+        }
+    };
+    own.set_implicit(true);
+    Quantity::iter().for_each(|quantity| drop(own.remove(&quantity.to_string())));
     for evidence in &fit.evidence {
-        let table = measured.entry(&evidence.quantity.to_string()).or_insert_with(toml_edit::table);
+        let table = own.entry(&evidence.quantity.to_string()).or_insert_with(toml_edit::table);
         table[&evidence.subject] = toml_edit::value(entry(evidence));
     }
-    document.remove(TABLE);
     document.insert(TABLE, Item::Table(measured));
     document.to_string()
 }

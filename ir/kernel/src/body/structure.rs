@@ -2,6 +2,7 @@
 
 use fusewright_graph::{DType, Reducer, Scalar, ScalarOp, UnaryOp};
 use indexmap::IndexSet;
+use itertools::Itertools;
 use num_integer::Integer;
 
 use super::{Body, Fold, Node, Term, Value};
@@ -29,6 +30,38 @@ impl Body {
             })
         };
         self.multiplications().nth(1).is_some() && self.multiplications().any(|(first, ..)| is_scores(first))
+    }
+
+    /// The whole size of each value that is made of one product's result and multiplied in another. An attention's
+    /// weights are left out, since a kernel that keeps those on chip is the usual one.
+    #[doc(hidden)]
+    pub fn chained_bytes(&self) -> Vec<u64> {
+        let follows_a_product = self.downstream_of(|it| self.multiplications().any(|(product, ..)| product == it));
+        let has_exponential =
+            self.downstream_of(|it| matches!(self.node(it), Node::Map(ScalarOp::Unary(UnaryOp::Exp), _)));
+        let operands = self.multiplications().flat_map(|(_, _, operands)| operands);
+        let mut links = operands.filter(|it| follows_a_product[it.0]).unique().collect_vec();
+        if let Some(weights) = links.iter().position(|it| has_exponential[it.0]).filter(|_| self.is_attention()) {
+            links.remove(weights);
+        }
+        let bytes = |link: &Value| {
+            let facts = self.facts(self.unwindowed(*link));
+            facts.dtype.bytes(
+                facts.axes.iter().fold(1, |elements, axis| u64::saturating_mul(elements, self.extent(axis) as u64)),
+            )
+        };
+        links.iter().map(bytes).collect()
+    }
+
+    /// What a value reads through any windows whose fill is a constant.
+    #[doc(hidden)]
+    pub fn unwindowed(&self, value: Value) -> Value {
+        match *self.node(value) {
+            Node::Window { source, fill, .. } if fill.is_none_or(|it| matches!(self.node(it), Node::Constant(..))) => {
+                self.unwindowed(source)
+            }
+            _ => value,
+        }
     }
 
     /// The narrowest type in which an operand of a product is stored, if that is under 16 bits and the product widens it.

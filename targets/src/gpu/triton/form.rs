@@ -1,7 +1,7 @@
 //! A plan as Triton compiles it: blocks padded to powers of two, and the way of each operand to the matrix unit.
 
 use fusewright_graph::{DType, Precision};
-use fusewright_kernel::lowered::{Node, Value};
+use fusewright_kernel::lowered::Value;
 use fusewright_kernel::{Amount, Architecture, AxisSet, Blocks, Body, Count, Numerics, Product, Transfer};
 use smallvec::SmallVec;
 
@@ -90,7 +90,7 @@ impl<'a> Form<'a> {
             let operand = |side: usize| {
                 let value = body.facts(product.value).operands[side];
                 let reaches = body.feeding(&[value]);
-                let load = count.transfers.iter().position(|it| !it.is_store && it.value == unwindowed(body, value));
+                let load = count.transfers.iter().position(|it| !it.is_store && it.value == body.unwindowed(value));
                 // Only 16 bits can be transposed on the way out of shared memory.
                 let lies_right = |at: usize| {
                     let along_depth =
@@ -130,15 +130,6 @@ fn vector_bytes(count: &Count, transfer: &Transfer) -> u64 {
     let elements =
         transfer.alignment.map_or(1, |it| it.elements.min(1 << count.extents[it.axis.index()].trailing_zeros()));
     transfer.dtype.bytes(elements).min(VECTOR_BYTES)
-}
-
-fn unwindowed(body: &Body, value: Value) -> Value {
-    match *body.node(value) {
-        Node::Window { source, fill, .. } if fill.is_none_or(|it| matches!(body.node(it), Node::Constant(..))) => {
-            unwindowed(body, source)
-        }
-        _ => value,
-    }
 }
 
 /// How many times more elements a product's blocks have than their largest dimension for each part.

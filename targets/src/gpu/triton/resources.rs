@@ -72,7 +72,7 @@ impl Form<'_> {
 
     fn holding(&self, value: Value, warps: Warps) -> f64 {
         let facts = self.body.facts(value);
-        let is_own = |dot: &Dot| dot.operands.iter().any(|it| it.value == value || self.is_window_on(it.value, value));
+        let is_own = |dot: &Dot| dot.operands.iter().any(|it| self.body.unwindowed(it.value) == value);
         let load = self.count.transfers.iter().position(|it| !it.is_store && it.value == value);
         let is_operand = load.is_some() && self.dots.iter().any(is_own);
         let is_outside = |at: usize| self.staged[at] || !self.count.transfers[at].is_pipelined;
@@ -111,9 +111,5 @@ impl Form<'_> {
             self.accesses(it) as f64 / warps.threads() * if is_computed { 4.0 } else { 1.0 }
         };
         looped.map(each).sum()
-    }
-
-    fn is_window_on(&self, window: Value, value: Value) -> bool {
-        matches!(*self.body.node(window), Node::Window { source, .. } if source == value || self.is_window_on(source, value))
     }
 }
