@@ -200,9 +200,9 @@ impl Gpu {
         Ok((platform.settle(&activity), grid))
     }
 
-    /// How long a launch is busy, given its SMs' own time and the part of that in which they multiply.
-    fn beside_memory(on_sms: Seconds, multiplying: Seconds, activity: &Activity, overlap: f64) -> Seconds {
-        let shorter = multiplying.min(activity.time.offchip);
+    /// How long a launch is busy, given its SMs' own time and the part of that in which they ask memory for nothing.
+    fn beside_memory(on_sms: Seconds, working: Seconds, activity: &Activity, overlap: f64) -> Seconds {
+        let shorter = working.min(activity.time.offchip);
         let longer = on_sms.max(activity.time.onchip).max(activity.time.offchip);
         // Each waits for the other only while that is busy, so stalls fade away from the ridge of the roofline.
         if longer.0 > 0.0 { longer + shorter * (shorter / longer) * (1.0 - overlap) } else { longer }

@@ -70,6 +70,8 @@ pub struct Transfer {
     pub elements: Amount,
     /// The elements that it would move if nothing were tiled, but no more than the tensor has.
     pub distinct: u64,
+    /// The blocks of its nest. A launch whose results have unlike axes has several nests.
+    pub blocks: u64,
     /// The number of blocks that read the same tiles.
     pub sharers: u64,
     /// How a tile lies in memory.

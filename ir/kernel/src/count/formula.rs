@@ -21,8 +21,8 @@ pub(super) struct Formula {
     /// By nest, its spread axes.
     grids: Vec<AxisSet>,
     innermost: Vec<usize>,
-    /// By transfer: its domain, its strides, and the spread axes that repeat it.
-    transfers: Vec<(usize, Strides, AxisSet)>,
+    /// By transfer: its domain, its strides, the spread axes of its nest, and those of them that repeat it.
+    transfers: Vec<(usize, Strides, [AxisSet; 2])>,
     /// By product: the domains of its terms and of its result.
     products: Vec<[usize; 2]>,
     work: Vec<usize>,
@@ -75,9 +75,9 @@ impl Formula {
         count.extents.clone_from(&sizes.tile);
         count.blocks = self.grids.iter().map(|&grid| volume(grid, &sizes.trips)).fold(0, u64::saturating_add);
         count.tiles = self.innermost.iter().map(|&domain| amounts[domain].visits).fold(0, u64::saturating_add);
-        for (transfer, (domain, strides, shared)) in count.transfers.iter_mut().zip(&self.transfers) {
+        for (transfer, (domain, strides, spread)) in count.transfers.iter_mut().zip(&self.transfers) {
             transfer.elements = amounts[*domain];
-            transfer.sharers = volume(*shared, &sizes.trips);
+            [transfer.blocks, transfer.sharers] = spread.map(|axes| volume(axes, &sizes.trips));
             transfer.contiguity = strides.contiguity(&sizes.tile);
         }
         for (product, &[terms, result]) in count.products.iter_mut().zip(&self.products) {
@@ -218,7 +218,7 @@ impl Builder<'_> {
         let spread = |&(scope, _): &(usize, _)| self.nest.scopes[scope].spread;
         let grid: AxisSet = self.nest.loops_around(scope).filter(spread).map(|(_, axis)| axis).collect();
         let shared = if is_store { AxisSet::EMPTY } else { grid - self.body.bases(axes) };
-        self.formula.transfers.push((domain, Strides::of(self.body, access), shared));
+        self.formula.transfers.push((domain, Strides::of(self.body, access), [grid, shared]));
         self.formula.count.transfers.push(Transfer {
             buffer: access.buffer,
             kind: buffer.kind,
@@ -230,6 +230,7 @@ impl Builder<'_> {
             axes,
             elements: Amount::default(),
             distinct: volume(axes, self.whole).min(buffer.ty.elements() as u64),
+            blocks: 1,
             sharers: 1,
             contiguity: Contiguity::default(),
             alignment: self.body.alignment(access),

@@ -2,13 +2,15 @@
 
 use fusewright_graph::{DType, Precision};
 use fusewright_kernel::lowered::Value;
-use fusewright_kernel::{Amount, Architecture, AxisSet, Blocks, Body, Count, Numerics, Product, Transfer};
+use fusewright_kernel::{Amount, Architecture, AxisSet, Blocks, Body, BufferKind, Count, Numerics, Product, Transfer};
+use itertools::Itertools;
 use smallvec::SmallVec;
 
+use crate::gpu::unskipped;
 use crate::search::TooLarge;
 
 /// The widest access of one thread.
-const VECTOR_BYTES: u64 = 16;
+pub(super) const VECTOR_BYTES: u64 = 16;
 
 /// The narrowest asynchronous copy.
 const COPY_BYTES: u64 = 4;
@@ -119,6 +121,21 @@ impl<'a> Form<'a> {
         transfer.tile_bytes().div_ceil(vector_bytes(&self.count, transfer))
     }
 
+    /// How many times longer than the mean the longest block is, under a mask or in the nest whose blocks move most.
+    pub fn imbalance(&self) -> f64 {
+        let transfers = &self.count.transfers;
+        let of_nest = |blocks: u64| {
+            let own = transfers.iter().filter(|it| it.blocks == blocks);
+            own.map(|it| it.bytes() as f64).sum::<f64>() / blocks as f64
+        };
+        let nests = transfers.iter().map(|it| it.blocks).unique().map(|blocks| (blocks, of_nest(blocks)));
+        let (mut bytes, mut blocks, mut most) = (0.0, 0.0, 0.0_f64);
+        for (own, each) in nests {
+            (bytes, blocks, most) = (bytes + each * own as f64, blocks + own as f64, most.max(each));
+        }
+        self.count.products.iter().map(unskipped).fold(1.0, f64::max) * (most * blocks / bytes).max(1.0)
+    }
+
     /// Whether one product's result is an operand of another.
     pub fn is_chain(&self) -> bool {
         self.dots.iter().any(|dot| dot.operands[0].feed == Feed::Chained)
@@ -159,6 +176,14 @@ fn padded(body: &Body, blocks: &Blocks, count: &Count) -> Count {
     for transfer in &mut count.transfers {
         let unpadded = transfer.elements.total;
         pad(&mut transfer.elements, transfer.axes);
+        // A weight lies as it is written, but for a filter's taps.
+        if transfer.kind == BufferKind::Weight && !transfer.is_indirect {
+            let minor = transfer.alignment.map(|it| (count.extents[it.axis.index()], body.extent(it.axis) as u64));
+            transfer.contiguity.run = match minor {
+                Some((tile, extent)) if tile < extent => tile,
+                _ => transfer.contiguity.run,
+            };
+        }
         // A masked lane moves nothing.
         if !body.has_derived(transfer.axes) {
             transfer.elements.total = transfer.elements.total.min(unpadded);

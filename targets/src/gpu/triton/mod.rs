@@ -26,10 +26,13 @@ pub(super) const SEEDS: [Seed; 5] = [
 
 /// The likeliest first, since a later one must be better to win.
 const WARPS: [u8; 5] = [4, 8, 2, 16, 1];
-const STAGES: [u8; 5] = [3, 4, 2, 5, 1];
+const STAGES: [u8; 4] = [3, 4, 2, 5];
 
-/// The most registers of one thread, and the unit in which it gets them.
-const MOST_REGISTERS: f64 = 255.0;
+/// The most registers that one thread may be estimated to take, with a product and without. It has 255, and the rest
+/// is a margin. A kernel with no product loses nothing by a wide one.
+const MOST_REGISTERS: [f64; 2] = [240.0, 144.0];
+
+/// The unit in which a thread gets its registers.
 const REGISTER_UNIT: f64 = 8.0;
 
 /// The most threads of one block, and of one SM for each block that `sm.resident_blocks` allows.
@@ -121,7 +124,7 @@ impl Gpu {
 
     /// A launch's configuration, if one of its blocks fits an SM.
     fn occupy(&self, form: &Form, warps: Warps, stages: u8) -> Result<GridMapping, TooLarge> {
-        let (registers, shared) = (form.registers(warps).ceil(), form.shared_bytes(stages) as f64);
+        let (registers, shared) = (form.registers(warps, stages).ceil(), form.shared_bytes(stages) as f64);
         let allotted = 4.0 * warps.threads() * (registers / REGISTER_UNIT).ceil() * REGISTER_UNIT;
         let shares = [
             allotted / self.sm.register_bytes,
@@ -130,7 +133,8 @@ impl Gpu {
         ];
         let share = shares.into_iter().fold(0.0, f64::max);
         let unrolled = form.blocks.largest() as f64 / warps.threads() / MOST_ELEMENTS_OF_A_THREAD;
-        let excess = share.max(registers / MOST_REGISTERS).max(warps.threads() / MOST_THREADS).max(unrolled);
+        let crowding = registers / MOST_REGISTERS[usize::from(form.dots.is_empty())];
+        let excess = share.max(crowding).max(warps.threads() / MOST_THREADS).max(unrolled);
         if excess > 1.0 {
             return Err(TooLarge(excess));
         }

@@ -1,11 +1,13 @@
 //! The shared memory and the registers that Triton allots to a block.
 //!
-//! Both are meant to be bounds, which a test holds to Triton's compiler. A block past the first cannot launch, and one
-//! past the second spills.
+//! A block with too much of the first cannot launch, so that figure is a bound. One with too many of the second spills,
+//! and that figure is an estimate, which the search keeps well under the limit. A test holds both to Triton's compiler.
 
+use fusewright_graph::{BinaryOp, ScalarOp, UnaryOp};
 use fusewright_kernel::lowered::{Node, Value};
+use fusewright_kernel::{Operation, Transfer, Work};
 
-use super::form::{Dot, Feed, Form, GROUP_ROWS};
+use super::form::{Dot, Feed, Form, GROUP_ROWS, VECTOR_BYTES};
 
 /// For barriers, and for reductions across warps.
 const SCRATCH_BYTES: u64 = 2 << 10;
@@ -59,15 +61,20 @@ impl Form<'_> {
             let bytes = unstaged.map(|(it, _)| it.dtype.accumulator().bytes(it.elements.tile));
             bytes.max().unwrap_or(0).min(CONVERSION_BYTES)
         };
-        SCRATCH_BYTES + (staged * u64::from(stages) + stored + converted(true)).max(converted(false))
+        // Single warps take a stage into registers, which frees it for the next copy.
+        let buffers = if self.dots.iter().any(|dot| dot.by_groups) { stages } else { stages.max(2) - 1 };
+        SCRATCH_BYTES + (staged * u64::from(buffers) + stored + converted(true)).max(converted(false))
     }
 
     /// Those of one thread.
-    pub fn registers(&self, warps: Warps) -> f64 {
+    pub fn registers(&self, warps: Warps, stages: u8) -> f64 {
         let live = |values: &[Value]| values.iter().map(|&value| self.holding(value, warps)).sum::<f64>();
         let peak = self.count.live.iter().map(|values| live(values)).fold(0.0, f64::max);
         let operands = self.dots.iter().map(|dot| self.feeding(dot, warps)).fold(0.0, f64::max);
-        OWN_REGISTERS + peak + operands + self.addressing(warps)
+        let arithmetic = self.count.work.iter().map(temporaries).fold(0.0, f64::max) / warps.threads();
+        let copied = self.count.transfers.iter().zip(&self.staged).filter(|(_, staged)| **staged && stages == 1);
+        let passing = copied.map(|(it, _)| it.tile_bytes() as f64 / 4.0).sum::<f64>() / warps.threads();
+        OWN_REGISTERS + peak + operands + arithmetic + passing + self.addressing(warps)
     }
 
     fn holding(&self, value: Value, warps: Warps) -> f64 {
@@ -106,10 +113,27 @@ impl Form<'_> {
     /// An address is a constant away from the one before, unless a window or a lookup makes it.
     fn addressing(&self, warps: Warps) -> f64 {
         let looped = self.count.transfers.iter().filter(|it| it.is_pipelined);
-        let each = |it: &fusewright_kernel::Transfer| {
+        let each = |it: &Transfer| {
             let is_computed = it.is_irregular || self.body.has_derived(it.axes);
             self.accesses(it) as f64 / warps.threads() * if is_computed { 4.0 } else { 1.0 }
         };
-        looped.map(each).sum()
+        // Outside a loop, only the narrow accesses of one transfer add up.
+        let narrow = self.count.transfers.iter().filter(|it| !it.is_pipelined);
+        let narrow = narrow.map(|it| self.accesses(it).saturating_sub(it.tile_bytes() / VECTOR_BYTES) as f64);
+        looped.map(each).sum::<f64>() + narrow.fold(0.0, f64::max) / warps.threads()
     }
+}
+
+/// The registers that an operation takes for its whole block. A function with branches is not interleaved with the
+/// operations around it, so its operands and its results are live together.
+fn temporaries(work: &Work) -> f64 {
+    use {BinaryOp as B, ScalarOp as S, UnaryOp as U};
+    let each = match work.operation {
+        Operation::Map(S::Unary(U::Sin | U::Cos | U::Tan) | S::Binary(B::Pow | B::Atan2 | B::Rem)) => 4.0,
+        Operation::Map(S::Unary(U::Tanh | U::Erf | U::Erfc | U::Log | U::Log1p | U::Expm1 | U::Cbrt | U::Sqrt)) => 0.6,
+        Operation::Map(S::Binary(B::Div)) if !work.dtype.is_float() || work.dtype.bits() > 32 => 2.0,
+        Operation::Map(S::Compare(_)) => 0.25,
+        _ => 0.0,
+    };
+    each * work.elements.tile as f64 * if work.dtype.bits() > 32 { 2.0 } else { 1.0 }
 }

@@ -3,11 +3,12 @@
 use fusewright_graph::DType;
 use fusewright_kernel::units::{Bytes, Joules, Seconds};
 use fusewright_kernel::{BufferSet, Cost, GridMapping, Operation, Request};
+use itertools::Itertools;
 
 use super::form::{Feed, Form};
 use super::resources::Warps;
+use crate::gpu::Gpu;
 use crate::gpu::cache::Traffic;
-use crate::gpu::{Gpu, unskipped};
 use crate::platform::{Activity, overlapped, width};
 
 /// The vector instructions that one load or store of a thread takes, with its address and its mask.
@@ -30,6 +31,8 @@ pub(super) struct Work {
     /// For operands that pass through registers into shared memory, and results that leave by it.
     staging: f64,
     traffic: Traffic,
+    /// See [`Form::imbalance`].
+    imbalance: f64,
     at_peak: Seconds,
     energy: Joules,
 }
@@ -51,6 +54,7 @@ impl Gpu {
             accesses: accesses / self.sm.gather_per_cycle,
             staging: 0.0,
             traffic,
+            imbalance: form.imbalance(),
             at_peak: Seconds(0.0),
             energy: platform.vector.op * slots.useful,
         };
@@ -81,8 +85,8 @@ impl Gpu {
             work.staging += 2.0 * bytes / self.sm.shared_bytes_per_cycle;
         }
         if !form.dots.is_empty() {
-            let unstaged = count.transfers.iter().zip(&form.staged).filter(|(it, _)| it.is_store);
-            let results = unstaged.map(|(it, _)| it.elements.total as f64 * width(it.dtype) / width(DType::BF16));
+            let stores = count.transfers.iter().filter(|it| it.is_store);
+            let results = stores.map(|it| it.elements.total as f64 * width(it.dtype) / width(DType::BF16));
             work.staging += results.sum::<f64>() / self.triton.drain_per_cycle;
         }
         work
@@ -115,15 +119,14 @@ impl Gpu {
             true => of_block(own).max(load).max((wait * (steps - 1.0) + of_block(own)) / (ahead + 1.0)),
             false => wait * (steps - 1.0) + of_block(own),
         };
-        let starts = if form.is_peeled && ahead >= 1.0 { 2.0 } else { 1.0 };
-        let alone = platform.seconds(triton.block_cycles) + wait * starts + looping + store;
+        let fills = self.fills(form) + f64::from(form.is_peeled && ahead >= 1.0);
+        let alone = platform.seconds(triton.block_cycles) + wait * fills + looping + store;
         let busy = of_block(shared).max(load + store).min(alone);
 
         // While a block stalls, each of the others has work for the SM, unless it stalls too.
         let (queue, stall) = ((blocks / platform.cores).ceil(), (alone - busy).0);
         let unhidden = if stall > 0.0 { stall * stall / (stall + (resident - 1.0) * busy.0) } else { 0.0 };
-        let longest = count.products.iter().map(unskipped).fold(1.0, f64::max);
-        let waves = (busy * queue + Seconds(unhidden) * (queue / resident).ceil()).max(alone * longest);
+        let waves = (busy * queue + Seconds(unhidden) * (queue / resident).ceil()).max(alone * work.imbalance);
         // The very first wait for memory is part of the launch.
         let waves = (waves - platform.dram.latency).max(busy * queue);
 
@@ -133,13 +136,27 @@ impl Gpu {
         activity.time.vector = of_block(vector) * queue;
         activity.time.onchip = ((load + store) * queue).max(traffic.served / self.cache.bandwidth);
         activity.time.offchip = platform.dram.time(traffic.offchip);
-        let multiplying = if work.matrix > 0.0 { activity.compute } else { Seconds(0.0) };
-        activity.busy = Self::beside_memory(waves, multiplying, &activity, self.sm.memory_overlap);
+        // A loop with no copies under way asks memory for nothing while it waits or works.
+        let is_unpipelined = ahead < 1.0 && steps > 1.0;
+        let working = if work.matrix > 0.0 { activity.compute } else { Seconds(0.0) };
+        activity.busy =
+            Self::beside_memory(waves, if is_unpipelined { waves } else { working }, &activity, self.sm.memory_overlap);
         activity.energy.arithmetic = work.energy;
         activity.energy.onchip = self.cache.energy * traffic.served + self.sm.energy * (traffic.served + read);
         let registers = 4.0 * warps.threads() * f64::from(grid.registers.unwrap_or(0));
         activity.onchip_bytes = (grid.shared_bytes.unwrap_or(0) as f64 + registers) * resident;
         platform.settle(&activity)
+    }
+
+    /// How often a block waits for loads with nothing in flight: at each start of a loop over a product's depth, since
+    /// Triton pipelines only the innermost loop, and once more for what an epilogue reads.
+    fn fills(&self, form: &Form) -> f64 {
+        let loops = form.count.products.iter().filter(|it| it.macs.visits > it.results.visits);
+        let starts: u64 = loops.map(|it| (it.axes.depth, it.results.visits)).dedup().map(|(_, starts)| starts).sum();
+        let is_operand = |value| form.dots.iter().flat_map(|dot| dot.operands).any(|it| it.value == value);
+        let mut others = form.count.transfers.iter().filter(|it| !it.is_store && !it.is_pipelined);
+        let has_epilogue = !form.dots.is_empty() && others.any(|it| !is_operand(it.value));
+        (starts as f64 / form.count.blocks.max(1) as f64).max(1.0) + f64::from(has_epilogue)
     }
 
     /// What the matrix unit reads from shared memory. Each warp or group reads the operands of its own share.
