@@ -10,10 +10,19 @@ shift
 cd "$(dirname "$0")"
 fusewright=${FUSEWRIGHT:-cargo run --quiet --release --}
 
-for chip in ${*:-$(grep -l '^\[measured' -- *.toml | sed 's/\.toml$//')}; do
-    $fusewright calibrate "$data"/kernels/*.csv "$data/models.csv" --groups "$data/limits.csv" \
-        --target "$chip.toml" --output "$chip.toml.new"
+fit() {
+    local file=$1.toml
+    shift
+    $fusewright calibrate "$@" --target "$file" --output "$file.new"
     # Without its first line, no later calibration takes a copy of the file for its own.
-    tail -n +2 "$chip.toml.new" >"$chip.toml"
-    rm "$chip.toml.new"
+    tail -n +2 "$file.new" >"$file"
+    rm "$file.new"
+}
+
+for chip in ${*:-$(grep -l '^\[measured' -- *.toml | sed 's/\.toml$//')}; do
+    fit "$chip" "$data"/kernels/*.csv "$data/models.csv" --groups "$data/limits.csv"
+    # Triton's figures come last, since its model also reads the others.
+    if compgen -G "$data/triton/${chip}__*.csv" >/dev/null; then
+        fit "$chip" "$data/triton/${chip}"__*.csv --backend triton
+    fi
 done

@@ -2,6 +2,7 @@
 
 mod ablation;
 mod api;
+mod backends;
 mod calibration;
 mod compare;
 mod compatibility;

@@ -55,8 +55,6 @@ pub(super) struct Triton {
     efficiency: f64,
     /// The share of the vector lanes' cycles that do the program's own arithmetic.
     issue_share: f64,
-    /// The share of the shorter of matrix and vector work that other warps hide behind the longer.
-    overlap: f64,
     /// The barriers and waits of one trip of a loop.
     step_cycles: f64,
     /// From a block's start to its first load.
@@ -69,12 +67,11 @@ impl Triton {
     /// A file that has no such table gets round figures near those that were fitted on an H100.
     pub fn read(fields: &mut Fields) -> Self {
         Self {
-            efficiency: fields.number_or("triton.efficiency", range::EFFICIENCY, 0.8),
-            issue_share: fields.number_or("triton.issue_share", range::EFFICIENCY, 0.6),
-            overlap: fields.number_or("triton.overlap", range::SHARE, 0.2),
-            step_cycles: fields.number_or("triton.step_cycles", range::CYCLES, 60.0),
+            efficiency: fields.number_or("triton.efficiency", range::EFFICIENCY, 0.7),
+            issue_share: fields.number_or("triton.issue_share", range::EFFICIENCY, 0.5),
+            step_cycles: fields.number_or("triton.step_cycles", range::CYCLES, 50.0),
             block_cycles: fields.number_or("triton.block_cycles", range::CYCLES, 500.0),
-            drain_per_cycle: fields.number_or("triton.drain_per_cycle", range::PER_CYCLE, 16.0),
+            drain_per_cycle: fields.number_or("triton.drain_per_cycle", range::PER_CYCLE, 10.0),
         }
     }
 }

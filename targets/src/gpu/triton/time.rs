@@ -1,4 +1,4 @@
-//! How long a grid of Triton's blocks takes. `docs/triton.md` has the equations.
+//! How long a grid of Triton's blocks takes. `docs/triton-model.md` has the equations.
 
 use fusewright_graph::DType;
 use fusewright_kernel::units::{Bytes, Joules, Seconds};
@@ -9,7 +9,7 @@ use super::form::{Feed, Form};
 use super::resources::Warps;
 use crate::gpu::Gpu;
 use crate::gpu::cache::Traffic;
-use crate::platform::{Activity, overlapped, width};
+use crate::platform::{Activity, width};
 
 /// The vector instructions that one load or store of a thread takes, with its address and its mask.
 const SLOTS_OF_AN_ACCESS: f64 = 3.0;
@@ -103,10 +103,9 @@ impl Gpu {
         let slots = work.slots + self.shuffles(form, warps);
         let vector = (slots / (platform.vector.lanes * triton.issue_share)).max(work.special).max(work.accesses);
         let steps_cycles = if form.dots.is_empty() { 0.0 } else { count.tiles as f64 * triton.step_cycles };
-        let shared = overlapped(matrix, vector, triton.overlap) + work.staging + steps_cycles;
-        // One group of warps does one thing at a time.
-        let idle_lanes = (SCHEDULERS / f64::from(warps.count)).max(1.0);
-        let own = if warps.count > 4 { shared } else { (matrix + vector) * idle_lanes + work.staging + steps_cycles };
+        // No warp is specialised, and a fit to timed kernels finds that matrix and vector work do not overlap.
+        let shared = matrix + vector + work.staging + steps_cycles;
+        let own = shared + (matrix + vector) * ((SCHEDULERS / f64::from(warps.count)).max(1.0) - 1.0);
 
         let (load, store) = (self.sm.feeding(traffic.loaded / blocks), self.sm.feeding(traffic.stored / blocks));
         let wait = self.cache.latency(traffic, &platform.dram) + load / steps;
