@@ -113,7 +113,8 @@ impl Target for BuiltinModel {
         let cost = match &self.model {
             Model::Dataflow(dataflow) => dataflow.roofline(demand, request),
             Model::Cpu(cpu) => cpu.roofline(demand, request),
-            _ => self.platform().roofline(demand, request),
+            Model::Gpu(gpu) => gpu.roofline(demand, request),
+            Model::Systolic(_) => self.platform().roofline(demand, request),
         };
         self.correct(cost, |correction, cost| correction.roofline(cost, demand))
     }

@@ -74,7 +74,9 @@ def compile_module(path: str, most: int | None, is_typed_only: bool) -> Iterator
     gpu = gpu_of(module["ARCHITECTURE"] or "sm_90")
     for kernel, (types, options) in list(launches(module).items())[:most]:
         aligned = {(position,): [["tt.divisibility", 16]] for position in range(len(types))}
-        source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), attrs=aligned)
+        constants = {name: options.pop(name) for name in kernel.arg_names[len(types) :]}
+        signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
+        source = ASTSource(kernel, signature, constants, aligned)
         figures: dict[str, object] = {"module": path, "kernel": kernel.__name__, "triton": triton.__version__}
         if is_typed_only:
             yield figures | {"dots": re.findall(r"tt\.dot .*", typed_ir(source, gpu, options))}

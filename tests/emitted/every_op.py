@@ -7,6 +7,12 @@ import numpy as np
 FLOATS = ["f8", "f8e5m2", "f16", "bf16", "f32", "f64"]
 INTEGERS = [f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)]
 TYPES = ["bool", *INTEGERS, *FLOATS]
+# Every value of each 4-bit type.
+FOUR_BITS = {
+    "i4": list(range(-8, 8)),
+    "u4": list(range(16)),
+    "f4": [sign * size for sign in (1.0, -1.0) for size in (0, 0.5, 1, 1.5, 2, 3, 4, 6)],
+}
 
 OF_FLOATS = "floor ceil round sqrt rsqrt cbrt exp expm1 log log1p sin cos tan tanh erf erfc"
 SHIFTS = "shift_left shift_right_logical shift_right_arithmetic"
@@ -39,9 +45,9 @@ def scalar_ops(dtype, shape, role="input"):
     """Every element-wise op, conversion and bitcast."""
     program = Program(role)
     x, y = program.parameter(dtype, shape), program.parameter(dtype, shape)
-    if dtype in FLOATS:
+    if dtype in [*FLOATS, "f4"]:
         unary, binary = f"neg abs sign {OF_FLOATS}", "add sub mul div rem pow max min atan2"
-    elif dtype in INTEGERS:
+    elif dtype != "bool":
         unary, binary = (
             "neg abs sign not pop_count leading_zeros",
             f"add sub mul div rem pow max min and or xor {SHIFTS}",
@@ -55,7 +61,7 @@ def scalar_ops(dtype, shape, role="input"):
     for op in ("eq", "ne", "lt", "le", "gt", "ge"):
         program.result(f"{op}({x}, {y})", "bool", shape)
     program.result(f"select({program.results[-1]}, {x}, {y})", dtype, shape)
-    for other in (other for other in TYPES if other != dtype):
+    for other in (other for other in [*TYPES, *FOUR_BITS] if other != dtype):
         program.result(f"convert({x})", other, shape)
         if bits(other) == bits(dtype):
             program.result(f"bitcast({y})", other, shape)
@@ -78,7 +84,7 @@ def folds(dtype, role="input"):
 def products(dtype, role="input"):
     """A usual product, a shallow one, a thin one and a batch, each in its own type and in 32 bits."""
     program = Program(role)
-    wide = "f32" if dtype in FLOATS else "i32"
+    wide = "f32" if dtype in [*FLOATS, "f4"] else "i32"
     shapes = [([], 32, 70, 32), ([], 32, 3, 32), ([], 2, 40, 32), ([2], 16, 20, 16)]
     for (batch, m, k, n), result in itertools.product(shapes, dict.fromkeys([dtype, wide])):
         x, y = program.parameter(dtype, [*batch, m, k]), program.parameter(dtype, [*batch, k, n])

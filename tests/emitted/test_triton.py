@@ -30,10 +30,14 @@ def emitted(program, folder, *options):
 
 def random_arguments(module):
     torch.manual_seed(0)
-    return [
+    arguments = [
         (torch.rand(shape) * 2 - 1 if dtype.is_floating_point else torch.randint(0, 8, shape)).to(dtype)
         for _, _, dtype, shape in module["PARAMETERS"]
     ]
+    for at, dtype in module["FOUR_BITS"].items():
+        values = torch.tensor(every_op.FOUR_BITS[dtype], dtype=arguments[at].dtype)
+        arguments[at] = values[torch.randint(0, 16, arguments[at].shape)]
+    return arguments
 
 
 def check(program, folder, *options):
@@ -73,9 +77,7 @@ def test_kernels_match_the_interpreter(name, options, shows, tmp_path):
     assert "PyTorch" not in warnings
 
 
-@pytest.mark.parametrize(
-    ("name", "ops"), [("routines", {"sort", "cumulative", "scatter"}), ("combiner", {"reduce_with"})]
-)
+@pytest.mark.parametrize(("name", "ops"), [("routines", {"scatter"}), ("combiner", {"reduce_with"})])
 def test_what_has_no_kernel_calls_pytorch_and_is_named(name, ops, tmp_path):
     _, warnings = check(PROGRAMS[name], tmp_path, *ONE_SM)
     assert set(re.findall(rf"calls PyTorch for `(\w+)` at {name}", warnings)) == ops

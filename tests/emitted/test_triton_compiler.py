@@ -18,7 +18,7 @@ TYPES = {
     "v100": [],
     "t4": ["bf16", "i8"],
     "a100": ["f8", "u64"],
-    "h100": ["f8e5m2", "f32"],
+    "h100": ["f8e5m2", "f32", "i4"],
     "b200": [],
     "mi300x": ["f8", "f64"],
 }
@@ -52,7 +52,7 @@ def compiled(modules, *options):
 def test_every_op_compiles_for_every_gpu(module):
     modules = []
     for target, types in TYPES.items():
-        for dtype in every_op.TYPES if IS_THOROUGH else types:
+        for dtype in [*every_op.TYPES, *every_op.FOUR_BITS] if IS_THOROUGH else types:
             programs = [every_op.scalar_ops(dtype, [50]), every_op.folds(dtype)]
             programs += [] if dtype == "bool" else [every_op.products(dtype)]
             modules += [module(program, target, "--set", "cores=1")[0] for program in programs]
@@ -70,6 +70,19 @@ def test_kernels_compile_to_machine_code(module):
     assert max(kernel["shared_bytes"] for each in kernels for kernel in each) <= SM_90_SHARED_BYTES
     assert all(any(kernel["uses_tensor_cores"] for kernel in each) for each in kernels[: len(large)])
     assert all(kernel["loads"] for each in kernels[-2:] for kernel in each)
+
+
+def test_sorts_scans_and_quantised_experts_compile_without_spills(module):
+    experts = """fn main(x: bf16[2048, 1, 1024], ids: i32[2048]) {
+        weight w: i4[32, 8, 128, 1024];
+        weight scale: bf16[32, 8, 1, 1024];
+        return x @ dequantize(w[ids], scale[ids]).reshape(2048, 1024, 1024);
+    }"""
+    routines = "fn main(x: bf16[64, 100], y: f32[100000]) { return argsort(x), cumsum(y, 0); }"
+    kernels = compiled([module(program, "h100")[0] for program in (experts, routines)])
+    assert not any(kernel["spilled_bytes"] for each in kernels for kernel in each)
+    assert [kernel["kernel"] for kernel in kernels[0]][-2] == "_sort_picks"
+    assert kernels[0][-1]["uses_tensor_cores"]
 
 
 def test_a_product_is_as_precise_as_it_asks(module):

@@ -1,18 +1,20 @@
 //! A schedule's steps as Python statements. They allocate nothing but what a call of PyTorch does.
 
+mod sequences;
+
 use std::sync::Arc;
 
 use fusewright_graph::{DType, Id, TensorType};
-use fusewright_kernel::{BlockOrder, Body, Launch, Layout, Plan};
+use fusewright_kernel::{BlockOrder, Body, BufferSet, Launch, Layout, Plan};
 use fusewright_schedule::{Action, Module, Move, Place, Schedule, Step};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::kernel::{self, Dialect, Kernel};
+use super::kernel::{self, Dialect, Inputs, Kernel};
 use super::memory::{Memory, Scope, Tensors};
 use super::syntax::{Lines, Printed, Unprintable, place, tuple};
-use super::{filters, pytorch};
+use super::{filters, nibbles, pytorch};
 use crate::EmitError;
 
 pub(super) struct Launcher<'a> {
@@ -22,6 +24,10 @@ pub(super) struct Launcher<'a> {
     /// A function for each region. Python allows only 20 nested loops.
     pub regions: Lines,
     pub warnings: IndexSet<String>,
+    /// The size of the arena, with the steps' scratch.
+    pub arena_bytes: u64,
+    /// The held tensors of which kernels read a packed copy.
+    pub packed: IndexSet<String>,
     module: &'a Module,
     kernels: FxHashMap<Form<'a>, Printed<Arc<Kernel>>>,
     /// By a kernel's text, the name under which it was first defined.
@@ -40,12 +46,24 @@ pub(super) struct Statements {
 }
 
 /// What a kernel's text depends on.
-type Form<'a> = (&'a Body, &'a Plan, Option<(u8, u8, BlockOrder)>, Vec<Layout>);
+type Form<'a> = (&'a Body, &'a Plan, Option<(u8, u8, BlockOrder)>, Inputs);
 
 impl<'a> Launcher<'a> {
     pub fn new(module: &'a Module) -> Self {
-        let (definitions, regions, warnings, kernels, defined) = Default::default();
-        Self { definitions, tensors: Tensors::new(), regions, warnings, module, kernels, defined, region_count: 0 }
+        let (definitions, regions, warnings, kernels, defined, packed) = Default::default();
+        let arena_bytes = module.run.arena_bytes;
+        Self {
+            definitions,
+            tensors: Tensors::new(),
+            regions,
+            warnings,
+            arena_bytes,
+            packed,
+            module,
+            kernels,
+            defined,
+            region_count: 0,
+        }
     }
 
     pub fn schedule(&mut self, scope: &Scope<'a, '_>) -> Result<Statements, EmitError> {
@@ -66,7 +84,7 @@ impl<'a> Launcher<'a> {
     pub fn copy(&mut self, from: &Memory, to: &Memory, bytes: u64, out: &mut Statements) {
         if bytes > 0 && from != to {
             let ty = TensorType::new(DType::U8, &[bytes as usize]);
-            let [from, to] = [from, to].map(|it| self.tensors.tensor(it, &ty, &[]).expect("PyTorch has bytes"));
+            let [from, to] = [from, to].map(|it| self.tensors.tensor(it, &ty, &[]));
             out.queue(format!("{to}.copy_({from})"), 1);
         }
     }
@@ -105,7 +123,7 @@ impl<'a> Launcher<'a> {
             Action::While(..) => {
                 let goes_on = self.tensors.tensor(&outputs[0], &TensorType::scalar(DType::Bool), &[]);
                 out.lines.push(format!("{}()", names[0]));
-                out.lines.open(format!("while {}.item():", goes_on.map_err(|why| why.at(graph, op))?));
+                out.lines.open(format!("while {goes_on}.item():"));
                 names.iter().rev().for_each(|name| out.lines.push(format!("{name}()")));
                 out.lines.close();
             }
@@ -122,16 +140,24 @@ impl<'a> Launcher<'a> {
     fn dispatch(&mut self, step: &'a Step, scope: &Scope, out: &mut Statements) -> Result<(), EmitError> {
         let launches = step.dispatches.iter().filter_map(|dispatch| dispatch.launch()).collect_vec();
         let Some(first) = launches.first() else {
-            return self.call_pytorch(step, &Unprintable("it has no kernel body".to_owned()), scope, out);
+            return self.routine(step, scope, out);
         };
         let memory = self.memories(&[&step.arguments[..], &step.results].concat(), scope)?;
         let layouts = (0..step.arguments.len()).map(|input| layout(first, input, &memory[input])).collect_vec();
-        let kernels: Vec<_> = match launches.iter().map(|launch| self.kernel(launch, &layouts)).try_collect() {
+        let is_packed = |&input: &usize| matches!(&memory[input], Memory::Held(_, ty) if nibbles::is_nibble(ty.dtype));
+        let packed = (0..step.arguments.len()).filter(is_packed).fold(BufferSet::EMPTY, BufferSet::with);
+        let inputs = Inputs { layouts, packed, tile_axis: None };
+        if let Some(grouping) = &first.grouping {
+            let x = self.arguments(&first.body, &memory, &inputs).join(", ");
+            let queued = self.grouped(&step.dispatches[0].name, grouping, &inputs, &x, out);
+            return queued.or_else(|why| self.call_pytorch(step, &why, scope, out));
+        }
+        let kernels: Vec<_> = match launches.iter().map(|launch| self.kernel(launch, &inputs)).try_collect() {
             Ok(kernels) => kernels,
             Err(why) => return self.call_pytorch(step, &why, scope, out),
         };
         let (schedule, graph) = (scope.schedule, &scope.schedule.graph);
-        let x = self.arguments(&first.body, &memory, &layouts).map_err(|why| why.at(graph, schedule.node(step)))?;
+        let x = self.arguments(&first.body, &memory, &inputs);
         for (name, kernel) in step.dispatches.iter().map(|dispatch| &dispatch.name).zip(kernels) {
             self.define(name, &kernel.text);
             out.queue(format!("launch({name}, {}, {}, {})", kernel.blocks, x.join(", "), kernel.options), 1);
@@ -143,11 +169,11 @@ impl<'a> Launcher<'a> {
         Ok(())
     }
 
-    fn kernel(&mut self, launch: &'a Launch, layouts: &[Layout]) -> Printed<Arc<Kernel>> {
+    fn kernel(&mut self, launch: &'a Launch, inputs: &Inputs) -> Printed<Arc<Kernel>> {
         let dialect = self.dialect();
-        let print = || kernel::print(launch, layouts, dialect).map(Arc::new);
+        let print = || kernel::print(launch, inputs, dialect).map(Arc::new);
         let configuration = launch.mapping.grid().map(|grid| (grid.warps, grid.stages, grid.order));
-        self.kernels.entry((&launch.body, &launch.plan, configuration, layouts.to_vec())).or_insert_with(print).clone()
+        self.kernels.entry((&launch.body, &launch.plan, configuration, inputs.clone())).or_insert_with(print).clone()
     }
 
     fn dialect(&self) -> Dialect {
@@ -163,18 +189,31 @@ impl<'a> Launcher<'a> {
         });
     }
 
-    /// The tensor for each of a body's buffers. An input whose layout is not the body's own is copied at load.
-    fn arguments(&mut self, body: &Body, memory: &[Memory], layouts: &[Layout]) -> Printed<Vec<String>> {
+    /// The tensor for each of a body's buffers. An input that is packed, or whose layout is not the body's own, is
+    /// copied at load.
+    fn arguments(&mut self, body: &Body, memory: &[Memory], inputs: &Inputs) -> Vec<String> {
         let argument = |(position, memory): (usize, &Memory)| {
             let buffer = &body.buffers()[position];
-            let dtype = if self.dialect().holds_as_bytes(buffer.ty.dtype) { DType::U8 } else { buffer.ty.dtype };
-            let tensor = self.tensors.tensor(memory, &buffer.ty.with_dtype(dtype), &buffer.layout.order)?;
-            Ok(match layouts.get(position).filter(|&layout| *layout != buffer.layout) {
-                Some(layout) => self.tensors.constants.name(format!("_laid({tensor}, {})", tuple(&layout.order))),
-                None => tensor,
-            })
+            let tensor = |launcher: &mut Self| launcher.addressed(memory, &buffer.ty, &buffer.layout.order);
+            let order = inputs.layouts.get(position).filter(|&it| *it != buffer.layout).map(|it| tuple(&it.order));
+            let copy = match (memory, order) {
+                (Memory::Held(name, _), order) if inputs.packed.contains(position) => {
+                    self.packed.insert(name.clone());
+                    let x = order.map_or(name.clone(), |order| format!("{}.permute({order})", tensor(self)));
+                    format!("_packed({})", if buffer.ty.dtype == DType::F4 { format!("_encode_f4({x})") } else { x })
+                }
+                (_, Some(order)) => format!("_laid({}, {order})", tensor(self)),
+                (_, None) => return tensor(self),
+            };
+            self.tensors.constants.name(copy)
         };
         memory.iter().enumerate().map(argument).collect()
+    }
+
+    /// A tensor in the type in which kernels address it.
+    fn addressed(&mut self, memory: &Memory, ty: &TensorType, order: &[usize]) -> String {
+        let dtype = if self.dialect().holds_as_bytes(ty.dtype) { DType::U8 } else { ty.dtype };
+        self.tensors.tensor(memory, &ty.with_dtype(dtype), order)
     }
 
     fn call_pytorch(
@@ -208,9 +247,7 @@ impl<'a> Launcher<'a> {
     fn buffer(&mut self, buffer: usize, scope: &Scope) -> Result<String, EmitError> {
         let buffer = &scope.schedule.buffers[buffer];
         let memory = self.tensors.memory(buffer.place, scope)?;
-        self.tensors
-            .tensor(&memory, &buffer.ty, &buffer.order)
-            .map_err(|why| why.at(&scope.schedule.graph, buffer.value))
+        Ok(self.tensors.tensor(&memory, &buffer.ty, &buffer.order))
     }
 }
 

@@ -6,6 +6,8 @@ use rustc_hash::FxHashSet;
 /// those above it.
 const FILES: &[&str] = &[
     include_str!("library/device.py"),
+    include_str!("library/nibbles.py"),
+    include_str!("library/routines.py"),
     include_str!("library/arguments.py"),
     include_str!("library/launch.py"),
     include_str!("library/graphs.py"),
@@ -36,6 +38,6 @@ fn name_of(definition: &str) -> Option<&str> {
     }
 }
 
-fn words_of(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+pub(super) fn words_of(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
 }

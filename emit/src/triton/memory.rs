@@ -7,7 +7,7 @@ use fusewright_schedule::{Place, Schedule};
 use indexmap::IndexSet;
 
 use super::pytorch;
-use super::syntax::{Lines, Printed, torch_type, tuple};
+use super::syntax::{Lines, torch_type, tuple};
 use crate::EmitError;
 
 /// Where some data starts.
@@ -65,15 +65,15 @@ impl Tensors {
     }
 
     /// An expression for the tensor that starts at some memory, with its axes in this order.
-    pub fn tensor(&mut self, memory: &Memory, ty: &TensorType, order: &[usize]) -> Printed<String> {
+    pub fn tensor(&mut self, memory: &Memory, ty: &TensorType, order: &[usize]) -> String {
         let laid = if order.is_sorted() { String::new() } else { format!(", {}", tuple(order)) };
-        let form = format!("{}, {}{laid}", torch_type(ty.dtype)?, tuple(&ty.shape));
-        Ok(match memory {
+        let form = format!("{}, {}{laid}", torch_type(ty.dtype), tuple(&ty.shape));
+        match memory {
             Memory::Held(name, own) | Memory::Given(name, own) if own == ty && order.is_sorted() => name.clone(),
             Memory::Held(name, _) => self.constants.name(format!("_view({name}, 0, {form})")),
             Memory::Given(name, _) => format!("_view({name}, 0, {form})"),
             Memory::Arena(offset) => self.views.name(format!("_view(arena, {offset}, {form})")),
-        })
+        }
     }
 }
 

@@ -3,6 +3,8 @@
 //! | Module | Prints |
 //! |---|---|
 //! | [`kernel`] | One launch, step by step from its nest |
+//! | [`routine`] | A sort or a scan |
+//! | [`nibbles`] | Operations on the 4-bit types |
 //! | [`pytorch`] | Ops of a graph as PyTorch calls: the work at load, and what has no kernel |
 //! | [`launcher`] | A program's steps, with its loops and conditionals |
 //! | [`memory`] | The tensor behind each place: an argument, a result, or a view of the arena |
@@ -14,8 +16,10 @@ mod kernel;
 mod launcher;
 mod library;
 mod memory;
+mod nibbles;
 mod prepare;
 mod pytorch;
+mod routine;
 mod syntax;
 
 use fusewright_graph::Graph;
@@ -62,8 +66,8 @@ pub fn triton(module: &Module) -> Result<Emitted, EmitError> {
         return Err(EmitError { what: "Triton".to_owned(), reason: reason.to_owned() });
     }
     let mut launcher = Launcher::new(module);
-    let (parameters, prepare) = (parameters(&module.load_graph)?, prepare(module, &mut launcher)?);
-    let results = results(&module.run.graph)?;
+    let (parameters, prepare) = (parameters(&module.load_graph), prepare(module, &mut launcher)?);
+    let results = results(&module.run.graph);
     let mut own = launcher.definitions;
     own.extend([prepare, MAIN.to_owned()]);
     let used = library::used_by(&own);
@@ -81,28 +85,31 @@ pub fn triton(module: &Module) -> Result<Emitted, EmitError> {
 }
 
 /// The only place where the user's names appear.
-fn parameters(graph: &Graph) -> Result<String, EmitError> {
+fn parameters(graph: &Graph) -> String {
     let mut lines = Lines::default();
     lines.open("PARAMETERS = [");
     for parameter in graph.parameters() {
         let (name, ty) = (quoted(&parameter.name), &graph[parameter.id].ty);
-        let dtype = torch_type(ty.dtype).map_err(|why| why.at(graph, parameter.id))?;
+        let dtype = torch_type(ty.dtype);
         lines.push(format!("({name}, \"{}\", {dtype}, {}),", parameter.role, tuple(&ty.shape)));
     }
     lines.close();
     lines.push("]");
-    Ok(lines.into_text())
+    let types = graph.parameters().iter().map(|parameter| graph[parameter.id].ty.dtype).enumerate();
+    let narrow = types.filter(|&(_, dtype)| nibbles::is_nibble(dtype)).map(|(at, dtype)| format!("{at}: \"{dtype}\""));
+    lines.push(format!("FOUR_BITS = {{{}}}", narrow.format(", ")));
+    lines.into_text()
 }
 
-fn results(graph: &Graph) -> Result<String, EmitError> {
+fn results(graph: &Graph) -> String {
     let mut lines = Lines::default();
     lines.open("RESULTS = [");
     for output in graph.outputs() {
         let ty = &graph[output.value].ty;
-        let dtype = torch_type(ty.dtype).map_err(|why| why.at(graph, output.value))?;
+        let dtype = torch_type(ty.dtype);
         lines.push(format!("({dtype}, {}),", tuple(&ty.shape)));
     }
     lines.close();
     lines.push("]");
-    Ok(lines.into_text())
+    lines.into_text()
 }

@@ -5,6 +5,7 @@ use fusewright_schedule::{Module, Place, Schedule};
 use itertools::Itertools;
 
 use super::launcher::{Launcher, Statements};
+use super::library::words_of;
 use super::memory::{Memory, Scope};
 use super::pytorch;
 use super::syntax::{Lines, tuple};
@@ -49,14 +50,18 @@ pub(super) fn prepare<'a>(module: &'a Module, launcher: &mut Launcher<'a>) -> Re
     lines.close();
     lines.push("");
 
-    let held = tuple(names('w', &weights).into_iter().chain(hoisted).chain(launcher.tensors.constants.names()));
+    // Once a weight is packed, its wider form is freed unless a step reads that too.
+    let body = body.into_text();
+    let is_kept = |name: &String| !launcher.packed.contains(name) || words_of(&body).any(|word| word == name);
+    let held = names('w', &weights).into_iter().chain(hoisted).chain(launcher.tensors.constants.names());
+    let held = tuple(held.filter(is_kept));
     let states = inputs.iter().enumerate().filter_map(|(input, &at)| Some((input, run.graph.replacement(at)?)));
     let successors = states.clone().map(|(input, output)| format!("{input}: {output}")).join(", ");
     let in_place = tuple(states.filter_map(|(input, output)| updated_state(run, output).and(Some(input))));
     let has_graph = !steps.waits && steps.launches <= MOST_LAUNCHES;
     let launches = if has_graph { format!("{} if graph else 0", steps.launches) } else { "0".to_owned() };
     lines.push(format!("held, successors, in_place = {held}, {{{successors}}}, {in_place}"));
-    lines.push(format!("arena_bytes, launches = {}, {launches}", run.arena_bytes));
+    lines.push(format!("arena_bytes, launches = {}, {launches}", launcher.arena_bytes));
     lines.push("return _Run(steps_in, device, held, arena_bytes, successors, in_place, launches)");
     Ok(lines.into_text())
 }
@@ -80,7 +85,7 @@ fn steps<'a>(module: &'a Module, launcher: &mut Launcher<'a>) -> Result<Statemen
     let mut steps = launcher.schedule(&scope)?;
     for (output, memory) in run.graph.outputs().iter().zip(&outputs) {
         if let Some(state) = output.replaces {
-            launcher.copy(memory, &parameters[state], run.graph[output.value].ty.bytes(), &mut steps);
+            launcher.copy(memory, &parameters[state], run.graph[output.value].ty.held_bytes(), &mut steps);
         }
     }
     Ok(steps)

@@ -100,19 +100,15 @@ pub(super) fn literal(value: Scalar, dtype: DType) -> String {
     }
 }
 
-pub(super) fn torch_type(dtype: DType) -> Printed<String> {
-    Ok(match dtype {
+pub(super) fn torch_type(dtype: DType) -> String {
+    match dtype {
         DType::Bool => "torch.bool".to_owned(),
         DType::F8 => "torch.float8_e4m3fn".to_owned(),
         DType::F8E5M2 => "torch.float8_e5m2".to_owned(),
-        _ if dtype.bits() < 8 => {
-            return Unprintable::because(format!("PyTorch has no tensors of `{dtype}`; use a type of 8 bits"));
-        }
         _ => format!("torch.{}", common_name(dtype)),
-    })
+    }
 }
 
-/// The type must be one that [`torch_type`] accepts.
 pub(super) fn triton_type(dtype: DType) -> String {
     match dtype {
         DType::Bool => "tl.int1".to_owned(),
@@ -129,5 +125,5 @@ fn common_name(dtype: DType) -> String {
         _ if dtype.is_signed() => "int",
         _ => "uint",
     };
-    format!("{kind}{}", dtype.bits())
+    format!("{kind}{}", dtype.holder().bits())
 }

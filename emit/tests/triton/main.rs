@@ -80,7 +80,6 @@ fn refusals() {
         schedule(&double, "tpu-v5e").unwrap_err().to_string(),
         triton(unlimited.module()).unwrap_err().to_string(),
         emit("fn main(x: f32[4]) { return all_reduce(x, 2); }"),
-        emit("fn main(x: i4[4]) { return x as f32; }"),
         emit("fn main(x: u64[4]) { weight w: u64[4, 4]; return x + max(w, 0); }"),
     ];
     insta::assert_snapshot!(messages.join("\n"));

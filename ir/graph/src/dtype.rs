@@ -89,6 +89,17 @@ impl DType {
         }
     }
 
+    /// The type that holds the same numbers in a language that has no 4-bit types.
+    #[doc(hidden)]
+    pub fn holder(self) -> Self {
+        match self {
+            Self::I4 => Self::I8,
+            Self::U4 => Self::U8,
+            Self::F4 => Self::F16,
+            _ => self,
+        }
+    }
+
     /// The least and the greatest value of an integer type or `bool`.
     pub(crate) fn integer_range(self) -> (i128, i128) {
         let values = if self == Self::Bool { 2 } else { 1 << self.bits() };

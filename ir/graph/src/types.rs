@@ -49,6 +49,12 @@ impl TensorType {
     pub fn with_dtype(&self, dtype: DType) -> Self {
         Self { dtype, shape: self.shape.clone() }
     }
+
+    /// Its size with each element in its [holder](DType::holder).
+    #[doc(hidden)]
+    pub fn held_bytes(&self) -> u64 {
+        self.with_dtype(self.dtype.holder()).bytes()
+    }
 }
 
 impl fmt::Display for TensorType {

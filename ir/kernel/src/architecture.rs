@@ -62,6 +62,7 @@ impl Architecture {
         let suits_tf32 = product.operands.iter().all(|dtype| dtype.bits() <= if dtype.is_float() { 32 } else { 8 });
         Some(match product.dtype? {
             DType::F8 | DType::F8E5M2 if !may_round || !self.has_f8() => (DType::F16, Precision::Default),
+            DType::F4 => (DType::F16, Precision::Default),
             // Without the matrix unit, Triton's compiler fails on a product of integers.
             DType::I8 if !self.has_matrix_instructions() => (DType::F16, Precision::Default),
             DType::F32 if !may_round || !has_tf32 || !suits_tf32 => (DType::F32, Precision::Highest),

@@ -84,6 +84,23 @@ pub struct EnergyTerms {
     pub link: Joules,
 }
 
+impl Cost {
+    /// That of this launch and another after it.
+    #[doc(hidden)]
+    pub fn then(&self, next: &Self) -> Self {
+        Self {
+            latency: self.latency + next.latency,
+            floor: self.floor + next.floor,
+            bound: if self.latency < next.latency { next.bound } else { self.bound },
+            time: self.time + next.time,
+            energy: self.energy + next.energy,
+            dram_bytes: self.dram_bytes + next.dram_bytes,
+            onchip_bytes: self.onchip_bytes.max(next.onchip_bytes),
+            uses_network: self.uses_network || next.uses_network,
+        }
+    }
+}
+
 impl EnergyTerms {
     /// The sum of the terms.
     pub fn total(&self) -> Joules {

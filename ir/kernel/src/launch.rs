@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Body, Cost, Mapping, Pinned, Plan, Request, Target};
+use crate::{Body, BufferSet, Cost, Count, Grouping, Mapping, Pinned, Plan, Request, Target};
 
 /// One launch of a body under a plan.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,8 @@ pub struct Launch {
     pub pinned: Pinned,
     /// The launch that computes the values, if this one's body is only a stand-in for costing.
     pub(crate) stands_for: Option<Box<Self>>,
+    /// What a block language runs in its place, if it is a grouped product.
+    pub grouping: Option<Arc<Grouping>>,
 }
 
 /// Why a body has no schedule.
@@ -55,6 +57,7 @@ impl Launch {
             warnings: Vec::new(),
             pinned: Pinned::default(),
             stands_for: None,
+            grouping: None,
         }
     }
 
@@ -69,6 +72,14 @@ impl Launch {
             (self.plan, self.cost, self.mapping) = (found.plan, found.cost, found.mapping);
         }
         Ok(())
+    }
+
+    /// What the target [reprices](Target::reprice) it at, with the sort that a grouped product starts with.
+    #[doc(hidden)]
+    pub fn repriced(&self, target: &dyn Target, count: &Count, resident: BufferSet, request: &Request) -> Cost {
+        let cost = target.reprice(self, count, resident, request);
+        // A target that cannot reprice it answers with the cost that it has, sort included.
+        self.grouping.as_ref().filter(|_| cost != self.cost).map_or(cost, |grouping| grouping.cost.then(&cost))
     }
 
     /// The launch to execute: this one, unless it is priced on a [stand-in](Body::schedule).

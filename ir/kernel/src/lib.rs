@@ -27,6 +27,7 @@ mod pinned;
 mod plan;
 mod request;
 mod residence;
+pub mod routine;
 pub mod simd;
 mod span;
 mod target;
@@ -35,7 +36,7 @@ pub mod units;
 pub use architecture::Architecture;
 pub use axis::{Axis, AxisSet};
 pub use blocks::{Blocks, Dimension, Flattened, MatrixProduct};
-pub use body::{Body, Buffer, BufferKind};
+pub use body::{Body, Buffer, BufferKind, Grouping};
 pub use build::{BuildError, Kernel, is_fusible};
 pub use cost::{Bound, Cost, EnergyTerms, TimeTerms};
 pub use count::{

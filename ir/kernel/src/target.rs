@@ -148,6 +148,12 @@ pub struct Demand {
     pub lines: f64,
     /// The operations along one line that each wait for the one before.
     pub chain: f64,
+    /// The blocks of its grid, if it is one launch of a [routine](crate::routine) in a block language. Otherwise 0.
+    pub blocks: f64,
+    /// How often the threads of one such block wait for each other's values.
+    pub exchanges: f64,
+    /// Its loads that each wait for the one before.
+    pub loads: f64,
 }
 
 /// The roofs of a chip's roofline.

@@ -1,7 +1,8 @@
 //! The least work of a step, read off the graph without building a body.
 
 use fusewright_graph::{Id, Op};
-use fusewright_kernel::Demand;
+use fusewright_kernel::routine::{Network, Scan};
+use fusewright_kernel::{Codegen, Demand};
 use smallvec::{SmallVec, smallvec};
 
 use super::dataflow::Dataflow;
@@ -58,8 +59,22 @@ fn bytes_read(flow: &Dataflow, group: &Group) -> f64 {
     inputs.iter().zip(touched).fold(0.0, |total, (&input, (bytes, _))| total + bytes.min(flow.bytes(input)))
 }
 
-/// The demand of an op that has no body. It reads each operand and writes each result once.
-pub(super) fn of_routine(flow: &Dataflow, op: Id) -> Demand {
+/// The demand of each launch of an op that has no body.
+pub(super) fn of_routine(flow: &Dataflow, op: Id, codegen: Codegen) -> Vec<Demand> {
+    let (node, bytes) = (&flow.graph[op], flow.storage.bytes_around(flow.graph, op));
+    match &node.op {
+        Op::Sort { axis, before } if codegen == Codegen::Blocks => {
+            let ops = before.ids().filter(|&id| matches!(before[id].op, Op::Map(_))).count();
+            let keys = Network::keys(before).into_iter().map(|key| flow.bytes(node.operands[key]) as u64);
+            Network::new(&node.ty.shape, *axis).demands(ops, keys.len(), keys.fold(0, u64::saturating_add), bytes)
+        }
+        Op::Cumulative { axis, .. } if codegen == Codegen::Blocks => Scan::new(&node.ty.shape, *axis).demands(bytes),
+        _ => vec![in_one_pass(flow, op)],
+    }
+}
+
+/// The demand of an op that reads each operand and writes each result once.
+fn in_one_pass(flow: &Dataflow, op: Id) -> Demand {
     let node = &flow.graph[op];
     let elements = node.ty.elements() as f64;
     // The vector operations for each element, the elements of a line, and the chained operations for each element.

@@ -64,7 +64,11 @@ impl Pick {
                         warnings,
                     }))
                 }
-                _ => Action::Routine(pricer.roofline(&demand::of_routine(flow, op))),
+                _ => {
+                    let demands = demand::of_routine(flow, op, pricer.codegen());
+                    let costs = demands.iter().map(|demand| pricer.roofline(demand));
+                    Action::Routine(costs.reduce(|so_far, next| so_far.then(&next)).unwrap_or_default())
+                }
             },
             Self::Kernel(quote) => {
                 let scheduled = pricer.schedule(&quote).map_err(|why| refused(why.to_string()))?;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fusewright_graph::Observer;
-use fusewright_kernel::{Cost, Demand, Target};
+use fusewright_kernel::{Codegen, Cost, Demand, Target};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
@@ -137,6 +137,10 @@ impl<'a, 't> Pricer<'a, 't> {
 
     pub fn statistics(&mut self) -> &mut Statistics {
         &mut self.list.statistics
+    }
+
+    pub fn codegen(&self) -> Codegen {
+        self.list.request.codegen
     }
 
     pub fn roofline(&self, demand: &Demand) -> Cost {

@@ -55,7 +55,7 @@ impl<'t> Kernels<'t> {
     pub fn costs(&mut self, kernel: KernelId, resident: BufferSet) -> &Arc<[Cost]> {
         let Known { scheduled, counts, costs, .. } = &mut self.known[kernel.0];
         let reprice = |(launch, count): (&Launch, &Count)| {
-            let cost = self.target.reprice(launch, count, resident, &self.request);
+            let cost = launch.repriced(self.target, count, resident, &self.request);
             if cost.latency <= launch.cost.latency { cost } else { launch.cost }
         };
         costs.entry(resident).or_insert_with(|| scheduled.launches.iter().zip(&*counts).map(reprice).collect())

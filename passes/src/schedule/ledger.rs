@@ -49,7 +49,7 @@ impl Ledger {
     /// minimises latency: a choice that is left to the chip, such as a dataflow, is made for speed.
     pub fn price(&self, target: &dyn Target) -> (Seconds, Joules) {
         let reprice = |(&(_, resident), entry): (&(usize, BufferSet), &Entry)| {
-            target.reprice(&entry.launch, &entry.count, resident, &self.request)
+            entry.launch.repriced(target, &entry.count, resident, &self.request)
         };
         let (costs, startup) = (self.entries.iter().map(reprice).collect_vec(), target.startup());
         let (mut latency, mut energy) = (self.fixed.0 + startup.latency, self.fixed.1 + startup.energy.total());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewright_graph::{Op, Source};
-use fusewright_kernel::Bound;
+use fusewright_kernel::{Bound, Codegen};
 use fusewright_schedule::{self as ir, Buffer, Content, Dispatch, Schedule};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
@@ -20,12 +20,13 @@ pub(super) struct Lowering {
     listed: usize,
     unlisted: usize,
     unlisted_stem: &'static str,
+    codegen: Codegen,
 }
 
 impl Lowering {
     /// A launch that no estimate counts is named by this stem and a number.
-    pub fn new(unlisted_stem: &'static str) -> Self {
-        Self { unlisted_stem, ..Self::default() }
+    pub fn new(unlisted_stem: &'static str, codegen: Codegen) -> Self {
+        Self { unlisted_stem, codegen, ..Self::default() }
     }
 
     /// The program's parameters after the first `written` were prepared at load. Buffers have no places yet.
@@ -41,12 +42,15 @@ impl Lowering {
         }
         schedule.outputs = program.graph.outputs().iter().map(|it| buffers.of(Slot::written(it.value))).collect();
         schedule.buffers = buffers.by_slot.into_values().collect();
+        // A block language gives each 4-bit element a byte or two of its own, but in the weights that it packs.
+        let is_widened = |it: &&mut Buffer| self.codegen == Codegen::Blocks && it.ty.dtype.bits() == 4;
+        schedule.buffers.iter_mut().filter(is_widened).for_each(|it| it.bytes = it.bytes.max(it.ty.held_bytes()));
         schedule
     }
 
     fn step(&mut self, program: &Program, position: usize, is_costed: bool) -> ir::Step {
         let step = &program.steps[position];
-        let assumption = assumption(program, step);
+        let assumption = assumption(program, step, self.codegen);
         if is_costed {
             self.warnings.extend(warnings(step).into_iter().chain(assumption.clone()));
         }
@@ -125,10 +129,13 @@ fn warnings(step: &Step) -> Vec<String> {
     }
 }
 
-fn assumption(program: &Program, step: &Step) -> Option<String> {
+fn assumption(program: &Program, step: &Step, codegen: Codegen) -> Option<String> {
     let (op, place) = (&program.graph[step.op()].op, program.graph.source(step.op()));
     let unknown_trips = || format!("the trip count of the loop{} is unknown", place.mention());
     Some(match &step.action {
+        Action::Routine(_) if codegen == Codegen::Blocks && matches!(op, Op::Sort { .. } | Op::Cumulative { .. }) => {
+            format!("`{}` is costed by counting its kernels' steps, which no measurement has checked", op.name())
+        }
         Action::Routine(cost) => roughness(op, place, cost.bound),
         Action::While { assumed_trips: Some(trips), .. } => format!("{}, and assumed to be {trips}", unknown_trips()),
         Action::While { .. } => format!("{}, so it counts once; set one with `--trips N`", unknown_trips()),

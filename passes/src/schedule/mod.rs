@@ -47,7 +47,7 @@ impl Compilation {
         // A block's widest accesses need 16 bytes, and a buffer that starts on a cache line touches the fewest lines.
         let alignment =
             target.alignment().max(1).next_multiple_of(if request.codegen == Codegen::Blocks { 128 } else { 1 });
-        let mut lowering = Lowering::new("uncosted");
+        let mut lowering = Lowering::new("uncosted", request.codegen);
         let mut run = lowering.schedule(&program, load.parameters().len(), true);
         memory::place(&mut run, alignment);
         let peak_memory_bytes = match request.codegen {
@@ -77,7 +77,7 @@ impl Compilation {
 
     /// Gives the module its steps at load.
     pub(crate) fn load_by(&mut self, program: &Program) {
-        let mut load = Lowering::new("load").schedule(program, usize::MAX, false);
+        let mut load = Lowering::new("load", self.module.request.codegen).schedule(program, usize::MAX, false);
         memory::place(&mut load, self.module.alignment);
         self.module.load = Some(load);
     }

@@ -106,7 +106,7 @@ impl Printer<'_> {
     }
 
     /// The position of an access in its buffer, unbound, and each run-time start before and after it is clamped.
-    fn offset(&mut self, access: &Access, starts: &[usize]) -> (Block, Vec<[Block; 2]>) {
+    pub(super) fn offset(&mut self, access: &Access, starts: &[usize]) -> (Block, Vec<[Block; 2]>) {
         let starts = access.lookups.iter().zip(starts).map(|(lookup, &start)| self.clamp(lookup, start)).collect_vec();
         let address = self.lowered.address(access);
         let affine = address.as_ref().unwrap_or(&access.offset);
@@ -123,7 +123,7 @@ impl Printer<'_> {
         (flat.with(terms.format(" + ").to_string()), starts)
     }
 
-    fn clamp(&mut self, lookup: &Lookup, start: usize) -> [Block; 2] {
+    pub(super) fn clamp(&mut self, lookup: &Lookup, start: usize) -> [Block; 2] {
         let (mut asked, dtype) = (self.read(start), self.lowered.facts(start).dtype);
         if dtype == DType::U64 {
             asked = self.code.bind("v", asked.with(format!("tl.minimum({}, {})", asked.text, lookup.limit + 1)));

@@ -45,7 +45,7 @@ impl Printer<'_> {
                 self.code.open(format!("{} {block} < {end}:", if position == 0 { "if" } else { "elif" }));
             }
             self.take_tile(&if first == 0 { block.clone() } else { format!("({block} - {first})") }, &digits);
-            self.take_steps(*scope)?;
+            self.take_steps_unless_empty(*scope)?;
             if nests.len() > 1 {
                 self.code.close();
                 axes.iter().for_each(|axis| _ = self.positions.remove(axis));
@@ -53,6 +53,16 @@ impl Printer<'_> {
             first = end;
         }
         Ok(first)
+    }
+
+    /// A grouped product's grid has room for any routing, so some of its blocks have no rows.
+    fn take_steps_unless_empty(&mut self, scope: usize) -> Printed<()> {
+        let own = self.inputs.tile_axis.filter(|&axis| self.code.rank(axis.into()) == 0);
+        let Some(tile) = own.and_then(|axis| self.positions.get(&axis)) else { return self.take_steps(scope) };
+        self.code.open(format!("if tl.load(b{} + {}) >= 0:", self.body.buffers().len() - 1, tile.index.text));
+        self.take_steps(scope)?;
+        self.code.close();
+        Ok(())
     }
 
     /// The digits of a counter over the tiles of these axes, outermost first.

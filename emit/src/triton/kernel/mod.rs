@@ -14,11 +14,12 @@ mod exponential;
 mod fold;
 mod grid;
 mod loops;
+mod packed;
 mod scalar;
 
 use fusewright_graph::{DType, Scalar, ScalarOp};
 use fusewright_kernel::lowered::{Lowered, Node, Step, Write};
-use fusewright_kernel::{Architecture, Axis, BlockOrder, Blocks, Body, Launch, Layout, Numerics, Plan};
+use fusewright_kernel::{Architecture, Axis, BlockOrder, Blocks, Body, BufferSet, Launch, Layout, Numerics, Plan};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -26,7 +27,7 @@ use self::code::{Block, Code};
 use self::edges::Interior;
 use self::loops::Position;
 pub(super) use self::scalar::Dialect;
-use super::syntax::{Printed, Unprintable, torch_type, triton_type};
+use super::syntax::{Printed, Unprintable, triton_type};
 
 /// Triton's limit on the elements of a block.
 const MOST_ELEMENTS: usize = 1 << 20;
@@ -35,7 +36,7 @@ const MOST_ELEMENTS: usize = 1 << 20;
 const EXACT_TERMS: usize = 1 << 10;
 
 /// From this extent or size on, indices have 64 bits. The margin is for padding and halos.
-const WIDE: usize = 1 << 30;
+pub(super) const WIDE: usize = 1 << 30;
 
 pub(super) struct Kernel {
     /// The definition, from just after the function's name.
@@ -48,7 +49,18 @@ pub(super) struct Kernel {
     pub is_racy: bool,
 }
 
+/// How a kernel's buffers are given to it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Inputs {
+    pub layouts: Vec<Layout>,
+    /// Those that hold two 4-bit elements in each byte.
+    pub packed: BufferSet,
+    /// In a grouped product, the axis along which the last buffer is negative for a tile with no rows.
+    pub tile_axis: Option<Axis>,
+}
+
 struct Printer<'a> {
+    inputs: &'a Inputs,
     body: &'a Body,
     plan: &'a Plan,
     lowered: &'a Lowered<'a>,
@@ -67,14 +79,15 @@ struct Printer<'a> {
     earlier_maxima: FxHashMap<usize, Block>,
 }
 
-/// The launch's kernel, on buffers in these layouts.
-pub(super) fn print(launch: &Launch, layouts: &[Layout], dialect: Dialect) -> Printed<Kernel> {
-    let (body, plan) = (&launch.body.with_layouts(layouts.iter().cloned()), &launch.plan);
+/// The launch's kernel, on these inputs.
+pub(super) fn print(launch: &Launch, inputs: &Inputs, dialect: Dialect) -> Printed<Kernel> {
+    let (body, plan) = (&launch.body.with_layouts(inputs.layouts.iter().cloned()), &launch.plan);
     let (lowered, blocks) = (&Lowered::new(body, plan), &Blocks::new(body, |axis| plan.tile(axis)));
-    check(body, lowered, blocks, dialect)?;
+    check(body, blocks, dialect)?;
     // A target from outside may leave the configuration to its defaults.
     let configuration = launch.mapping.grid().copied().unwrap_or_default();
     let mut printer = Printer {
+        inputs,
         body,
         plan,
         lowered,
@@ -112,9 +125,7 @@ pub(super) fn print(launch: &Launch, layouts: &[Layout], dialect: Dialect) -> Pr
 }
 
 /// The search keeps within most of these limits, but a target from outside may not.
-fn check(body: &Body, lowered: &Lowered, blocks: &Blocks, dialect: Dialect) -> Printed<()> {
-    let computed = (0..lowered.nest().tiles.len()).map(|tile| lowered.facts(tile).dtype);
-    computed.chain(body.buffers().iter().map(|buffer| buffer.ty.dtype)).try_for_each(|it| torch_type(it).map(drop))?;
+fn check(body: &Body, blocks: &Blocks, dialect: Dialect) -> Printed<()> {
     if body.has_window_on_fold() {
         return Unprintable::because("a window reads the result of a fold");
     }
@@ -204,6 +215,9 @@ impl Printer<'_> {
             return self.exponential(tile, exponent);
         }
         match self.lowered.node(tile) {
+            Node::Load(access) if self.inputs.packed.contains(access.buffer) => {
+                self.load_packed(access, operands, dtype)
+            }
             Node::Load(access) => self.load(access, operands, dtype),
             Node::Window { bindings, .. } => self.window(bindings, operands[0], operands.get(1).copied()),
             Node::Fold(_) | Node::RunningMax(..) => self.accumulated(tile),

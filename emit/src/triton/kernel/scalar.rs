@@ -7,7 +7,10 @@ use fusewright_kernel::{Architecture, Numerics};
 use itertools::Itertools;
 
 use crate::operator::comparison;
+use crate::triton::nibbles::Spelling;
 use crate::triton::syntax::{literal, triton_type};
+
+const NIBBLES: Spelling = Spelling { encode: "_to_f4", decode: "_from_f4", clamp: "_clamp" };
 
 /// What decides how an operation is spelt.
 #[derive(Clone, Copy)]
@@ -24,6 +27,9 @@ impl Dialect {
 
     /// The operation on `x`, of which the last has `dtype`.
     pub fn expression(self, op: ScalarOp, dtype: DType, x: &[String]) -> String {
+        if let Some(value) = NIBBLES.expression(op, dtype, x, |op, dtype, x| self.expression(op, dtype, x)) {
+            return value;
+        }
         let is_native = match op {
             ScalarOp::Select | ScalarOp::Convert(_) | ScalarOp::Bitcast(_) => true,
             ScalarOp::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul) => dtype.bits() > 8,
@@ -56,6 +62,7 @@ impl Dialect {
         let is_narrow = from.is_float() && from.bits() < 32 && !to.is_float();
         match (from, to) {
             _ if from == to => x.to_owned(),
+            _ if from.bits() == 4 || to.bits() == 4 => self.expression(ScalarOp::Convert(to), from, &[x.to_owned()]),
             // Triton's own conversions saturate.
             (DType::F32, _) if is_f8(to) => self.bitcast(&format!("_to_{to}({x})"), to),
             (_, DType::F32) if self.holds_as_bytes(from) => format!("_from_{from}({x})"),
@@ -73,6 +80,7 @@ impl Dialect {
 
     /// A block of one value.
     pub fn filled(self, shape: &str, value: Scalar, dtype: DType) -> String {
+        let dtype = dtype.holder();
         // Triton has no literals of these types, and drops the sign of a literal zero.
         if is_f8(dtype) || dtype == DType::BF16 || dtype.is_float() && value == Scalar::float(-0.0) {
             return self

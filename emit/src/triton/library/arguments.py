@@ -7,6 +7,7 @@ import torch
 import triton
 
 PARAMETERS: list[tuple[str, str, torch.dtype, tuple[int, ...]]] = []
+FOUR_BITS: dict[int, str] = {}
 
 
 Tensors = Sequence[torch.Tensor]
@@ -61,17 +62,31 @@ def _aligned(x: torch.Tensor) -> torch.Tensor:
     return x if x.is_contiguous() and x.data_ptr() % 16 == 0 else x.clone(memory_format=torch.contiguous_format)
 
 
+def _check_four_bits(x: torch.Tensor, dtype: str, name: str) -> None:
+    """A 4-bit type comes in a wider one, and must hold each value exactly."""
+    if dtype == "f4":
+        size = x.abs()
+        fits = (size * 2 % 1 == 0) & (size <= 2) | (size == 3) | (size == 4) | (size == 6)
+    else:
+        fits = (x >= -8) & (x <= 7) if dtype == "i4" else x <= 15
+    # A capture cannot wait for the answer.
+    if not x.is_meta and not (x.is_cuda and torch.cuda.is_current_stream_capturing()) and not fits.all():
+        raise ValueError(f"{name!r} holds {x[~fits][0].item():g}, which does not fit in {dtype}")
+
+
 def _checked(tensors: Tensors, kind: str, device: torch.device) -> Tensors:
     """The weights or the inputs, as the kernels address them."""
-    wanted = [parameter for parameter in PARAMETERS if (parameter[1] == "weight") == (kind == "weights")]
+    wanted = [(at, it) for at, it in enumerate(PARAMETERS) if (it[1] == "weight") == (kind == "weights")]
     _check_count(tensors, wanted, kind)
     checked = []
-    for given, (name, _, dtype, shape) in zip(tensors, wanted, strict=True):
+    for given, (at, (name, _, dtype, shape)) in zip(tensors, wanted, strict=True):
         x = _tensor(given, dtype)
         if x.shape != shape or x.is_complex() or x.is_floating_point() != dtype.is_floating_point:
             raise ValueError(f"{name!r} must be {dtype} {list(shape)}, not {x.dtype} {list(x.shape)}")
         if x.dtype != dtype or x.device != device:
             x = _converted(x, dtype, name).to(device)
+        if at in FOUR_BITS:
+            _check_four_bits(x, FOUR_BITS[at], name)
         checked.append(x.resolve_neg().contiguous())
     return checked
 

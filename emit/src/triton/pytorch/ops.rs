@@ -9,7 +9,6 @@ use crate::triton::syntax::{Printed, Unprintable, literal, torch_type, tuple};
 /// What a node computes from the tensors `x` and the functions `regions`. Several results come as a sequence.
 pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions: &[String]) -> Printed<String> {
     let (node, ty) = (&graph[id], &graph[id].ty);
-    torch_type(ty.dtype)?;
     let (shape, all) = (tuple(&ty.shape), x.join(", "));
     let operand = |position: usize| &graph[node.operands[position]].ty;
     let summand = |position: usize| format!("{}.to({})", x[position], accumulator(ty.dtype));
@@ -22,9 +21,9 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
     }
     let result = |value: String| narrowed(&value, ty.dtype);
     Ok(match &node.op {
-        Op::Constant(tensor) => constant(tensor)?,
+        Op::Constant(tensor) => constant(tensor),
         Op::Iota { axis, .. } => {
-            let line = result(format!("torch.arange({}, device=device)", ty.shape[*axis]))?;
+            let line = result(format!("torch.arange({}, device=device)", ty.shape[*axis]));
             broadcast(&line, &[ty.shape[*axis]], &[*axis], &ty.shape)
         }
         Op::Map(op) => scalar::expression(*op, operand(x.len() - 1).dtype, x)?,
@@ -37,23 +36,23 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
         }
         Op::Pad(paddings) => format!("_pad({all}, {})", tuple(paddings.iter().map(|it| tuple(amounts(it))))),
         Op::Concatenate(axis) => format!("torch.cat([{all}], {axis})"),
-        Op::Reverse(axes) => result(format!("{}.flip({})", widened(&x[0], ty.dtype), tuple(axes)))?,
-        Op::Reduce { reducer, axes } => result(format!("_fold({}, {}, {})", summand(0), name(*reducer), tuple(axes)))?,
+        Op::Reverse(axes) => result(format!("{}.flip({})", widened(&x[0], ty.dtype), tuple(axes))),
+        Op::Reduce { reducer, axes } => result(format!("_fold({}, {}, {})", summand(0), name(*reducer), tuple(axes))),
         Op::ReduceWindow { reducer, windows } => {
             let fill = literal(reducer.identity(ty.dtype), ty.dtype);
             let taps = format!("_taps({}, {fill}, {})", summand(0), self::windows(windows));
-            result(format!("_fold({taps}, {}, (-1,))", name(*reducer)))?
+            result(format!("_fold({taps}, {}, (-1,))", name(*reducer)))
         }
         Op::ReduceWith { windows, .. } => format!("_reduce_with({}, {}, {all})", regions[0], self::windows(windows)),
         Op::Cumulative { reducer, axis } => match reducer {
-            Reducer::Sum => result(format!("{}.cumsum({axis})", summand(0)))?,
-            Reducer::Product => result(format!("{}.cumprod({axis})", summand(0)))?,
-            Reducer::Max | Reducer::Min => result(format!("{}.cum{reducer}({axis}).values", summand(0)))?,
+            Reducer::Sum => result(format!("{}.cumsum({axis})", summand(0))),
+            Reducer::Product => result(format!("{}.cumprod({axis})", summand(0))),
+            Reducer::Max | Reducer::Min => result(format!("{}.cum{reducer}({axis}).values", summand(0))),
         },
-        Op::Dot(dot) => result(contract(dot, [summand(0), summand(1)], [operand(0), operand(1)]))?,
-        Op::Conv(conv) => result(convolve(conv, &summand(0), &summand(1)))?,
+        Op::Dot(dot) => result(contract(dot, [summand(0), summand(1)], [operand(0), operand(1)])),
+        Op::Conv(conv) => result(convolve(conv, &summand(0), &summand(1))),
         Op::Gather { axes, sizes } => {
-            result(format!("_gather({}, {}, {})", widened(&x[0], ty.dtype), tuple(sizes), starts(axes, &x[1..])))?
+            result(format!("_gather({}, {}, {})", widened(&x[0], ty.dtype), tuple(sizes), starts(axes, &x[1..])))
         }
         Op::Scatter { axes, .. } | Op::Update(axes) => {
             let how = match node.op {
@@ -61,7 +60,7 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
                 _ => "\"update\"",
             };
             let [table, blocks] = [0, 1].map(|position| widened(&x[position], ty.dtype));
-            result(format!("_scatter({table}, {blocks}, {}, {how})", starts(axes, &x[2..])))?
+            result(format!("_scatter({table}, {blocks}, {}, {how})", starts(axes, &x[2..])))
         }
         Op::Sort { axis, .. } => format!("_sort({}, {axis}, {all})", regions[0]),
         Op::Loop { trips: Some(trips), .. } => format!("_repeat({trips}, {}, {all})", regions[1]),
@@ -73,18 +72,19 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
     })
 }
 
-fn constant(tensor: &Tensor) -> Printed<String> {
-    let (dtype, shape) = (torch_type(tensor.ty().dtype)?, tuple(&tensor.ty().shape));
-    Ok(match tensor.elements().iter().all_equal_value() {
+fn constant(tensor: &Tensor) -> String {
+    let (dtype, shape) = (torch_type(tensor.ty().dtype), tuple(&tensor.ty().shape));
+    match tensor.elements().iter().all_equal_value() {
         Err(None) => format!("torch.empty({shape}, dtype={dtype}, device=device)"),
         Ok(&value) => {
             format!("torch.full({shape}, {}, dtype={dtype}, device=device)", literal(value, tensor.ty().dtype))
         }
         Err(Some(_)) => {
-            let digits = tensor.to_le_bytes().into_iter().format_with("", |byte, f| f(&format_args!("{byte:02x}")));
+            let bytes = tensor.convert(tensor.ty().dtype.holder()).to_le_bytes();
+            let digits = bytes.into_iter().format_with("", |byte, f| f(&format_args!("{byte:02x}")));
             format!("_constant(\"{digits}\", {dtype}, {shape}, device)")
         }
-    })
+    }
 }
 
 fn broadcast(x: &str, from: &[usize], axes: &[usize], to: &[usize]) -> String {

@@ -3,11 +3,18 @@
 use fusewright_graph::{BinaryOp, CompareOp, DType, ScalarOp, UnaryOp};
 use itertools::Itertools;
 
+use crate::triton::nibbles::{self, Spelling};
 use crate::triton::syntax::{Printed, Unprintable, torch_type};
+
+const NIBBLES: Spelling = Spelling { encode: "_encode_f4", decode: "_decode_f4", clamp: "torch.clamp" };
 
 /// The operation on the tensors `x`, of which the last has `dtype`.
 pub(super) fn expression(op: ScalarOp, dtype: DType, x: &[String]) -> Printed<String> {
-    let result = torch_type(op.result(dtype))?;
+    let held = |op, dtype, x: &[String]| expression(op, dtype, x).expect("PyTorch has every op of a holder");
+    if let Some(value) = NIBBLES.expression(op, dtype, x, held) {
+        return Ok(value);
+    }
+    let result = torch_type(op.result(dtype));
     check_sign(op, dtype)?;
     let wide = x.iter().map(|x| widened(x, dtype)).collect_vec();
     let value = match op {
@@ -18,10 +25,10 @@ pub(super) fn expression(op: ScalarOp, dtype: DType, x: &[String]) -> Printed<St
         ScalarOp::Convert(to) if dtype.is_float() && to.is_integer() => {
             return Ok(format!("_saturate({}, {result})", x[0]));
         }
-        ScalarOp::Convert(to) => return narrowed(&x[0], to),
+        ScalarOp::Convert(to) => return Ok(narrowed(&x[0], to)),
         ScalarOp::Bitcast(_) => return Ok(format!("{}.view({result})", x[0])),
     };
-    if dtype.is_float() && dtype.bits() > 8 { Ok(value) } else { narrowed(&value, dtype) }
+    Ok(if dtype.is_float() && dtype.bits() > 8 { value } else { narrowed(&value, dtype) })
 }
 
 /// A tensor in a type that PyTorch can compute with.
@@ -34,8 +41,12 @@ pub(super) fn widened(x: &str, dtype: DType) -> String {
 }
 
 /// A tensor rounded or wrapped to a type.
-pub(super) fn narrowed(x: &str, dtype: DType) -> Printed<String> {
-    Ok(if dtype == DType::F8 { format!("_as_f8({x})") } else { format!("{x}.to({})", torch_type(dtype)?) })
+pub(super) fn narrowed(x: &str, dtype: DType) -> String {
+    match dtype {
+        DType::F8 => format!("_as_f8({x})"),
+        DType::F4 => format!("_decode_f4(_encode_f4({x}))"),
+        _ => nibbles::wrapped(&format!("{x}.to({})", torch_type(dtype)), dtype),
+    }
 }
 
 /// Refuses an operation that would be wrong for the upper half of `u64`.

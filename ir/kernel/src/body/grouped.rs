@@ -8,7 +8,8 @@
 //! y[group, row, n] = sum over k of x[at[group, row], k] * w[group, k, n]      the stand-in
 //! ```
 //!
-//! A stand-in can be counted and priced, but not run. Each of its launches carries the one that is run instead.
+//! A stand-in can be counted and priced, but not run. Each of its launches carries the one that is run instead,
+//! and for a block language the [launches that sort the picks](super::sorted).
 
 use std::sync::Arc;
 
@@ -17,15 +18,23 @@ use itertools::Itertools;
 
 use super::{Access, Body, BufferKind, Draft, Fold, Lookup, Node, Term, Value, Write};
 use crate::affine::Affine;
-use crate::{Axis, AxisSet, Bound, Codegen, Launch, Plan, Refusal, Request, Target};
+use crate::{Axis, AxisSet, Bound, Codegen, Cost, Launch, Pinned, Plan, Refusal, Request, Target};
 
 impl Body {
     /// The target's launches for this body, or for its stand-in if it has a product on gathered matrices.
     #[doc(hidden)]
     pub fn schedule(self: &Arc<Self>, target: &dyn Target, request: &Request) -> Result<Vec<Launch>, Refusal> {
-        // Emitted code does not sort its picks.
+        if request.codegen == Codegen::Blocks {
+            let sorted = Routing::of(self).and_then(|routing| routing.sorted_launch(self, target, request));
+            let written = target.schedule(self, request);
+            // With few picks for each matrix, sorting them costs more than it saves.
+            let score = |launches: &[Launch]| launches.iter().map(|it| request.score(&it.cost).0).sum::<f64>();
+            let pays = |sorted: &Vec<Launch>| !written.as_ref().is_ok_and(|written| score(written) <= score(sorted));
+            return sorted.map(|launch| vec![launch]).filter(pays).map_or(written, Ok);
+        }
+        // Emitted C does not sort its picks.
         let routing = Routing::of(self).filter(|_| request.codegen == Codegen::Library);
-        let grouped = routing.and_then(|routing| Some((Arc::new(routing.stand_in()?), routing)));
+        let grouped = routing.and_then(|routing| Some((Arc::new(routing.stand_in(routing.mean_rows())?), routing)));
         let Some((stand_in, routing)) = grouped else { return target.schedule(self, request) };
         let mut launches = target.schedule(&stand_in, request)?;
         // A chip that cannot gather or scatter rows has no grouped product.
@@ -34,12 +43,9 @@ impl Body {
             return target.schedule(self, request);
         };
         for (launch, body) in launches.iter_mut().zip(written) {
-            let mut exact = Launch::new(Arc::clone(&body), routing.pick_by_pick(&body, launch), launch.cost);
-            // The stand-in's tiles are the ones that must fit.
-            exact.cost.onchip_bytes = u64::MAX;
-            launch.stands_for = Some(Box::new(exact));
+            launch.stands_for = Some(Box::new(routing.pick_by_pick(body, launch)));
         }
-        launches[0].warnings.push(routing.warning());
+        launches[0].warnings.push(routing.warning() + "; sorting the picks is not costed");
         Ok(launches)
     }
 
@@ -60,20 +66,26 @@ impl Body {
     }
 
     /// The lookups of an access that differ from one element to another.
-    fn varying<'a>(&self, access: &'a Access) -> impl Iterator<Item = &'a Lookup> {
-        access.lookups.iter().filter(|lookup| lookup.limit > 0 && !self.facts(lookup.start).axes.is_empty())
+    pub(super) fn varying<'a>(&self, access: &'a Access) -> impl Iterator<Item = &'a Lookup> {
+        access.lookups.iter().filter(|lookup| self.varies(lookup))
+    }
+
+    pub(super) fn varies(&self, lookup: &Lookup) -> bool {
+        lookup.limit > 0 && !self.facts(lookup.start).axes.is_empty()
     }
 }
 
 /// How the rows of a product pick their matrices.
-struct Routing<'a> {
-    body: &'a Body,
+pub(super) struct Routing<'a> {
+    pub body: &'a Body,
     /// The run-time values that name a matrix.
-    ids: Vec<Value>,
+    pub ids: Vec<Value>,
+    /// The greatest of each, to which it is clamped.
+    pub limits: Vec<i64>,
     /// Their axes.
-    axes: AxisSet,
-    picks: usize,
-    matrices: usize,
+    pub axes: AxisSet,
+    pub picks: usize,
+    pub matrices: usize,
 }
 
 impl<'a> Routing<'a> {
@@ -99,7 +111,8 @@ impl<'a> Routing<'a> {
         let is_matrix = block.meets(depth) && !(block - depth - rows.axes).is_empty() && !block.meets(axes);
         let is_shared =
             body.buffers[access.buffer].kind == BufferKind::Weight || picks > matrices && rows.axes.meets(axes);
-        let routing = Self { body, ids, axes, picks, matrices };
+        let limits = body.varying(access).map(|lookup| lookup.limit).collect();
+        let routing = Self { body, ids, limits, axes, picks, matrices };
         (picks > 1 && is_matrix && is_shared && rows.reads_activations).then_some(routing)
     }
 
@@ -113,10 +126,41 @@ impl<'a> Routing<'a> {
         self.expected_groups().round() as usize
     }
 
+    fn mean_rows(&self) -> usize {
+        self.picks.div_ceil(self.groups())
+    }
+
+    /// Whether an access reads what the ids name, such as a matrix or its scales, and so depends on the group alone.
+    pub fn names(&self, access: &Access) -> bool {
+        self.body.varying(access).map(|it| &it.start).eq(&self.ids) && !access.offset.axes().meets(self.axes)
+    }
+
+    /// The axes that take the place of the picks'.
+    pub fn group_and_row(&self, draft: &mut Draft) -> Option<[Axis; 2]> {
+        let mut own = self.axes.iter();
+        Some([own.next()?, own.next().or_else(|| draft.axis(1))?])
+    }
+
+    /// The stand-in's launch in a block language, with the sort before it. It is never split.
+    fn sorted_launch(&self, body: &Arc<Body>, target: &dyn Target, request: &Request) -> Option<Launch> {
+        if !self.can_be_sorted() || request.pinned.split.is_some_and(|parts| parts > 1) {
+            return None;
+        }
+        // Each group pays for whole tiles, so tiles must suit a group that is one standard deviation over the mean.
+        let rows = (self.mean_rows() + self.mean_rows().isqrt()).min(self.picks);
+        let whole = request.pinning(&Pinned { split: Some(1), ..request.pinned.clone() });
+        let mut launch = target.schedule(&Arc::new(self.stand_in(rows)?), &whole).ok()?.pop()?;
+        let grouping = self.grouping(&launch, target, request)?;
+        (launch.cost, launch.grouping) = (grouping.cost.then(&launch.cost), Some(Arc::new(grouping)));
+        launch.stands_for = Some(Box::new(self.pick_by_pick(Arc::clone(body), &launch)));
+        launch.warnings.push(self.warning());
+        Some(launch)
+    }
+
     fn warning(&self) -> String {
         format!(
             "a product on gathered weights assumes uniform routing: {} picks among {} experts are expected to reach \
-             {:.2}, so it reads {} of them once each; sorting the picks is not costed",
+             {:.2}, so it reads {} of them once each",
             self.picks,
             self.matrices,
             self.expected_groups(),
@@ -125,15 +169,13 @@ impl<'a> Routing<'a> {
     }
 
     /// The body over groups and their rows in place of the picks. Its other axes keep their names.
-    fn stand_in(&self) -> Option<Body> {
+    fn stand_in(&self, rows: usize) -> Option<Body> {
         let (body, mut draft) = (self.body, Draft::of(self.body));
         let mut hulls = body.axes.iter().flat_map(|axis| &axis.hull).flat_map(|hull| &hull.indices);
         if hulls.any(|index| index.axes().meets(self.axes)) || self.axes.iter().any(|axis| body.is_derived(axis)) {
             return None;
         }
-        let mut own = self.axes.iter();
-        let (group, row) = (own.next()?, own.next().or_else(|| draft.axis(1))?);
-        let rows = self.picks.div_ceil(self.groups());
+        let [group, row] = self.group_and_row(&mut draft)?;
         (draft.axes[group.index()].extent, draft.axes[row.index()].extent) = (self.groups(), rows);
         let sorted = Sorted { routing: self, group, place: Affine::from(group) * rows as i64 + &row.into() };
 
@@ -189,13 +231,16 @@ impl<'a> Routing<'a> {
         value
     }
 
-    /// A plan for the written body that takes one pick at a time, and otherwise has the stand-in's tiles.
-    fn pick_by_pick(&self, body: &Body, priced: &Launch) -> Plan {
-        let mut plan = Plan::whole(body);
+    /// A launch of the written body that takes one pick at a time, and otherwise has the stand-in's tiles.
+    fn pick_by_pick(&self, body: Arc<Body>, priced: &Launch) -> Launch {
+        let mut plan = Plan::whole(&body);
         for axis in self.body.all_axes().iter().filter(|&axis| !body.is_derived(axis)) {
             plan.tiles[axis.index()] = if self.axes.contains(axis) { 1 } else { priced.plan.tile(axis) };
         }
-        plan
+        // The stand-in's tiles are the ones that must fit.
+        let cost = Cost { onchip_bytes: u64::MAX, ..priced.cost };
+        let mapping = priced.grouping.as_ref().map(|it| it.product.mapping.clone()).unwrap_or_default();
+        Launch { mapping, grouping: priced.grouping.clone(), ..Launch::new(body, plan, cost) }
     }
 }
 
@@ -211,8 +256,7 @@ impl Sorted<'_> {
     /// What the ids name, such as a matrix or its scales, depends on the group alone. The rest is read by row.
     fn load(&self, access: &mut Access) {
         let Routing { body, ids, axes, .. } = self.routing;
-        let is_named = body.varying(access).map(|it| &it.start).eq(ids) && !access.offset.axes().meets(*axes);
-        match body.varying(access).map(|lookup| lookup.stride).min().filter(|_| is_named) {
+        match body.varying(access).map(|lookup| lookup.stride).min().filter(|_| self.routing.names(access)) {
             Some(stride) => {
                 access.lookups.retain(|lookup| lookup.limit > 0 && !ids.contains(&lookup.start));
                 access.offset = Affine::from(self.group) * stride + &access.offset;

@@ -1,5 +1,7 @@
 //! Which operands a result may be written over.
 
+use fusewright_graph::DType;
+
 use super::{Body, Node, Write};
 
 impl Body {
@@ -12,8 +14,8 @@ impl Body {
         let (old, new) = (&self.buffers[input], &self.buffers[output]);
         let mut stores = self.stores.iter().filter(|store| store.access.buffer == output);
         let (Some(store), None) = (stores.next(), stores.next()) else { return false };
-        let lies_alike =
-            old.ty.shape == new.ty.shape && old.layout == new.layout && old.ty.dtype.bits() == new.ty.dtype.bits();
+        let [old_bits, new_bits] = [old, new].map(|it| [it.ty.dtype, it.ty.dtype.holder()].map(DType::bits));
+        let lies_alike = old.ty.shape == new.ty.shape && old.layout == new.layout && old_bits == new_bits;
         if !lies_alike || store.write != Write::Plain || !store.access.lookups.is_empty() {
             return false;
         }

@@ -123,7 +123,7 @@ impl<'a> Placer<'a> {
                 let types = schedule.graph.result_types(schedule.node(step));
                 for (ty, written) in types.iter().zip(self.by_position(step)) {
                     let cell = written.and_then(|buffer| self.succeed(buffer, now, |_| false));
-                    let cell = cell.unwrap_or_else(|| self.cells.scratch(ty.bytes(), now));
+                    let cell = cell.unwrap_or_else(|| self.cells.scratch(ty.held_bytes(), now));
                     written.into_iter().for_each(|buffer| self.settle(buffer, cell));
                     call.results.push(cell);
                 }
@@ -155,7 +155,7 @@ impl<'a> Placer<'a> {
             results.push(cell);
         }
         let partials = body.buffers()[inputs + step.writes.len()..].iter();
-        results.extend(partials.map(|partial| self.cells.scratch(partial.ty.bytes(), now)));
+        results.extend(partials.map(|partial| self.cells.scratch(partial.ty.held_bytes(), now)));
         results
     }
 

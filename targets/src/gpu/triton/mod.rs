@@ -2,6 +2,7 @@
 
 mod form;
 mod resources;
+mod routine;
 mod savings;
 mod time;
 pub(super) mod warnings;
