@@ -165,6 +165,8 @@ pub struct GridLaunch {
     pub split: usize,
     /// The size of the grid.
     pub blocks: u64,
+    /// Whether those blocks take all the tiles in turn, through tensor descriptors.
+    pub persistent: bool,
     /// For emitted code, an estimate of the registers of one thread.
     pub registers: Option<u32>,
     /// For emitted code, a bound on the shared memory of one block.

@@ -54,6 +54,12 @@ def typed_ir(source: Any, gpu: Any, options: dict[str, Any]) -> str:
     return str(stages["ttir"](source.make_ir(gpu, parsed, functions, modules, context), {}))
 
 
+def access_bytes(instruction: str, ptx: str) -> list[int]:
+    """The widths in which threads load from global memory, or store to it."""
+    accesses = re.findall(rf"\b{instruction}\.global\S*?(?:\.v(\d))?\.[bfsu](\d+)\s", ptx)
+    return sorted({int(lanes or 1) * int(bits) // 8 for lanes, bits in accesses})
+
+
 def figures_of(source: Any, gpu: Any, options: dict[str, Any]) -> dict[str, object]:
     """Only NVIDIA's assembler reports registers."""
     with contextlib.redirect_stdout(io.StringIO()) as log:
@@ -65,6 +71,14 @@ def figures_of(source: Any, gpu: Any, options: dict[str, Any]) -> dict[str, obje
         "registers": max(map(int, registers), default=None),
         "spilled_bytes": max(map(int, spilled), default=None),
         "uses_tensor_cores": re.search(r"mma[._]|v_mfma", code) is not None,
+        "uses_warp_groups": "wgmma.mma_async" in code,
+        "waits_for_each_product": "instructions are serialized" in log.getvalue(),
+        "uses_descriptors": "cp.async.bulk.tensor" in code,
+        "copy_bytes": sorted(
+            {int(size, 0) for size in re.findall(r"cp\.async\.c[ag]\S* +\[.*?\], \[.*?\], (\w+)", code)}
+        ),
+        "load_bytes": access_bytes("ld", code),
+        "store_bytes": access_bytes("st", code),
         "loads": len(re.findall(r"ld\.global|cp\.async|(?:global|buffer)_load", code)),
     }
 
@@ -73,7 +87,7 @@ def compile_module(path: str, most: int | None, is_typed_only: bool) -> Iterator
     module = runpy.run_path(path)
     gpu = gpu_of(module["ARCHITECTURE"] or "sm_90")
     for kernel, (types, options) in list(launches(module).items())[:most]:
-        aligned = {(position,): [["tt.divisibility", 16]] for position in range(len(types))}
+        aligned = {(position,): [["tt.divisibility", 16]] for position, kind in enumerate(types) if kind[0] == "*"}
         constants = {name: options.pop(name) for name in kernel.arg_names[len(types) :]}
         signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
         source = ASTSource(kernel, signature, constants, aligned)

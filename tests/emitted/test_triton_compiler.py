@@ -85,6 +85,30 @@ def test_sorts_scans_and_quantised_experts_compile_without_spills(module):
     assert kernels[0][-1]["uses_tensor_cores"]
 
 
+def test_large_kernels_use_warp_groups_asynchronous_copies_and_16_byte_accesses(module):
+    product = "fn main(x: bf16[4096, 4096], w: bf16[4096, 4096]) { return x @ w; }"
+    convolution = """fn main(x: bf16[32, 28, 28, 128]) {
+        weight w: bf16[128, 128, 3, 3];
+        return transpose(relu(conv2d(transpose(x, [0, 3, 1, 2]), w, padding=1)), [0, 2, 3, 1]);
+    }"""
+    attention = """fn main(q: bf16[32, 2048, 128], k: bf16[32, 2048, 128], v: bf16[32, 2048, 128]) {
+        let scores = einsum("hqd,hkd->hqk", q, k) / 11.3;
+        return softmax(where(iota(2048)[:, None] >= iota(2048), scores, -inf)) @ v;
+    }"""
+    odd = "fn main(x: bf16[1024, 768]) { weight w: bf16[768, 50257]; return (x @ w).T; }"
+    modules = [module(it, "h100", "--pin", "*:persistent=false")[0] for it in (product, convolution, attention, odd)]
+    *by_threads, (persistent,) = compiled([*modules, module(product, "h100")[0]])
+    for (kernel,) in [*by_threads, [persistent]]:
+        assert kernel["uses_warp_groups"], kernel
+        assert not kernel["waits_for_each_product"], kernel
+        assert not kernel["spilled_bytes"], kernel
+    for (kernel,) in by_threads:
+        assert kernel["copy_bytes"] == kernel["store_bytes"] == [16], kernel
+        assert kernel["load_bytes"] in ([], [16]), kernel
+    assert persistent["uses_descriptors"]
+    assert persistent["copy_bytes"] == persistent["load_bytes"] == persistent["store_bytes"] == []
+
+
 def test_a_product_is_as_precise_as_it_asks(module):
     product = "fn main(x: {0}[256, 256], w: {0}[256, 256]) {{ return {1}; }}"
     plain, highest = "matmul(x, w, f32)", 'matmul(x, w, f32, "highest")'

@@ -81,6 +81,12 @@ def test_a_long_sum_combines_its_lanes_once(tmp_path):
     assert not any("tl.sum" in loop for loop in loops(text))
 
 
+def test_a_weight_of_odd_width_is_transposed_at_load(tmp_path):
+    source = "fn main(x: f32[20, 32]) { weight w: f32[32, 45]; return x @ w; }"
+    text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM)
+    assert "_laid(w1, (1, 0))" in text
+
+
 def test_blocks_in_groups_cover_a_grid_whose_last_group_is_short(tmp_path):
     source = "fn main(x: f32[100, 16], w: f32[16, 150]) { return x @ w; }"
     text, _ = check(written(source, tmp_path), tmp_path, "--set", "cores=2", "--pin", "*:tile=16x16/16")
@@ -94,3 +100,36 @@ def test_flattened_pixels_stop_at_the_last(tmp_path):
     }"""
     text, _ = check(written(source, tmp_path), tmp_path, "--set", "cores=4")
     assert "rows0 < 105" in text
+
+
+@pytest.mark.parametrize(
+    ("result", "shows"),
+    [
+        ("x @ w", "d2.store"),
+        ("(u @ x.T).T", "tl.trans(d"),
+        ("x[8:, 8:] @ w[8:, 16:] + 1, relu(x[8:, 8:] @ w[8:, 16:]) + w[0, 16:]", "d3.store"),
+        ("x @ u[:77].T", "tl.store"),
+    ],
+)
+def test_a_persistent_grid_takes_every_tile_through_descriptors(result, shows, tmp_path):
+    source = f"fn main(x: f16[200, 536], w: f16[536, 144], u: f16[144, 536]) {{ return {result}; }}"
+    pins = ["--pin", "*:tile=64x64/64", "--pin", "*:persistent=true"]
+    text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM, *pins)
+    assert "flatten=True" in text
+    assert shows in text
+
+
+@pytest.mark.parametrize(
+    ("target", "depth", "result", "is_persistent"),
+    [
+        ("h100", 4096, "x @ w", True),
+        ("a100", 4096, "x @ w", False),
+        ("h100", 256, "x @ w", False),
+        ("h100", 4099, "x @ w", False),
+        ("h100", 4096, "x[:64] @ w[:, :512]", False),
+    ],
+)
+def test_only_a_large_product_of_aligned_matrices_is_persistent(target, depth, result, is_persistent, tmp_path):
+    source = f"fn main(x: bf16[4096, {depth}], w: bf16[{depth}, 4096]) {{ return {result}; }}"
+    _, report = emitted(written(source, tmp_path), tmp_path, "-t", target)
+    assert any(kernel["launch"]["persistent"] for kernel in report["kernels"]) == is_persistent

@@ -1,4 +1,4 @@
-//! The layouts that filters take at load. An estimate assumes that a weight lies as suits its reader.
+//! The layouts that filters and matrices of odd width take at load. An estimate assumes that a weight lies as suits its reader.
 
 use fusewright_graph::Dims;
 use fusewright_kernel::lowered::{Lowered, Node};
@@ -7,7 +7,11 @@ use itertools::Itertools;
 
 /// The axis order that puts a weight's taps outermost, if they are innermost as written.
 /// A block holds many channels of few taps, so its loads would otherwise touch a sliver of each line.
+/// A matrix is transposed if only its columns can be read in vectors.
 pub(super) fn order_at_load(launch: &Launch, buffer: usize) -> Option<Dims> {
+    if launch.body.is_transposed_at_load(buffer) {
+        return Some([1, 0].into_iter().collect());
+    }
     let taps: AxisSet = launch.body.products().map(|product| product.taps).collect();
     if taps.is_empty() || launch.body.buffers()[buffer].kind != BufferKind::Weight {
         return None;

@@ -46,7 +46,7 @@ pub(super) struct Statements {
 }
 
 /// What a kernel's text depends on.
-type Form<'a> = (&'a Body, &'a Plan, Option<(u8, u8, BlockOrder)>, Inputs);
+type Form<'a> = (&'a Body, &'a Plan, Option<(u8, u8, BlockOrder, bool)>, Inputs);
 
 impl<'a> Launcher<'a> {
     pub fn new(module: &'a Module) -> Self {
@@ -160,7 +160,8 @@ impl<'a> Launcher<'a> {
         let x = self.arguments(&first.body, &memory, &inputs);
         for (name, kernel) in step.dispatches.iter().map(|dispatch| &dispatch.name).zip(kernels) {
             self.define(name, &kernel.text);
-            out.queue(format!("launch({name}, {}, {}, {})", kernel.blocks, x.join(", "), kernel.options), 1);
+            let x = x.iter().cloned().chain(kernel.descriptors.iter().map(|it| kernel::described(it, &x))).join(", ");
+            out.queue(format!("launch({name}, {}, {x}, {})", kernel.blocks, kernel.options), 1);
             if kernel.is_racy {
                 let op = place(graph, main_op(schedule, step));
                 self.warnings.insert(format!("where positions repeat in {op}, any one of their blocks is kept"));
@@ -172,7 +173,7 @@ impl<'a> Launcher<'a> {
     fn kernel(&mut self, launch: &'a Launch, inputs: &Inputs) -> Printed<Arc<Kernel>> {
         let dialect = self.dialect();
         let print = || kernel::print(launch, inputs, dialect).map(Arc::new);
-        let configuration = launch.mapping.grid().map(|grid| (grid.warps, grid.stages, grid.order));
+        let configuration = launch.mapping.grid().map(|grid| (grid.warps, grid.stages, grid.order, grid.is_persistent));
         self.kernels.entry((&launch.body, &launch.plan, configuration, inputs.clone())).or_insert_with(print).clone()
     }
 

@@ -51,7 +51,8 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice"#;
+from triton.language.extra import libdevice
+from triton.tools.tensor_descriptor import TensorDescriptor"#;
 
 const MAIN: &str = r#"def main(*arguments, device=None):
     _check_count(arguments, PARAMETERS, "arguments")

@@ -38,6 +38,11 @@ impl Architecture {
         matches!(self, Self::Nvidia(90..120))
     }
 
+    /// Whether a unit of its own copies tiles by [descriptors](crate::Descriptor).
+    pub fn has_descriptors(self) -> bool {
+        matches!(self, Self::Nvidia(90..))
+    }
+
     /// Whether a loop can fetch the tiles of later trips ahead.
     pub fn has_asynchronous_copies(self) -> bool {
         !matches!(self, Self::Nvidia(..80))

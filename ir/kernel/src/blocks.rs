@@ -112,6 +112,14 @@ impl<'a> Blocks<'a> {
         blocks
     }
 
+    pub(crate) fn body(&self) -> &'a Body {
+        self.body
+    }
+
+    pub(crate) fn tile(&self, axis: Axis) -> usize {
+        self.tiles[axis.index()]
+    }
+
     /// Every dimension. Where it can be, the order is a product's: batch, rows, depth, columns.
     pub fn dimensions(&self) -> &[Dimension] {
         &self.dimensions

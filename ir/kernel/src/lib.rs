@@ -16,6 +16,7 @@ mod body;
 mod build;
 mod cost;
 mod count;
+mod descriptor;
 mod evidence;
 mod execute;
 mod launch;
@@ -43,6 +44,7 @@ pub use count::{
     Alignment, Amount, Contiguity, Count, Counter, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Walk,
     Work,
 };
+pub use descriptor::Descriptor;
 pub use evidence::{Evidence, Quantity, Spread};
 pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use launch::{Launch, Refusal};

@@ -41,6 +41,9 @@ pub struct GridMapping {
     pub blocks: u64,
     /// The order in which blocks start.
     pub order: BlockOrder,
+    /// Whether the grid has only the blocks that run at once, which take all the tiles in turn, and move them by
+    /// [descriptors](crate::Descriptor).
+    pub is_persistent: bool,
     /// A bound on the registers of one thread, where the code is known.
     pub registers: Option<u32>,
     /// A bound on the shared memory of one block, where the code is known.
@@ -117,8 +120,18 @@ impl Mapping {
 
 impl Default for GridMapping {
     fn default() -> Self {
-        let (order, registers, shared_bytes) = Default::default();
-        Self { warps: 4, stages: 1, resident_blocks: 1, split: 1, blocks: 1, order, registers, shared_bytes }
+        let (order, is_persistent, registers, shared_bytes) = Default::default();
+        Self {
+            warps: 4,
+            stages: 1,
+            resident_blocks: 1,
+            split: 1,
+            blocks: 1,
+            order,
+            is_persistent,
+            registers,
+            shared_bytes,
+        }
     }
 }
 
@@ -134,7 +147,7 @@ impl fmt::Display for Mapping {
                 write!(f, "{tasks} task{}", if *tasks > 1 { "s" } else { "" })?;
                 if *split > 1 { write!(f, ", fold split in {split}") } else { Ok(()) }
             }
-            &Self::Grid(GridMapping { warps, stages, resident_blocks, split, registers, .. }) => {
+            &Self::Grid(GridMapping { warps, stages, resident_blocks, split, is_persistent, registers, .. }) => {
                 // A library's warps are not priced.
                 if registers.is_some() {
                     write!(f, "{warps} warp{}, ", if warps > 1 { "s" } else { "" })?;
@@ -142,7 +155,8 @@ impl fmt::Display for Mapping {
                 if stages > 1 {
                     write!(f, "{stages} stages, ")?;
                 }
-                write!(f, "{resident_blocks} block{} per SM", if resident_blocks > 1 { "s" } else { "" })?;
+                let kind = if is_persistent { " persistent" } else { "" };
+                write!(f, "{resident_blocks}{kind} block{} per SM", if resident_blocks > 1 { "s" } else { "" })?;
                 if split > 1 { write!(f, ", fold split in {split}") } else { Ok(()) }
             }
             Self::Array(ArrayMapping { dataflows, busy_share, double_buffered }) => {

@@ -22,6 +22,8 @@ pub struct Pinned {
     pub stages: Option<u8>,
     /// The parts into which a GPU splits the longest fold, or 1 for none.
     pub split: Option<usize>,
+    /// Whether a GPU's grid is [persistent](crate::GridMapping::is_persistent), where it can be.
+    pub persistent: Option<bool>,
 }
 
 /// The tile sizes of a body's parallel axes, and of those that are only folded. It reads and prints as `128x256/64`.

@@ -84,6 +84,9 @@ pub(crate) fn apply(
         match &pin.choice {
             Choice::Layout(orders) => for_each_region(program, &mut |region| pinning.lay_out(region, orders)),
             Choice::Tile(tile) => pinning.tile(program, tile),
+            &Choice::Persistent(is_so) => {
+                pinning.grid(program, |it| it.persistent = Some(is_so), |it| it.is_persistent == is_so)
+            }
             &Choice::Warps(warps) => pinning.grid(program, |it| it.warps = Some(warps), |it| it.warps == warps),
             &Choice::Stages(stages) => pinning.grid(program, |it| it.stages = Some(stages), |it| it.stages == stages),
             &Choice::Split(parts) => pinning.split(program, parts),

@@ -23,6 +23,7 @@ pub(crate) enum Choice {
     Warps(u8),
     Stages(u8),
     Split(usize),
+    Persistent(bool),
     /// Those of the largest input and of the result.
     Layout([AxisOrder; 2]),
 }
@@ -54,11 +55,15 @@ impl FromStr for Pin {
                 let parts = value.trim().parse().ok().filter(|it| (1..=1 << 16).contains(it));
                 Choice::Split(parts.ok_or("a fold is split into from 1 to 65,536 parts, and 1 is no split")?)
             }
+            "persistent" => Choice::Persistent(value.trim().parse().map_err(|_| "it is `true` or `false`")?),
             "layout" => {
                 let (input, result) = value.split_once("to").unwrap_or((value, value));
                 Choice::Layout([input.parse()?, result.parse()?])
             }
-            _ => return Err("the key must be `tile`, `warps`, `stages`, `split`, `dataflow` or `layout`".to_owned()),
+            _ => {
+                return Err("the key must be `tile`, `warps`, `stages`, `split`, `persistent`, `dataflow` or `layout`"
+                    .to_owned());
+            }
         };
         Ok(Self { kernels: kernels.to_owned(), choice })
     }
@@ -72,6 +77,7 @@ impl fmt::Display for Pin {
             Choice::Warps(warps) => write!(f, "{}:warps={warps}", self.kernels),
             Choice::Stages(stages) => write!(f, "{}:stages={stages}", self.kernels),
             Choice::Split(parts) => write!(f, "{}:split={parts}", self.kernels),
+            Choice::Persistent(is_so) => write!(f, "{}:persistent={is_so}", self.kernels),
             Choice::Layout(orders) => write!(f, "{}:layout={}", self.kernels, orders.iter().dedup().format(" to ")),
         }
     }

@@ -87,6 +87,7 @@ impl Gpu {
         let mut pinned = request.pinned.clone();
         if let Some(grid) = launch.mapping.grid().filter(|_| request.codegen == Codegen::Blocks) {
             (pinned.warps, pinned.stages) = (Some(grid.warps), Some(grid.stages));
+            pinned.persistent = Some(grid.is_persistent);
         }
         self.price(&launch.body, count, resident, &request.pinning(&pinned)).ok().map(|(cost, _)| cost)
     }
@@ -101,7 +102,13 @@ impl Gpu {
         }
         let seeds: &[Seed] = if is_triton { &triton::SEEDS } else { &SEEDS };
         let habits = Habits { seeds, modest: None, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
-        let mut found = search(&body, request, &habits, |count| self.price(&body, count, BufferSet::EMPTY, request))?;
+        let found = search(&body, request, &habits, |count| self.price(&body, count, BufferSet::EMPTY, request));
+        if request.pinned.persistent == Some(true) && !found.as_ref().is_ok_and(|it| it.choices.is_persistent) {
+            let reason =
+                "a persistent grid is for Triton's large products of two plain matrices, from `sm_90` on, and must fit";
+            return Err(Refusal::Unsupported(reason.to_owned()));
+        }
+        let mut found = found?;
         let mut launch = Launch::new(Arc::clone(&body), found.plan.clone(), found.cost);
         launch.mapping = Mapping::Grid(found.choices);
         launch.warnings = self.platform.types.warnings(found.count(), request);

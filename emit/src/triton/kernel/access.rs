@@ -28,6 +28,9 @@ impl Printer<'_> {
         let (&value, starts) = placed.operands.split_last().expect("a store has a value");
         let function = writer(store.write, self.lowered.facts(value).dtype)?;
         let value = self.read(value);
+        if self.store_described(id, &value) {
+            return Ok(());
+        }
         let (mut offset, clamped) = self.offset(&store.access, starts);
         if self.code.rank(offset.axes) < self.code.rank(store.axes) {
             offset = self.code.bind("at", offset);

@@ -24,7 +24,8 @@ impl<'a> Printer<'a> {
     /// Prints the loop over one axis, with the steps of `scope` inside.
     pub(super) fn sweep(&mut self, axis: Axis, visible: &'a [Affine], scope: usize) -> Printed<()> {
         let ([first, end], edge) = (self.bounds(axis, visible, false), Interior::default());
-        if !self.blocks.is_peeled(axis, visible) {
+        // A descriptor needs no mask.
+        if !self.blocks.is_peeled(axis, visible) || !self.descriptors.is_empty() {
             return self.take_tiles(axis, [&first, &end], None, edge, scope);
         }
         let [low, high] = self.bounds(axis, visible, true);

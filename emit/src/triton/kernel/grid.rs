@@ -25,7 +25,7 @@ impl Digit {
 }
 
 impl Printer<'_> {
-    /// Prints every nest, each for its own range of blocks, and returns the size of the grid.
+    /// Prints every nest, each for its own range of blocks, and returns the number of tiles.
     pub(super) fn grid(&mut self) -> Printed<usize> {
         let flat = self.blocks.flattened().map(|flat| flat.axes).unwrap_or_default();
         if flat.iter().any(|axis| !self.plan.order[..self.plan.spread].contains(&axis)) {
@@ -36,7 +36,16 @@ impl Printer<'_> {
             self.place(axis, None);
         }
         let nests = self.lowered.nest().tops().map(|top| self.chain(top, true)).collect_vec();
-        let block = self.code.bind("block", Block::scalar(self.widened("tl.program_id(0)"))).text;
+        let block = if self.descriptors.is_empty() {
+            self.code.bind("block", Block::scalar(self.widened("tl.program_id(0)"))).text
+        } else {
+            // Triton joins this loop and the one inside it, so that the next tile's copies run during an epilogue.
+            let [first, end, step] =
+                ["tl.program_id(0)", &self.tiles(&self.digits(&nests[0].0)).to_string(), "tl.num_programs(0)"]
+                    .map(|it| self.widened(it));
+            self.code.open(format!("for block in tl.range({first}, {end}, {step}, flatten=True):"));
+            self.code.bind("block", Block::scalar(self.widened("block"))).text
+        };
         let mut first = 0_usize;
         for (position, (axes, scope)) in nests.iter().enumerate() {
             let digits = self.digits(axes);

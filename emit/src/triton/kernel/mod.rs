@@ -2,13 +2,14 @@
 //!
 //! | In the nest | In Triton |
 //! |---|---|
-//! | The spread loops | The grid, flattened to one axis |
+//! | The spread loops | The grid, flattened to one axis. If it is persistent, each block loops over its share |
 //! | Any other loop | `for`, over the trips that a mask leaves: one for those that need masks, and one for the rest |
 //! | A tile | A block, padded to powers of two; loads, stores and folds mask the padding |
 //! | A window | Its source, computed at the window's own indices. So a convolution is an implicit matrix product |
 
 mod access;
 mod code;
+mod descriptor;
 mod edges;
 mod exponential;
 mod fold;
@@ -19,11 +20,15 @@ mod scalar;
 
 use fusewright_graph::{DType, Scalar, ScalarOp};
 use fusewright_kernel::lowered::{Lowered, Node, Step, Write};
-use fusewright_kernel::{Architecture, Axis, BlockOrder, Blocks, Body, BufferSet, Launch, Layout, Numerics, Plan};
+use fusewright_kernel::{
+    Architecture, Axis, BlockOrder, Blocks, Body, BufferSet, Descriptor, Launch, Layout, Numerics, Plan,
+};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use self::code::{Block, Code};
+use self::descriptor::Descriptors;
+pub(super) use self::descriptor::described;
 use self::edges::Interior;
 use self::loops::Position;
 pub(super) use self::scalar::Dialect;
@@ -43,6 +48,8 @@ pub(super) struct Kernel {
     pub text: String,
     /// The size of the grid.
     pub blocks: usize,
+    /// The arguments that follow the buffers.
+    pub descriptors: Vec<Descriptor>,
     /// The keyword arguments of a launch.
     pub options: String,
     /// Whether several elements may be stored at one place, in no order.
@@ -67,6 +74,7 @@ struct Printer<'a> {
     blocks: &'a Blocks<'a>,
     dialect: Dialect,
     order: BlockOrder,
+    descriptors: Descriptors,
     /// The type of indices and offsets.
     index_type: DType,
     code: Code<'a>,
@@ -86,6 +94,12 @@ pub(super) fn print(launch: &Launch, inputs: &Inputs, dialect: Dialect) -> Print
     check(body, blocks, dialect)?;
     // A target from outside may leave the configuration to its defaults.
     let configuration = launch.mapping.grid().copied().unwrap_or_default();
+    let descriptors = match configuration.is_persistent.then(|| Descriptors::of(blocks)) {
+        Some(None) => {
+            return Unprintable::because("its grid is persistent, and it is no product of two plain matrices");
+        }
+        described => described.flatten().unwrap_or_default(),
+    };
     let mut printer = Printer {
         inputs,
         body,
@@ -94,6 +108,7 @@ pub(super) fn print(launch: &Launch, inputs: &Inputs, dialect: Dialect) -> Print
         blocks,
         dialect,
         order: configuration.order,
+        descriptors,
         index_type: index_type(body, lowered),
         code: Code::new(blocks.dimensions()),
         positions: FxHashMap::default(),
@@ -101,8 +116,11 @@ pub(super) fn print(launch: &Launch, inputs: &Inputs, dialect: Dialect) -> Print
         accumulators: FxHashMap::default(),
         earlier_maxima: FxHashMap::default(),
     };
-    printer.code.open(format!("({}):", (0..body.buffers().len()).map(|buffer| format!("b{buffer}")).format(", ")));
-    let (grid, warps) = (printer.grid()?, usize::from(configuration.warps));
+    let parameters =
+        (0..body.buffers().len()).map(|buffer| format!("b{buffer}")).chain(printer.descriptors.names()).join(", ");
+    printer.code.open(format!("({parameters}):"));
+    let (tiles, warps) = (printer.grid()?, usize::from(configuration.warps));
+    let grid = if configuration.is_persistent { tiles.min(configuration.blocks as usize) } else { tiles };
     if grid > most_blocks(dialect.architecture, warps) {
         return Unprintable::because("it has more blocks than a grid can hold");
     }
@@ -113,6 +131,7 @@ pub(super) fn print(launch: &Launch, inputs: &Inputs, dialect: Dialect) -> Print
     Ok(Kernel {
         text: printer.code.into_text(),
         blocks: grid,
+        descriptors: printer.descriptors.into_arguments(),
         options: format!(
             "num_warps={warps}, num_stages={}, enable_fp_fusion={fuses}{subnormals}",
             configuration.stages
@@ -218,7 +237,7 @@ impl Printer<'_> {
             Node::Load(access) if self.inputs.packed.contains(access.buffer) => {
                 self.load_packed(access, operands, dtype)
             }
-            Node::Load(access) => self.load(access, operands, dtype),
+            Node::Load(access) => self.load_described(tile).unwrap_or_else(|| self.load(access, operands, dtype)),
             Node::Window { bindings, .. } => self.window(bindings, operands[0], operands.get(1).copied()),
             Node::Fold(_) | Node::RunningMax(..) => self.accumulated(tile),
             &Node::Constant(_, value) => self.constant(value, dtype),

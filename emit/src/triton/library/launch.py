@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import triton
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 Tensors = Sequence[torch.Tensor]
 
@@ -43,6 +44,12 @@ def _view(
     data = memory.as_strided((memory.numel(),), (1,)).view(torch.uint8)
     laid = data[offset : offset + math.prod(shape) * dtype.itemsize].view(dtype).view([shape[axis] for axis in order])
     return laid.permute([order.index(axis) for axis in range(len(shape))])
+
+
+def _described(x: torch.Tensor, offset: int, shape: Sequence[int], stride: int, tile: Sequence[int]) -> object:
+    """The descriptor of a row-major matrix that starts so many elements into a tensor's memory."""
+    matrix = x.as_strided(shape, (stride, 1), x.storage_offset() + offset)
+    return TensorDescriptor(matrix, list(shape), [stride, 1], list(tile))
 
 
 def _laid(x: torch.Tensor, order: tuple[int, ...]) -> torch.Tensor:

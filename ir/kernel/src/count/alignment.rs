@@ -3,8 +3,11 @@
 use num_integer::Integer;
 
 use crate::affine::Affine;
-use crate::body::Access;
-use crate::{Axis, AxisSet, Body, BufferKind};
+use crate::body::{Access, Node, Term};
+use crate::{Axis, AxisSet, Body, Buffer, BufferKind};
+
+/// The widest access of one thread.
+const VECTOR_BITS: u64 = 128;
 
 /// The vectors in which an access can be made, whatever the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,11 +20,40 @@ pub struct Alignment {
 }
 
 impl Body {
-    /// There is none if no axis has a step of one element. A filter is taken to have its taps outermost, as at load.
+    /// Whether a buffer is a matrix of weights that emitted code transposes at load, because its rows, such as one for each
+    /// of 50,257 words, cannot be read in vectors and its columns can. Only products may read it.
+    #[doc(hidden)]
+    pub fn is_transposed_at_load(&self, buffer: usize) -> bool {
+        let Buffer { ty, layout, kind } = &self.buffers[buffer];
+        let (&[rows, columns], BufferKind::Weight) = (&ty.shape[..], kind) else { return false };
+        let is_aligned = |extent: usize| (extent as u64 * u64::from(ty.dtype.bits())).is_multiple_of(VECTOR_BITS);
+        let is_operand = |value| {
+            self.folds()
+                .any(|(_, fold)| matches!(fold.term, Term::Product { operands, .. } if operands.contains(&value)))
+        };
+        let suits = |value| match self.node(value) {
+            Node::Load(access) if access.buffer == buffer => is_operand(value) && self.transposed(access).is_some(),
+            _ => true,
+        };
+        let gains = columns > 1 && !is_aligned(columns) && is_aligned(rows) && ty.dtype.bits() >= 8;
+        gains && layout.is_as_written() && self.values().all(suits)
+    }
+
+    /// The address of an access in the transpose of its matrix.
+    fn transposed(&self, access: &Access) -> Option<Affine> {
+        let shape = &self.buffers[access.buffer].ty.shape;
+        let (row, column) = access.offset.div_rem(shape[1] as i64, &self.axes)?;
+        access.lookups.is_empty().then(|| column * shape[0] as i64 + &row)
+    }
+
+    /// There is none if no axis has a step of one element. A weight is taken to lie as it is laid out at load.
     pub(super) fn alignment(&self, access: &Access) -> Option<Alignment> {
         let mut address = self.address(access)?;
         if self.buffers[access.buffer].kind == BufferKind::Weight {
             address = self.without_minor_taps(address);
+        }
+        if self.is_transposed_at_load(access.buffer) {
+            address = self.transposed(access)?;
         }
         let (mut axis, mut divisor) = self.unit_step(&address)?;
         if let Some(hull) = &self.axes[axis.index()].hull {

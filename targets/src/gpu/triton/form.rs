@@ -18,6 +18,7 @@ const COPY_BYTES: u64 = 4;
 /// The rows of a warp group's instruction. A smaller tile takes the instructions of single warps.
 pub(super) const GROUP_ROWS: u64 = 64;
 
+#[derive(Clone)]
 pub(super) struct Form<'a> {
     pub body: &'a Body,
     pub blocks: Blocks<'a>,
@@ -29,8 +30,11 @@ pub(super) struct Form<'a> {
     pub staged: SmallVec<[bool; 8]>,
     /// Whether a second loop takes the edge tiles, and so waits for its first loads as the first loop does.
     pub is_peeled: bool,
+    /// The value and the buffer of each transfer that has a tensor descriptor.
+    pub described: SmallVec<[(Value, usize); 3]>,
 }
 
+#[derive(Clone)]
 pub(super) struct Dot {
     /// Its position among the count's products.
     pub product: usize,
@@ -113,11 +117,14 @@ impl<'a> Form<'a> {
         };
         let dots = products.iter().map(dot).collect();
         drop(products);
-        Ok(Self { body, blocks, count, dots, staged, is_peeled })
+        Ok(Self { body, blocks, count, dots, staged, is_peeled, described: SmallVec::new() })
     }
 
     /// The instructions, one for each thread, that a transfer takes for one tile.
     pub fn accesses(&self, transfer: &Transfer) -> u64 {
+        if self.is_described(transfer) {
+            return 0;
+        }
         transfer.tile_bytes().div_ceil(vector_bytes(&self.count, transfer))
     }
 

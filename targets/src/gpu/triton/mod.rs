@@ -1,6 +1,7 @@
 //! The price of the code that the Triton emitter prints, and the choice of its warps, stages and order of blocks.
 
 mod form;
+mod persistent;
 mod resources;
 mod routine;
 mod savings;
@@ -87,6 +88,22 @@ impl Gpu {
         request: &Request,
     ) -> Priced<GridMapping> {
         let form = Form::of(body, count, self.architecture, request.numerics)?;
+        let wanted = request.pinned.persistent;
+        let persistent = (wanted != Some(false)).then(|| form.persistent(self.architecture, self.platform.cores));
+        let persistent = persistent.flatten().map(|form| self.configure(&form, resident, request));
+        if wanted == Some(true) {
+            return persistent.unwrap_or(Err(TooLarge(f64::MAX)));
+        }
+        let plain = self.configure(&form, resident, request);
+        let gains = |cost| plain.as_ref().map_or(true, |(own, _)| request.score(cost) <= request.score(own));
+        match &persistent {
+            Some(Ok(found)) if gains(&found.0) => Ok(*found),
+            _ => plain,
+        }
+    }
+
+    /// The best warps and stages for one form.
+    fn configure(&self, form: &Form, resident: BufferSet, request: &Request) -> Priced<GridMapping> {
         let (lanes, pinned) = (f64::from(self.architecture.warp_lanes()), &request.pinned);
         let suits = |&count: &u8| form.suits(Warps { count, lanes });
         let warps = WARPS.into_iter().filter(|it| pinned.warps.map_or_else(|| suits(it), |pinned| pinned == *it));
@@ -104,15 +121,15 @@ impl Gpu {
         let mut work = None;
         for (count, &stages) in iproduct!(warps, stages) {
             let warps = Warps { count, lanes };
-            let grid = match self.occupy(&form, warps, stages) {
+            let grid = match self.occupy(form, warps, stages) {
                 Ok(grid) => grid,
                 Err(excess) => {
                     nearest = TooLarge(nearest.0.min(excess.0));
                     continue;
                 }
             };
-            let work = work.get_or_insert_with(|| self.work_of(&form, resident, request));
-            let cost = self.time(&form, work, warps, &grid);
+            let work = work.get_or_insert_with(|| self.work_of(form, resident, request));
+            let cost = self.time(form, work, warps, &grid);
             if best.is_none_or(|(least, _)| request.score(&cost) < request.score(&least) * (1.0 - LEAST_GAIN)) {
                 best = Some((cost, grid));
             }
@@ -141,6 +158,10 @@ impl Gpu {
         grid.resident_blocks = share.recip().min((grid.blocks as f64 / self.platform.cores).ceil()) as u32;
         (grid.registers, grid.shared_bytes) = (Some(registers as u32), Some(shared as u64));
         grid.order = self.order(form, grid.resident_blocks);
+        if form.is_persistent() {
+            grid.is_persistent = true;
+            grid.blocks = grid.blocks.min(self.platform.cores as u64 * u64::from(grid.resident_blocks));
+        }
         Ok(grid)
     }
 

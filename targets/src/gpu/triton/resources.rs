@@ -53,6 +53,9 @@ impl Form<'_> {
     pub fn shared_bytes(&self, stages: u8) -> u64 {
         let transfers = || self.count.transfers.iter().zip(&self.staged);
         let staged: u64 = transfers().filter(|(_, staged)| **staged).map(|(it, _)| it.tile_bytes()).sum();
+        if self.is_persistent() {
+            return SCRATCH_BYTES + staged * u64::from(stages) + self.epilogue_bytes(CONVERSION_BYTES);
+        }
         let operands = self.dots.iter().flat_map(|dot| dot.operands).filter(|it| it.feed == Feed::Stored);
         let stored: u64 = operands.map(|it| it.bytes).sum();
         let converted = |in_loop: bool| {
@@ -71,7 +74,8 @@ impl Form<'_> {
         let live = |values: &[Value]| values.iter().map(|&value| self.holding(value, warps)).sum::<f64>();
         let peak = self.count.live.iter().map(|values| live(values)).fold(0.0, f64::max);
         let operands = self.dots.iter().map(|dot| self.feeding(dot, warps)).fold(0.0, f64::max);
-        let arithmetic = self.count.work.iter().map(temporaries).fold(0.0, f64::max) / warps.threads();
+        let arithmetic =
+            self.count.work.iter().map(temporaries).fold(self.epilogue_registers(), f64::max) / warps.threads();
         let copied = self.count.transfers.iter().zip(&self.staged).filter(|(_, staged)| **staged && stages == 1);
         let passing = copied.map(|(it, _)| it.tile_bytes() as f64 / 4.0).sum::<f64>() / warps.threads();
         OWN_REGISTERS + peak + operands + arithmetic + passing + self.addressing(warps)
@@ -104,7 +108,9 @@ impl Form<'_> {
         let computed = dot.operands.iter().filter(|it| it.in_loop && is_computed(it.value));
         let passing = computed.map(|it| it.bytes as f64 / 4.0 / warps.threads()).sum::<f64>();
         if dot.by_groups {
-            return passing;
+            // The instruction for 8-bit floats has a short accumulator of its own, which is added to the long one.
+            let is_f8 = dot.dtype.is_float() && dot.dtype.bits() == 8;
+            return passing + if is_f8 { (dot.rows * dot.columns) as f64 / warps.threads() } else { 0.0 };
         }
         let depth = if dot.on_matrix { dot.depth.min(FRAGMENT_DEPTH) } else { 4 * dot.depth };
         passing + warps.share(dot).iter().sum::<f64>() * dot.dtype.bytes(depth) as f64 / 4.0 / warps.lanes

@@ -94,7 +94,7 @@ impl Gpu {
 
     pub(super) fn time(&self, form: &Form, work: &Work, warps: Warps, grid: &GridMapping) -> Cost {
         let (platform, count, triton, traffic) = (&self.platform, &form.count, &self.triton, &work.traffic);
-        let (blocks, resident) = (grid.blocks as f64, f64::from(grid.resident_blocks));
+        let (blocks, resident) = (count.blocks.max(1) as f64, f64::from(grid.resident_blocks));
         let of_block = |cycles: f64| platform.seconds(cycles / blocks);
         let steps = (count.tiles as f64 / blocks).max(1.0);
 
@@ -120,6 +120,10 @@ impl Gpu {
         };
         let fills = self.fills(form) + f64::from(form.is_peeled && ahead >= 1.0);
         let alone = platform.seconds(triton.block_cycles) + wait * fills + looping + store;
+        // A persistent block starts once, and its stores drain while it works on the next tile.
+        let start = platform.seconds(triton.block_cycles) + wait + store;
+        let once = if grid.is_persistent { start } else { Seconds(0.0) };
+        let alone = alone - once;
         let busy = of_block(shared).max(load + store).min(alone);
 
         // While a block stalls, each of the others has work for the SM, unless it stalls too.
@@ -127,7 +131,7 @@ impl Gpu {
         let unhidden = if stall > 0.0 { stall * stall / (stall + (resident - 1.0) * busy.0) } else { 0.0 };
         let waves = (busy * queue + Seconds(unhidden) * (queue / resident).ceil()).max(alone * work.imbalance);
         // The very first wait for memory is part of the launch.
-        let waves = (waves - platform.dram.latency).max(busy * queue);
+        let waves = (waves + once - platform.dram.latency).max(busy * queue);
 
         let mut activity = Activity { at_peak: work.at_peak, dram_bytes: traffic.offchip, ..Activity::default() };
         activity.compute = of_block(shared) * queue;
