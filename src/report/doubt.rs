@@ -132,7 +132,8 @@ impl<'a> Doubts<'a> {
             let (chip, listed) = (target.name(), main.sorted().format(", "));
             let code = if compiled.codegen() == Codegen::Blocks { " in Triton" } else { "" };
             let message = format!("time is spent in {what}{whose} never measured{code} on {chip}: {listed}");
-            doubts.add(kind, message, names.values().sum());
+            let fusions = compiled.unmeasured_fusions().filter(|_| kind == DoubtKind::UnmeasuredFusion);
+            doubts.add(kind, fusions.unwrap_or(message), names.values().sum());
         }
         [network.beyond(ROUGH_SHARE), doubts.beyond(ROUGH_SHARE)].concat()
     }

@@ -11,7 +11,7 @@ use crate::render::text::{count, si};
 use crate::{Compiled, Target};
 
 /// The most kernels that a warning names.
-const NAMED: usize = 3;
+const NAMED: usize = 2;
 
 /// A chip's measurements of the code that a program was compiled for.
 pub(crate) fn evidence(target: &dyn Target, codegen: Codegen) -> impl Iterator<Item = &Evidence> {
@@ -75,7 +75,7 @@ impl Compiled {
             (launches, traffic, saved_s) = (launches + runs, traffic + runs * demand.bytes, saved_s + runs * apart);
         }
         let dearest = chains.iter().sorted_by(|a, b| b.duration.0.total_cmp(&a.duration.0));
-        let more = (chains.len() > NAMED).then(|| format!("{} more", chains.len() - NAMED));
+        let more = (chains.len() > NAMED).then(|| format!("and {} more", chains.len() - NAMED));
         let names = dearest.take(NAMED).map(|span| span.name.clone()).chain(more).join(", ");
         let share = 100.0 * chains.iter().map(|span| span.duration.0).sum::<f64>() / self.compilation.latency().0;
         (!chains.is_empty()).then(|| {

@@ -31,7 +31,7 @@ impl Report {
         let too_large = (!fits).then(|| does_not_fit(target.name(), memory_shortfall_bytes, least_devices));
         let trust = Trust::new(compiled, too_large);
         let warnings = trust.doubts.iter().chain(model.warnings()).chain(compilation.warnings());
-        let warnings = warnings.unique().cloned().chain(compiled.unmeasured_fusions()).collect();
+        let warnings = warnings.cloned().chain(compiled.unmeasured_fusions()).unique().collect();
         Self {
             schema: SCHEMA,
             version: env!("CARGO_PKG_VERSION").to_owned(),

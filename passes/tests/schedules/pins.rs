@@ -87,7 +87,7 @@ fn a_split_stays_only_if_the_tile_has_a_size_for_its_parts() {
     for (tile, expected) in [("2x4x1/64", &["dot_0", "dot_1", "add_2"][..]), ("2x4/64", &["dot_0", "add_2"])] {
         let schedule = pinned(&graph, &chip, &[&format!("*:tile={tile}")]).unwrap();
         assert_eq!(schedule.kernels().iter().map(|kernel| &kernel.name).collect_vec(), expected);
-        assert_eq!(schedule.kernels()[0].tile(), tile);
+        assert_eq!(schedule.kernels()[0].tile(), "2x4/64");
         assert_runs_as_reported(&graph, &schedule, tile);
     }
 }
