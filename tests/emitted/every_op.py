@@ -69,13 +69,14 @@ def scalar_ops(dtype, shape, role="input"):
 
 
 def folds(dtype, role="input"):
-    """Every reduction, a padded window, and reads and writes at run-time positions."""
+    """Every reduction and scan, a padded window, and reads and writes at run-time positions."""
     program = Program(role)
     for reducer in ("max", "min") if dtype == "bool" else ("sum", "product", "max", "min"):
         # With shared operands the scatters would be one kernel, which the product would take to PyTorch whole.
         x, rows, at = (program.parameter(*each) for each in [(dtype, [6, 7]), (dtype, [3, 1, 7]), ("i32", [3])])
         program.result(f"reduce({x}) reducer={reducer} axes=[1]", dtype, [6])
         program.result(f"scatter({x}, {rows}, {at}) axes=[0] reducer={reducer}", dtype, [6, 7])
+        program.result(f"cumulative({x}) reducer={reducer} axis=1", dtype, [6, 7])
     program.result(f"reduce_window({x}) reducer=max size=[1, 3] padding=[[0, 0], [1, 1]]", dtype, [6, 7])
     program.result(f"gather({x}, {at}) axes=[0] sizes=[1, 7]", dtype, [3, 1, 7])
     return program

@@ -122,6 +122,11 @@ def test_the_grid_has_room_for_any_routing(ids, tmp_path):
     assert "launch(_sort_picks" in text
 
 
+def test_a_pinned_tile_is_kept_even_where_one_pick_at_a_time_is_cheaper(tmp_path):
+    program, pin = written(tmp_path, EXPERTS["plain"]), ["--pin", "dot*:tile=1x2x4/4"]
+    assert emitted(program, tmp_path, *SLOW_SM, *pin)[1]["kernels"][-1]["tile"] == "1x2x4/4"
+
+
 def test_a_few_picks_are_not_worth_sorting(tmp_path):
     text, _ = check(written(tmp_path, EXPERTS["plain"].replace("70", "2")), tmp_path)
     assert "_sort_picks" not in text

@@ -26,6 +26,9 @@ impl Body {
     pub fn schedule(self: &Arc<Self>, target: &dyn Target, request: &Request) -> Result<Vec<Launch>, Refusal> {
         if request.codegen == Codegen::Blocks {
             let sorted = Routing::of(self).and_then(|routing| routing.sorted_launch(self, target, request));
+            if let Some(sorted) = sorted.as_ref().filter(|_| !takes_pinned_tile(self, request)) {
+                return Ok(vec![sorted.clone()]);
+            }
             let written = target.schedule(self, request);
             // With few picks for each matrix, sorting them costs more than it saves.
             let score = |launches: &[Launch]| launches.iter().map(|it| request.score(&it.cost).0).sum::<f64>();
@@ -73,6 +76,11 @@ impl Body {
     pub(super) fn varies(&self, lookup: &Lookup) -> bool {
         lookup.limit > 0 && !self.facts(lookup.start).axes.is_empty()
     }
+}
+
+/// A search ignores a pinned tile that does not suit its body, so such a body must not compete with one that it suits.
+fn takes_pinned_tile(body: &Body, request: &Request) -> bool {
+    request.pinned.tile.as_ref().is_none_or(|tile| tile.suits(body))
 }
 
 /// How the rows of a product pick their matrices.
@@ -149,7 +157,8 @@ impl<'a> Routing<'a> {
         // Each group pays for whole tiles, so tiles must suit a group that is one standard deviation over the mean.
         let rows = (self.mean_rows() + self.mean_rows().isqrt()).min(self.picks);
         let whole = request.pinning(&Pinned { split: Some(1), ..request.pinned.clone() });
-        let mut launch = target.schedule(&Arc::new(self.stand_in(rows)?), &whole).ok()?.pop()?;
+        let stand_in = self.stand_in(rows).filter(|it| takes_pinned_tile(it, request))?;
+        let mut launch = target.schedule(&Arc::new(stand_in), &whole).ok()?.pop()?;
         let grouping = self.grouping(&launch, target, request)?;
         (launch.cost, launch.grouping) = (grouping.cost.then(&launch.cost), Some(Arc::new(grouping)));
         launch.stands_for = Some(Box::new(self.pick_by_pick(Arc::clone(body), &launch)));

@@ -114,7 +114,7 @@ impl Routing<'_> {
         grid.order = BlockOrder::Grouped { rows: tile_axis.into(), columns, height };
         product.mapping = Mapping::Grid(grid);
 
-        let whole = request.pinning(&Pinned { split: Some(1), ..Pinned::default() });
+        let whole = request.pinning(&Pinned { split: Some(1), persistent: Some(false), ..Pinned::default() });
         let numbering = target.schedule(&Arc::new(self.numbering()), &whole).ok()?.pop()?;
         let (picks, matrices, cost) = (self.picks, self.matrices, numbering.cost);
         let mut grouping = Grouping { numbering, picks, matrices, rows, product, tile_axis, cost };
