@@ -4,7 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
-from harness import assert_interpreter_agrees
+from harness import assert_interpreter_agrees, fusewright
 from test_triton import ONE_SM, check, emitted, random_arguments, torch
 from test_triton_four_bits import written
 
@@ -123,8 +123,17 @@ def test_the_grid_has_room_for_any_routing(ids, tmp_path):
 
 
 def test_a_pinned_tile_is_kept_even_where_one_pick_at_a_time_is_cheaper(tmp_path):
-    program, pin = written(tmp_path, EXPERTS["plain"]), ["--pin", "dot*:tile=1x2x4/4"]
-    assert emitted(program, tmp_path, *SLOW_SM, *pin)[1]["kernels"][-1]["tile"] == "1x2x4/4"
+    program, pin = written(tmp_path, EXPERTS["plain"]), ["--pin", "dot*:tile=2x2x4/4"]
+    assert emitted(program, tmp_path, *SLOW_SM, *pin)[1]["kernels"][-1]["tile"] == "2x2x4/4"
+
+
+@pytest.mark.parametrize("backend", [[], ["--backend", "triton"]])
+def test_the_schedule_of_a_grouped_product_runs(backend, tmp_path):
+    run = ["run", written(tmp_path, EXPERTS["plain"]), "--random", "1", "--output"]
+    fusewright(*run, tmp_path / "written.npz")
+    fusewright(*run, tmp_path / "scheduled.npz", "-t", "h100", *SLOW_SM, *backend)
+    with np.load(tmp_path / "written.npz") as expected, np.load(tmp_path / "scheduled.npz") as got:
+        np.testing.assert_allclose(got["out0"], expected["out0"], 4e-3, 4e-3)
 
 
 def test_a_few_picks_are_not_worth_sorting(tmp_path):
