@@ -107,6 +107,12 @@ pub enum Fault {
     Unrecorded { option: &'static str },
     #[error("a table of measurements must name the program's file, and it has none")]
     NoFile,
+    #[error("there is no GPU to time it on: {reason}")]
+    NoGpu { reason: String },
+    #[error("{mismatch}, so no table may hold its times")]
+    OtherGpu { mismatch: String },
+    #[error("the emitted Triton failed: {reason}")]
+    OnGpu { reason: String },
 }
 
 impl Error {
@@ -196,6 +202,13 @@ impl Fault {
             }
             Self::Native(cause) => cause.remedy()?,
             Self::NotNative { .. } => "compile it for this machine, with `-t host`".to_owned(),
+            Self::NoGpu { .. } => "it needs a GPU, and PyTorch and Triton in `python3` or in the Python that \
+                FUSEWRIGHT_PYTHON names; time this CPU with `-t host`"
+                .to_owned(),
+            Self::OtherGpu { .. } => {
+                "give `-t` this GPU's chip, or a file with a `name` of its own, which may start from a `base`"
+                    .to_owned()
+            }
             Self::NoFile => "save the program in a file, and time that".to_owned(),
             Self::Unrecorded { .. } => "leave that option out, or put its change in a file".to_owned(),
             _ => return None,

@@ -39,8 +39,11 @@ pub mod tensors;
 // Only then does `render` put it in words, and `cli` reads arguments and prints.
 mod compiled;
 mod file;
+#[cfg(feature = "cli")]
+mod gpu;
 mod host;
 mod model;
+mod pins;
 mod registry;
 mod render;
 mod study;
@@ -59,6 +62,7 @@ pub use registry::{Registry, load_chip};
 pub use fusewright_graph::{Observer, Progress};
 pub use fusewright_kernel::Numerics;
 pub use fusewright_passes::{Backend, Fusion, LayoutMode, Objective, Options, Pin, Retype, Retyped};
+pub use pins::load_pins;
 pub use rules::{Rules, load_rules, parse_rules};
 pub use service::Scenario;
 

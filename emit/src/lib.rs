@@ -13,7 +13,7 @@ use fusewright_graph::Source;
 
 pub use c::c;
 pub use stablehlo::stablehlo;
-pub use triton::triton;
+pub use triton::{pytorch, triton};
 
 /// A program in another language.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

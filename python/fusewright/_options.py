@@ -29,7 +29,7 @@ class Tuning(TypedDict, total=False):
     numerics: Literal["relaxed", "strict"]
     trips: int
     dtype: str | Sequence[str]
-    pins: str | Sequence[str]
+    pins: Path | Sequence[Path]
     rules: Path | Sequence[Path]
     disable_rules: str | Sequence[str]
     beam: int
@@ -80,7 +80,10 @@ def reading(options: Mapping[str, Any], dims: Mapping[str, int] | None) -> dict[
 
 def tuning(options: Mapping[str, Any]) -> dict[str, Any]:
     rules = [os.fspath(path) for path in listed(options.get("rules"))]
-    return _each(options, Tuning, lists=["dtype", "pins", "disable_rules"]) | {
+    pins = listed(options.get("pins"))
+    return _each(options, Tuning, lists=["dtype", "disable_rules"]) | {
+        "pins": [pin for pin in pins if not isinstance(pin, os.PathLike)],
+        "pin_files": [os.fspath(pin) for pin in pins if isinstance(pin, os.PathLike)],
         "fusion": options.get("fusion"),
         "rules": rules,
     }

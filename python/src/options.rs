@@ -36,6 +36,7 @@ pub struct Tuning {
     trips: Option<u64>,
     dtype: Vec<String>,
     pins: Vec<String>,
+    pin_files: Vec<PathBuf>,
     rules: Vec<PathBuf>,
     disable_rules: Vec<String>,
     beam: Option<usize>,
@@ -94,7 +95,10 @@ impl Tuning {
         options.numerics = choice("numerics", self.numerics)?;
         options.trips = self.trips;
         options.retypes = self.dtype.iter().map(|text| parse("dtype", text)).try_collect()?;
-        options.pins = self.pins.iter().map(|text| parse("pins", text)).try_collect()?;
+        options.pins = self.pin_files.iter().map(fusewright::load_pins).flatten_ok().try_collect()?;
+        for text in &self.pins {
+            options.pins.push(parse("pins", text)?);
+        }
         self.rules.iter().try_for_each(|path| load_rules(path, &mut options.rules))?;
         self.disable_rules.iter().for_each(|name| options.rules.disable(name));
         options.beam = self.beam;

@@ -186,3 +186,12 @@ def test_long_work_releases_the_gil(layer):
 def test_importing_the_package_imports_no_framework():
     script = "import sys, fusewright; print(sorted({'torch', 'jax', 'pandas', 'ml_dtypes'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=Path(fw.__file__).parents[1]) == b"[]\n"
+
+
+def test_a_path_among_the_pins_is_a_file_of_them(tmp_path):
+    (tmp_path / "square.fw").write_text("fn main(x: f16[256, 256]) { return x @ x; }")
+    (tmp_path / "best.pins").write_text("# Tuned.\ndot_0:tile=64x32/16\ndot_0:stages=2\n")
+    report = fw.compile(
+        tmp_path / "square.fw", backend="triton", pins=[tmp_path / "best.pins", "dot_0:stages=3"]
+    ).report
+    assert (report.kernels[0].tile, report.to_dict()["kernels"][0]["launch"]["stages"]) == ("64x32/16", 3)

@@ -108,7 +108,7 @@ impl Command {
             Self::Explain(command) => command.execute(registry),
             Self::Check(command) => command.execute(),
             Self::Run(command) => command.execute(registry, &mut outputs),
-            Self::Bench(command) => command.execute(registry),
+            Self::Bench(command) => command.execute(registry, &mut outputs),
             Self::Opt(command) => command.execute(registry),
             Self::Rules(command) => command.execute(registry),
             Self::Targets(command) => command.execute(registry),

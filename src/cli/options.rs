@@ -64,6 +64,9 @@ pub struct Tuning {
     /// Fixes the `tile`, `dataflow` or `layout` of a kernel that `compile --all` names, or of `*`; repeatable
     #[arg(long = "pin", value_name = "KERNEL:KEY=VALUE")]
     pins: Vec<Pin>,
+    /// Takes pins from a file, one to a line, such as `bench --tune` writes; repeatable
+    #[arg(long = "pins", value_name = "FILE")]
+    pin_files: Vec<PathBuf>,
     /// Adds the rewrites in a file, such as `rule double(x): x + x => 2 * x;`; repeatable
     #[arg(long = "rules", value_name = "FILE")]
     rule_files: Vec<PathBuf>,
@@ -147,7 +150,8 @@ impl Tuning {
         options.numerics = self.numerics;
         options.backend = self.backend.or(options.backend);
         options.trips = self.trips;
-        options.pins.clone_from(&self.pins);
+        let filed = self.pin_files.iter().map(crate::load_pins).collect::<Result<Vec<_>>>()?;
+        options.pins = [filed.concat(), self.pins.clone()].concat();
         self.disabled_rules.iter().for_each(|name| options.rules.disable(name.trim()));
         (options.beam, options.node_limit) = (self.beam, self.node_limit);
         self.rule_files.iter().try_for_each(|path| crate::load_rules(path, &mut options.rules))

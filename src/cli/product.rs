@@ -10,6 +10,9 @@ use crate::tensors::TensorFile;
 /// The first line of a chip file that `calibrate` wrote. Nothing else tells it from an edited copy of a built-in chip.
 pub const FITTED: &str = "# Written by `fusewright calibrate`, which may replace it while this line stays.\n";
 
+/// The first line of a file of pins that `bench` wrote.
+pub const TUNED: &str = "# Written by `fusewright bench --tune`, which may replace it while this line stays.\n";
+
 /// How each emitter's files open.
 const EMITTED: [&str; 3] = [
     "\"\"\"Triton kernels and their launcher, emitted by Fusewright.",
@@ -26,6 +29,9 @@ pub enum Product {
     Module,
     FittedChip,
     Results,
+    Pins,
+    /// A table of times, which may be the only record of them. So nothing replaces one.
+    Measurements,
     /// A copy of an example, which is the user's own program from then on.
     Example,
 }
@@ -53,6 +59,7 @@ impl Product {
             (Self::Plot, text.starts_with("<svg width=") && has_axes),
             (Self::Module, EMITTED.iter().any(|opening| text.starts_with(opening))),
             (Self::FittedChip, text.starts_with(FITTED.trim_end())),
+            (Self::Pins, text.starts_with(TUNED.trim_end())),
             (Self::Results, matches!(Kind::of(start), Some(Kind::Npz | Kind::Safetensors)) && holds_results(path)),
         ];
         signs.into_iter().find_map(|(product, shows)| shows.then_some(product))
@@ -65,6 +72,8 @@ impl Product {
             Self::Module => "a module that Fusewright emitted",
             Self::FittedChip => "a chip file that `calibrate` wrote",
             Self::Results => "the outputs of an earlier `run`",
+            Self::Pins => "a file of pins that `bench` wrote",
+            Self::Measurements => "an empty file, which is all that new measurements replace",
             Self::Example => "the example",
         }
     }

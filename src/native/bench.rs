@@ -103,12 +103,13 @@ impl Benchmark {
             compiled,
             self.measured_s,
             &format!("bench/{}", crate::render::text::count(self.threads as u64, "thread")),
+            &[],
         )
     }
 }
 
 impl KernelTime {
-    fn new(kernel: &Kernel, seconds: Option<f64>) -> Self {
+    pub(crate) fn new(kernel: &Kernel, seconds: Option<f64>) -> Self {
         let Kernel { name, ops, kind, sources, class, count, tile, bound, latency_s, .. } = kernel.clone();
         let measured_s = seconds.map(|seconds| seconds / count.max(1) as f64);
         Self { name, ops, kind, sources, class, count, tile, bound, measured_s, latency_s }

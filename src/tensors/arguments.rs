@@ -61,7 +61,8 @@ impl Arguments {
         self.read(compiled.model(), is_wanted)
     }
 
-    fn read(self, model: &Model, is_wanted: impl Fn(&Parameter) -> bool) -> Result<Bound> {
+    /// Reads or draws the parameters that are wanted, whatever is to run on them.
+    pub(crate) fn read(self, model: &Model, is_wanted: impl Fn(&Parameter) -> bool) -> Result<Bound> {
         let graph = model.graph();
         let mut files = [self.inputs, self.weights];
         let wanted = graph.parameters().iter().enumerate().filter(|(_, parameter)| is_wanted(parameter));

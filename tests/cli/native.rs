@@ -197,7 +197,10 @@ fn bench_times_each_kernel_of_the_report() {
 #[test]
 fn bench_refuses_what_it_cannot_time_or_record() {
     let sandbox = Sandbox::new();
-    assert!(refusal(&mut sandbox.command("bench dense.fw -t h100")).contains("with `-t host`"));
+    let on_gpu = refusal(sandbox.command("bench dense.fw -t h100").env("FUSEWRIGHT_PYTHON", "./absent"));
+    assert!(on_gpu.contains("there is no GPU") && on_gpu.contains("with `-t host`"), "{on_gpu}");
+    assert!(refusal(&mut sandbox.command("bench dense.fw -t tpu-v5e")).contains("with `-t host`"));
+    assert!(refusal(&mut sandbox.command("bench dense.fw --tune best.pins")).contains("is for a GPU"));
     assert!(refusal(&mut sandbox.command("bench dense.fw --dtype f16")).contains("`--dtype` changes cost alone"));
     assert!(
         refusal(&mut sandbox.command("bench dense.fw --dim rows=1 --time 1ms --set cores=1 --csv")).contains("`--set`")

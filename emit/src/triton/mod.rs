@@ -32,16 +32,16 @@ use self::prepare::prepare;
 use self::syntax::{Lines, quoted, torch_type, tuple};
 use crate::{EmitError, Emitted};
 
-const HEADER: &str = r#""""Triton kernels and their launcher, emitted by Fusewright.
+const DOCSTRING: &str = r#""""Triton kernels and their launcher, emitted by Fusewright.
 
     run = prepare(*weights)     # does the work at load
     results = run(*inputs)      # a tuple of tensors
     results = main(*arguments)  # both at once
 
 PARAMETERS lists the arguments in order. With TRITON_INTERPRET=1 it all runs on the CPU.
-"""
+""""#;
 
-import contextlib
+const IMPORTS: &str = "import contextlib
 import math
 import threading
 import warnings
@@ -52,7 +52,7 @@ import torch
 import triton
 import triton.language as tl
 from triton.language.extra import libdevice
-from triton.tools.tensor_descriptor import TensorDescriptor"#;
+from triton.tools.tensor_descriptor import TensorDescriptor";
 
 const MAIN: &str = r#"def main(*arguments, device=None):
     _check_count(arguments, PARAMETERS, "arguments")
@@ -76,13 +76,23 @@ pub fn triton(module: &Module) -> Result<Emitted, EmitError> {
         Architecture::Unknown => "ARCHITECTURE = None".to_owned(),
         known => format!("ARCHITECTURE = \"{known}\""),
     };
-    let parts =
-        [HEADER, &architecture, &parameters, &results].into_iter().chain(used).chain(own.iter().map(String::as_str));
+    let header = format!("{DOCSTRING}\n\n{IMPORTS}");
+    let parts = [header.as_str(), &architecture, &parameters, &results].into_iter();
+    let parts = parts.chain(used).chain(own.iter().map(String::as_str));
     Ok(Emitted {
         text: parts.map(str::trim_end).join("\n\n\n") + "\n",
         warnings: launcher.warnings.into_iter().collect(),
         ..Emitted::default()
     })
+}
+
+/// A Python module whose `program(device, *arguments)` computes a graph op by op in PyTorch, to check results against.
+pub fn pytorch(graph: &Graph) -> Result<Emitted, EmitError> {
+    let reads = graph.parameters().iter().map(|parameter| parameter.id).collect_vec();
+    let writes = graph.outputs().iter().map(|output| output.value).collect_vec();
+    let own = [parameters(graph), pytorch::function("program", graph, &reads, &writes)?];
+    let parts = [IMPORTS].into_iter().chain(library::used_by(&own)).chain(own.iter().map(String::as_str));
+    Ok(Emitted { text: parts.map(str::trim_end).join("\n\n\n") + "\n", ..Emitted::default() })
 }
 
 /// The only place where the user's names appear.

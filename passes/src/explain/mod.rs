@@ -4,6 +4,7 @@
 //! whose memory is then planned again, so its price includes what it does to the kernels around it.
 
 mod anatomy;
+mod configurations;
 mod neighbours;
 mod rivals;
 

@@ -70,7 +70,7 @@ impl Explainer<'_> {
 }
 
 /// A split kernel in one piece, then the tiles with one size doubled or halved, then those with one of each.
-fn tiles(scheduled: &Scheduled, position: usize) -> Vec<Choice> {
+pub(super) fn tiles(scheduled: &Scheduled, position: usize) -> Vec<Choice> {
     let Launch { body, plan, .. } = &scheduled.launches[position];
     let resized = |plan: &Plan, axis: Axis, size: usize| {
         let mut plan = plan.clone();

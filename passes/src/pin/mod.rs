@@ -58,7 +58,7 @@ struct Pinning<'a> {
     misfits: Vec<Misfit>,
 }
 
-/// Applies the pins, and returns a sentence on each. Memory must be planned again afterwards.
+/// Applies the pins, and returns sentences on what they hold for. Memory must be planned again afterwards.
 ///
 /// Layouts go first, since they have their neighbours searched again, and then splits, which make the launches that
 /// the rest are about. A name beats a glob, and a later pin an earlier.
@@ -78,6 +78,9 @@ pub(crate) fn apply(
         (!matches!(pin.choice, Choice::Layout(_)), !matches!(pin.choice, Choice::Split(_)), !pin.is_glob())
     };
     let mut remarks = Vec::new();
+    // A tuner's file has hundreds of pins by name, each of which holds or is an error.
+    let named = pins.iter().filter(|pin| !pin.is_glob()).map(|pin| pin.kernels.clone()).collect_vec();
+    let are_many = named.len() > NAMED;
     for pin in pins.iter().sorted_by_key(rank) {
         let (pattern, is_glob) = (WildMatch::new(&pin.kernels), pin.is_glob());
         let mut pinning = Pinning { target, request, pattern, is_glob, held: Vec::new(), misfits: Vec::new() };
@@ -99,7 +102,12 @@ pub(crate) fn apply(
         }
         let others =
             (!pinning.misfits.is_empty()).then(|| format!("; it does not suit {} more", pinning.misfits.len()));
-        remarks.push(format!("`{pin}` pins {}{}", some_of(&pinning.held), others.unwrap_or_default()));
+        if is_glob || !are_many {
+            remarks.push(format!("`{pin}` pins {}{}", some_of(&pinning.held), others.unwrap_or_default()));
+        }
+    }
+    if are_many {
+        remarks.push(format!("{} pins hold for {}", named.len(), some_of(&named.into_iter().unique().collect_vec())));
     }
     number(program, &mut next, false);
     Ok(remarks)

@@ -29,6 +29,12 @@ pub(crate) enum Choice {
 }
 
 impl Pin {
+    /// The same choice for the kernels of another name or glob.
+    #[must_use]
+    pub fn for_kernel(&self, kernels: &str) -> Self {
+        Self { kernels: kernels.to_owned(), choice: self.choice.clone() }
+    }
+
     pub(super) fn is_glob(&self) -> bool {
         self.kernels.contains(['*', '?'])
     }

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 import torch
+import torch._inductor.config
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -49,13 +50,22 @@ graphs: list[Graph] = []
 """Every graph that was compiled, in order, until the list is cleared."""
 
 
-def backend(module: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None) -> Any:
-    """`options` are the keywords of `fusewright.compile`, and `runner`: "native", "triton" or "executor"."""
+def backend(
+    module: GraphModule, examples: Sequence[Any], *, mode: str | None = None, options: Mapping[str, Any] | None = None
+) -> Any:
+    """`options` are the keywords of `fusewright.compile`, and `runner`, `freeze` and `graph`.
+
+    A `mode` is one of Inductor's, and says only whether CUDA graphs may be used.
+    """
+    modes = torch._inductor.list_mode_options()
+    if mode is not None and mode not in modes:
+        raise OptionError(f"error: invalid value `{mode}` for `mode`\n  = help: expected one of `{'`, `'.join(modes)}`")
+    usual = {"freeze": torch._inductor.config.freezing, "graph": mode != "max-autotune-no-cudagraphs"}
     # Taking a symbolic size's value adds a guard on it, so another shape compiles again.
     for example in examples:
         if isinstance(example, torch.SymInt):
             int(example)
-    compiler = partial(_compile, dict(options or {}))
+    compiler = partial(_compile, usual | dict(options or {}))
     with composing():
         return aot_autograd(
             inference_compiler=partial(compiler, "inference"),
@@ -71,6 +81,8 @@ def _compile(options: dict[str, Any], kind: Kind, module: GraphModule, _: Sequen
     device = next((each for each in devices if each.type != "cpu"), torch.device("cpu"))
     options = dict(options)
     runner = _runner(options.pop("runner", None), device, options)
+    freezes, graph = options.pop("freeze"), options.pop("graph")
+    frozen = _unchanging(module) if freezes and kind == "inference" else set()
     if runner == "triton":
         options["backend"] = "triton"
     if runner == "native":
@@ -81,9 +93,10 @@ def _compile(options: dict[str, Any], kind: Kind, module: GraphModule, _: Sequen
 
     def compile_part(nodes: list[Node], outputs: list[Node]) -> tuple[Part, list[Node]]:
         checks = checks_of(nodes)
-        model, inputs = lower_part(kind, nodes, outputs, checks, partition.views)
+        model, inputs = lower_part(kind, nodes, outputs, checks, partition.views, frozen)
         parts.append(compile(model, **options))
-        return Part(_runners.choose(runner, parts[-1], device), inputs, outputs, checks, device), inputs
+        bind = _runners.choose(runner, parts[-1], device, graph)
+        return Part(bind, inputs, frozen, outputs, checks, device), inputs
 
     _warn_once(partition.fallbacks)
     rebuilt = partition.rebuild(compile_part)
@@ -95,6 +108,15 @@ def _compile(options: dict[str, Any], kind: Kind, module: GraphModule, _: Sequen
             return rebuilt.forward(*inputs)
 
     return make_boxed_func(run)
+
+
+def _unchanging(module: GraphModule) -> set[Node]:
+    """The modules' parameters and buffers that the function does not change."""
+    metadata, inputs = torch._guards.TracingContext.get().fw_metadata, module.graph.find_nodes(op="placeholder")
+    # Tensor subclasses and effects add inputs, and the metadata then numbers others than the graph does.
+    if metadata is None or len(metadata.input_info) != len(inputs):
+        return set()
+    return {inputs[at] for at in metadata.static_input_indices if not metadata.input_info[at].mutates_data}
 
 
 def _warn_once(fallbacks: Mapping[str, str]) -> None:

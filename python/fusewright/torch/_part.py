@@ -4,20 +4,30 @@ from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._core import Value
 from .._model import Model
 from ._checks import Check, enforce
 from ._lower import Lowerer, example_of, is_empty, source
-from ._runners import Run
+from ._runners import Bind, Run
 from ._tensors import Layout, dtype_name
 
 
 def lower_part(
-    name: str, nodes: list[Node], outputs: list[Node], checks: list[Check], views: Collection[Node]
+    name: str,
+    nodes: list[Node],
+    outputs: list[Node],
+    checks: list[Check],
+    views: Collection[Node],
+    frozen: Collection[Node],
 ) -> tuple[Model, list[Node]]:
-    """The model of some nodes, and the nodes that are its inputs. The flag of each check follows its outputs."""
+    """The model of some nodes, and the nodes that are its parameters, of which the frozen ones are weights.
+
+    The flag of each check follows its outputs.
+    """
     inputs: list[Node] = []
 
     def outside(node: Node) -> Value:
@@ -26,7 +36,8 @@ def lower_part(
             return view
         inputs.append(node)
         layout = Layout.of(example_of(node))
-        packed = builder.at(source(node)).input(node.name, dtype_name(layout.dtype), layout.packed_shape)
+        declare = builder.at(source(node)).weight if node in frozen else builder.at(source(node)).input
+        packed = declare(node.name, dtype_name(layout.dtype), layout.packed_shape)
         return builder.call("permute", packed, layout.inverse)
 
     lowerer = Lowerer(name, outside)
@@ -39,21 +50,34 @@ def lower_part(
 
 
 class Part(torch.nn.Module):
-    """It keeps no tensor between calls, so a parameter that has changed is never stale."""
+    """It keeps no tensor between calls but the frozen ones, so no other parameter that has changed is ever stale."""
 
     def __init__(
-        self, run: Run, inputs: Sequence[Node], outputs: Sequence[Node], checks: Sequence[Check], device: torch.device
+        self,
+        bind: Bind,
+        inputs: Sequence[Node],
+        frozen: Collection[Node],
+        outputs: Sequence[Node],
+        checks: Sequence[Check],
+        device: torch.device,
     ) -> None:
         super().__init__()
-        self.run = run
         self.orders = [Layout.of(example_of(node)).order for node in inputs]
+        self.weights = [at for at, node in enumerate(inputs) if node in frozen]
+        self.inputs = [at for at, node in enumerate(inputs) if node not in frozen]
+        self.bind = bind
+        # A graph is compiled among fake tensors, and an arena must be real.
+        with unset_fake_temporarily():
+            self.run = None if self.weights else bind()
+        # Modules of one class share a graph. Each has its own run, which lasts as long as its first weight.
+        self.runs: Any = WeakTensorKeyDictionary()
         self.layouts = [Layout.of(example_of(node)) for node in outputs]
         self.messages = [check.message for check in checks]
         self.device = device
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        packed = [x.to(self.device).permute(order).contiguous() for x, order in zip(inputs, self.orders, strict=True)]
-        results = iter(self.run(*packed))
+        packed = [self.packed(inputs[at], at) for at in self.inputs]
+        results = iter((self.run or self.frozen_run([inputs[at] for at in self.weights]))(*packed))
         taken = {x.untyped_storage().data_ptr() for x in packed}
         outputs = []
         for layout in self.layouts:
@@ -70,3 +94,17 @@ class Part(torch.nn.Module):
         for flag, message in zip(results, self.messages, strict=True):
             enforce(flag, message)
         return outputs
+
+    def packed(self, x: Tensor, position: int) -> Tensor:
+        return x.to(self.device).permute(self.orders[position]).contiguous()
+
+    def frozen_run(self, weights: Sequence[Tensor]) -> Run:
+        """The work at load is done again once a weight is replaced, or PyTorch counts a change to it."""
+        stamp = [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in weights]
+        bound = self.runs.get(weights[0])
+        if bound is None or bound[0] != stamp:
+            # These keep the weights' memory, so that no other tensor comes to have its address.
+            kept = [x.detach() for x in weights]
+            bound = self.runs[weights[0]] = stamp, self.bind(*map(self.packed, kept, self.weights)), kept
+        run: Run = bound[1]
+        return run

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from fusewright.torch import FallbackWarning, backend
+from fusewright.torch import FallbackWarning, _runners, backend
 from fusewright.torch._gpus import options_for, target_for
 
 
@@ -94,6 +94,68 @@ def test_changed_parameters_are_never_stale(runner, graphs):
     model[0].weight.data.mul_(2)
     assert_close(ours(x), model(x))
     assert len(graphs) == 1
+
+
+@pytest.fixture
+def binds(monkeypatch):
+    """The number of weights in each call that does the work at load."""
+    calls, choose = [], _runners.choose
+
+    def counted(*arguments):
+        bind = choose(*arguments)
+        return lambda *weights: calls.append(len(weights)) or bind(*weights)
+
+    monkeypatch.setattr(_runners, "choose", counted)
+    return calls
+
+
+@pytest.mark.parametrize("runner", ["native", "executor", "triton"])
+@torch.no_grad()
+def test_frozen_weights_are_prepared_once_and_again_when_they_change(runner, graphs, binds):
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            self.calls.add_(1)
+            return x @ self.weight.tanh() + self.calls
+
+    x, models = torch.randn(3, 4), [Scaled(4, 4), Scaled(4, 4)]
+    for model in models:
+        model.register_buffer("calls", torch.zeros(()))
+    ours = compiled(lambda model, x: model(x), runner=runner, freeze=True)
+
+    def check(model):
+        assert_close(ours(model, x), x @ model.weight.tanh() + model.calls)
+
+    for model in models * 2:
+        check(model)
+    assert binds == [1, 1] and not any("tanh" in kernel.ops for kernel in graphs[0].reports[0].kernels)
+    models[0].weight.mul_(2)
+    models[1].weight.data = torch.randn(4, 4)
+    for model in models * 2:
+        check(model)
+    assert (len(binds), len(graphs)) == (4, 1)
+
+
+def test_triton_runs_in_a_real_arena(graphs):
+    x = torch.randn(8, 8)
+    assert_close(compiled(lambda x: (x @ x).relu() @ x + 1, runner="triton", fusion="none")(x), (x @ x).relu() @ x + 1)
+    assert "_view(arena" in graphs[0].parts[0].emit("triton").text
+
+
+def test_training_freezes_nothing_and_prepares_once(binds):
+    model, x = nn.Linear(4, 4), torch.randn(3, 4)
+    ours = compiled(model, runner="triton", freeze=True)
+    for _ in range(3):
+        model.weight.data.mul_(2)
+        assert_close(ours(x), model(x))
+    assert binds == [0]
+
+
+def test_inductors_modes_are_accepted(graphs):
+    for mode in ("reduce-overhead", "max-autotune-no-cudagraphs"):
+        assert_close(torch.compile(torch.neg, backend=backend, mode=mode)(torch.ones(2)), -torch.ones(2))
+    assert len(graphs) == 2
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="invalid value `fast` for `mode`"):
+        torch.compile(torch.neg, backend=backend, mode="fast")(torch.ones(2))
 
 
 @pytest.mark.parametrize("runner", ["native", "executor", "triton"])

@@ -36,39 +36,43 @@ impl Benchmark {
         ];
         let totals = totals.map(|(label, seconds, remark)| [label.to_owned(), si(seconds, "s"), remark]);
         let warnings = text::wrapped(text::warnings(&self.warnings));
-        text::sections([text::paragraph(&title), text::wrapped(totals), self.kernel_table(in_full), warnings])
+        text::sections([
+            text::paragraph(&title),
+            text::wrapped(totals),
+            kernel_table(&self.kernels, self.kernel_runs, in_full),
+            warnings,
+        ])
     }
+}
 
-    fn kernel_table(&self, in_full: bool) -> String {
-        let classes = classes(&self.kernels);
-        if classes.is_empty() {
-            return String::new();
-        }
-        let total_s = classes.iter().map(|class| class.measured_s).sum();
-        let (shown, rest) = classes.split_at(if in_full { classes.len() } else { classes.len().min(CLASSES) });
-        let figures = |heading, cell: &dyn Fn(&Class<'_>) -> String| Column::figures(heading, shown.iter().map(cell));
-        let words = |heading, cell: &dyn Fn(&KernelTime) -> String| {
-            Column::words(heading, shown.iter().map(|it| cell(it.first)))
-        };
-        let times = vec![
-            figures("time", &|it| percent(it.measured_s, total_s)),
-            figures("count", &|it| it.launches.to_string()),
-            figures("measured", &|it| si(it.measured_s / it.launches as f64, "s")),
-            figures("estimate", &|it| si(it.estimate_s / it.launches as f64, "s")),
-            figures("off by", &|it| error(it.estimate_s, it.measured_s)),
-        ];
-        let ops = |kernel: &KernelTime| if in_full { kernel.ops.clone() } else { abridge(&kernel.ops) };
-        let schedules = vec![words("tile", &|it| it.tile.clone()), words("ops", &ops)];
-        let table = grid::render(&[words("kernel", &|it| it.name.clone())], &[times, schedules]);
-        let others = (!rest.is_empty()).then(|| {
-            let share = percent(rest.iter().map(|class| class.measured_s).sum(), total_s);
-            let launches = rest.iter().map(|class| u128::from(class.launches)).sum::<u128>();
-            format!("{share} is in {}, which --all lists.", count(launches, "more kernel"))
-        });
-        let method =
-            format!("Each kernel's time is its least in {} more runs. Equal kernels share a row.", self.kernel_runs);
-        format!("{table}\n\n{}", text::notes(others.into_iter().chain([method])))
+/// The kernels that were timed, each in so many runs.
+pub(super) fn kernel_table(kernels: &[KernelTime], runs: usize, in_full: bool) -> String {
+    let classes = classes(kernels);
+    if classes.is_empty() {
+        return String::new();
     }
+    let total_s = classes.iter().map(|class| class.measured_s).sum();
+    let (shown, rest) = classes.split_at(if in_full { classes.len() } else { classes.len().min(CLASSES) });
+    let figures = |heading, cell: &dyn Fn(&Class<'_>) -> String| Column::figures(heading, shown.iter().map(cell));
+    let words =
+        |heading, cell: &dyn Fn(&KernelTime) -> String| Column::words(heading, shown.iter().map(|it| cell(it.first)));
+    let times = vec![
+        figures("time", &|it| percent(it.measured_s, total_s)),
+        figures("count", &|it| it.launches.to_string()),
+        figures("measured", &|it| si(it.measured_s / it.launches as f64, "s")),
+        figures("estimate", &|it| si(it.estimate_s / it.launches as f64, "s")),
+        figures("off by", &|it| error(it.estimate_s, it.measured_s)),
+    ];
+    let ops = |kernel: &KernelTime| if in_full { kernel.ops.clone() } else { abridge(&kernel.ops) };
+    let schedules = vec![words("tile", &|it| it.tile.clone()), words("ops", &ops)];
+    let table = grid::render(&[words("kernel", &|it| it.name.clone())], &[times, schedules]);
+    let others = (!rest.is_empty()).then(|| {
+        let share = percent(rest.iter().map(|class| class.measured_s).sum(), total_s);
+        let launches = rest.iter().map(|class| u128::from(class.launches)).sum::<u128>();
+        format!("{share} is in {}, which --all lists.", count(launches, "more kernel"))
+    });
+    let method = format!("Each kernel's time is its least in {runs} more runs. Equal kernels share a row.");
+    format!("{table}\n\n{}", text::notes(others.into_iter().chain([method])))
 }
 
 fn classes(kernels: &[KernelTime]) -> Vec<Class<'_>> {
@@ -88,6 +92,6 @@ fn classes(kernels: &[KernelTime]) -> Vec<Class<'_>> {
     classes.into_values().sorted_by(|a, b| b.measured_s.total_cmp(&a.measured_s)).collect()
 }
 
-fn error(estimate: f64, measured: f64) -> String {
+pub(super) fn error(estimate: f64, measured: f64) -> String {
     format!("{:+.0}%", 100.0 * (estimate / measured - 1.0))
 }

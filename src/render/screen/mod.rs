@@ -8,6 +8,8 @@ mod benchmark;
 mod comparison;
 pub mod diff;
 pub mod explanation;
+#[cfg(feature = "cli")]
+mod gpu;
 pub mod grid;
 mod report;
 mod rows;

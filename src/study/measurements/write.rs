@@ -8,7 +8,9 @@ use crate::report::Recipe;
 use crate::{Compiled, Fault, Result};
 
 /// A table of one row. It names the model by its whole path, so it may be saved anywhere.
-pub(crate) fn table_of(compiled: &Compiled, latency_s: f64, source: &str) -> Result<String> {
+///
+/// Each peer's time gets a column of its own, which readers pass over.
+pub(crate) fn table_of(compiled: &Compiled, latency_s: f64, source: &str, peers: &[(&str, f64)]) -> Result<String> {
     let (model, recipe) = (compiled.model(), Recipe::of(compiled));
     let unrecorded = [
         ("--set", !recipe.set.is_empty()),
@@ -32,8 +34,9 @@ pub(crate) fn table_of(compiled: &Compiled, latency_s: f64, source: &str) -> Res
         ("latency_us", format!("{:.3}", 1e6 * latency_s)),
         ("source", source.to_owned()),
     ];
-    let mut table = csv::Writer::from_writer(Vec::new());
-    let lines = [row.each_ref().map(|(column, _)| *column), row.each_ref().map(|(_, cell)| cell.as_str())];
+    let peers = peers.iter().map(|(name, seconds)| (format!("{name}_us"), format!("{:.3}", 1e6 * seconds)));
+    let cells = row.into_iter().map(|(column, cell)| (column.to_owned(), cell)).chain(peers);
+    let (mut table, lines) = (csv::Writer::from_writer(Vec::new()), <[Vec<_>; 2]>::from(cells.unzip()));
     lines.iter().try_for_each(|line| table.write_record(line)).expect("memory takes any write");
     Ok(String::from_utf8_lossy(&table.into_inner().expect("memory takes any write")).into_owned())
 }

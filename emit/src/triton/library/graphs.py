@@ -62,7 +62,7 @@ class _Graphs:
         """Runs nothing. `torch.cuda.graph` would also wait for the GPU, and empty the cache that repeats addresses."""
         graph = torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.stream(torch.cuda.Stream()):
+            with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
                 # A capture may make tensors for the random generator, which the caller's own captures then update.
                 with torch.inference_mode(False):
                     graph.capture_begin(capture_error_mode="thread_local")

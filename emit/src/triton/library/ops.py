@@ -82,6 +82,11 @@ def _taps(x: torch.Tensor, fill: torch.Tensor | float, windows: Windows) -> torc
     return x.reshape(*x.shape[: len(windows)], -1)
 
 
+def _factor(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """A product's operand, in the type of its sums."""
+    return x.to(dtype)
+
+
 def _contract(x: torch.Tensor, x_axes: Shape, y: torch.Tensor, y_axes: Shape, axes: Shape) -> torch.Tensor:
     if x.is_floating_point():
         # The caller's settings may let PyTorch multiply `float32` in tf32 or `bfloat16`.

@@ -42,7 +42,7 @@ class _Run:
         self.lock = threading.Lock()
         if _has_streams(device):
             self.graphs = _Graphs(self.steps, launches, len(self.names), successors)
-            self.stream, self.done = torch.cuda.current_stream(device), torch.cuda.Event()
+            self.stream, self.done = torch.cuda.current_stream(device), torch.cuda.Event()  # type: ignore[no-untyped-call]
             self.done.record(self.stream)
 
     def __call__(self, *inputs: torch.Tensor) -> Tensors:

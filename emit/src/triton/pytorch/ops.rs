@@ -12,6 +12,7 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
     let (shape, all) = (tuple(&ty.shape), x.join(", "));
     let operand = |position: usize| &graph[node.operands[position]].ty;
     let summand = |position: usize| format!("{}.to({})", x[position], accumulator(ty.dtype));
+    let factor = |position: usize| format!("_factor({}, {})", x[position], accumulator(ty.dtype));
     if let Op::Reduce { reducer, .. }
     | Op::ReduceWindow { reducer, .. }
     | Op::Cumulative { reducer, .. }
@@ -49,8 +50,8 @@ pub(in crate::triton) fn expression(graph: &Graph, id: Id, x: &[String], regions
             Reducer::Product => result(format!("{}.cumprod({axis})", summand(0))),
             Reducer::Max | Reducer::Min => result(format!("{}.cum{reducer}({axis}).values", summand(0))),
         },
-        Op::Dot(dot) => result(contract(dot, [summand(0), summand(1)], [operand(0), operand(1)])),
-        Op::Conv(conv) => result(convolve(conv, &summand(0), &summand(1))),
+        Op::Dot(dot) => result(contract(dot, [factor(0), factor(1)], [operand(0), operand(1)])),
+        Op::Conv(conv) => result(convolve(conv, &factor(0), &factor(1))),
         Op::Gather { axes, sizes } => {
             result(format!("_gather({}, {}, {})", widened(&x[0], ty.dtype), tuple(sizes), starts(axes, &x[1..])))
         }

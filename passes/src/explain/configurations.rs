@@ -1,0 +1,53 @@
+//! The launch configurations nearest to a kernel's own, for a tuner to time.
+
+use fusewright_kernel::{Launch, Tile};
+use fusewright_schedule::Span;
+use itertools::Itertools;
+
+use super::rivals::tiles;
+use super::{Explainer, locate};
+use crate::Pin;
+use crate::pin::{self, Choice};
+use crate::program::{Action, Program};
+
+impl Explainer<'_> {
+    /// The best few other configurations of a kernel on a GPU, from the best by the model. Each changes the tile, the
+    /// warps, the stages or the split by a step and has the rest searched again, and is given as pins for all four.
+    pub fn configurations(&mut self, kernel: &Span, most: usize) -> Vec<Vec<Pin>> {
+        let name = &kernel.name;
+        let Some((own, steps)) = self.steps_from(name) else { return Vec::new() };
+        let pin = |choice| Pin { kernels: name.clone(), choice };
+        let priced = steps.into_iter().filter_map(|step| {
+            let mut changed = self.program.clone();
+            pin::apply(&[pin(step)], &mut changed, self.target, self.request).ok()?;
+            let choices = with_launch(&mut changed, name, |launch, _| choices(launch)).filter(|it| *it != own)?;
+            Some((self.trial(changed, name).extra_score.0, choices))
+        });
+        let ranked = priced.sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choices)| choices.map(pin).to_vec());
+        ranked.unique_by(|pins| pins.iter().join(" ")).take(most).collect()
+    }
+
+    /// A kernel's own configuration, and each change by one step.
+    fn steps_from(&mut self, name: &str) -> Option<([Choice; 4], Vec<Choice>)> {
+        with_launch(&mut self.program, name, |launch, tiles| {
+            let grid = launch.mapping.grid()?;
+            let warps = [grid.warps / 2, grid.warps * 2].into_iter().filter(|it| (1..=16).contains(it));
+            let stages = [grid.stages - 1, grid.stages + 1].into_iter().filter(|it| (1..=16).contains(it));
+            let splits = [1, grid.split / 2, grid.split * 2].into_iter().filter(|&it| it > 0);
+            let steps = warps.map(Choice::Warps).chain(stages.map(Choice::Stages)).chain(splits.map(Choice::Split));
+            Some((choices(launch)?, steps.chain(tiles).collect()))
+        })
+    }
+}
+
+/// Asks something of the launch of this name and of the tiles nearest to its own.
+fn with_launch<T>(program: &mut Program, name: &str, ask: impl Fn(&Launch, Vec<Choice>) -> Option<T>) -> Option<T> {
+    let (region, step, launch) = locate(program, name)?;
+    let Action::Kernel { scheduled, .. } = &region.steps[step].action else { return None };
+    ask(&scheduled.launches[launch], tiles(scheduled, launch))
+}
+
+fn choices(launch: &Launch) -> Option<[Choice; 4]> {
+    let (grid, tile) = (launch.mapping.grid()?, Tile::of(&launch.plan, &launch.body));
+    Some([Choice::Split(grid.split), Choice::Tile(tile), Choice::Warps(grid.warps), Choice::Stages(grid.stages)])
+}
