@@ -1,6 +1,7 @@
 """A compiled part of a graph, as a module that takes and gives tensors with the strides that PyTorch expects."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
