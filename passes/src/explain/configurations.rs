@@ -18,13 +18,19 @@ impl Explainer<'_> {
         let Some((own, steps)) = self.steps_from(name) else { return Vec::new() };
         let pin = |choice| Pin { kernels: name.clone(), choice };
         let priced = steps.into_iter().filter_map(|step| {
-            let mut changed = self.program.clone();
-            pin::apply(&[pin(step)], &mut changed, self.target, self.request).ok()?;
-            let choices = with_launch(&mut changed, name, |launch, _| choices(launch)).filter(|it| *it != own)?;
-            Some((self.trial(changed, name).extra_score.0, choices))
+            let mut stepped = self.pinned(&[pin(step)])?;
+            let choices = with_launch(&mut stepped, name, |launch, _| choices(launch)).filter(|it| *it != own)?;
+            let pins = choices.map(pin).to_vec();
+            Some((self.trial(self.pinned(&pins)?, name).extra_score.0, pins))
         });
-        let ranked = priced.sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choices)| choices.map(pin).to_vec());
+        let ranked = priced.sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, pins)| pins);
         ranked.unique_by(|pins| pins.iter().join(" ")).take(most).collect()
+    }
+
+    /// The program under these pins, if they hold.
+    fn pinned(&self, pins: &[Pin]) -> Option<Program> {
+        let mut changed = self.program.clone();
+        pin::apply(pins, &mut changed, self.target, self.request).ok().map(|_| changed)
     }
 
     /// A kernel's own configuration, and each change by one step.

@@ -107,6 +107,10 @@ pub(crate) fn search<'a, Choices>(
     for seed in &habits.seeds[1..] {
         climber.improves(space.seed(seed));
     }
+    // A pinned tile cannot shrink, and may fit only in another loop order.
+    if climber.best.is_none() && request.pinned.tile.is_some() {
+        space.variants(first).for_each(|point| _ = climber.improves(point));
+    }
     climber.climb();
     if let Some(seed) = habits.modest.filter(|_| climber.is_cramped(habits.capacity)) {
         climber.climb_again(space.seed(seed));
