@@ -12,7 +12,7 @@ use crate::program::{Action, Program};
 
 impl Explainer<'_> {
     /// The best few other configurations of a kernel on a GPU, from the best by the model. Each changes the tile, the
-    /// warps, the stages or the split by a step and has the rest searched again, and is given as pins for all four.
+    /// warps, the stages, the split or the kind of grid by a step, and has the rest searched again. Pins fix all five.
     pub fn configurations(&mut self, kernel: &Span, most: usize) -> Vec<Vec<Pin>> {
         let name = &kernel.name;
         let Some((own, steps)) = self.steps_from(name) else { return Vec::new() };
@@ -34,14 +34,14 @@ impl Explainer<'_> {
     }
 
     /// A kernel's own configuration, and each change by one step.
-    fn steps_from(&mut self, name: &str) -> Option<([Choice; 4], Vec<Choice>)> {
+    fn steps_from(&mut self, name: &str) -> Option<([Choice; 5], Vec<Choice>)> {
         with_launch(&mut self.program, name, |launch, tiles| {
             let grid = launch.mapping.grid()?;
             let warps = [grid.warps / 2, grid.warps * 2].into_iter().filter(|it| (1..=16).contains(it));
             let stages = [grid.stages - 1, grid.stages + 1].into_iter().filter(|it| (1..=16).contains(it));
             let splits = [1, grid.split / 2, grid.split * 2].into_iter().filter(|&it| it > 0);
             let steps = warps.map(Choice::Warps).chain(stages.map(Choice::Stages)).chain(splits.map(Choice::Split));
-            Some((choices(launch)?, steps.chain(tiles).collect()))
+            Some((choices(launch)?, steps.chain([Choice::Persistent(!grid.is_persistent)]).chain(tiles).collect()))
         })
     }
 }
@@ -53,7 +53,13 @@ fn with_launch<T>(program: &mut Program, name: &str, ask: impl Fn(&Launch, Vec<C
     ask(&scheduled.launches[launch], tiles(scheduled, launch))
 }
 
-fn choices(launch: &Launch) -> Option<[Choice; 4]> {
+fn choices(launch: &Launch) -> Option<[Choice; 5]> {
     let (grid, tile) = (launch.mapping.grid()?, Tile::of(&launch.plan, &launch.body));
-    Some([Choice::Split(grid.split), Choice::Tile(tile), Choice::Warps(grid.warps), Choice::Stages(grid.stages)])
+    Some([
+        Choice::Split(grid.split),
+        Choice::Tile(tile),
+        Choice::Persistent(grid.is_persistent),
+        Choice::Warps(grid.warps),
+        Choice::Stages(grid.stages),
+    ])
 }
