@@ -27,6 +27,8 @@ pub(super) struct Sm {
     pub memory_overlap: f64,
     onchip_bytes: f64,
     pub register_bytes: f64,
+    /// What the file's figures leave, which for a large register file is less than a library is taken to stage tiles in.
+    pub stated_shared_bytes: Option<f64>,
     pub most_resident: f64,
     feed: BytesPerSecond,
     pub shared_bytes_per_cycle: f64,
@@ -71,10 +73,11 @@ pub(super) struct Pipeline {
 
 impl Sm {
     pub fn read(fields: &mut Fields, platform: &Platform) -> Self {
-        let onchip_bytes = platform.onchip_bytes;
+        let (onchip_bytes, stated) = (platform.onchip_bytes, fields.whole("sm.register_bytes", range::CAPACITY));
         Self {
             onchip_bytes,
-            register_bytes: fields.whole("sm.register_bytes", range::CAPACITY).min(onchip_bytes * REGISTER_SHARE),
+            register_bytes: stated.min(onchip_bytes * REGISTER_SHARE),
+            stated_shared_bytes: Some(onchip_bytes - stated).filter(|&rest| rest > 0.0),
             most_resident: fields.whole("sm.resident_blocks", range::COUNT),
             feed: Bytes(fields.number("sm.feed_bytes_per_cycle", range::PER_CYCLE)) / platform.seconds(1.0),
             shared_bytes_per_cycle: fields.number("sm.shared_bytes_per_cycle", range::PER_CYCLE),

@@ -143,7 +143,7 @@ impl Gpu {
         let allotted = 4.0 * warps.threads() * (registers / REGISTER_UNIT).ceil() * REGISTER_UNIT;
         let shares = [
             allotted / self.sm.register_bytes,
-            (shared + DRIVER_BYTES) / self.sm.shared_bytes(),
+            (shared + DRIVER_BYTES) / self.sm.stated_shared_bytes.unwrap_or(self.sm.shared_bytes()),
             warps.threads().max(THREADS_OF_A_SLOT / 2.0) / (self.sm.most_resident * THREADS_OF_A_SLOT),
         ];
         let share = shares.into_iter().fold(0.0, f64::max);
