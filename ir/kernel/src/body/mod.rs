@@ -19,6 +19,7 @@ mod structure;
 mod widen;
 
 use fusewright_graph::{DType, TensorType};
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 pub(crate) use self::draft::Draft;
@@ -180,7 +181,8 @@ impl Body {
         &self.facts[value.0]
     }
 
-    pub(crate) fn values(&self) -> impl DoubleEndedIterator<Item = Value> + use<> {
+    #[doc(hidden)]
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + use<> {
         (0..self.nodes.len()).map(Value)
     }
 
@@ -204,6 +206,18 @@ impl Body {
     pub fn readers(&self, value: Value) -> usize {
         let stores = self.stores.iter().filter(|store| store.value == value);
         self.facts.iter().filter(|facts| facts.operands.contains(&value)).count() + stores.count()
+    }
+
+    /// The number of element-wise values with all the axes of this one that come before it and are read after it.
+    #[doc(hidden)]
+    pub fn maps_live_across(&self, value: Value) -> usize {
+        let later = self.facts[value.0 + 1..].iter().flat_map(|facts| &facts.operands);
+        let is_live = |it: &&Value| {
+            it.0 < value.0
+                && matches!(self.node(**it), Node::Map(..))
+                && self.facts(value).axes.is_subset(self.facts(**it).axes)
+        };
+        later.filter(is_live).unique().count()
     }
 
     /// The axis that numbers the parts, if the body is the first of a [split](Self::split).

@@ -15,6 +15,9 @@ pub(super) const VECTOR_BYTES: u64 = 16;
 /// The narrowest asynchronous copy.
 const COPY_BYTES: u64 = 4;
 
+/// The most rows or columns of a `tl.dot`. With more, the indices and the masks along that side spill.
+const LONGEST_SIDE: u64 = 256;
+
 /// The rows of a warp group's instruction. A smaller tile takes the instructions of single warps.
 pub(super) const GROUP_ROWS: u64 = 64;
 
@@ -156,14 +159,16 @@ fn vector_bytes(count: &Count, transfer: &Transfer) -> u64 {
     transfer.dtype.bytes(elements).min(VECTOR_BYTES)
 }
 
-/// How many times more elements a product's blocks have than their largest dimension for each part.
+/// How many times more elements a product's blocks have than one dimension of a fair length for each part.
 fn surplus(blocks: &Blocks, product: &Product) -> usize {
     let beside_the_largest = |axes: AxisSet| {
         let sizes = blocks.dimensions().iter().filter(|it| it.axes.meets(axes)).map(|it| it.size);
         blocks.elements(axes) / sizes.max().unwrap_or(1)
     };
     let axes = product.axes;
-    [axes.rows, axes.columns, axes.depth].map(beside_the_largest).iter().product::<usize>()
+    let length = product.tile.rows.max(product.tile.columns).div_ceil(LONGEST_SIDE) as usize;
+    length
+        * [axes.rows, axes.columns, axes.depth].map(beside_the_largest).iter().product::<usize>()
         * blocks.elements(axes.batch)
 }
 

@@ -3,9 +3,9 @@
 //! A block with too much of the first cannot launch, so that figure is a bound. One with too many of the second spills,
 //! and that figure is an estimate, which the search keeps well under the limit. A test holds both to Triton's compiler.
 
-use fusewright_graph::{BinaryOp, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, DType, ScalarOp, UnaryOp};
+use fusewright_kernel::Transfer;
 use fusewright_kernel::lowered::{Node, Value};
-use fusewright_kernel::{Operation, Transfer, Work};
 
 use super::form::{Dot, Feed, Form, GROUP_ROWS, VECTOR_BYTES};
 
@@ -74,11 +74,26 @@ impl Form<'_> {
         let live = |values: &[Value]| values.iter().map(|&value| self.holding(value, warps)).sum::<f64>();
         let peak = self.count.live.iter().map(|values| live(values)).fold(0.0, f64::max);
         let operands = self.dots.iter().map(|dot| self.feeding(dot, warps)).fold(0.0, f64::max);
-        let arithmetic =
-            self.count.work.iter().map(temporaries).fold(self.epilogue_registers(), f64::max) / warps.threads();
+        let arithmetic = self.arithmetic().max(self.epilogue_registers()) / warps.threads();
         let copied = self.count.transfers.iter().zip(&self.staged).filter(|(_, staged)| **staged && stages == 1);
         let passing = copied.map(|(it, _)| it.tile_bytes() as f64 / 4.0).sum::<f64>() / warps.threads();
         OWN_REGISTERS + peak + operands + arithmetic + passing + self.addressing(warps)
+    }
+
+    /// What the dearest operation takes for its whole block. A comparison leaves a mask. A long function runs on all
+    /// the elements before the next begins, so whatever is computed before it and read after it is live too.
+    fn arithmetic(&self) -> f64 {
+        let of_map = |value: Value| {
+            let (Node::Map(op, _), facts) = (self.body.node(value), self.body.facts(value)) else { return 0.0 };
+            let each = match temporaries(*op, facts.dtype) {
+                0.0 if matches!(op, ScalarOp::Compare(_)) => 0.25,
+                0.0 => 0.0,
+                // One such value usually takes the place of the load or the accumulator that it is made of.
+                each => each + self.body.maps_live_across(value).saturating_sub(1) as f64,
+            };
+            if each > 0.0 { each * self.blocks.elements(facts.axes) as f64 } else { 0.0 }
+        };
+        self.body.values().map(of_map).fold(0.0, f64::max)
     }
 
     fn holding(&self, value: Value, warps: Warps) -> f64 {
@@ -130,16 +145,15 @@ impl Form<'_> {
     }
 }
 
-/// The registers that an operation takes for its whole block. A function with branches is not interleaved with the
-/// operations around it, so its operands and its results are live together.
-fn temporaries(work: &Work) -> f64 {
+/// The registers that an operation takes for each element of its block, if it is not interleaved with its neighbours.
+fn temporaries(op: ScalarOp, dtype: DType) -> f64 {
     use {BinaryOp as B, ScalarOp as S, UnaryOp as U};
-    let each = match work.operation {
-        Operation::Map(S::Unary(U::Sin | U::Cos | U::Tan) | S::Binary(B::Pow | B::Atan2 | B::Rem)) => 4.0,
-        Operation::Map(S::Unary(U::Tanh | U::Erf | U::Erfc | U::Log | U::Log1p | U::Expm1 | U::Cbrt | U::Sqrt)) => 0.6,
-        Operation::Map(S::Binary(B::Div)) if !work.dtype.is_float() || work.dtype.bits() > 32 => 2.0,
-        Operation::Map(S::Compare(_)) => 0.25,
+    let each = match op {
+        S::Unary(U::Sin | U::Cos | U::Tan) | S::Binary(B::Pow | B::Atan2 | B::Rem) => 4.0,
+        S::Unary(U::Erfc) => 2.0,
+        S::Binary(B::Div) if !dtype.is_float() || dtype.bits() > 32 => 2.0,
+        S::Unary(U::Tanh | U::Erf | U::Log | U::Log1p | U::Expm1 | U::Cbrt | U::Sqrt) => 0.6,
         _ => 0.0,
     };
-    each * work.elements.tile as f64 * if work.dtype.bits() > 32 { 2.0 } else { 1.0 }
+    each * if dtype.bits() > 32 { 2.0 } else { 1.0 }
 }
