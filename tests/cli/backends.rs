@@ -108,7 +108,7 @@ fn each_back_end_is_calibrated_apart() {
     let sandbox = Sandbox::new();
     let row = |m: u64| format!("a100,matmul,f16,m={m} n=4096 k=4096,{}\n", m as f64 * 0.2);
     let header = "target,op,dtype,dims,latency_us";
-    sandbox.write("t.csv", &format!("{header}\n{}", (1..=12).map(|it| row(it * 1024)).collect::<String>()));
+    sandbox.write("t.csv", format!("{header}\n{}", (1..=12).map(|it| row(it * 1024)).collect::<String>()));
     sandbox.write("a.fw", PRODUCT);
     let calibration = sandbox.json("calibrate t.csv --backend triton -t a100 -o fitted.toml");
     assert!(
@@ -124,6 +124,6 @@ fn each_back_end_is_calibrated_apart() {
     assert!(latency(&fitted_triton) > latency(&triton) && !fitted_triton["trust"]["latency"]["error"].is_null());
 
     let rows = "a100,add,f16,n=4096,5,backend=triton\na100,add,f16,n=8192,5,\n";
-    sandbox.write("mixed.csv", &format!("{header},compiled_with\n{rows}"));
+    sandbox.write("mixed.csv", format!("{header},compiled_with\n{rows}"));
     assert!(sandbox.run("calibrate mixed.csv -t a100 -o other.toml").stderr.contains("another back end"));
 }

@@ -14,7 +14,7 @@ use crate::report::{Class, Kernel, place};
 use crate::{Objective, Report};
 
 const ROWS: usize = 30;
-const FEWEST_KERNELS: usize = 3;
+const FEWEST_KERNELS: usize = 2;
 /// A narrower screen has no room for the kernels' sources.
 const COLUMNS_FOR_SOURCES: usize = 80;
 

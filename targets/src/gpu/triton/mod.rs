@@ -194,7 +194,7 @@ impl Form<'_> {
             // Triton lays the warps of a chain along its rows.
             (true, true) => count == 4 || count == 8 && dot.rows >= 16 * count,
             (true, false) => count == 4 || count == 8 && dot.rows * dot.columns >= 4096,
-            (false, _) => count <= 4 && count >= 2 || count == 8 && dot.rows * dot.columns >= 2048,
+            (false, _) => (2..=4).contains(&count) || count == 8 && dot.rows * dot.columns >= 2048,
         };
         self.dots.iter().all(suits_dot) && (count <= 4 || self.blocks.largest() as f64 >= 4.0 * warps.threads())
     }

@@ -6,6 +6,7 @@
 use fusewright_graph::{BinaryOp, DType, ScalarOp, UnaryOp};
 use fusewright_kernel::Transfer;
 use fusewright_kernel::lowered::{Node, Value};
+use itertools::Itertools;
 
 use super::form::{Dot, Feed, Form, GROUP_ROWS, VECTOR_BYTES};
 
@@ -64,9 +65,11 @@ impl Form<'_> {
             let bytes = unstaged.map(|(it, _)| it.dtype.accumulator().bytes(it.elements.tile));
             bytes.max().unwrap_or(0).min(CONVERSION_BYTES)
         };
-        // Single warps take a stage into registers, which frees it for the next copy.
-        let buffers = if self.dots.iter().any(|dot| dot.by_groups) { stages } else { stages.max(2) - 1 };
-        SCRATCH_BYTES + (staged * u64::from(buffers) + stored + converted(true)).max(converted(false))
+        // Single warps take an operand's stage into registers, which frees it for the next copy.
+        let direct = self.dots.iter().flat_map(|dot| dot.operands).filter(|it| it.feed == Feed::Staged);
+        let frees = stages > 1 && self.dots.iter().all(|dot| !dot.by_groups);
+        let freed = direct.unique_by(|it| it.value).map(|it| it.bytes).filter(|_| frees).sum::<u64>().min(staged);
+        SCRATCH_BYTES + (staged * u64::from(stages) - freed + stored + converted(true)).max(converted(false))
     }
 
     /// Those of one thread.
