@@ -146,4 +146,4 @@ def test_a_product_is_as_precise_as_it_asks(module):
 )
 def test_a_product_that_triton_cannot_run_at_the_chips_rate_gets_a_warning(module, target, dtype, warning):
     _, warnings = module(f"fn main(x: {dtype}[512, 512], w: {dtype}[512, 512]) {{ return x @ w; }}", target)
-    assert [text.split(",")[0] for text in warnings if "Triton" in text] == ([warning] if warning else [])
+    assert [text.split(",")[0] for text in warnings if text.startswith("Triton")] == ([warning] if warning else [])

@@ -205,6 +205,14 @@ impl<'a> Blocks<'a> {
         }
     }
 
+    /// The order of a dimension's axes. That along which memory runs is the minor one, so that neighbouring lanes load
+    /// neighbours.
+    pub fn minor_first(&self, axes: AxisSet) -> Vec<Axis> {
+        let walks = self.body.walks();
+        let all = walks.iter().flat_map(|walk| walk.axes.iter().copied()).chain(axes.iter());
+        all.filter(|&axis| axes.contains(axis)).unique().collect()
+    }
+
     /// The elements of the largest block.
     pub fn largest(&self) -> usize {
         let body = self.body;

@@ -142,7 +142,7 @@ impl Printer<'_> {
         let overhang = (!flat.elements.is_multiple_of(size)).then(|| format!("{} < {}", index.text, flat.elements));
         let guards = overhang.map(|text| self.code.bind("m", index.with(text))).into_iter().collect_vec();
         let mut unit = 1;
-        for axis in self.minor_first(flat.axes) {
+        for axis in self.blocks.minor_first(flat.axes) {
             let extent = self.body.extent(axis);
             let text = digit(&index.text, unit, (unit * extent < flat.elements).then_some(extent));
             let own = self.code.bind(&axis.to_string(), index.with(text));

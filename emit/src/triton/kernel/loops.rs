@@ -87,7 +87,7 @@ impl Printer<'_> {
             self.positions.insert(axis, Position { index, guards: Vec::new(), start });
             return;
         };
-        let order = self.minor_first(dimension.axes);
+        let order = self.blocks.minor_first(dimension.axes);
         let inner: usize = order.iter().take_while(|&&it| it != axis).map(|&it| self.plan.tile(it)).product();
         let is_major = order.last() == Some(&axis);
 
@@ -103,13 +103,6 @@ impl Printer<'_> {
         ];
         let guards = conditions.into_iter().flatten().map(|text| self.code.bind("m", index.with(text))).collect();
         self.positions.insert(axis, Position { index, guards, start });
-    }
-
-    /// The axis along which memory runs is the minor one, so that neighbouring lanes load neighbours.
-    pub(super) fn minor_first(&self, axes: AxisSet) -> Vec<Axis> {
-        let walks = self.body.walks();
-        let all = walks.iter().flat_map(|walk| walk.axes.iter().copied()).chain(axes.iter());
-        all.filter(|&axis| axes.contains(axis)).unique().collect()
     }
 
     /// An integer in the type of indices. Left alone, a literal from 2^31 to 2^32 is unsigned, and a loop takes it for negative.

@@ -36,7 +36,7 @@ impl Printer<'_> {
         let is_plain = !self.body.has_derived(address.axes() | starts)
             && !starts.meets(dimension.axes)
             && self.blocks.flattened().is_none_or(|flat| flat.axes != dimension.axes);
-        (step == 1 && is_even && is_plain && self.minor_first(dimension.axes)[0] == axis).then_some(dimension)
+        (step == 1 && is_even && is_plain && self.blocks.minor_first(dimension.axes)[0] == axis).then_some(dimension)
     }
 
     fn load_pairs(&mut self, access: &Access, starts: &[usize], address: &Affine, dimension: Dimension) -> Block {
@@ -66,7 +66,7 @@ impl Printer<'_> {
 
     /// An axis's index in the even lanes of its dimension. That of the minor axis counts pairs.
     fn index_of_pairs(&mut self, axis: Axis, dimension: Dimension, guards: &mut Vec<Block>) -> Block {
-        let order = self.minor_first(dimension.axes);
+        let order = self.blocks.minor_first(dimension.axes);
         let (unit, is_major) = (if order[0] == axis { 2 } else { 1 }, order.last() == Some(&axis));
         let (extent, tile) = (self.body.extent(axis) / unit, self.plan.tile(axis) / unit);
         let lanes_before: usize = order.iter().take_while(|&&it| it != axis).map(|&it| self.plan.tile(it)).product();

@@ -196,6 +196,11 @@ fn padded(body: &Body, blocks: &Blocks, count: &Count) -> Count {
                 _ => transfer.contiguity.run,
             };
         }
+        // Neighbours along an axis are in neighbouring lanes only if it is the minor one of its dimension.
+        transfer.alignment = transfer.alignment.filter(|it| {
+            let shared = blocks.dimensions().iter().find(|own| own.axes.contains(it.axis) && own.axes.len() > 1);
+            shared.is_none_or(|dimension| blocks.minor_first(dimension.axes)[0] == it.axis)
+        });
         // A masked lane moves nothing.
         if !body.has_derived(transfer.axes) {
             transfer.elements.total = transfer.elements.total.min(unpadded);

@@ -25,6 +25,7 @@ pub(in crate::gpu) fn slower_than_the_chip(
         let types = if left == right { left.to_string() } else { format!("{left} by {right}") };
         Some(format!("Triton multiplies {types} {how} on {architecture}, so its kernels are slower than a library's"))
     };
-    let blocks = Blocks::new(&launch.body, |axis| launch.plan.tile(axis));
+    // The whole product is judged, since without the matrix unit the search may prefer tiles that are no matrices.
+    let blocks = Blocks::new(&launch.body, |axis| launch.body.extent(axis));
     blocks.matrix_products().filter_map(warning).collect()
 }
