@@ -3,7 +3,6 @@
 use fusewright_graph::{Graph, Id, Op, Role, Source, TensorType};
 use itertools::Itertools;
 
-use super::whole::is_expression;
 use super::{AlgebraicRule, SideError};
 use crate::Rules;
 use crate::canonicalise::canonicalise_by;
@@ -73,6 +72,15 @@ impl Equation {
 
 pub(super) fn describe(names: impl IntoIterator<Item = impl AsRef<str>>, variables: &[Variable]) -> String {
     names.into_iter().zip(variables).map(|(name, it)| format!("{}: {}", name.as_ref(), it.ty)).join(", ")
+}
+
+/// Whether a node does nothing but compute one value from its operands. Any other is a leaf of the e-graph.
+pub(in crate::algebra) fn is_expression(graph: &Graph, id: Id) -> bool {
+    match &graph[id].op {
+        Op::Sort { .. } => graph[id].operands.len() == 1,
+        Op::Parameter(_) | Op::Result(_) | Op::Barrier | Op::Copy | Op::Collective(_) | Op::Device(_) => false,
+        op => !op.is_variadic() && !op.writes_in_place(),
+    }
 }
 
 fn right_side(

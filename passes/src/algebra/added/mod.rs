@@ -8,6 +8,7 @@
 //! Both sides are canonicalised as the program is, so they share its spelling.
 //! Invariant: a rule is applied only at types for which it has passed a [trial].
 
+mod apply;
 mod choose;
 mod cost;
 mod draws;

@@ -4,8 +4,7 @@ use fusewright_graph::{Graph, Id, Op, Source, TypeError};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::equation::Equation;
-use super::matching::mirrored;
+use super::equation::is_expression;
 use crate::TooLarge;
 use crate::algebra::egraph::{Class, EGraph, Facts, Head, Operands, Term};
 use crate::canonicalise::{LoadTime, Transcript, load_times};
@@ -20,15 +19,6 @@ pub(super) struct Whole<'a> {
 
 /// The node that is chosen for each class that the outputs need.
 pub(super) type Chosen = FxHashMap<Class, Term>;
-
-/// Whether a node does nothing but compute one value from its operands. Any other is a leaf of the e-graph.
-pub(super) fn is_expression(graph: &Graph, id: Id) -> bool {
-    match &graph[id].op {
-        Op::Sort { .. } => graph[id].operands.len() == 1,
-        Op::Parameter(_) | Op::Result(_) | Op::Barrier | Op::Copy | Op::Collective(_) | Op::Device(_) => false,
-        op => !op.is_variadic() && !op.writes_in_place(),
-    }
-}
 
 impl<'a> Whole<'a> {
     /// `hoists` says whether work on weights will move to load time.
@@ -63,24 +53,6 @@ impl<'a> Whole<'a> {
             Head::Leaf(index, _) => self.graph[self.ids[index]].operands.iter().map(|&x| self.class(x)).collect(),
             Head::Op(..) => egg::Language::children(term).iter().map(|&x| self.egraph.egg.find(x)).collect(),
         }
-    }
-
-    /// Adds one side of an equation on the values of its variables.
-    pub fn add_side(&mut self, equation: &Equation, side: Id, binding: &[Class]) -> Class {
-        let (graph, mut classes) = (&equation.graph, FxHashMap::default());
-        let in_side = graph.needed([side], |_| false);
-        for id in graph.ids().filter(|id| in_side[id.index()]) {
-            let (op, operands): (_, Operands) =
-                (&graph[id].op, graph[id].operands.iter().map(|x| classes[x]).collect());
-            let class = match *op {
-                Op::Parameter(variable) => binding[variable],
-                _ => mirrored(op)
-                    .and_then(|op| self.egraph.lookup(op, &[operands[1], operands[0]]))
-                    .unwrap_or_else(|| self.egraph.insert(Head::Op(op.clone(), None), operands)),
-            };
-            classes.insert(id, class);
-        }
-        classes[&side]
     }
 
     /// The graph of the chosen nodes. Values keep their order and sources, and a new one takes its first user's.
