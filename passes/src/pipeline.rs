@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use crate::canonicalise::{Hoisted, hoist};
 use crate::fusion::PriceList;
-use crate::memory::MemoryPlanner;
+use crate::memory::{MemoryPlanner, pad_rows};
 use crate::planner::Planner;
 use crate::program::Program;
 use crate::{Compilation, CompileError, Fusion, LayoutMode, Options, Pass, Pin, Statistics, pin, simplify, storage};
@@ -59,6 +59,9 @@ pub(crate) fn solve(
     }
     let mut statistics = std::mem::take(planner.statistics());
     statistics.winner = winner;
+    if statistics.timed(Pass::Memory, |_| pad_rows(&mut program, target, request)) != Ok(false) {
+        program = statistics.timed(Pass::Memory, |_| memory.plan(program));
+    }
     let mut pinned = Vec::new();
     if !pins.is_empty() {
         pinned = statistics.timed(Pass::Pin, |_| pin::apply(pins, &mut program, target, request))?;

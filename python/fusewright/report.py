@@ -37,6 +37,7 @@ class GridLaunch(Record):
     stages: int
     split: int
     blocks: int
+    order: str | None
     persistent: bool
     registers: int | None
     shared_bytes: int | None

@@ -165,6 +165,8 @@ pub struct GridLaunch {
     pub split: usize,
     /// The size of the grid.
     pub blocks: u64,
+    /// For emitted code, the order in which blocks start: `row-major`, `grouped` or `longest-first`.
+    pub order: Option<&'static str>,
     /// Whether those blocks take all the tiles in turn, through tensor descriptors.
     pub persistent: bool,
     /// For emitted code, an estimate of the registers of one thread.

@@ -104,6 +104,7 @@ impl Kernel {
                 stages: grid.stages,
                 split: grid.split,
                 blocks: grid.blocks,
+                order: span.launch().and_then(|launch| Some(launch.order()?.name())),
                 persistent: grid.is_persistent,
                 registers: grid.registers,
                 shared_bytes: grid.shared_bytes,

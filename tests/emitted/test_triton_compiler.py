@@ -109,6 +109,21 @@ def test_large_kernels_use_warp_groups_asynchronous_copies_and_16_byte_accesses(
     assert persistent["copy_bytes"] == persistent["load_bytes"] == persistent["store_bytes"] == []
 
 
+def test_intermediates_of_odd_width_move_in_16_byte_accesses(module):
+    layers = """fn main(x: bf16[2048, 1024]) {
+        weight a: bf16[1024, 2731];
+        weight b: bf16[2731, 1024];
+        return relu(x @ a) @ b;
+    }"""
+    attention = """fn main(q: bf16[96, 197, 64], k: bf16[96, 197, 64], v: bf16[96, 197, 64]) {
+        return barrier(softmax(barrier(q @ transpose(k, 1, 2)))) @ v;
+    }"""
+    for kernels in compiled([module(it, "h100", "--pin", "*:persistent=false")[0] for it in (layers, attention)]):
+        assert len(kernels) > 1
+        for kernel in kernels:
+            assert {*kernel["copy_bytes"], *kernel["load_bytes"], *kernel["store_bytes"]} == {16}, kernel
+
+
 def test_a_product_is_as_precise_as_it_asks(module):
     product = "fn main(x: {0}[256, 256], w: {0}[256, 256]) {{ return {1}; }}"
     plain, highest = "matmul(x, w, f32)", 'matmul(x, w, f32, "highest")'

@@ -1,5 +1,6 @@
 """The forms that make a kernel fast, in Triton's interpreter against `fusewright run`."""
 
+import re
 import runpy
 
 import numpy as np
@@ -85,6 +86,95 @@ def test_a_weight_of_odd_width_is_transposed_at_load(tmp_path):
     source = "fn main(x: f32[20, 32]) { weight w: f32[32, 45]; return x @ w; }"
     text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM)
     assert "_laid(w1, (1, 0))" in text
+
+
+@pytest.mark.parametrize(
+    ("result", "options", "is_padded"),
+    [
+        ("h @ b", [], True),
+        ("h @ b", ["--pin", "*:tile=16x16/16"], True),
+        ("h @ b", ["--pin", "*:split=2"], True),
+        ("h @ b", ["--pin", "dot_0:layout=as written to [1,0]"], True),
+        ("softmax(h), sum(h, 0), max(-h, 1)", [], True),
+        ("sum(h[:, 3:70], 1), h.reshape(2, 10, 77) * 2, h.T", [], True),
+        ("barrier(h * 2) @ b", [], True),
+        ("h @ b, h", [], False),
+        ("h.reshape(77, 20) @ x", [], False),
+        ("cumsum(h, 1)", [], False),
+        ("h[argmax(x, 0)]", [], False),
+    ],
+)
+def test_the_padding_of_odd_rows_reaches_no_result(result, options, is_padded, tmp_path):
+    # The product is 0 in the padding, which so holds infinities.
+    source = f"""fn main(x: f32[20, 16], a: f32[16, 77], b: f32[77, 16]) {{
+        let h = barrier(1 / (abs(x) @ abs(a)));
+        return {result};
+    }}"""
+    text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM, *options)
+    assert (" < 80" in text) == is_padded
+
+
+def test_a_call_of_pytorch_finds_padded_rows(tmp_path):
+    source = """fn main(x: f32[6, 77], table: f32[9, 77], rows: i32[6, 77]) {
+        return scatter(table, 0, rows, barrier(x * 2), "max");
+    }"""
+    text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM)
+    assert ".narrow(1, 0, 77)" in text
+
+
+def test_a_descriptor_stops_short_of_a_rows_padding(tmp_path):
+    source = """fn main(x: f16[200, 16], a: f16[16, 531], b: f16[531, 144]) {
+        return barrier(1 / (abs(x) @ abs(a))) @ b / 16;
+    }"""
+    pins = ["--pin", "dot_2:tile=64x64/64", "--pin", "dot_2:persistent=true"]
+    text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM, *pins)
+    assert "(200, 531), 536" in text
+
+
+@pytest.mark.parametrize(("result", "is_fused"), [("softmax(q @ k.T) @ k", True), ("softmax(q @ k.T)", False)])
+def test_a_maximum_enters_a_multiply_add_only_where_its_rounding_cancels(result, is_fused, tmp_path):
+    source = f"fn main(q: bf16[8192, 16], k: bf16[8192, 16]) {{ return {result}; }}"
+    path, report = emitted(written(source, tmp_path), tmp_path, "-t", "h100")
+    assert len(report["kernels"]) == 1
+    assert "earlier0 = " in path.read_text(), "its sum is online"
+    assert bool(re.search(r"_exp4\(.* \+ v", path.read_text())) == is_fused
+
+
+@pytest.mark.parametrize("mask", ["true", "iota(24)[:, None] + 70 >= iota(101)"])
+@pytest.mark.parametrize("parts", [3, 7])
+def test_an_attention_splits_into_unequal_parts(mask, parts, tmp_path):
+    source = f"""fn main(q: f32[24, 16], k: f32[101, 16], v: f32[101, 16], bias: f32[101]) {{
+        return softmax(where({mask}, q @ k.T * 0.3 + bias - 200, -inf)) @ v;
+    }}"""
+    program, options = written(source, tmp_path), [*ONE_SM, "--pin", f"*:split={parts}"]
+    check(program, tmp_path, *options)
+    assert [kernel["launch"]["split"] for kernel in emitted(program, tmp_path, *options)[1]["kernels"]] == [parts, 1]
+
+
+CAUSAL = "scaled_dot_product_attention(x[None, :, :64], x[None, :, 64:128], x[None, :, 128:192], is_causal=true)"
+
+
+@pytest.mark.parametrize(
+    ("result", "best", "tile"), [("x @ x", "grouped", "128x256/64"), (CAUSAL, "longest-first", "")]
+)
+def test_a_row_major_order_can_be_pinned_and_costs_more(result, best, tile, tmp_path):
+    program = written(f"fn main(x: bf16[65536, 65536]) {{ return {result}; }}", tmp_path)
+    options = ["-t", "h100", *(["--pin", f"*:tile={tile}"] if tile else [])]
+    pins = [[], ["--pin", f"*:order={best}"], ["--pin", "*:order=row-major"]]
+    own, same, other = (emitted(program, tmp_path, *options, *pin)[1]["kernels"][0] for pin in pins)
+    assert own == same
+    assert [kernel["launch"]["order"] for kernel in (own, other)] == [best, "row-major"]
+    assert other["latency_s"] > own["latency_s"]
+
+
+@pytest.mark.parametrize("order", ["row-major", "grouped", "longest-first"])
+def test_every_order_of_blocks_gives_the_same_values(order, tmp_path):
+    source = """fn main(q: f32[80, 16], k: f32[80, 16], v: f32[80, 48]) {
+        return softmax(where(iota(80)[:, None] >= iota(80), q @ k.T, -inf)) @ v;
+    }"""
+    pins = ["--pin", "*:tile=16x16/16x16", "--pin", f"*:order={order}"]
+    text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM, *pins)
+    assert ("within0" in text, "(4 - " in text) == (order == "grouped", order == "longest-first")
 
 
 def test_blocks_in_groups_cover_a_grid_whose_last_group_is_short(tmp_path):

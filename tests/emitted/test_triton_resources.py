@@ -12,6 +12,12 @@ MOST_SPILLED_BYTES = 64
 # With FUSEWRIGHT_THOROUGH=1 there are more programs, and FUSEWRIGHT_CORPUS may name a folder of StableHLO to add.
 SEEDS = range(200 if os.environ.get("FUSEWRIGHT_THOROUGH") == "1" else 8)
 
+# Each warp repeats these prologues, over the whole depth of a tile.
+THIN_PRODUCTS = {
+    "few_columns": "fn main(x: bf16[1024, 4096], w: bf16[4096, 10]) { return gelu(x) @ w; }",
+    "few_rows": "fn main(x: bf16[4, 4096], y: bf16[4, 4096], w: bf16[4096, 4096]) { return (silu(x) * y) @ w; }",
+}
+
 ON_MATRICES = [
     "weight w#: T[{c}, {d}]; x = x @ w#;",
     "weight w#: T[{d}, {c}]; weight b#: T[{d}]; x = gelu(linear(x, w#, b#));",
@@ -43,10 +49,10 @@ def random_program(seed):
 
 
 def test_no_kernel_passes_its_shared_memory_or_spills(tmp_path):
-    programs = [ROOT / "examples/attention.fw"]
-    for seed in SEEDS:
-        programs.append(tmp_path / f"random_{seed}.fw")
-        programs[-1].write_text(random_program(seed))
+    programs = [ROOT / "examples/attention.fw", ROOT / "examples/mlp.fw"]
+    for name, source in [*THIN_PRODUCTS.items(), *((f"random_{seed}", random_program(seed)) for seed in SEEDS)]:
+        programs.append(tmp_path / f"{name}.fw")
+        programs[-1].write_text(source)
     if corpus := os.environ.get("FUSEWRIGHT_CORPUS"):
         programs += sorted((ROOT / corpus).glob("*.mlir"))
     modules = [tmp_path / f"{program.stem}.py" for program in programs]

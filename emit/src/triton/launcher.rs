@@ -248,7 +248,7 @@ impl<'a> Launcher<'a> {
     fn buffer(&mut self, buffer: usize, scope: &Scope) -> Result<String, EmitError> {
         let buffer = &scope.schedule.buffers[buffer];
         let memory = self.tensors.memory(buffer.place, scope)?;
-        Ok(self.tensors.tensor(&memory, &buffer.ty, &buffer.order))
+        Ok(self.tensors.unpadded(&memory, buffer))
     }
 }
 

@@ -3,7 +3,7 @@
 //! Regions are resolved in line, so each place inside one is some memory of the whole program.
 
 use fusewright_graph::TensorType;
-use fusewright_schedule::{Place, Schedule};
+use fusewright_schedule::{Buffer, Place, Schedule};
 use indexmap::IndexSet;
 
 use super::pytorch;
@@ -62,6 +62,17 @@ impl Tensors {
                 Memory::Held(self.constants.name(value.map_err(|why| why.at(graph, buffer.value))?), buffer.ty.clone())
             }
         })
+    }
+
+    /// An expression for a buffer's own elements, without the padding of its rows.
+    pub fn unpadded(&mut self, memory: &Memory, buffer: &Buffer) -> String {
+        let minor = buffer.order.iter().rev().find(|&&axis| buffer.ty.shape[axis] > 1);
+        let Some(&axis) = minor.filter(|_| buffer.row_padding > 0) else {
+            return self.tensor(memory, &buffer.ty, &buffer.order);
+        };
+        let mut ty = buffer.ty.clone();
+        ty.shape[axis] += buffer.row_padding;
+        format!("{}.narrow({axis}, 0, {})", self.tensor(memory, &ty, &buffer.order), buffer.ty.shape[axis])
     }
 
     /// An expression for the tensor that starts at some memory, with its axes in this order.

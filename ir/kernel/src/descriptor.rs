@@ -69,8 +69,9 @@ impl Blocks<'_> {
             (is_tile && size <= LONGEST_SIDE && body.extent(axis) < LONGEST_AXIS).then_some(size)
         });
         let (shape, tile, offset) = (axes.map(|axis| body.extent(axis)), [height?, width?], address.constant);
+        let width = body.overhang(access).map_or(shape[1], |(_, pitch)| pitch);
         let is_aligned =
-            [offset, stride, shape[1] as i64, tile[1] as i64].iter().all(|it| it * bits % ALIGNMENT_BITS == 0);
+            [offset, stride, width as i64, tile[1] as i64].iter().all(|it| it * bits % ALIGNMENT_BITS == 0);
         let is_matrix = access.lookups.is_empty() && step == 1 && stride >= shape[1] as i64;
         (is_matrix && is_aligned && (8..=32).contains(&bits) && body.buffers()[buffer].ty.dtype != DType::Bool)
             .then_some(Descriptor { buffer, offset, stride, axes, shape, tile })

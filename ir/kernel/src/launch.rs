@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Body, BufferSet, Cost, Count, Grouping, Mapping, Pinned, Plan, Request, Target};
+use crate::{Body, BufferSet, Cost, Count, Grouping, Mapping, OrderKind, Pinned, Plan, Request, Target};
 
 /// One launch of a body under a plan.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +80,12 @@ impl Launch {
         let cost = target.reprice(self, count, resident, request);
         // A target that cannot reprice it answers with the cost that it has, sort included.
         self.grouping.as_ref().filter(|_| cost != self.cost).map_or(cost, |grouping| grouping.cost.then(&cost))
+    }
+
+    /// The order in which its blocks start, if it is a grid whose code is known.
+    pub fn order(&self) -> Option<OrderKind> {
+        let launched = self.grouping.as_ref().map_or(self, |grouping| &grouping.product);
+        launched.mapping.grid().filter(|grid| grid.registers.is_some()).map(|grid| grid.order.kind())
     }
 
     /// The launch to execute: this one, unless it is priced on a [stand-in](Body::schedule).

@@ -35,6 +35,23 @@ impl Layout {
         strides
     }
 
+    /// The same with the padding of [rows](Self::padded_row), as generated code addresses a tensor.
+    pub(crate) fn pitches(&self, shape: &[usize]) -> Dims {
+        let Some([width, pitch]) = self.padded_row(shape) else { return self.strides(shape) };
+        self.strides(shape)
+            .into_iter()
+            .map(|stride| if stride < width { stride } else { stride / width * pitch })
+            .collect()
+    }
+
+    /// The elements of a row along the minor axis, and those from one row's start to the next, if these differ.
+    /// Tiles of one row pad it so, and leave the order of the elements as it is.
+    pub fn padded_row(&self, shape: &[usize]) -> Option<[usize; 2]> {
+        let [1, columns] = self.tile? else { return None };
+        let width = self.order.iter().rev().map(|&axis| shape[axis]).find(|&extent| extent > 1)?;
+        (!width.is_multiple_of(columns)).then(|| [width, width.next_multiple_of(columns)])
+    }
+
     /// The number of elements that a tensor has room for, padding included.
     pub fn cells(&self, shape: &[usize]) -> usize {
         let padded = shape.iter().zip(self.blocks(shape)).map(|(extent, block)| extent.next_multiple_of(block));

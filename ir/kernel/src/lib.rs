@@ -49,7 +49,7 @@ pub use evidence::{Evidence, Quantity, Spread};
 pub use execute::{Counted, ExecuteError, Memory, execute};
 pub use launch::{Launch, Refusal};
 pub use layout::Layout;
-pub use mapping::{ArrayMapping, BlockOrder, GridMapping, Mapping, ThreadMapping};
+pub use mapping::{ArrayMapping, BlockOrder, GridMapping, Mapping, OrderKind, ThreadMapping};
 pub use pinned::{Pinned, Tile};
 pub use plan::Plan;
 pub use request::{Codegen, Numerics, Request, Weights};

@@ -54,7 +54,7 @@ impl<'a> Lowered<'a> {
     /// For each axis of a buffer, its extent, its row-major stride, and its stride as it lies.
     pub fn strides(&self, buffer: usize) -> Vec<[usize; 3]> {
         let (shape, layout) = (&self.body.buffers[buffer].ty.shape, &self.body.buffers[buffer].layout);
-        let (written, stored) = (Layout::row_major(shape.len()).strides(shape), layout.strides(shape));
+        let (written, stored) = (Layout::row_major(shape.len()).strides(shape), layout.pitches(shape));
         (0..shape.len()).map(|axis| [shape[axis], written[axis], stored[axis]]).collect()
     }
 }

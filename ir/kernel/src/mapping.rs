@@ -70,6 +70,16 @@ pub enum BlockOrder {
     LongestFirst(Axis),
 }
 
+/// A [`BlockOrder`] as a pin and a report name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "they are those of `BlockOrder`")]
+pub enum OrderKind {
+    RowMajor,
+    Grouped,
+    LongestFirst,
+}
+
 /// The configuration of a launch on a systolic or a dataflow chip.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -98,6 +108,33 @@ impl ThreadMapping {
     /// That of a launch which is no part of a split.
     pub fn new(registers: Vec<[usize; 2]>, tasks: u64) -> Self {
         Self { registers, tasks, split: 1 }
+    }
+}
+
+impl BlockOrder {
+    /// Its kind, without its axes.
+    pub fn kind(self) -> OrderKind {
+        match self {
+            Self::RowMajor => OrderKind::RowMajor,
+            Self::Grouped { .. } => OrderKind::Grouped,
+            Self::LongestFirst(_) => OrderKind::LongestFirst,
+        }
+    }
+}
+
+impl OrderKind {
+    /// Its spelling, such as `row-major`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RowMajor => "row-major",
+            Self::Grouped => "grouped",
+            Self::LongestFirst => "longest-first",
+        }
+    }
+
+    /// The kind that is spelt so.
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::RowMajor, Self::Grouped, Self::LongestFirst].into_iter().find(|kind| kind.name() == name)
     }
 }
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use crate::{AxisSet, Body, Plan};
+use crate::{AxisSet, Body, OrderKind, Plan};
 
 /// What a search must keep. With anything pinned, a target splits the body only as `split` says.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub struct Pinned {
     pub split: Option<usize>,
     /// Whether a GPU's grid is [persistent](crate::GridMapping::is_persistent), where it can be.
     pub persistent: Option<bool>,
+    /// The order in which the blocks of emitted code start.
+    pub order: Option<OrderKind>,
 }
 
 /// The tile sizes of a body's parallel axes, and of those that are only folded. It reads and prints as `128x256/64`.

@@ -10,6 +10,8 @@ pub struct Buffer {
     pub ty: TensorType,
     /// Its axes as they lie in memory, outermost first.
     pub order: Vec<usize>,
+    /// The elements of padding after each row along the minor axis. Only Triton's intermediates have any.
+    pub row_padding: usize,
     /// The memory that it takes, with the chip's padding.
     pub bytes: u64,
     /// What it holds.
@@ -74,7 +76,7 @@ impl Buffer {
     pub fn new(graph: &Graph, value: Id, content: Content) -> Self {
         let (ty, source) = (graph[value].ty.clone(), graph.source(value).clone());
         let (order, bytes, stored_as) = ((0..ty.rank()).collect(), ty.bytes(), ty.dtype);
-        Self { ty, order, bytes, content, place: Place::Arena(0), source, value, stored_as }
+        Self { ty, order, row_padding: 0, bytes, content, place: Place::Arena(0), source, value, stored_as }
     }
 
     /// Whether a step writes it. The rest is there from the start.

@@ -11,6 +11,7 @@ mod peak;
 mod places;
 mod prefetch;
 mod residence;
+mod rows;
 
 use fusewright_kernel::{Keeper, Request, Target};
 
@@ -19,6 +20,7 @@ use self::liveness::Liveness;
 pub(crate) use self::peak::{live_bytes, padding_warning, parameter_bytes, peak_bytes, placed_bytes};
 pub(crate) use self::places::place;
 use self::residence::{Residence, Stage};
+pub(crate) use self::rows::pad_rows;
 use crate::program::{Action, Placement, Program};
 
 /// From this many trips on, a loop is costed as if its first trip also found its weights in the cache.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusewright_kernel::{GridMapping, Launch, Pinned, Refusal, Tile};
+use fusewright_kernel::{GridMapping, Launch, OrderKind, Pinned, Refusal, Tile};
 use rustc_hash::FxHashMap;
 
 use super::{Misfit, Pinning, for_each_region};
@@ -16,6 +16,7 @@ enum Unsuited {
     TileAxes(Tile),
     NoProduct,
     NoGrid,
+    NoOrder,
     Refused(Refusal),
 }
 
@@ -49,6 +50,15 @@ impl Pinning<'_> {
             let mut pinned = launch.pinned.clone();
             fix(&mut pinned);
             pinning.relaunch(scheduled, position, pinned, is_met(launch.mapping.grid().ok_or(Unsuited::NoGrid)?))
+        });
+    }
+
+    pub(super) fn order(&mut self, program: &mut Program, order: OrderKind) {
+        self.change(program, |pinning, scheduled, position| {
+            let launch = &scheduled.launches[position];
+            let mut pinned = launch.pinned.clone();
+            pinned.order = Some(order);
+            pinning.relaunch(scheduled, position, pinned, launch.order().ok_or(Unsuited::NoOrder)? == order)
         });
     }
 
@@ -124,6 +134,7 @@ impl Unsuited {
         match self {
             Self::TileAxes(present) => Misfit::TileAxes { kernel, present: present.to_string() },
             Self::NoGrid => Misfit::NoGrid { kernel },
+            Self::NoOrder => Misfit::NoOrder { kernel },
             Self::NoProduct => Misfit::NoProduct { kernel },
             Self::Refused(Refusal::TooLarge { needed, capacity }) => Misfit::TooLarge { kernel, needed, capacity },
             Self::Refused(refusal) => Misfit::Refused { kernel, reason: refusal.to_string() },

@@ -14,7 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Misfit, Pinning};
 use crate::fusion::copy_body;
-use crate::program::{Action, Order, Program, Scheduled, Slot, Step, kernel_names};
+use crate::memory::pad_rows;
+use crate::program::{Action, Order, Program, RELAYOUT, Scheduled, Slot, Step, kernel_names};
 
 /// What a pin asks of one region.
 #[derive(Default)]
@@ -67,7 +68,8 @@ impl Pinning<'_> {
             program.sizes[value.index()][Order::Preferred as usize] = program.storage.dtype(value).bytes(cells as u64);
         }
         program.steps = steps;
-        Ok(())
+        let padded = pad_rows(program, self.target, self.request);
+        padded.map(drop).map_err(|refusal| Misfit::Refused { kernel: RELAYOUT.to_owned(), reason: refusal.to_string() })
     }
 
     fn layout(&self, program: &Program, value: Id, order: Dims) -> Layout {
@@ -163,7 +165,7 @@ impl Relaid<'_> {
     fn search(&self, body: Body, kernel: Option<String>) -> Result<Arc<Scheduled>, Misfit> {
         let body = Arc::new(body);
         let launches = body.schedule(self.pinning.target, self.pinning.request).map_err(|refusal| Misfit::Refused {
-            kernel: kernel.unwrap_or_else(|| "relayout".to_owned()),
+            kernel: kernel.unwrap_or_else(|| RELAYOUT.to_owned()),
             reason: refusal.to_string(),
         })?;
         Ok(Arc::new(Scheduled { body, launches }))

@@ -31,6 +31,8 @@ pub enum Misfit {
     NoProduct { kernel: String },
     #[error("`{kernel}` is no grid on a GPU")]
     NoGrid { kernel: String },
+    #[error("the order of the blocks of `{kernel}` is not modelled")]
+    NoOrder { kernel: String },
     #[error("`{kernel}` only copies between the layouts of other kernels")]
     OnlyCopies { kernel: String },
     #[error("the tile of `{kernel}` has other axes")]
@@ -92,6 +94,7 @@ pub(crate) fn apply(
             }
             &Choice::Warps(warps) => pinning.grid(program, |it| it.warps = Some(warps), |it| it.warps == warps),
             &Choice::Stages(stages) => pinning.grid(program, |it| it.stages = Some(stages), |it| it.stages == stages),
+            &Choice::Order(order) => pinning.order(program, order),
             &Choice::Split(parts) => pinning.split(program, parts),
             Choice::Dataflow(dataflow) => pinning.dataflow(program, dataflow),
         }
@@ -125,6 +128,7 @@ impl Misfit {
             Self::NoSuchDataflow { known, .. } => format!("it has `{}`", known.join("`, `")),
             Self::TooLarge { .. } => "pin a smaller tile or fewer stages, or more warps".to_owned(),
             Self::NoGrid { .. } => "warps, stages and splits are pinned on a GPU, such as `h100`".to_owned(),
+            Self::NoOrder { .. } => "it is pinned on a GPU, with `--backend triton`".to_owned(),
             Self::Refused { .. } => "pin another value".to_owned(),
             _ => "pin another kernel".to_owned(),
         }

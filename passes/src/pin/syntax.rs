@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use fusewright_kernel::Tile;
+use fusewright_kernel::{OrderKind, Tile};
 use fusewright_schedule::AxisOrder;
 use itertools::Itertools;
 
@@ -24,6 +24,7 @@ pub(crate) enum Choice {
     Stages(u8),
     Split(usize),
     Persistent(bool),
+    Order(OrderKind),
     /// Those of the largest input and of the result.
     Layout([AxisOrder; 2]),
 }
@@ -62,13 +63,18 @@ impl FromStr for Pin {
                 Choice::Split(parts.ok_or("a fold is split into from 1 to 65,536 parts, and 1 is no split")?)
             }
             "persistent" => Choice::Persistent(value.trim().parse().map_err(|_| "it is `true` or `false`")?),
+            "order" => {
+                Choice::Order(OrderKind::named(value.trim()).ok_or("it is `row-major`, `grouped` or `longest-first`")?)
+            }
             "layout" => {
                 let (input, result) = value.split_once("to").unwrap_or((value, value));
                 Choice::Layout([input.parse()?, result.parse()?])
             }
             _ => {
-                return Err("the key must be `tile`, `warps`, `stages`, `split`, `persistent`, `dataflow` or `layout`"
-                    .to_owned());
+                return Err(
+                    "the key must be `tile`, `warps`, `stages`, `split`, `order`, `persistent`, `dataflow` or `layout`"
+                        .to_owned(),
+                );
             }
         };
         Ok(Self { kernels: kernels.to_owned(), choice })
@@ -84,6 +90,7 @@ impl fmt::Display for Pin {
             Choice::Stages(stages) => write!(f, "{}:stages={stages}", self.kernels),
             Choice::Split(parts) => write!(f, "{}:split={parts}", self.kernels),
             Choice::Persistent(is_so) => write!(f, "{}:persistent={is_so}", self.kernels),
+            Choice::Order(order) => write!(f, "{}:order={}", self.kernels, order.name()),
             Choice::Layout(orders) => write!(f, "{}:layout={}", self.kernels, orders.iter().dedup().format(" to ")),
         }
     }

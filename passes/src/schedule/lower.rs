@@ -115,6 +115,10 @@ impl Buffers<'_> {
         self.by_slot[position].content = content;
         if let Some(layout) = step.layout(write) {
             self.by_slot[position].order = layout.order.to_vec();
+            let row = layout.padded_row(&self.by_slot[position].ty.shape);
+            self.by_slot[position].row_padding = row.map_or(0, |[width, pitch]| pitch - width);
+        } else if let Some(old) = renamed {
+            self.by_slot[position].row_padding = self.by_slot[&old].row_padding;
         }
         position
     }

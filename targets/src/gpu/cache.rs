@@ -1,7 +1,7 @@
 //! The L2 cache: which of the bytes that SMs ask for reach off-chip memory.
 
 use fusewright_kernel::units::{Bytes, BytesPerSecond, JoulesPerByte, Seconds};
-use fusewright_kernel::{Body, BufferKind, BufferSet, Count, Keeper, Room};
+use fusewright_kernel::{AxisSet, Body, BufferKind, BufferSet, Count, Keeper, Room};
 use smallvec::{SmallVec, smallvec};
 
 use crate::file::{Fields, range};
@@ -32,6 +32,14 @@ pub(super) struct Traffic {
     spared: Bytes,
 }
 
+/// The blocks that run together.
+#[derive(Clone, Copy)]
+pub(super) struct Wave {
+    pub blocks: f64,
+    /// If they take whole rows of a wide grid, the axes of its columns and the tiles along those.
+    pub rows: Option<(AxisSet, f64)>,
+}
+
 /// The bytes of one buffer that would come from or go off chip.
 #[derive(Clone, Copy, Default)]
 struct Fetches {
@@ -55,11 +63,11 @@ impl Cache {
         }
     }
 
-    /// The traffic when `at_once` blocks run together.
-    pub fn traffic(&self, body: &Body, count: &Count, resident: BufferSet, at_once: f64, chip: &Platform) -> Traffic {
+    /// The traffic of a launch that runs in such waves.
+    pub fn traffic(&self, body: &Body, count: &Count, resident: BufferSet, wave: Wave, chip: &Platform) -> Traffic {
         let mut traffic = Traffic::default();
         let mut buffers: SmallVec<[Fetches; 8]> = smallvec![Fetches::default(); body.buffers().len()];
-        let (side, covered) = (at_once.sqrt(), at_once / count.blocks.max(1) as f64);
+        let (side, covered) = (wave.blocks.sqrt(), wave.blocks / count.blocks.max(1) as f64);
         for transfer in &count.transfers {
             let (waste, sharers) = (chip.dram.waste(transfer), transfer.sharers as f64);
             let moved = transfer.bytes() as f64 * waste;
@@ -69,7 +77,12 @@ impl Cache {
             // A neighbouring block uses the rest of a sector, or of a halo, while it is still in the cache.
             let size = body.buffers()[transfer.buffer].ty.bytes() as f64;
             let once = (transfer.distinct as f64 * width(transfer.dtype) * waste).min(size).min(moved);
-            // A wave is a square patch of the grid, unless the grid is too narrow for that.
+            // A wave is a square patch of the grid, unless it takes whole rows or the grid is too narrow.
+            let side = match wave.rows {
+                Some((columns, across)) if transfer.axes.meets(columns) => (wave.blocks / across).max(1.0),
+                Some((_, across)) => across.min(wave.blocks),
+                None => side,
+            };
             let together = side.max(sharers * covered).min(sharers);
             let fetches = &mut buffers[transfer.buffer];
             fetches.once += once;

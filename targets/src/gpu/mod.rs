@@ -15,12 +15,12 @@ use std::sync::Arc;
 
 use fusewright_kernel::units::Seconds;
 use fusewright_kernel::{
-    Architecture, Body, BufferSet, Codegen, Cost, Count, GridMapping, Launch, Mapping, Numerics, Pinned, Product,
-    Refusal, Request, Room,
+    Architecture, Body, BufferSet, Codegen, Cost, Count, GridMapping, Launch, Mapping, Numerics, OrderKind, Pinned,
+    Product, Refusal, Request, Room,
 };
 
 use self::batched::Batched;
-use self::cache::Cache;
+use self::cache::{Cache, Wave};
 use self::sm::{Block, Sm};
 use self::split::longest_fold;
 use self::tensor::TensorCores;
@@ -70,6 +70,12 @@ impl Gpu {
             let halves = longest_fold(body).and_then(|axis| body.split(axis, parts));
             let reason = || Refusal::Unsupported(format!("it has no fold that splits into {parts} independent parts"));
             let [first, second] = halves.ok_or_else(reason)?;
+            if request.codegen == Codegen::Blocks && first.has_window_on_fold() && !body.has_window_on_fold() {
+                let extent = longest_fold(body).map_or(0, |axis| body.extent(axis));
+                return Err(Refusal::Unsupported(format!(
+                    "the number of its parts must divide the fold's {extent} terms"
+                )));
+            }
             let unpinned = request.pinning(&Pinned::default());
             return Ok(vec![self.first_half(first, parts, request)?, self.launch(Arc::new(second), &unpinned)?.0]);
         }
@@ -106,6 +112,10 @@ impl Gpu {
         if request.pinned.persistent == Some(true) && !found.as_ref().is_ok_and(|it| it.choices.is_persistent) {
             let reason =
                 "a persistent grid is for Triton's large products of two plain matrices, from `sm_90` on, and must fit";
+            return Err(Refusal::Unsupported(reason.to_owned()));
+        }
+        if request.pinned.order.is_some_and(|it| it != OrderKind::RowMajor) && found.is_err() {
+            let reason = "`grouped` is for a product of matrices, and `longest-first` for one whose mask leaves more to later rows";
             return Err(Refusal::Unsupported(reason.to_owned()));
         }
         let mut found = found?;
@@ -173,7 +183,7 @@ impl Gpu {
         let compute = self.sm.computing(work.matrix_cycles, vector, &operands, count) + between;
 
         let at_once = (platform.cores * self.sm.resident(&needs, 2)).min(blocks);
-        let traffic = self.cache.traffic(body, count, resident, at_once, platform);
+        let traffic = self.cache.traffic(body, count, resident, Wave { blocks: at_once, rows: None }, platform);
         let block = Block {
             compute: platform.seconds(compute / blocks),
             chain: platform.seconds(operands.chained / blocks),

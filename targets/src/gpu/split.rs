@@ -38,5 +38,8 @@ pub(super) fn candidates(body: &Body, axis: Axis, filling: usize, codegen: Codeg
 /// Up to `most` parts, equal and of whole `unit`s if they can be. That wastes nothing, but is not worth half the SMs.
 fn even_parts(extent: usize, most: usize, unit: usize) -> usize {
     let dividing = |unit| ((most / 2).max(2)..=most).rev().find(|&parts| extent.is_multiple_of(parts * unit));
-    dividing(unit).or_else(|| dividing(1)).unwrap_or_else(|| extent.div_ceil(extent.div_ceil(most.max(1))))
+    let length = extent.div_ceil(most.max(1));
+    // Unequal parts that end just past a tile would waste most of another.
+    let length = if length > unit { length.next_multiple_of(unit) } else { length };
+    dividing(unit).or_else(|| dividing(1)).unwrap_or_else(|| extent.div_ceil(length))
 }

@@ -13,7 +13,7 @@ use crate::triton::syntax::{Printed, Unprintable, literal};
 impl Printer<'_> {
     pub(super) fn load(&mut self, access: &Access, starts: &[usize], dtype: DType) -> Block {
         let (offset, _) = self.offset(access, starts);
-        let guards = self.guards(access.offset.axes());
+        let guards = self.guards_of(access, access.offset.axes());
         let zero = literal(Scalar::ZERO, if self.dialect.holds_as_bytes(dtype) { DType::U8 } else { dtype });
         let masking = self
             .code
@@ -37,7 +37,7 @@ impl Printer<'_> {
             offset = self.code.broadcast(offset, store.axes);
         }
 
-        let mut guards = self.guards(store.axes);
+        let mut guards = self.guards_of(&store.access, store.axes);
         for [asked, used] in clamped.iter().filter(|_| store.write != Write::Plain) {
             guards.push(self.code.test("m", self.code.combined(&[asked, used], |x| x.join(" == "))));
         }
@@ -51,6 +51,17 @@ impl Printer<'_> {
         let (pointer, value) = (pointer(&store.access, &offset), self.code.aligned(&value, store.axes));
         self.code.push(format!("tl.{function}({pointer}, {value}{}{ordering})", mask.unwrap_or_default()));
         Ok(())
+    }
+
+    /// The guards of an access over these axes. In padded rows it runs to the end of the padding, since Triton moves
+    /// a vector at once only if its lanes have one mask.
+    fn guards_of(&mut self, access: &Access, axes: AxisSet) -> Vec<Block> {
+        let Some((axis, pitch)) = self.body.overhang(access) else { return self.guards(axes) };
+        let Position { index, mut guards, end, .. } = self.positions[&axis].clone();
+        for guard in guards.iter_mut().filter(|guard| end.as_ref() == Some(&**guard)) {
+            *guard = self.code.bind("m", index.with(format!("{} < {pitch}", index.text)));
+        }
+        [self.guards(axes - axis.into()), guards].concat()
     }
 
     /// Computes `source` with its derived axes at the window's indices. Its loads are masked outside them.
@@ -75,7 +86,7 @@ impl Printer<'_> {
                 let text =
                     digit(&index.text, extents[place + 1..].iter().product(), (place > 0).then(|| extents[place]));
                 let index = self.code.bind(&axis.to_string(), index.with(text));
-                inner.insert(axis, Position { index, guards: guards.clone(), start: None });
+                inner.insert(axis, Position { index, guards: guards.clone(), end: None, start: None });
             }
             inside.extend(own);
         }

@@ -146,7 +146,7 @@ impl Printer<'_> {
             let extent = self.body.extent(axis);
             let text = digit(&index.text, unit, (unit * extent < flat.elements).then_some(extent));
             let own = self.code.bind(&axis.to_string(), index.with(text));
-            self.positions.insert(axis, Position { index: own, guards: guards.clone(), start: None });
+            self.positions.insert(axis, Position { index: own, guards: guards.clone(), end: None, start: None });
             unit *= extent;
         }
     }

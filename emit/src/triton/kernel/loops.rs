@@ -15,6 +15,8 @@ pub(super) struct Position {
     pub index: Block,
     /// Where one of these fails, the index is padding and may lie outside the axis.
     pub guards: Vec<Block>,
+    /// The one of those that tests for the axis's end alone.
+    pub end: Option<Block>,
     /// The first index of the tile, if the axis has a loop.
     pub start: Option<String>,
 }
@@ -84,7 +86,7 @@ impl Printer<'_> {
         let (extent, tile) = (self.body.extent(axis), self.plan.tile(axis));
         let Some(&dimension) = self.code.dimensions(axis.into()).first() else {
             let index = Block::scalar(start.clone().unwrap_or("0".to_owned()));
-            self.positions.insert(axis, Position { index, guards: Vec::new(), start });
+            self.positions.insert(axis, Position { index, guards: Vec::new(), end: None, start });
             return;
         };
         let order = self.blocks.minor_first(dimension.axes);
@@ -101,8 +103,10 @@ impl Printer<'_> {
             (!extent.is_multiple_of(tile) && self.interior.axis != Some(axis))
                 .then(|| format!("{} < {extent}", index.text)),
         ];
-        let guards = conditions.into_iter().flatten().map(|text| self.code.bind("m", index.with(text))).collect();
-        self.positions.insert(axis, Position { index, guards, start });
+        let [in_tile, in_axis] = conditions.map(|text| text.map(|text| self.code.bind("m", index.with(text))));
+        let end = if tile >= extent { in_tile.clone() } else { in_axis.clone() };
+        self.positions
+            .insert(axis, Position { index, guards: in_tile.into_iter().chain(in_axis).collect(), end, start });
     }
 
     /// An integer in the type of indices. Left alone, a literal from 2^31 to 2^32 is unsigned, and a loop takes it for negative.

@@ -166,7 +166,7 @@ fn index_type(body: &Body, lowered: &Lowered) -> DType {
     });
     let indices = indices.chain(lowered.nest().scopes.iter().flat_map(|scope| &scope.visible));
     let ends = indices.flat_map(|index| <[i64; 2]>::from(lowered.range(index).into_inner()));
-    let mut sizes = (body.buffers().iter().map(|buffer| buffer.ty.elements()))
+    let mut sizes = (body.buffers().iter().map(|buffer| buffer.layout.cells(&buffer.ty.shape)))
         .chain(body.scopes().map(|axes| axes.iter().map(|axis| body.extent(axis)).fold(1, usize::saturating_mul)))
         .chain(ends.map(|end| end.unsigned_abs() as usize));
     if sizes.any(|size| size >= WIDE) { DType::I64 } else { DType::I32 }

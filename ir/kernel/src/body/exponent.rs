@@ -28,7 +28,7 @@ pub struct Exponent {
     /// What is scaled.
     pub operand: Value,
     /// The operand's running maximum, if one multiply-add may apply both it and the scale. That rounds the scaled
-    /// maximum, so the operand must be a product's result, which is no more exact.
+    /// maximum, so the operand must be a product's result, which is no more exact, and the rounding must cancel.
     pub maximum: Option<Value>,
 }
 
@@ -50,6 +50,7 @@ impl Body {
             && matches!(self.node(shift), Node::RunningMax(..))
             && (0.0..=LARGEST_DISTRIBUTED).contains(&scale)
             && self.products_behind(score)
+            && self.weighs_a_product(shift)
         {
             (operand, maximum) = (score, Some(shift));
         }
@@ -132,6 +133,13 @@ impl Body {
     fn shifted(&self, value: Value) -> Option<[Value; 2]> {
         let Node::Map(ScalarOp::Binary(BinaryOp::Sub), x) = self.node(value) else { return None };
         (self.maximised(x[1]) == Some(x[0])).then(|| [x[0], x[1]])
+    }
+
+    /// Whether the exponentials under a running maximum are a quotient's numerator too, as in attention, so that a
+    /// factor common to them cancels. A softmax that is stored makes its numerators in a second pass, without it.
+    fn weighs_a_product(&self, running: Value) -> bool {
+        let mut sums = self.folds().map(|(_, fold)| fold).filter(|fold| fold.rescaled_by == Some(running));
+        sums.any(|sum| matches!(sum.term, Term::Product { .. }) && !sum.axes.meets(self.parallel_axes()))
     }
 
     /// Whether a value is computed from a product's results, element by element.

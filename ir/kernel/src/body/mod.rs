@@ -13,6 +13,7 @@ mod online;
 mod overwrite;
 mod print;
 mod retype;
+mod rows;
 mod sorted;
 mod split;
 mod structure;
@@ -25,6 +26,7 @@ use smallvec::SmallVec;
 pub(crate) use self::draft::Draft;
 pub use self::exponent::Exponent;
 pub use self::node::{Access, Binding, Fold, Lookup, Node, Store, Term, Value, Write};
+pub(crate) use self::rows::VECTOR_BITS;
 pub use self::sorted::Grouping;
 use crate::affine::Affine;
 use crate::axis::AxisDef;
@@ -153,11 +155,17 @@ impl Body {
 
     /// The static part of an access as a position in its buffer's axis order, unless that takes a division.
     pub(crate) fn address(&self, access: &Access) -> Option<Affine> {
-        let buffer = &self.buffers[access.buffer];
-        if buffer.layout.is_as_written() {
-            return Some(access.offset.clone());
+        self.address_in(access, &self.buffers[access.buffer].layout)
+    }
+
+    fn address_in(&self, access: &Access, layout: &Layout) -> Option<Affine> {
+        let shape = &self.buffers[access.buffer].ty.shape;
+        if layout.is_as_written() {
+            let Some([width, pitch]) = layout.padded_row(shape) else { return Some(access.offset.clone()) };
+            let (row, column) = access.offset.div_rem(width as i64, &self.axes)?;
+            return access.lookups.is_empty().then(|| row * pitch as i64 + &column);
         }
-        let (shape, strides) = (&buffer.ty.shape, buffer.layout.strides(&buffer.ty.shape));
+        let strides = layout.pitches(shape);
         let (mut rest, mut address) = (access.offset.clone(), Affine::default());
         for (&extent, &stride) in shape.iter().zip(&strides).rev() {
             let (quotient, remainder) = rest.div_rem(extent as i64, &self.axes)?;

@@ -18,7 +18,8 @@ use super::grouped::Routing;
 use super::{Access, Body, Buffer, BufferKind, Draft, Lookup, Node, Store, Value, Write};
 use crate::affine::Affine;
 use crate::{
-    Axis, AxisSet, BlockOrder, Blocks, Cost, Demand, Launch, Mapping, Numerics, Pinned, Request, Target, routine,
+    Axis, AxisSet, BlockOrder, Blocks, Cost, Demand, Launch, Mapping, Numerics, OrderKind, Pinned, Request, Target,
+    routine,
 };
 
 /// The sort numbers picks, matrices and rows in 32 bits.
@@ -111,7 +112,10 @@ impl Routing<'_> {
         // The tiles of one matrix run together, so that it is read from memory once.
         let height = priced.plan.trips(&priced.body, row).next_power_of_two();
         let columns = product.body.parallel_axes() - tile_axis.into() - row.into();
-        grid.order = BlockOrder::Grouped { rows: tile_axis.into(), columns, height };
+        grid.order = match request.pinned.order {
+            Some(OrderKind::RowMajor) => BlockOrder::RowMajor,
+            _ => BlockOrder::Grouped { rows: tile_axis.into(), columns, height },
+        };
         product.mapping = Mapping::Grid(grid);
 
         let whole = request.pinning(&Pinned { split: Some(1), persistent: Some(false), ..Pinned::default() });

@@ -66,6 +66,14 @@ impl Body {
                 def.bases |= def.bases.contains(axis).then_some(part).into_iter().collect();
             }
         }
+        // A block language cannot read a fold's result through a window. So the window lies around what such a fold
+        // reads, as around an attention's keys, and what follows from it is computed over the whole stretch.
+        let is_folded = |it| matches!(self.node(it), Node::Fold(_) | Node::RunningMax(..));
+        let mut spans = self.downstream_of(|it| is_folded(it) && self.facts(it).axes.contains(axis));
+        let is_indexed = |it| matches!(self.node(it), Node::Load(_) | Node::Window { .. });
+        if self.values().any(|it| spans[it.0] && is_indexed(it) && self.facts(it).loops.contains(axis)) {
+            spans.fill(false);
+        }
         for value in self.values() {
             let mut node = self.node(value).clone();
             match &mut node {
@@ -79,19 +87,37 @@ impl Body {
                 Node::RunningMax(over, _) => (*over, Reducer::Max),
                 _ => (AxisSet::EMPTY, Reducer::Sum),
             };
-            if let Some(clipped) = clipped.filter(|_| over.contains(axis)) {
-                node.for_operands(|term| {
-                    let (dtype, binding) =
-                        (self.facts(*term).dtype, Binding { axes: smallvec![clipped], index: position.clone() });
-                    if !matches!(self.node(*term), Node::RunningMax(..)) {
-                        let fill = Some(draft.push(Node::Constant(dtype, reducer.identity(dtype))));
-                        *term = draft.push(Node::Window { source: *term, bindings: vec![binding], fill });
+            if let Some(clipped) = clipped.filter(|_| over.contains(axis) || spans[value.0]) {
+                node.for_operands(|operand| {
+                    let (dtype, is_term) = (self.facts(*operand).dtype, over.contains(axis));
+                    let is_clipped = self.facts(*operand).axes.contains(axis) && !spans[operand.0];
+                    if matches!(self.node(*operand), Node::RunningMax(..)) || !is_term && !is_clipped {
+                        return;
                     }
+                    let fill = if is_term { reducer.identity(dtype) } else { Scalar::ZERO };
+                    let fill = draft.push(Node::Constant(dtype, fill));
+                    *operand = if spans[operand.0] {
+                        let is_inside = draft.is_below(&position, extent);
+                        draft.map(ScalarOp::Select, &[is_inside, *operand, fill])
+                    } else {
+                        let binding = Binding { axes: smallvec![clipped], index: position.clone() };
+                        draft.push(Node::Window { source: *operand, bindings: vec![binding], fill: Some(fill) })
+                    };
                 });
             }
             draft.replace(value, node);
         }
         Some(draft)
+    }
+}
+
+impl Draft {
+    /// Whether an index, which is under twice a bound, is below that bound.
+    fn is_below(&mut self, index: &Affine, bound: usize) -> Value {
+        let dtype = if bound < 1 << 30 { DType::I32 } else { DType::I64 };
+        let operands = [Node::Index(dtype, index.clone()), Node::Constant(dtype, Scalar::int(bound as i64))];
+        let operands = operands.map(|node| self.push(node));
+        self.map(ScalarOp::Compare(CompareOp::Lt), &operands)
     }
 }
 

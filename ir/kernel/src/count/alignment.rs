@@ -3,11 +3,8 @@
 use num_integer::Integer;
 
 use crate::affine::Affine;
-use crate::body::{Access, Node, Term};
+use crate::body::{Access, Node, Term, VECTOR_BITS};
 use crate::{Axis, AxisSet, Body, Buffer, BufferKind};
-
-/// The widest access of one thread.
-const VECTOR_BITS: u64 = 128;
 
 /// The vectors in which an access can be made, whatever the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +14,8 @@ pub struct Alignment {
     pub axis: Axis,
     /// A power of two that divides every other step, every start, and every bound that a mask tests.
     pub elements: u64,
+    /// Whether the last vector runs on into the padding of a row, so that a load gives no zeros there.
+    pub overhangs: bool,
 }
 
 impl Body {
@@ -26,7 +25,8 @@ impl Body {
     pub fn is_transposed_at_load(&self, buffer: usize) -> bool {
         let Buffer { ty, layout, kind } = &self.buffers[buffer];
         let (&[rows, columns], BufferKind::Weight) = (&ty.shape[..], kind) else { return false };
-        let is_aligned = |extent: usize| (extent as u64 * u64::from(ty.dtype.bits())).is_multiple_of(VECTOR_BITS);
+        let is_aligned =
+            |extent: usize| (extent as u64 * u64::from(ty.dtype.bits())).is_multiple_of(VECTOR_BITS as u64);
         let is_operand = |value| {
             self.folds()
                 .any(|(_, fold)| matches!(fold.term, Term::Product { operands, .. } if operands.contains(&value)))
@@ -48,6 +48,9 @@ impl Body {
 
     /// There is none if no axis has a step of one element. A weight is taken to lie as it is laid out at load.
     pub(super) fn alignment(&self, access: &Access) -> Option<Alignment> {
+        if let Some((axis, pitch)) = self.overhang(access) {
+            return Some(Alignment { axis, elements: 1 << pitch.trailing_zeros(), overhangs: true });
+        }
         let mut address = self.address(access)?;
         if self.buffers[access.buffer].kind == BufferKind::Weight {
             address = self.without_minor_taps(address);
@@ -64,7 +67,7 @@ impl Body {
                 .fold((axis, divisor), |so_far, own| (own.0, so_far.1.gcd(&own.1)));
         }
         let divisor = access.lookups.iter().fold(divisor, |divisor, lookup| divisor.gcd(&lookup.stride));
-        (!self.is_derived(axis)).then(|| Alignment { axis, elements: 1 << divisor.trailing_zeros() })
+        (!self.is_derived(axis)).then(|| Alignment { axis, elements: 1 << divisor.trailing_zeros(), overhangs: false })
     }
 
     /// The axis with a coefficient of 1, and the greatest divisor of its extent and of the rest of the index.

@@ -1,7 +1,7 @@
 //! A plan as Triton compiles it: blocks padded to powers of two, and the way of each operand to the matrix unit.
 
 use fusewright_graph::{DType, Precision};
-use fusewright_kernel::lowered::Value;
+use fusewright_kernel::lowered::{Node, Value};
 use fusewright_kernel::{Amount, Architecture, AxisSet, Blocks, Body, BufferKind, Count, Numerics, Product, Transfer};
 use itertools::Itertools;
 use smallvec::SmallVec;
@@ -60,6 +60,10 @@ pub(super) struct Operand {
     pub feed: Feed,
     /// Whether a loop makes it anew on each trip.
     pub in_loop: bool,
+    /// Whether it is more than a load.
+    pub is_computed: bool,
+    /// Whether it is made of an earlier product's result.
+    pub follows_a_dot: bool,
 }
 
 /// How an operand reaches the matrix unit.
@@ -88,7 +92,7 @@ impl<'a> Form<'a> {
         }
         let feeds_a_dot = body.feeding(&products.iter().map(|(_, product, _)| product.value).collect::<Vec<_>>());
         let is_staged = |it: &Transfer| {
-            let can_copy = architecture.has_asynchronous_copies() && vector_bytes(&count, it) >= COPY_BYTES;
+            let can_copy = architecture.has_asynchronous_copies() && vector_bytes(it) >= COPY_BYTES;
             it.is_pipelined && !it.is_store && can_copy && feeds_a_dot(it.value)
         };
         let staged: SmallVec<[bool; 8]> = count.transfers.iter().map(is_staged).collect();
@@ -106,14 +110,21 @@ impl<'a> Form<'a> {
                         count.transfers[at].alignment.is_some_and(|it| product.axes.depth.contains(it.axis));
                     count.transfers[at].dtype == dtype && (dtype.bits() == 16 || along_depth)
                 };
+                // What lies in a row's padding is cleared in registers, on every trip unless the last is apart.
+                let is_cleared = load.and_then(|at| count.transfers[at].alignment).is_some_and(|it| {
+                    let is_apart = !body.skips_tiles() && blocks.is_peeled(it.axis, &[]);
+                    it.overhangs && product.axes.depth.contains(it.axis) && !is_apart
+                });
                 let follows_a_dot = products.iter().any(|(_, earlier, _)| reaches(earlier.value));
                 let feed = match load {
-                    Some(at) if staged[at] && lies_right(at) => Feed::Staged,
+                    Some(at) if staged[at] && lies_right(at) && !is_cleared => Feed::Staged,
                     _ if side == 0 && follows_a_dot && by_groups => Feed::Chained,
                     _ => Feed::Stored,
                 };
                 let in_loop = count.transfers.iter().any(|it| it.is_pipelined && !it.is_store && reaches(it.value));
-                Operand { value, bytes: dtype.bytes([rows, columns][side].saturating_mul(depth)), feed, in_loop }
+                let is_computed = is_cleared || !matches!(body.node(value), Node::Load(_) | Node::Window { .. });
+                let bytes = dtype.bytes([rows, columns][side].saturating_mul(depth));
+                Operand { value, bytes, feed, in_loop, is_computed, follows_a_dot }
             };
             let operands = [0, 1].map(operand);
             Dot { product: position, dtype, precision, rows, columns, depth, by_groups, on_matrix, operands }
@@ -128,7 +139,7 @@ impl<'a> Form<'a> {
         if self.is_described(transfer) {
             return 0;
         }
-        transfer.tile_bytes().div_ceil(vector_bytes(&self.count, transfer))
+        transfer.tile_bytes().div_ceil(vector_bytes(transfer))
     }
 
     /// How many times longer than the mean the longest block is, under a mask or in the nest whose blocks move most.
@@ -153,10 +164,8 @@ impl<'a> Form<'a> {
 }
 
 /// The bytes that one thread moves at once.
-fn vector_bytes(count: &Count, transfer: &Transfer) -> u64 {
-    let elements =
-        transfer.alignment.map_or(1, |it| it.elements.min(1 << count.extents[it.axis.index()].trailing_zeros()));
-    transfer.dtype.bytes(elements).min(VECTOR_BYTES)
+fn vector_bytes(transfer: &Transfer) -> u64 {
+    transfer.dtype.bytes(transfer.alignment.map_or(1, |it| it.elements)).min(VECTOR_BYTES)
 }
 
 /// How many times more elements a product's blocks have than one dimension of a fair length for each part.
@@ -201,6 +210,12 @@ fn padded(body: &Body, blocks: &Blocks, count: &Count) -> Count {
             let shared = blocks.dimensions().iter().find(|own| own.axes.contains(it.axis) && own.axes.len() > 1);
             shared.is_none_or(|dimension| blocks.minor_first(dimension.axes)[0] == it.axis)
         });
+        if let Some(alignment) = &mut transfer.alignment {
+            let (axis, tile) = (alignment.axis, count.extents[alignment.axis.index()]);
+            let alone = blocks.dimensions().iter().find(|it| it.axes == axis.into());
+            let whole = alone.filter(|_| alignment.overhangs && tile >= body.extent(axis) as u64);
+            alignment.elements = alignment.elements.min(whole.map_or(1 << tile.trailing_zeros(), |it| it.size as u64));
+        }
         // A masked lane moves nothing.
         if !body.has_derived(transfer.axes) {
             transfer.elements.total = transfer.elements.total.min(unpadded);

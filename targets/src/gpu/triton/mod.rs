@@ -1,6 +1,7 @@
 //! The price of the code that the Triton emitter prints, and the choice of its warps, stages and order of blocks.
 
 mod form;
+mod order;
 mod persistent;
 mod resources;
 mod routine;
@@ -8,7 +9,7 @@ mod savings;
 mod time;
 pub(super) mod warnings;
 
-use fusewright_kernel::{BlockOrder, Body, BufferSet, Count, GridMapping, Request};
+use fusewright_kernel::{Body, BufferSet, Count, GridMapping, OrderKind, Request};
 use itertools::iproduct;
 
 use self::form::Form;
@@ -121,7 +122,7 @@ impl Gpu {
         let mut work = None;
         for (count, &stages) in iproduct!(warps, stages) {
             let warps = Warps { count, lanes };
-            let grid = match self.occupy(form, warps, stages) {
+            let grid = match self.occupy(form, warps, stages, pinned.order) {
                 Ok(grid) => grid,
                 Err(excess) => {
                     nearest = TooLarge(nearest.0.min(excess.0));
@@ -138,7 +139,7 @@ impl Gpu {
     }
 
     /// A launch's configuration, if one of its blocks fits an SM.
-    fn occupy(&self, form: &Form, warps: Warps, stages: u8) -> Result<GridMapping, TooLarge> {
+    fn occupy(&self, form: &Form, warps: Warps, stages: u8, order: Option<OrderKind>) -> Result<GridMapping, TooLarge> {
         let (registers, shared) = (form.registers(warps, stages).ceil(), form.shared_bytes(stages) as f64);
         let allotted = 4.0 * warps.threads() * (registers / REGISTER_UNIT).ceil() * REGISTER_UNIT;
         let shares = [
@@ -157,32 +158,13 @@ impl Gpu {
         (grid.warps, grid.stages, grid.blocks) = (warps.count, stages, form.count.blocks.max(1));
         grid.resident_blocks = share.recip().min((grid.blocks as f64 / self.platform.cores).ceil()) as u32;
         (grid.registers, grid.shared_bytes) = (Some(registers as u32), Some(shared as u64));
-        grid.order = self.order(form, grid.resident_blocks);
+        grid.order =
+            form.order(self.platform.cores * f64::from(grid.resident_blocks), order).ok_or(TooLarge(f64::MAX))?;
         if form.is_persistent() {
             grid.is_persistent = true;
             grid.blocks = grid.blocks.min(self.platform.cores as u64 * u64::from(grid.resident_blocks));
         }
         Ok(grid)
-    }
-
-    /// Blocks that run together should share their operands in the cache, and none that is long should start last.
-    fn order(&self, form: &Form, resident: u32) -> BlockOrder {
-        let (body, count) = (form.body, &form.count);
-        let masks = body.folds().flat_map(|(_, fold)| fold.visible.iter().map(move |index| (fold.axes, index)));
-        let ends = masks.filter(|(folded, index)| folded.iter().any(|axis| index.coefficient(axis) < 0));
-        let mut lengthening = ends.flat_map(|(_, index)| index.terms()).filter(|term| term.1 > 0);
-        if let Some(&(axis, _)) = lengthening.next().filter(|term| body.parallel_axes().contains(term.0)) {
-            return BlockOrder::LongestFirst(axis);
-        }
-        let Some(dot) = form.dots.last() else { return BlockOrder::RowMajor };
-        let (axes, at_once) = (count.products[dot.product].axes, self.platform.cores * f64::from(resident));
-        let columns = axes.columns.iter().map(|it| (body.extent(it) as f64 / count.extents[it.index()] as f64).ceil());
-        // A patch of the grid that is square in elements reads the least.
-        let rows = (at_once * dot.columns as f64 / dot.rows as f64).sqrt();
-        if rows < 2.0 || columns.product::<f64>() <= at_once / rows {
-            return BlockOrder::RowMajor;
-        }
-        BlockOrder::Grouped { rows: axes.rows, columns: axes.columns, height: 1 << rows.log2().floor() as u32 }
     }
 }
 

@@ -8,7 +8,7 @@ use fusewright_kernel::Transfer;
 use fusewright_kernel::lowered::{Node, Value};
 use itertools::Itertools;
 
-use super::form::{Dot, Feed, Form, GROUP_ROWS, VECTOR_BYTES};
+use super::form::{Dot, Feed, Form, GROUP_ROWS, Operand, VECTOR_BYTES};
 
 /// For barriers, and for reductions across warps.
 const SCRATCH_BYTES: u64 = 2 << 10;
@@ -24,6 +24,9 @@ const LANES_OF_A_ROW: f64 = 4.0;
 
 /// A single warp reads so much of its operands' depth into registers before it multiplies.
 const FRAGMENT_DEPTH: u64 = 64;
+
+/// The temporaries of each element of `erf` in a single warp's prologue, where Triton 3.7 takes more than elsewhere.
+const ERF_IN_A_PROLOGUE: f64 = 2.2;
 
 /// The warps of one block.
 #[derive(Clone, Copy)]
@@ -122,8 +125,7 @@ impl Form<'_> {
 
     /// What a product's operands take on their way, beside the values that they are made of.
     fn feeding(&self, dot: &Dot, warps: Warps) -> f64 {
-        let is_computed = |value| !matches!(self.body.node(value), Node::Load(_) | Node::Window { .. });
-        let computed = dot.operands.iter().filter(|it| it.in_loop && is_computed(it.value));
+        let computed = dot.operands.iter().filter(|it| it.in_loop && it.is_computed);
         let passing = computed.map(|it| it.bytes as f64 / 4.0 / warps.threads()).sum::<f64>();
         if dot.by_groups {
             // The instruction for 8-bit floats has a short accumulator of its own, which is added to the long one.
@@ -131,7 +133,27 @@ impl Form<'_> {
             return passing + if is_f8 { (dot.rows * dot.columns) as f64 / warps.threads() } else { 0.0 };
         }
         let depth = if dot.on_matrix { dot.depth.min(FRAGMENT_DEPTH) } else { 4 * dot.depth };
-        passing + warps.share(dot).iter().sum::<f64>() * dot.dtype.bytes(depth) as f64 / 4.0 / warps.lanes
+        let fragments = warps.share(dot).iter().sum::<f64>() * dot.dtype.bytes(depth) as f64 / 4.0 / warps.lanes;
+        passing.max(self.prologues(dot, warps)) + fragments
+    }
+
+    /// For single warps, Triton computes a prologue in the layout of the operand. So each warp computes all of its own
+    /// share, over the whole depth, whether or not the others repeat it.
+    fn prologues(&self, dot: &Dot, warps: Warps) -> f64 {
+        let of_operand = |(operand, side): (&Operand, f64)| {
+            let reaches = self.body.feeding(&[operand.value]);
+            let of_map = |value| match self.body.node(value) {
+                Node::Map(ScalarOp::Unary(UnaryOp::Erf), _) if reaches(value) => ERF_IN_A_PROLOGUE,
+                Node::Map(op, _) if reaches(value) => temporaries(*op, self.body.facts(value).dtype),
+                _ => 0.0,
+            };
+            // A long function holds all its elements in 32 bits. Any other prologue narrows each as it goes.
+            let long: f64 = self.body.values().map(of_map).sum();
+            let each = if long > 0.0 { 1.0 + long } else { f64::from(dot.dtype.bits()) / 32.0 };
+            side * dot.depth as f64 / warps.lanes * each
+        };
+        let operands = dot.operands.iter().zip(warps.share(dot));
+        operands.filter(|(it, _)| dot.on_matrix && it.is_computed && !it.follows_a_dot).map(of_operand).sum()
     }
 
     /// An address is a constant away from the one before, unless a window or a lookup makes it.

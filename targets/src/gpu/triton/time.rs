@@ -2,13 +2,13 @@
 
 use fusewright_graph::DType;
 use fusewright_kernel::units::{Bytes, Joules, Seconds};
-use fusewright_kernel::{BufferSet, Cost, GridMapping, Operation, Request};
+use fusewright_kernel::{BufferSet, Cost, GridMapping, Operation, OrderKind, Request};
 use itertools::Itertools;
 
 use super::form::{Feed, Form};
 use super::resources::Warps;
 use crate::gpu::Gpu;
-use crate::gpu::cache::Traffic;
+use crate::gpu::cache::{Traffic, Wave};
 use crate::platform::{Activity, width};
 
 /// The vector instructions that one load or store of a thread takes, with its address and its mask.
@@ -45,7 +45,8 @@ impl Gpu {
             count.transfers.iter().map(|it| form.accesses(it) as f64 * it.elements.visits as f64).sum::<f64>();
         // Triton's blocks form no clusters, so each reads for itself.
         let at_once = (2.0 * platform.cores).min(count.blocks.max(1) as f64);
-        let mut traffic = self.cache.traffic(form.body, count, resident, at_once, platform);
+        let rows = form.wide_rows(at_once).filter(|_| request.pinned.order == Some(OrderKind::RowMajor));
+        let mut traffic = self.cache.traffic(form.body, count, resident, Wave { blocks: at_once, rows }, platform);
         traffic.served = traffic.loaded + traffic.stored;
         let mut work = Work {
             matrix: 0.0,
@@ -130,6 +131,10 @@ impl Gpu {
         let (queue, stall) = ((blocks / platform.cores).ceil(), (alone - busy).0);
         let unhidden = if stall > 0.0 { stall * stall / (stall + (resident - 1.0) * busy.0) } else { 0.0 };
         let waves = (busy * queue + Seconds(unhidden) * (queue / resident).ceil()).max(alone * work.imbalance);
+        // A long block that starts in the last wave outlasts those beside it.
+        let ends_late =
+            queue > resident && grid.order.kind() != OrderKind::LongestFirst && form.longest_first().is_some();
+        let waves = if ends_late { waves + alone * (work.imbalance - 1.0) } else { waves };
         // The very first wait for memory is part of the launch.
         let waves = (waves + once - platform.dram.latency).max(busy * queue);
 
