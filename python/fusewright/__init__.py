@@ -28,6 +28,7 @@ from ._model import Model, Tensor
 from ._sweep import sweep
 from .benchmark import Benchmark
 from .report import Report
+from .statistics import Statistics
 from .tables import Comparison, Sweep
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "ProgramError",
     "Report",
     "RunError",
+    "Statistics",
     "Sweep",
     "Tensor",
     "Value",

@@ -11,6 +11,7 @@ from ._model import Arrays, Model
 from ._options import Backend, Field, Options, Path, Reading
 from ._record import framed
 from .report import Report
+from .statistics import Statistics
 
 
 class Emitted(NamedTuple):
@@ -31,6 +32,11 @@ class Compiled:
     def report(self) -> Report:
         """The estimates for one run."""
         return Report(*self._core.report())
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """What the passes and rules did, as `compile --stats` gives it."""
+        return Statistics(*self._core.statistics())
 
     @property
     def is_native(self) -> bool:

@@ -9,6 +9,7 @@ Path: TypeAlias = str | os.PathLike[str]
 Field: TypeAlias = bool | int | float | str | Sequence[int]
 Price: TypeAlias = float | str
 Fusion: TypeAlias = Literal["none", "greedy", "greedy-all", "saturate", "exact"]
+Numerics: TypeAlias = Literal["relaxed", "strict"]
 Backend: TypeAlias = Literal["stablehlo", "triton", "c"]
 
 
@@ -22,17 +23,15 @@ class Reading(TypedDict, total=False):
 
 
 class Tuning(TypedDict, total=False):
-    """How to compile it, but for the mode of fusion."""
+    """How to compile it, but for what a sweep can vary."""
 
     objective: Literal["latency", "energy", "edp"]
     layout: Literal["auto", "fixed"]
-    numerics: Literal["relaxed", "strict"]
     trips: int
     dtype: str | Sequence[str]
     pins: Path | Sequence[Path]
     rules: Path | Sequence[Path]
     disable_rules: str | Sequence[str]
-    beam: int
     node_limit: int
     backend: Backend
 
@@ -56,6 +55,8 @@ class Options(Shared, total=False):
     """Every option."""
 
     fusion: Fusion
+    numerics: Numerics
+    beam: int
 
 
 def check(options: Mapping[str, Any], known: Any) -> None:
@@ -84,7 +85,7 @@ def tuning(options: Mapping[str, Any]) -> dict[str, Any]:
     return _each(options, Tuning, lists=["dtype", "disable_rules"]) | {
         "pins": [pin for pin in pins if not isinstance(pin, os.PathLike)],
         "pin_files": [os.fspath(pin) for pin in pins if isinstance(pin, os.PathLike)],
-        "fusion": options.get("fusion"),
+        **{keyword: options.get(keyword) for keyword in ("fusion", "numerics", "beam")},
         "rules": rules,
     }
 

@@ -68,6 +68,8 @@ def _typed(value: Any, annotation: Any) -> Any:
         annotation = get_args(annotation)[0]
     if get_origin(annotation) is tuple:
         return tuple(_typed(item, get_args(annotation)[0]) for item in value)
+    if get_origin(annotation) is dict:
+        return {key: _typed(item, get_args(annotation)[1]) for key, item in value.items()}
     if isinstance(annotation, type) and issubclass(annotation, Record):
         return annotation(value)
     return dict(value) if isinstance(value, dict) else value

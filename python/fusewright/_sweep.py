@@ -14,7 +14,7 @@ from ._compare import chip_names
 from ._errors import Error, OptionError
 from ._load import Source, load
 from ._model import Origin
-from ._options import Field, Fusion, Path, Reading, Shared
+from ._options import Field, Fusion, Numerics, Path, Reading, Shared
 from ._workers import Job, spread
 from .tables import Sweep
 
@@ -29,13 +29,15 @@ def sweep(
     set: Mapping[str, Field | Iterable[Field]] | None = None,
     dims: Mapping[str, int | str | Iterable[int]] | None = None,
     fusion: Fusion | Iterable[Fusion] | None = None,
+    numerics: Numerics | Iterable[Numerics] | None = None,
+    beam: int | str | Iterable[int] | None = None,
     ablate: str | Iterable[str] = (),
     baseline: Mapping[str, Field] | None = None,
     executor: Executor | None = None,
     chunksize: int | None = None,
     **options: Unpack[Shared],
 ) -> Sweep:
-    """Estimates programs at every combination of chips, chip fields, dims, modes of fusion and disabled rules.
+    """Estimates programs at every combination of chips, chip fields, dims, compiler options and disabled rules.
 
     An axis takes one value, several, or text such as `"1..256"`. A point that fails keeps its row, unless every one does.
     With an `executor`, each task compiles `chunksize` points and carries the files that it needs. The result is the same.
@@ -45,16 +47,17 @@ def sweep(
     if not origins or any(origin.reading != origins[0].reading for origin in origins):
         raise OptionError("error: a sweep needs one model, or several that are read with the same options")
     fixed = {name: value for name, value in origins[0].reading["dims"].items() if name not in (dims or {})}
-    modes = _options.listed(fusion)
-    axes = {
+    modes = {"fusion": _options.listed(fusion), "numerics": _options.listed(numerics)}
+    axes: dict[str, Any] = {
         "targets": chip_names(targets),
         "fields": _axes(set),
         "dims": _axes(dims),
-        "fusion": modes,
+        **modes,
+        "beam": [] if beam is None else [_values(beam)],
         "ablate": _options.listed(ablate),
         "baseline": {axis: _options.field(value) for axis, value in (baseline or {}).items()},
     }
-    tuning = _options.tuning({**options, "fusion": modes[0] if modes else None})
+    tuning = _options.tuning({**options, **{keyword: given[0] for keyword, given in modes.items() if given}})
     with TemporaryDirectory(prefix="fusewright-") as folder:
         axes["files"] = [_on_disk(origin, pathlib.Path(folder, str(at))) for at, origin in enumerate(origins)]
         job = Job(axes, origins[0].reading | {"dims": fixed}, tuning, _options.usage(options))
@@ -86,11 +89,12 @@ def _origin(source: Source, examples: tuple[Any, ...], reading: Any, dims: Itera
 
 
 def _axes(axes: Mapping[str, Any] | None) -> list[str]:
-    def text(values: Any) -> str:
-        is_one = isinstance(values, str) or not isinstance(values, Iterable)
-        return ",".join(map(_options.field, [values] if is_one else islice(values, _MOST_VALUES)))
+    return [f"{name}={_values(values)}" for name, values in (axes or {}).items()]
 
-    return [f"{name}={text(values)}" for name, values in (axes or {}).items()]
+
+def _values(values: Any) -> str:
+    is_one = isinstance(values, str) or not isinstance(values, Iterable)
+    return ",".join(map(_options.field, [values] if is_one else islice(values, _MOST_VALUES)))
 
 
 def _on_disk(origin: Origin, folder: pathlib.Path) -> str:

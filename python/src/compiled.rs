@@ -37,6 +37,12 @@ impl Compiled {
         (json(&self.report), self.report.screen(&self.compiled.model().name(), false))
     }
 
+    /// As JSON, and as text.
+    fn statistics(&self) -> (String, String) {
+        let statistics = self.compiled.statistics();
+        (json(&statistics), statistics.screen())
+    }
+
     fn to_text(&self) -> String {
         self.compiled.to_text()
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fusewright::sweep::{self, Axis, Part, Sweep};
-use fusewright::{Chip, Diagnostic, Model, Rules, load_chip};
+use fusewright::{Chip, Diagnostic, Model, Options, load_chip};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pyo3::prelude::*;
@@ -34,6 +34,9 @@ pub struct Axes {
     fields: Vec<String>,
     dims: Vec<String>,
     fusion: Vec<String>,
+    numerics: Vec<String>,
+    /// As `--beam` takes them.
+    beam: Vec<String>,
     ablate: Vec<String>,
     baseline: IndexMap<String, String>,
 }
@@ -57,8 +60,8 @@ impl Space {
     fn new(py: Python<'_>, axes: Axes, reading: Reading, tuning: Tuning, usage: Usage) -> Result<Self> {
         released(py, || {
             let chips: Vec<Chip> = axes.targets.iter().map(|name| load_chip(name, &[])).try_collect()?;
-            let (options, file) = (tuning.options()?, axes.files.first().cloned().unwrap_or_default());
-            let mut space = sweep::Space::new(file, axes.list(&options.rules)?);
+            let (mut options, file) = (tuning.options()?, axes.files.first().cloned().unwrap_or_default());
+            let mut space = sweep::Space::new(file, axes.list(&mut options)?);
             (space.load, space.options, space.baseline) = (reading.options(), options, axes.baseline);
             space.scenario = usage.scenario(&chips)?;
             Ok(Self(space))
@@ -93,8 +96,8 @@ impl Space {
 }
 
 impl Axes {
-    /// In the command line's order.
-    fn list(&self, rules: &Rules) -> Result<Vec<Axis>> {
+    /// In the command line's order. A lone width of the beam goes into the options.
+    fn list(&self, options: &mut Options) -> Result<Vec<Axis>> {
         let mut axes = Vec::from_iter((self.files.len() > 1).then(|| Axis::files(&self.files)));
         axes.push(Axis::targets(&self.targets));
         let fields = self.fields.iter().map(|text| parse_with(Axis::parse_field, "set", text));
@@ -103,7 +106,13 @@ impl Axes {
         }
         let modes: Vec<_> = self.fusion.iter().map(|text| variant("fusion", text)).try_collect()?;
         axes.extend((modes.len() > 1).then(|| Axis::fusion(modes)));
-        axes.extend((!self.ablate.is_empty()).then(|| Axis::ablating(&self.ablate, rules)));
+        let modes: Vec<_> = self.numerics.iter().map(|text| variant("numerics", text)).try_collect()?;
+        axes.extend((modes.len() > 1).then(|| Axis::numerics(modes)));
+        let widths = self.beam.iter().map(|text| parse_with(Axis::parse_widths, "beam", text));
+        let widths: Vec<usize> = widths.flatten_ok().try_collect()?;
+        options.beam = widths.first().copied();
+        axes.extend((widths.len() > 1).then(|| Axis::beam(widths)));
+        axes.extend((!self.ablate.is_empty()).then(|| Axis::ablating(&self.ablate, &options.rules)));
         Ok(axes)
     }
 }

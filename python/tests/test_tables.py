@@ -91,6 +91,31 @@ def test_an_ablation_is_that_of_the_command_line(layer, command, tmp_path):
         assert_same(fw.sweep(files, **options, executor=executor, chunksize=3), sweep)
 
 
+def test_the_beam_and_the_numerics_are_axes(layer, command, tmp_path):
+    sweep = fw.sweep(layer, numerics=["relaxed", "strict"], beam=range(1, 3))
+    assert_same_as_command(sweep, command, tmp_path, "sweep", layer, "--numerics", "relaxed,strict", "--beam", "1..2")
+    assert sweep.rows[3].point == {"numerics": "strict", "beam": "2"}
+    lone = fw.sweep(layer, numerics="strict", beam=0)
+    assert_same_as_command(lone, command, tmp_path, "sweep", layer, "--numerics", "strict", "--beam", "0")
+    with pytest.raises(fw.OptionError, match="from 0 to 64"):
+        fw.sweep(layer, beam=[1, 65])
+
+
+def test_statistics_are_those_of_the_command_line(layer, command):
+    statistics = fw.compile(layer, disable_rules="change-layout").statistics
+    printed = json.loads(command("compile", layer, "--stats", "--json", "--disable-rule", "change-layout"))[
+        "statistics"
+    ]
+    assert statistics.to_dict() | {"time_s": list(statistics.time_s)} == printed | {"time_s": list(printed["time_s"])}
+    rule = statistics.rules["change-layout"]
+    assert (rule.pass_, rule.enabled) == ("fuse", False)
+    assert statistics.searches["fuse"].nodes > 0
+    assert "proposed" in str(statistics)
+    assert pickle.loads(pickle.dumps(statistics)) == statistics
+    for record in (statistics, rule, statistics.searches["fuse"]):
+        assert {name.rstrip("_") for name in type(record).__annotations__} == set(record.to_dict())
+
+
 def test_a_model_in_memory_is_swept_at_other_dims(layer):
     model = fw.Model.parse(layer.read_text(), "layer.fw", dims={"batch": 7})
     with ThreadPoolExecutor(2) as executor:

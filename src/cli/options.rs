@@ -53,8 +53,10 @@ pub struct Tuning {
     #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<LayoutMode>())]
     layout: LayoutMode,
     /// Whether intermediates may be reassociated and kept wider, or every rounding is kept
-    #[arg(long, value_name = "MODE", default_value_t, value_parser = variant::<Numerics>())]
-    numerics: Numerics,
+    #[arg(long, value_name = "MODE", default_values_t = [Numerics::default()], value_parser = variant::<Numerics>())]
+    // Only `sweep` lets it have several.
+    #[arg(action = ArgAction::Set)]
+    pub numerics: Vec<Numerics>,
     /// Searches and prices for the code that this emitter prints, and not for the chip's best usual software
     #[arg(long, value_name = "CODE", value_parser = backend())]
     backend: Option<Backend>,
@@ -74,12 +76,16 @@ pub struct Tuning {
     #[arg(long = "disable-rule", value_name = "NAME,...", value_delimiter = ',')]
     disabled_rules: Vec<String>,
     /// The kernels that fusion keeps for each value, up to 64 [default: 3]
-    #[arg(long, value_name = "N", value_parser = up_to(Options::MAX_BEAM))]
-    beam: Option<usize>,
+    // Only `sweep` lets it have several, and lets each be a range.
+    #[arg(long, value_name = "N", value_parser = up_to(Options::MAX_BEAM).map(|width| vec![width]), action = ArgAction::Set)]
+    pub beam: Vec<Widths>,
     /// The size at which an e-graph's rules stop, up to 1000000 [default: 600 for algebra, none for kernels]
     #[arg(long, value_name = "N", value_parser = up_to(Options::MAX_NODE_LIMIT))]
     node_limit: Option<usize>,
 }
+
+/// The values of one `--beam`. Under another name than `Vec`, clap takes them as one.
+type Widths = Vec<usize>;
 
 /// What to change in a chip.
 #[derive(Args)]
@@ -147,13 +153,13 @@ impl Tuning {
         options.objective = self.objective;
         options.fusion = self.fusion[0];
         options.layout = self.layout;
-        options.numerics = self.numerics;
+        options.numerics = self.numerics[0];
         options.backend = self.backend.or(options.backend);
         options.trips = self.trips;
         let filed = self.pin_files.iter().map(crate::load_pins).collect::<Result<Vec<_>>>()?;
         options.pins = [filed.concat(), self.pins.clone()].concat();
         self.disabled_rules.iter().for_each(|name| options.rules.disable(name.trim()));
-        (options.beam, options.node_limit) = (self.beam, self.node_limit);
+        (options.beam, options.node_limit) = (self.beam.concat().first().copied(), self.node_limit);
         self.rule_files.iter().try_for_each(|path| crate::load_rules(path, &mut options.rules))
     }
 }

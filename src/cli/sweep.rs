@@ -16,13 +16,15 @@ use crate::{Chip, Observer, Registry};
 
 const NOTE: &str = "VALUES is a list of numbers and ranges: `1,2,4`; `1..256`, which doubles; `8..64:8`, which steps.";
 
-/// Estimates programs at every combination of some dims, chips, chip fields, modes of fusion and disabled rules
+/// Estimates programs at every combination of some dims, chips, chip fields, compiler options and disabled rules
 #[derive(Args)]
 #[command(after_help = format!("{NOTE}\n\n{}", help::examples(&[
     "sweep examples/mlp.fw -t h100,t4 --dim batch=1..256 --per image=batch --deadline 1ms",
     "sweep examples/mlp.fw examples/attention.fw --fusion none,greedy,saturate",
 ])))]
 #[command(mut_arg("fusion", |mode| mode.value_name("MODE,...").value_delimiter(',').action(ArgAction::Append)))]
+#[command(mut_arg("numerics", |mode| mode.value_name("MODE,...").value_delimiter(',').action(ArgAction::Append)))]
+#[command(mut_arg("beam", |beam| beam.value_name("VALUES").value_parser(Axis::parse_widths).action(ArgAction::Append)))]
 pub struct Sweep {
     /// The programs: .fw (the language), .mlir (StableHLO text), .onnx, or .fwir (printed IR)
     #[arg(value_name = "FILE", required = true)]
@@ -37,7 +39,7 @@ pub struct Sweep {
     /// Switches off each of these rules in turn, `a+b` together, or each of `all`; repeatable
     #[arg(long, value_name = "RULE,...", value_delimiter = ',')]
     ablate: Vec<String>,
-    /// Gives ratios to this value of `fusion`, `disabled`, `target`, `file`, a dim or a field; repeatable
+    /// Gives ratios to this value of `fusion`, `numerics`, `beam`, `disabled`, `target`, `file`, a dim or a field; repeatable
     #[arg(long, value_name = "AXIS=VALUE", value_parser = setting)]
     baseline: Vec<(String, String)>,
     /// Lists every point of a long sweep
@@ -73,6 +75,8 @@ impl Sweep {
             .chain(fields.iter().chain(&self.dims).cloned());
         let axes = axes.chain([
             Axis::fusion(self.compilation.tuning.fusion.clone()),
+            Axis::numerics(self.compilation.tuning.numerics.clone()),
+            Axis::beam(self.compilation.tuning.beam.concat()),
             Axis::ablating(&self.ablate, &options.rules),
         ]);
         // A lone value is in the options already, and leaves the axis's name free for a dim.

@@ -1,4 +1,4 @@
-//! `sweep` over files, modes of fusion and disabled rules.
+//! `sweep` over files, options of the compiler and disabled rules.
 
 use std::fs;
 
@@ -30,6 +30,19 @@ fn ratios_are_to_the_same_file_and_chip_and_their_mean_is_geometric() {
     let page = fs::read_to_string(sandbox.path("page.html")).unwrap();
     assert!(page.contains(&format!("{:.3}x", number(&mean["latency"]))) && !page.contains("Most frugal"));
     assert!(!page.contains(">fusion none<"));
+}
+
+#[test]
+fn the_beam_and_the_numerics_are_axes() {
+    let sandbox = Sandbox::new();
+    let program = "fn main(q: f16[512, 64], k: f16[4096, 64], v: f16[4096, 64]) { return softmax(q @ k.T) @ v; }";
+    sandbox.write("attend.fw", program);
+    let sweep = sandbox.json("sweep attend.fw --numerics relaxed,strict --beam 0,1..2");
+    let rows = sweep["rows"].as_array().unwrap();
+    assert_eq!((rows.len(), &sweep["ablation"]["baseline"]), (6, &json!({ "numerics": "relaxed", "beam": "0" })));
+    assert_eq!(rows[5]["point"], json!({ "numerics": "strict", "beam": "2" }));
+    assert_eq!(rows[5]["latency_s"], sandbox.json("compile attend.fw --numerics strict --beam 2")["latency_s"]);
+    assert_ne!(rows[5]["latency_s"], rows[2]["latency_s"]);
 }
 
 #[test]
@@ -87,6 +100,8 @@ fn a_bad_rule_baseline_or_output_is_refused() {
         ("sweep dense.fw --fusion none,greedy --baseline mode=none", 1, "it varies `fusion`"),
         ("sweep dense.fw cache.fw --html cache.fw", 1, "it is Fusewright source"),
         ("compile dense.fw --fusion none,greedy", 2, "invalid value"),
+        ("compile dense.fw --beam 1,2", 2, "invalid value"),
+        ("sweep dense.fw --beam 1..128", 2, "from 0 to 64"),
     ] {
         let outcome = sandbox.run(line);
         assert!(outcome.status == status && outcome.stderr.contains(message), "{line}: {}", outcome.stderr);

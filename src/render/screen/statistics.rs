@@ -6,7 +6,9 @@ use super::text::{self, count, percent, si};
 use crate::statistics::{Rule, Statistics};
 
 impl Statistics {
-    pub(crate) fn screen(&self) -> String {
+    /// What `--stats` prints.
+    #[doc(hidden)]
+    pub fn screen(&self) -> String {
         let searched = count(self.tile_searches, "distinct kernel");
         let summary =
             format!("Tiles were searched for {searched}. The kernels are those of `--fusion {}`.", self.fusion);

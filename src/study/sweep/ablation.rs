@@ -1,6 +1,6 @@
 //! Ratios to a baseline.
 //!
-//! Some axes are *compared*: fusion modes, disabled rules, and any that the caller gives a baseline. A point's
+//! Some axes are *compared*: the compiler's options, disabled rules, and any that the caller gives a baseline. A point's
 //! baseline has those values on them, and is otherwise the same point: the same file, chip and dims.
 
 use indexmap::IndexMap;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::values::{number, parse};
-use crate::{Chip, Fusion, LoadOptions, Options, Rules};
+use crate::{Chip, Fusion, LoadOptions, Numerics, Options, Rules};
 
 /// Something that a sweep varies, and the values that it takes.
 ///
@@ -25,6 +25,8 @@ enum Values {
     /// Each with the name that rows show.
     Files(Vec<(PathBuf, String)>),
     Fusion(Vec<Fusion>),
+    Numerics(Vec<Numerics>),
+    Beam(Vec<usize>),
     /// Each value is a set of rules.
     Disabled(Vec<Vec<String>>),
 }
@@ -77,6 +79,17 @@ impl Axis {
         Self { name: "fusion".to_owned(), values: Values::Fusion(modes) }
     }
 
+    /// Modes of numerics. The first is the baseline, as for [`Axis::fusion`].
+    pub fn numerics(modes: impl IntoIterator<Item = Numerics>) -> Self {
+        let modes = modes.into_iter().unique_by(Numerics::to_string).collect();
+        Self { name: "numerics".to_owned(), values: Values::Numerics(modes) }
+    }
+
+    /// Widths of fusion's [beam](Options::beam). The first is the baseline, as for [`Axis::fusion`].
+    pub fn beam(widths: impl IntoIterator<Item = usize>) -> Self {
+        Self { name: "beam".to_owned(), values: Values::Beam(widths.into_iter().unique().collect()) }
+    }
+
     /// Rules to switch off in turn, after a baseline that switches off `nothing`. A value `a+b` switches off both.
     pub fn disabled_rules(values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let names = |value: &str| value.split('+').map(|name| name.trim().to_owned()).sorted().dedup().collect();
@@ -105,6 +118,14 @@ impl Axis {
         parse(text).map(|(key, values)| Self::field(key, values))
     }
 
+    /// The widths of a beam, from `1,3` or `1..16`.
+    #[doc(hidden)]
+    pub fn parse_widths(text: &str) -> Result<Vec<usize>, String> {
+        let width = |value: &String| value.parse().ok().filter(|&width| width <= Options::MAX_BEAM);
+        let widths: Option<_> = parse(&format!("beam={text}"))?.1.iter().map(width).collect();
+        widths.ok_or_else(|| format!("expected whole numbers from 0 to {}", Options::MAX_BEAM))
+    }
+
     pub(super) fn name(&self) -> &str {
         &self.name
     }
@@ -115,6 +136,8 @@ impl Axis {
             Values::Dim(values) => values.len(),
             Values::Files(files) => files.len(),
             Values::Fusion(modes) => modes.len(),
+            Values::Numerics(modes) => modes.len(),
+            Values::Beam(widths) => widths.len(),
             Values::Disabled(sets) => sets.len(),
         }
     }
@@ -135,13 +158,17 @@ impl Axis {
 
     /// Whether it varies the compiler, so that its points are compared with a baseline unasked.
     pub(super) fn is_compared(&self) -> bool {
-        matches!(self.values, Values::Fusion(_) | Values::Disabled(_)) && self.len() > 1
+        self.changes_options() && self.len() > 1
     }
 
-    /// Whether it has just one file, mode or set of rules.
+    fn changes_options(&self) -> bool {
+        matches!(self.values, Values::Fusion(_) | Values::Numerics(_) | Values::Beam(_) | Values::Disabled(_))
+    }
+
+    /// Whether it has no more than one file, mode, width or set of rules.
     #[cfg(feature = "cli")]
     pub(crate) fn is_needless(&self) -> bool {
-        matches!(self.values, Values::Files(_) | Values::Fusion(_) | Values::Disabled(_)) && self.len() == 1
+        (self.lists_files() || self.changes_options()) && self.len() <= 1
     }
 
     /// Every rule that any of its values switches off.
@@ -159,6 +186,8 @@ impl Axis {
             Values::Dim(values) => values[position].to_string(),
             Values::Files(files) => files[position].1.clone(),
             Values::Fusion(modes) => modes[position].to_string(),
+            Values::Numerics(modes) => modes[position].to_string(),
+            Values::Beam(widths) => widths[position].to_string(),
             Values::Disabled(sets) if sets[position].is_empty() => "nothing".to_owned(),
             Values::Disabled(sets) => sets[position].join("+"),
         }
@@ -202,6 +231,8 @@ impl Axis {
             Values::Field(values) => setup.overrides.push((self.name.clone(), values[position].clone())),
             Values::Files(files) => setup.file.clone_from(&files[position].0),
             Values::Fusion(modes) => setup.options.fusion = modes[position],
+            Values::Numerics(modes) => setup.options.numerics = modes[position],
+            Values::Beam(widths) => setup.options.beam = Some(widths[position]),
             Values::Disabled(sets) => sets[position].iter().for_each(|name| setup.options.rules.disable(name)),
         }
     }

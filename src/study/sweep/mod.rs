@@ -1,4 +1,4 @@
-//! Models over every combination of some dims, chips, chip fields, modes of fusion and disabled rules.
+//! Models over every combination of some dims, chips, chip fields and options of the compiler.
 //!
 //! The rows come in the order of the axes, the last varying fastest, whatever the number of threads. The model is read
 //! once for each set of dims, and no schedule outlives its point.
@@ -55,7 +55,7 @@ pub struct Space {
     /// How it is used.
     pub scenario: Scenario,
     /// By an axis's name, the value with which its others are compared. The chips' axis is `target`. Without an entry,
-    /// modes of fusion and disabled rules are compared with their first value, and other axes are not compared.
+    /// the compiler's options and disabled rules are compared with their first value, and other axes are not compared.
     pub baseline: IndexMap<String, String>,
 }
 
