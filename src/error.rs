@@ -142,7 +142,14 @@ impl Error {
                 let (cause, path) = (title(&fault.to_string()), printable(&path.to_string_lossy(), LONGEST));
                 let help = fault.remedy().map(|remedy| format!("\n  = help: {}", printable(&remedy, LONGEST)));
                 let line = if let Fault::Row { line, .. } = **fault { format!(":{line}") } else { String::new() };
-                format!("{cause}\n --> {path}{line}{}", help.unwrap_or_default())
+                let notes =
+                    if let Fault::Compile(CompileError::Rule(refusal)) = &**fault { &refusal.tried[..] } else { &[] };
+                let notes = notes
+                    .iter()
+                    .map(|note| format!("\n  = note: {}", printable(note, LONGEST)))
+                    .collect::<Vec<_>>()
+                    .concat();
+                format!("{cause}\n --> {path}{line}{notes}{}", help.unwrap_or_default())
             }
         }
     }

@@ -26,7 +26,9 @@ mod schedule;
 mod statistics;
 mod storage;
 
-pub use algebra::{AlgebraicRule, RefusedRule, RuleError, SideError, simplify};
+pub use algebra::{
+    AlgebraicRule, Argument, Function, RefusedRule, Right, RuleError, RuleSchema, SideError, Sort, simplify,
+};
 pub use canonicalise::{TooLarge, canonicalise, canonicalise_by};
 pub use error::CompileError;
 pub use fusion::Proposal;

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use fusewright_graph::Graph;
 use itertools::Itertools;
 
-use crate::algebra::Added;
+use crate::algebra::{Added, Simple};
 use crate::canonicalise::rule_names as canonicalising_rules;
 use crate::fusion::AddedRule;
-use crate::{AlgebraicRule, CompileError, Pass, Proposal, RefusedRule, RuleError, algebra, fusion};
+use crate::{AlgebraicRule, CompileError, Pass, Proposal, RefusedRule, RuleError, RuleSchema, algebra, fusion};
 
 /// Which rules a compilation applies. By default these are all the built-in ones. A clone is cheap.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,6 +34,11 @@ pub struct ListedRule {
 impl Rules {
     /// Adds an algebraic rule, once it has been tried on random tensors. Compiling tries it again where it matches.
     pub fn add_algebraic(&mut self, rule: impl AlgebraicRule) -> Result<(), RuleError> {
+        self.add_schema(Simple(rule))
+    }
+
+    /// As [`add_algebraic`](Self::add_algebraic), for a rule in its general form.
+    pub fn add_schema(&mut self, rule: impl RuleSchema) -> Result<(), RuleError> {
         if self.list().iter().any(|other| other.name == rule.name()) {
             return Err(RefusedRule::new(&rule, "has the name of another").into());
         }

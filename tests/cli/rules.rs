@@ -40,6 +40,48 @@ fn each_rule_fires_where_it_should_and_nowhere_else() {
     insta::assert_snapshot!(listing);
 }
 
+/// A case is some rules, each without its name, and last a program in which the right ones must find a new form.
+#[test]
+fn rules_of_tensor_algebra_apply_and_their_wrong_variants_are_refused() {
+    for case in include_str!("rules/tensors.txt").replace("\r\n", "\n").trim_end().split("\n\n") {
+        let (rules, program) = case.rsplit_once('\n').unwrap();
+        let model = Model::parse("case.fw", program, &LoadOptions::default()).unwrap();
+        for line in rules.lines() {
+            let (mut options, mut statistics) = (Options::default(), Statistics::default());
+            let text = format!("rule it{};", line.trim_start_matches("wrong "));
+            let loaded = parse_rules("case.rules", &text, &mut options.rules).map_err(|error| error.to_string());
+            if line.starts_with("wrong") {
+                assert!(loaded.is_err_and(|error| error.contains("the rule `it`")), "{line}");
+                continue;
+            }
+            loaded.unwrap_or_else(|error| panic!("{error}"));
+            let rewritten =
+                simplify(model.graph(), &options, &mut statistics).unwrap_or_else(|it| panic!("{line}: {it}"));
+            let counts = statistics.rules.get("it").copied().unwrap_or_default();
+            let warnings = Vec::from_iter(statistics.warnings());
+            assert!(counts.proposed > counts.pruned && warnings.is_empty(), "{line}: {warnings:?}");
+            if model.graph().ids().all(|id| model.graph()[id].ty.elements() < 1 << 12) {
+                assert_same_values(&rewritten, model.graph(), line);
+            }
+        }
+    }
+}
+
+/// Three siblings join in three pairs and one triple. A join is never joined with one of its own members.
+#[test]
+fn a_rule_with_several_outputs_joins_each_set_once() {
+    let (mut options, mut statistics) = (Options::default(), Statistics::default());
+    parse_rules("tensors.rules", include_str!("../../examples/rules/tensors.rules"), &mut options.rules).unwrap();
+    let program = "fn main(x: f32[6, 5]) {
+        weight u: f32[5, 2]; weight v: f32[5, 3]; weight w: f32[5, 4];
+        return x @ u, x @ v, x @ w;
+    }";
+    simplify(Model::parse("a.fw", program, &LoadOptions::default()).unwrap().graph(), &options, &mut statistics)
+        .unwrap();
+    let counts = statistics.rules["merge_products"];
+    assert_eq!(counts.proposed - counts.pruned, 2 * (3 + 1));
+}
+
 #[test]
 fn a_bad_rule_is_refused() {
     let (sandbox, mut listing) = (Sandbox::new(), String::new());

@@ -33,5 +33,8 @@ pub const STEPS: usize = 10_000_000;
 /// The most rules of one file.
 pub const RULES: usize = 1_000;
 
+/// The most names of extents in the types of one rule.
+pub const NAMED_EXTENTS: usize = 64;
+
 /// The most [steps](STEPS) that one side of a rule takes. It is lowered many times.
 pub const RULE_STEPS: usize = 20_000;

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::syntax::Kind;
-use super::syntax::ast::{Function, Global, Item, Name, Parameter, Rule, Span, Statement};
+use super::syntax::ast::{Function, Global, Item, Name, Rule, Span, Statement};
 use super::{Imported, Imports, limits, syntax};
 use crate::{Diagnostic, Result, SourceFile};
 
@@ -115,11 +115,11 @@ impl Module {
                 Item::Import(path) => paths.push(path),
                 Item::Global(global) => globals.push(global),
                 Item::Rule(rule) => {
-                    check_distinct(file, &rule.variables)?;
+                    check_distinct(file, rule.variables.iter().map(|it| &it.name))?;
                     rules.push(*rule);
                 }
                 Item::Function(function) => {
-                    check_distinct(file, &function.parameters)?;
+                    check_distinct(file, function.parameters.iter().map(|it| &it.name))?;
                     let Name { text, span } = &function.name;
                     if let Some(first) = functions.get(text) {
                         return Err(defined_twice(text, (file, span), (file, &first.name.span)));
@@ -150,9 +150,9 @@ fn first_declaration(block: &[Statement]) -> Option<&Name> {
     })
 }
 
-fn check_distinct(file: SourceFile<'_>, parameters: &[Parameter]) -> Result<()> {
+fn check_distinct<'a>(file: SourceFile<'_>, names: impl Iterator<Item = &'a Name>) -> Result<()> {
     let mut seen = IndexMap::new();
-    for Name { text, span } in parameters.iter().map(|parameter| &parameter.name) {
+    for Name { text, span } in names {
         if let Some(first) = seen.insert(text, span) {
             return Err(defined_twice(text, (file, span), (file, first)));
         }

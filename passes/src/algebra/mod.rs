@@ -27,9 +27,9 @@ use rustc_hash::FxHashMap;
 
 use crate::canonicalise::{Transcript, canonicalise_by, load_times};
 use crate::{CompileError, Options, Pass, Statistics, TooLarge};
-pub(crate) use added::Added;
 use added::Search;
-pub use added::{AlgebraicRule, RefusedRule, RuleError, SideError};
+pub(crate) use added::{Added, Simple};
+pub use added::{AlgebraicRule, Argument, Function, RefusedRule, Right, RuleError, RuleSchema, SideError, Sort};
 use egraph::{EGraph, Head, NODE_LIMIT};
 use extract::Improved;
 use islands::{Expression, Island, Islands};

@@ -20,6 +20,11 @@ const SYNONYMS: [(&str, &str); 6] =
 
 impl<'p> Evaluator<'p> {
     pub(super) fn call(&mut self, name: &'p Name, arguments: &'p [Argument]) -> Result<Value> {
+        let is_in_rule = self.frame.function.is_none();
+        if let Some(&(_, apply)) = self.functions.iter().find(|(variable, _)| is_in_rule && **variable == *name.text) {
+            let operands: Vec<_> = arguments.iter().map(|argument| self.evaluate(&argument.value)).try_collect()?;
+            return self.at(&name.span, |this| this.call_variable(apply, &operands));
+        }
         let (module, function) = self.frame.module.function(&name.text).map_err(|e| self.locate(e, &name.span))?;
         let mut values = Vec::with_capacity(arguments.len());
         for Argument { keyword, value } in arguments {
@@ -73,7 +78,7 @@ impl<'p> Evaluator<'p> {
         }
     }
 
-    pub(super) fn check_type(&mut self, name: &str, value: &Value, declared: &'p Expr) -> Result<()> {
+    fn check_type(&mut self, name: &str, value: &Value, declared: &'p Expr) -> Result<()> {
         let ty = self.evaluate_type(declared)?;
         if value.tensor().is_some_and(|id| *self.builder.ty(id) == ty) {
             return Ok(());

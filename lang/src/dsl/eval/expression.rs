@@ -82,7 +82,7 @@ impl<'p> Evaluator<'p> {
         }
     }
 
-    fn apply(&mut self, left: Value, link: &'p Link) -> Result<Value> {
+    pub(super) fn apply(&mut self, left: Value, link: &'p Link) -> Result<Value> {
         self.used.steps += 1 + left.size() / 2;
         if let (Operator::AndThen, Value::Bool(false)) | (Operator::OrElse, Value::Bool(true)) = (link.operator, &left)
         {

@@ -8,6 +8,7 @@ mod expression;
 mod higher_order;
 mod rule;
 mod scope;
+mod signature;
 mod statement;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use self::rule::RuleScope;
 use self::scope::{Frame, Path};
 use super::limits;
 use super::module::{Module, defined_twice, prelude};
+use super::rules::Apply;
 use super::syntax::ast::{Function, Global, Span};
 use super::value::Value;
 use crate::Options;
@@ -80,6 +82,8 @@ struct Evaluator<'p> {
     /// Every `dim` and `const` so far. All of a program's files share them.
     globals: IndexMap<&'p str, (&'p Module, &'p Global, Value)>,
     frame: Frame<'p>,
+    /// The variables of a rule that stand for functions. Only its sides and its guard see them.
+    functions: Vec<(&'p str, &'p Apply<'p>)>,
     path: Path<'p>,
     /// Each state, by its position among the parameters.
     states: IndexMap<usize, State<'p>>,
@@ -113,6 +117,7 @@ impl<'p> Evaluator<'p> {
             builder,
             globals: IndexMap::new(),
             frame: Frame::new(prelude(), None),
+            functions: Vec::new(),
             path: Path::default(),
             states: IndexMap::new(),
             parameter_names: FxHashMap::default(),

@@ -187,7 +187,7 @@ impl<'p> Evaluator<'p> {
         }
     }
 
-    fn evaluate_dtype(&mut self, expr: &'p Expr) -> Result<DType> {
+    pub(super) fn evaluate_dtype(&mut self, expr: &'p Expr) -> Result<DType> {
         match self.evaluate(expr)? {
             Value::DType(dtype) => Ok(dtype),
             other => Err(self.expected("an element type", &other, expr)),

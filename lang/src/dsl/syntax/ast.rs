@@ -27,13 +27,27 @@ pub enum Item {
     Rule(Box<Rule>),
 }
 
-/// `rule name(variables): left => right if guard;`.
+/// `rule name(variables): left => right if guard;`. A side with several outputs is a list.
 pub struct Rule {
     pub name: Name,
-    pub variables: Vec<Parameter>,
+    pub variables: Vec<Variable>,
     pub left: Expr,
+    /// Whether its arrow is `<=>`.
+    pub goes_both_ways: bool,
     pub right: Expr,
     pub guard: Option<Expr>,
+}
+
+pub struct Variable {
+    pub name: Name,
+    pub ty: Option<Type>,
+}
+
+/// The type of a rule's variable: `element[axes]`, with either part left out.
+pub struct Type {
+    pub element: Option<Expr>,
+    pub axes: Option<Vec<Subscript<Expr>>>,
+    pub span: Span,
 }
 
 /// A `dim` or a `const`.
@@ -182,6 +196,25 @@ impl Expr {
         }
         let message = format!("an expression nests deeper than the limit of {}", limits::NESTING);
         Err(Diagnostic::new(message).label(file, self.span, "").help("name some of its parts with `let`"))
+    }
+}
+
+impl Type {
+    pub fn of(expr: Expr) -> Self {
+        let span = expr.span.clone();
+        match expr.kind {
+            ExprKind::Index(element, axes) => Self { element: Some(*element), axes: Some(axes), span },
+            ExprKind::List(axes) => {
+                Self { element: None, axes: Some(axes.into_iter().map(Subscript::Item).collect()), span }
+            }
+            _ => Self { element: Some(expr), axes: None, span },
+        }
+    }
+
+    /// `[before, ..., after]`.
+    pub fn with_ellipsis(before: Vec<Expr>, after: Vec<Expr>, span: Span) -> Self {
+        let [before, after] = [before, after].map(|axes| axes.into_iter().map(Subscript::Item));
+        Self { element: None, axes: Some(before.chain([Subscript::Ellipsis]).chain(after).collect()), span }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{Diagnostic, Result, SourceFile};
 #[logos(skip(r"//[^\r\n]*", allow_greedy = true))]
 pub enum Token<'a> {
     #[regex("as|assert|const|dim|else|fn|for|if|import|in|let|return|state|weight", priority = 3)]
-    #[regex(r"[-+*/%@&|^!~<>=.,:;()\[\]{}]|[-+*/<>=!]=|=>|\*\*|&&|\|\||<<|>>|\.\.\.?")]
+    #[regex(r"[-+*/%@&|^!~<>=.,:;()\[\]{}]|[-+*/<>=!]=|<?=>|\*\*|&&|\|\||<<|>>|\.\.\.?")]
     Symbol(&'a str),
     /// Any character beyond ASCII is taken here and [checked](stranger) later, which keeps the automaton small.
     #[regex(r"[A-Za-z_[^\x00-\x7f\u{feff}]][A-Za-z0-9_[^\x00-\x7f\u{feff}]]*", priority = 2)]

@@ -1,20 +1,28 @@
 //! Rules that a caller adds, as text or in code. Each is a pair of expressions that can be built at any types.
 //!
 //! ```text
-//! on adding:     probe types --> equation --> trial, and the outline of the left side
-//! on compiling:  outline --> values for the variables --> equation at their types --> exact match --> trial --> e-graph
+//! on adding:     arguments that suit it --> unequal extents --> trial, and the outline of the left side
+//! on compiling:  outline --> values for the variables --> equation at those --> exact match --> trial --> e-graph
 //! ```
 //!
 //! Both sides are canonicalised as the program is, so they share its spelling.
 //! Invariant: a rule is applied only at types for which it has passed a [trial].
 
 mod apply;
+mod arguments;
+mod attributes;
 mod choose;
 mod cost;
 mod draws;
 mod equation;
+mod extents;
+mod function;
+mod joins;
 mod matching;
+mod neighbours;
+mod outline;
 mod probes;
+mod schema;
 mod search;
 mod shrink;
 mod trial;
@@ -26,11 +34,17 @@ use std::{error, fmt};
 
 use fusewright_graph::{Graph, Id, TensorType};
 
-use matching::Outline;
+pub use function::Function;
+use outline::{Outline, Unmatchable};
+pub(crate) use schema::Simple;
+pub use schema::{Argument, Right, RuleSchema, Sort};
 pub(super) use search::Search;
 
 /// The most variables of a rule.
 const VARIABLES: usize = 16;
+
+/// The note on a fault that only the second direction of a rule has.
+const FROM_RIGHT_TO_LEFT: &str = "this is from right to left, so the sides have changed places";
 
 /// Why a side of a rule cannot be built at some types.
 pub type SideError = Box<dyn error::Error + Send + Sync>;
@@ -112,6 +126,8 @@ pub enum RuleError {
         types: String,
         /// What the rule said there.
         cause: SideError,
+        /// Which others were tried, in a sentence.
+        tried: String,
     },
 }
 
@@ -126,35 +142,69 @@ pub struct RefusedRule {
     pub place: Option<String>,
     /// What was found, such as a counter-example.
     pub finding: String,
+    /// The shapes at which it was tried, a sentence for each.
+    pub tried: Vec<String>,
 }
 
 /// A rule that has passed its first trial, or whose guard admitted no probe.
 #[derive(Clone)]
 pub(crate) struct Added {
     pub name: String,
-    rule: Arc<dyn AlgebraicRule>,
+    /// As it is written, then from right to left if it goes both ways.
+    directions: Arc<[Direction]>,
+}
+
+struct Direction {
+    rule: Box<dyn RuleSchema>,
     /// The forms that its left side takes, which may differ with rank and type.
-    outlines: Arc<[Outline]>,
+    outlines: Result<Vec<Outline>, Unmatchable>,
 }
 
 impl Added {
-    pub fn new(rule: impl AlgebraicRule) -> Result<Self, RuleError> {
+    pub fn new(rule: impl RuleSchema) -> Result<Self, RuleError> {
         if !(1..=VARIABLES).contains(&rule.variables().len()) {
             return Err(RefusedRule::new(&rule, format!("must have from 1 to {VARIABLES} variables")).into());
         }
-        Ok(Self { name: rule.name(), outlines: probes::examine(&rule)?.into(), rule: Arc::new(rule) })
+        let (name, converse) = (rule.name(), rule.converse());
+        let mut directions = vec![Direction { outlines: probes::examine(&rule)?, rule: Box::new(rule) }];
+        if let Some(rule) = converse {
+            let outlines = probes::examine(&*rule).map_err(RuleError::of_converse)?;
+            if let Err(fault) = outlines {
+                return Err(
+                    RefusedRule::new(&*rule, format!("cannot go from right to left: its right side {fault}")).into()
+                );
+            }
+            directions.push(Direction { rule, outlines });
+        }
+        Ok(Self { name, directions: directions.into() })
+    }
+}
+
+impl RuleError {
+    fn of_converse(mut self) -> Self {
+        match &mut self {
+            Self::Refused(refusal) => refusal.tried.push(FROM_RIGHT_TO_LEFT.to_owned()),
+            Self::Unbuildable { tried, .. } => tried.push_str(", all from right to left"),
+        }
+        self
     }
 }
 
 impl RefusedRule {
-    pub(crate) fn new(rule: &dyn AlgebraicRule, finding: impl Into<String>) -> Self {
-        Self { rule: rule.name(), place: rule.place(), finding: finding.into() }
+    pub(crate) fn new(rule: &dyn RuleSchema, finding: impl Into<String>) -> Self {
+        Self { rule: rule.name(), place: rule.place(), finding: finding.into(), tried: Vec::new() }
     }
+}
+
+/// A side's error without the source that it may quote.
+fn first_line(cause: &SideError) -> String {
+    let message = cause.to_string();
+    message.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
 }
 
 impl PartialEq for Added {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.rule, &other.rule)
+        Arc::ptr_eq(&self.directions, &other.directions)
     }
 }
 

@@ -3,21 +3,28 @@
 //! The run in [`f64`](super::widened) says whether the sides are equal. The run in the written types says whether every
 //! rounding is kept, and whether the right side overflows.
 
-use fusewright_graph::{DType, Op, RunError, Scalar, Tensor, evaluate, interpret};
+use fusewright_graph::{DType, Op, RunError, Scalar, Tensor, TensorType, evaluate, interpret};
 use itertools::{Itertools, iproduct};
 
+use super::RefusedRule;
 use super::draws::Draw;
 use super::equation::Equation;
+use super::schema::{RuleSchema, describe};
 use super::shrink::{effort, shapes_to_try};
 use super::widened::{Jitter, Widened, rounding};
-use super::{AlgebraicRule, RefusedRule};
 
 /// The most [`effort`] of one run.
 const EFFORT: u64 = 1 << 24;
 
+/// Shapes that take more are tried only where they match.
+const EFFORT_WHEN_READ: u64 = 1 << 20;
+
 /// Large tensors get only the first draws, as many as this effort allows.
 const EFFORT_OF_DRAWS: u64 = 1 << 21;
 const FEWEST_DRAWS: u64 = 2;
+
+/// The draws for [`Occasion::OtherShapes`].
+const DRAWS_OF_SHAPES: usize = 4;
 
 /// Small tensors are drawn again, until the sides have been compared at this many elements for each kind of draw.
 const ELEMENTS: usize = 64;
@@ -37,28 +44,63 @@ pub(super) struct Verdict {
     pub overflow: Option<String>,
 }
 
-/// Tries an equation that has a right side, at smaller shapes if it is large.
-pub(super) fn judge(rule: &dyn AlgebraicRule, equation: &Equation) -> Result<Verdict, RefusedRule> {
-    let (graph, types) = (&equation.graph, equation.types());
-    if !equation.is_well_typed() {
-        let [left, right] = [0, 1].map(|side| &graph[graph.outputs()[side].value].ty);
-        return Err(RefusedRule::new(
-            rule,
-            format!("is wrong: with {types}, its left side is {left} and its right {right}"),
-        ));
+/// Why a rule is tried, which says how hard.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    /// It is about to be applied.
+    Match,
+    /// It is being added. Shapes that cannot shrink enough wait for a match.
+    Reading,
+    /// It is being added, and has passed at other shapes. A fault of shapes shows on almost any values.
+    OtherShapes,
+}
+
+/// Tries an equation that has a right side, at smaller shapes if it is large. It adds the shapes to those `tried`.
+pub(super) fn judge(
+    rule: &dyn RuleSchema,
+    equation: &Equation,
+    occasion: Occasion,
+    tried: &mut Vec<String>,
+) -> Result<Verdict, RefusedRule> {
+    let types = describe(rule, &equation.arguments);
+    let refusal =
+        |finding: String, tried: &[String]| RefusedRule { tried: tried.to_vec(), ..RefusedRule::new(rule, finding) };
+    if let Some([left, right]) = equation.mismatch() {
+        return Err(refusal(format!("is wrong: with {types}, its left side is {left} and its right {right}"), tried));
     }
-    let untried = |why: &str| RefusedRule::new(rule, format!("cannot be tried with {types}: {why}"));
+    let untried = |why: &str, tried: &[String]| refusal(format!("cannot be tried with {types}: {why}"), tried);
     let mut verdict = Verdict { exact: true, fills_gaps: false, overflow: None };
-    for smaller in shapes_to_try(rule, equation, EFFORT) {
+    let most = if occasion == Occasion::Match { EFFORT } else { EFFORT_WHEN_READ };
+    for smaller in shapes_to_try(rule, equation, most) {
         let equation = smaller.as_ref().unwrap_or(equation);
-        if effort(&equation.graph) > EFFORT {
-            return Err(untried("that is too large to interpret, and it admits no shapes that are small enough"));
+        match effort(&equation.graph) > most {
+            false => {}
+            true if occasion != Occasion::Match => continue,
+            true => {
+                return Err(untried(
+                    "that is too large to interpret, and it admits no shapes that are small enough",
+                    tried,
+                ));
+            }
         }
-        match Trial::new(equation).run(&mut verdict).map_err(|cause| untried(&cause.to_string()))? {
-            Outcome::Passed => {}
-            Outcome::Refuted(example) => return Err(RefusedRule::new(rule, format!("is wrong: {example}"))),
-            Outcome::Undefined => return Err(untried("its left side gave no number on any random tensor")),
+        let shapes = describe(rule, &equation.arguments);
+        for output in 0..equation.left.len() {
+            let outcome = Trial::new(equation, output).run(occasion, &mut verdict);
+            let finding = match outcome.map_err(|cause| untried(&cause.to_string(), tried))? {
+                Outcome::Undefined => return Err(untried("its left side gave no number on any random tensor", tried)),
+                Outcome::Refuted(example) => format!("is wrong: {example}"),
+                // An overflow at a match only keeps the rule from that type.
+                Outcome::Passed => match &verdict.overflow {
+                    Some(example) if occasion != Occasion::Match => {
+                        format!("is wrong, as its right side overflows: {example}")
+                    }
+                    _ => continue,
+                },
+            };
+            tried.push(format!("it fails with {shapes}"));
+            return Err(refusal(finding, tried));
         }
+        tried.push(format!("it holds with {shapes}"));
     }
     Ok(verdict)
 }
@@ -71,6 +113,8 @@ enum Outcome {
 
 struct Trial<'a> {
     equation: &'a Equation,
+    /// The positions among the graph's outputs of the two values that are compared.
+    outputs: [usize; 2],
     widened: Widened<'a>,
     /// That of both sides.
     dtype: DType,
@@ -88,18 +132,30 @@ struct Run {
 type Gap = (usize, f64);
 
 impl<'a> Trial<'a> {
-    fn new(equation: &'a Equation) -> Self {
-        Self { equation, widened: Widened::new(equation), dtype: equation.graph[equation.left].ty.dtype }
+    fn new(equation: &'a Equation, output: usize) -> Self {
+        let (outputs, dtype) = ([output, equation.left.len() + output], equation.graph[equation.left[output]].ty.dtype);
+        Self { equation, outputs, widened: Widened::new(equation, outputs), dtype }
     }
 
-    fn run(&self, verdict: &mut Verdict) -> Result<Outcome, RunError> {
+    fn left(&self) -> &TensorType {
+        &self.equation.graph[self.equation.left[self.outputs[0]]].ty
+    }
+
+    /// The two values in the written types.
+    fn written(&self, arguments: &[Tensor]) -> Result<[Tensor; 2], RunError> {
+        let outputs = interpret(&self.equation.graph, arguments)?;
+        Ok(self.outputs.map(|position| outputs[position].clone()))
+    }
+
+    fn run(&self, occasion: Occasion, verdict: &mut Verdict) -> Result<Outcome, RunError> {
         let graph = &self.equation.graph;
-        let repeats = ELEMENTS.div_ceil(graph[self.equation.left].ty.elements().max(1)).min(8);
+        let repeats = ELEMENTS.div_ceil(self.left().elements().max(1)).min(8);
         let affordable = (EFFORT_OF_DRAWS / effort(graph).max(1)).max(FEWEST_DRAWS) as usize;
+        let affordable = if occasion == Occasion::OtherShapes { affordable.min(DRAWS_OF_SHAPES) } else { affordable };
         let mut is_defined = false;
         for (seed, (draw, _)) in iproduct!(Draw::all(graph).into_iter().take(affordable), 0..repeats).enumerate() {
             let arguments = self.arguments(draw, seed);
-            let written = interpret(graph, &arguments)?;
+            let written = self.written(&arguments)?;
             is_defined |= written[0].to_f64().iter().any(|x| x.is_finite());
             if are_equal(&written) {
                 continue;
@@ -118,13 +174,14 @@ impl<'a> Trial<'a> {
             }
         }
         for seed in 0..2 * repeats {
-            verdict.exact = verdict.exact && are_equal(&interpret(graph, &self.arguments(Draw::Extreme, seed))?);
+            verdict.exact = verdict.exact && are_equal(&self.written(&self.arguments(Draw::Extreme, seed))?);
         }
         Ok(if is_defined { Outcome::Passed } else { Outcome::Undefined })
     }
 
     fn arguments(&self, draw: Draw, seed: usize) -> Vec<Tensor> {
-        let types = self.equation.variables().into_iter().map(|variable| variable.ty);
+        let graph = &self.equation.graph;
+        let types = graph.parameters().iter().map(|it| graph[it.id].ty.clone());
         types.zip(0..).map(|(ty, position)| draw.tensor(ty, (seed as u64) << 32 | position)).collect()
     }
 
@@ -141,7 +198,7 @@ impl<'a> Trial<'a> {
     /// Whether some op that only the right side has makes an infinity or a NaN.
     fn right_side_overflows(&self, arguments: &[Tensor]) -> Result<bool, RunError> {
         let graph = &self.equation.graph;
-        let (in_left, mut values) = (graph.needed([self.equation.left], |_| false), Vec::<Tensor>::new());
+        let (in_left, mut values) = (graph.needed(self.equation.left.iter().copied(), |_| false), Vec::<Tensor>::new());
         for id in graph.ids() {
             let operands = graph[id].operands.iter().map(|x| &values[x.index()]).collect_vec();
             let value = match &graph[id].op {
@@ -183,7 +240,7 @@ impl<'a> Trial<'a> {
     fn counter_example(&self, arguments: &[Tensor], index: usize, left: f64, right: f64) -> String {
         const SHOWN: usize = 16;
         let graph = &self.equation.graph;
-        let shape = &graph[self.equation.left].ty.shape;
+        let shape = &self.left().shape;
         let is_elementwise = graph.ids().all(|id| match &graph[id].op {
             Op::Parameter(_) => graph[id].ty.shape == *shape,
             Op::Broadcast { axes, .. } => axes.is_empty(),
@@ -201,7 +258,9 @@ impl<'a> Trial<'a> {
         };
         let given = graph.parameters().iter().zip(arguments).map(show).join(", ");
         let element = if is_elementwise { String::new() } else { format!(" in element {index}") };
-        format!("its left side gives {} and its right {}{element} for {given}", number(left), number(right))
+        let output =
+            if self.equation.left.len() > 1 { format!(" in output {}", self.outputs[0]) } else { String::new() };
+        format!("its left side gives {} and its right {}{output}{element} for {given}", number(left), number(right))
     }
 }
 

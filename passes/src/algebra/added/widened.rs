@@ -15,6 +15,8 @@ use crate::algebra::rules::is_computed_in;
 
 pub(super) struct Widened<'a> {
     written: &'a Graph,
+    /// The positions of the two outputs that are compared.
+    outputs: [usize; 2],
     /// Each node has its written id. There is none if an op depends on a type's width, as a bitcast or a sort does.
     wide: Option<Graph>,
 }
@@ -37,13 +39,13 @@ pub(super) fn rounding(dtype: DType) -> f64 {
 }
 
 impl<'a> Widened<'a> {
-    pub fn new(equation: &'a Equation) -> Self {
+    pub fn new(equation: &'a Equation, outputs: [usize; 2]) -> Self {
         let written = &equation.graph;
-        let in_left = written.needed([equation.left], |_| false);
+        let in_left = written.needed(equation.left.iter().copied(), |_| false);
         let dtypes = written.ids().filter(|id| in_left[id.index()]).map(|id| written[id].ty.dtype);
         // A type that only the right side has is not widened, so a rule that narrows is found out.
         let floats = dtypes.filter(|&dtype| is_computed_in(dtype)).unique().collect_vec();
-        Self { written, wide: widen(written, &floats) }
+        Self { written, outputs, wide: widen(written, &floats) }
     }
 
     /// The elements of each side.
@@ -72,7 +74,7 @@ impl<'a> Widened<'a> {
                 _ => evaluate(&node.op, &node.operands.iter().map(value).collect_vec())?.swap_remove(0),
             });
         }
-        Ok([0, 1].map(|side| values[graph.outputs()[side].value.index()].to_f64()))
+        Ok(self.outputs.map(|side| values[graph.outputs()[side].value.index()].to_f64()))
     }
 }
 

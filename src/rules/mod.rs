@@ -2,14 +2,20 @@
 //!
 //! - **From text:** [`load_rules`] or [`parse_rules`].
 //! - **An identity in Rust:** implement [`AlgebraicRule`], and give it to [`Rules::add_algebraic`].
+//!   One with several outputs, or with variables for axes or functions, is a [`RuleSchema`].
 //! - **A way to fuse:** give [`Rules::add_fusion`] a function that makes [`Proposal`]s.
+
+mod written;
 
 use std::path::Path;
 
-use fusewright_graph::{Graph, Id, TensorType};
 use fusewright_lang::dsl;
-pub use fusewright_passes::{AlgebraicRule, ListedRule, Pass, Proposal, RefusedRule, RuleError, Rules, SideError};
+pub use fusewright_passes::{
+    AlgebraicRule, Argument, Function, ListedRule, Pass, Proposal, RefusedRule, Right, RuleError, RuleSchema, Rules,
+    SideError, Sort,
+};
 
+use self::written::Written;
 use crate::file::{self, Kind, Wanted};
 use crate::{Diagnostic, Result};
 
@@ -39,51 +45,24 @@ pub fn load_rules(path: impl AsRef<Path>, rules: &mut Rules) -> Result<()> {
 pub fn parse_rules(name: &str, text: &str, rules: &mut Rules) -> Result<()> {
     let mut extended = rules.clone();
     for rule in dsl::parse_rules(name, text)? {
-        extended.add_algebraic(Written(rule.clone())).map_err(|error| explain(&rule, error))?;
+        extended.add_schema(Written(rule.clone())).map_err(|error| explain(&rule, error))?;
     }
     *rules = extended;
     Ok(())
 }
 
 fn explain(rule: &dsl::Rule, error: RuleError) -> Diagnostic {
-    if let RuleError::Unbuildable { rule: name, types, cause } = &error
+    if let RuleError::Unbuildable { rule: name, types, cause, tried } = &error
         && let Some(diagnostic) = cause.downcast_ref::<Diagnostic>()
     {
         let note = format!("this is with {types}, and `{name}` suits no other type that was tried");
-        return diagnostic.clone().note(note).note("a rule for one shape can declare it, as in `x: f32[6, 10]`");
+        let remedy = "a rule can declare its shapes, as in `x: [m, k]` or `x: f32[6, 10]`";
+        return diagnostic.clone().note(note).note(tried).note(remedy);
     }
-    rule.locate(Diagnostic::new(error.to_string()))
-}
-
-/// A rule in the language, as the passes take one.
-struct Written(dsl::Rule);
-
-impl AlgebraicRule for Written {
-    fn name(&self) -> String {
-        self.0.name().to_owned()
-    }
-
-    fn variables(&self) -> Vec<String> {
-        self.0.variables().iter().map(|(name, _)| name.clone()).collect()
-    }
-
-    fn left(&self, graph: &mut Graph, variables: &[Id]) -> Result<Id, SideError> {
-        Ok(self.0.left(graph, variables)?)
-    }
-
-    fn right(&self, graph: &mut Graph, variables: &[Id], left: Id) -> Result<Option<Id>, SideError> {
-        Ok(self.0.right(graph, variables, left)?)
-    }
-
-    fn example(&self, variable: usize) -> Option<TensorType> {
-        self.0.variables()[variable].1.clone()
-    }
-
-    fn bounds(&self) -> Vec<usize> {
-        self.0.whole_numbers()
-    }
-
-    fn place(&self) -> Option<String> {
-        Some(self.0.place())
-    }
+    let tried = match &error {
+        RuleError::Refused(refusal) => &refusal.tried[..],
+        RuleError::Unbuildable { tried, .. } => std::slice::from_ref(tried),
+        _ => &[],
+    };
+    tried.iter().fold(rule.locate(Diagnostic::new(error.to_string())), Diagnostic::note)
 }
