@@ -17,7 +17,7 @@ use crate::algebra::egraph::{Class, EGraph, Head, Operands};
 use crate::algebra::proposals::Proposals;
 
 /// The most choices of axes, integers and shapes that are tried at one match.
-const CHOICES: usize = 4_096;
+const CHOICES: usize = 16_384;
 
 /// The matching that the added rules may do in one e-graph. It must not be used for another.
 pub(in crate::algebra) struct Budget {

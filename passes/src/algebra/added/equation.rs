@@ -51,7 +51,7 @@ pub(super) type Score = (Stage, usize);
 /// The sides as the rule writes them, as far as it gets.
 pub(super) struct Attempt {
     pub stage: Stage,
-    /// Within the stage: the ops that were built, or the guard's conditions that held.
+    /// Within the stage: it grows with the ops that were built, the axes that are not empty, or the conditions that held.
     pub progress: usize,
     pub error: Option<SideError>,
     graph: Graph,
@@ -69,8 +69,9 @@ impl Attempt {
             attempt.progress =
                 graph.ids().filter(|&id| !graph[id].operands.is_empty() && !adapts(&graph[id].op)).count();
         }
-        if attempt.left.iter().any(|&id| attempt.graph[id].ty.elements() == 0) {
-            attempt.stage = Stage::Empty;
+        let empty_axes = attempt.left.iter().flat_map(|&id| &attempt.graph[id].ty.shape).filter(|&&it| it == 0).count();
+        if empty_axes > 0 {
+            (attempt.stage, attempt.progress) = (Stage::Empty, usize::MAX - empty_axes);
         }
         attempt
     }

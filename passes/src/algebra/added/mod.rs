@@ -22,6 +22,7 @@ mod matching;
 mod neighbours;
 mod outline;
 mod probes;
+mod run;
 mod schema;
 mod search;
 mod shrink;
@@ -164,6 +165,9 @@ impl Added {
     pub fn new(rule: impl RuleSchema) -> Result<Self, RuleError> {
         if !(1..=VARIABLES).contains(&rule.variables().len()) {
             return Err(RefusedRule::new(&rule, format!("must have from 1 to {VARIABLES} variables")).into());
+        }
+        if rule.variables().iter().all(|(_, sort)| *sort != Sort::Tensor) {
+            return Err(RefusedRule::new(&rule, "must have a variable that is a tensor").into());
         }
         let (name, converse) = (rule.name(), rule.converse());
         let mut directions = vec![Direction { outlines: probes::examine(&rule)?, rule: Box::new(rule) }];

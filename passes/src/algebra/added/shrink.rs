@@ -35,7 +35,18 @@ pub(super) fn shapes_to_try(rule: &dyn RuleSchema, equation: &Equation, most: u6
     if effort(&all_kept.as_ref().unwrap_or(equation).graph) <= most {
         return vec![smallest, all_kept];
     }
-    let one_kept = |axis| shrunken(rule, equation, |it| bounds.are_kept(it, |other| other == axis));
+    let one_kept = |axis| {
+        let allowed = |it: &Equation| bounds.are_kept(it, |other| other == axis);
+        let smaller = shrunken(rule, equation, allowed);
+        // The other axes have had their trial at the smallest shapes, so they may go down to 1 to make room.
+        let mut state = Shrinking::new(rule, smaller.as_ref().unwrap_or(equation), &allowed);
+        for position in 0..bounds.extents.len() {
+            if state.effort > most {
+                state.resize_with_others(position, 1);
+            }
+        }
+        state.least.or(smaller)
+    };
     let shapes = std::iter::once(smallest).chain((0..bounds.extents.len()).map(one_kept));
     shapes.unique_by(|it| it.as_ref().map(|it| it.arguments.clone())).collect()
 }
@@ -90,8 +101,7 @@ fn have_same_ops(a: &Graph, b: &Graph) -> bool {
 /// product needs, then those that broadcasting lines up, then each alone, since a guard may fix only one of them.
 /// If it is still large, each takes with it whatever it is a term or a factor of.
 fn shrunken(rule: &dyn RuleSchema, equation: &Equation, allowed: impl Fn(&Equation) -> bool) -> Option<Equation> {
-    let (variables, effort) = (equation.arguments.clone(), effort(&equation.graph));
-    let mut state = Shrinking { rule, allowed: &allowed, stage: equation.stage, variables, effort, least: None };
+    let mut state = Shrinking::new(rule, equation, &allowed);
     while state.resize(|_, extent| if extent > 8 && extent % 2 == 0 { extent / 2 } else { extent }) {}
     for (ordinal, large) in extents(&state.variables).into_iter().unique().enumerate() {
         smaller(large, ordinal).any(|small| state.resize(|_, extent| if extent == large { small } else { extent }));
@@ -121,7 +131,12 @@ struct Shrinking<'a> {
     least: Option<Equation>,
 }
 
-impl Shrinking<'_> {
+impl<'a> Shrinking<'a> {
+    fn new(rule: &'a dyn RuleSchema, equation: &Equation, allowed: &'a dyn Fn(&Equation) -> bool) -> Self {
+        let (variables, effort) = (equation.arguments.clone(), effort(&equation.graph));
+        Self { rule, allowed, stage: equation.stage, variables, effort, least: None }
+    }
+
     /// Changes each extent, given its position among those of all variables, and says whether that was a gain.
     fn resize(&mut self, resized: impl Fn(usize, usize) -> usize) -> bool {
         let mut variables = self.variables.clone();

@@ -3,15 +3,16 @@
 //! The run in [`f64`](super::widened) says whether the sides are equal. The run in the written types says whether every
 //! rounding is kept, and whether the right side overflows.
 
-use fusewright_graph::{DType, Op, RunError, Scalar, Tensor, TensorType, evaluate, interpret};
+use fusewright_graph::{DType, Op, RunError, Tensor, TensorType, evaluate, interpret};
 use itertools::{Itertools, iproduct};
 
 use super::RefusedRule;
 use super::draws::Draw;
 use super::equation::Equation;
+use super::run::{Gap, Run, SAFETY};
 use super::schema::{RuleSchema, describe};
 use super::shrink::{effort, shapes_to_try};
-use super::widened::{Jitter, Widened, rounding};
+use super::widened::{Jitter, Widened};
 
 /// The most [`effort`] of one run.
 const EFFORT: u64 = 1 << 24;
@@ -31,7 +32,6 @@ const ELEMENTS: usize = 64;
 
 /// Sides differ if they lie further apart than [`SAFETY`] times what each of this many jitters moves them.
 const JITTERS: u64 = 24;
-const SAFETY: f64 = 3.0;
 
 /// How a rule passed in `f64`.
 #[derive(Clone)]
@@ -119,17 +119,6 @@ struct Trial<'a> {
     /// That of both sides.
     dtype: DType,
 }
-
-/// The sides on one set of arguments.
-struct Run {
-    draw: Draw,
-    arguments: Vec<Tensor>,
-    written: [Vec<f64>; 2],
-    wide: [Vec<f64>; 2],
-}
-
-/// An element at which the sides lie this far apart.
-type Gap = (usize, f64);
 
 impl<'a> Trial<'a> {
     fn new(equation: &'a Equation, output: usize) -> Self {
@@ -261,32 +250,6 @@ impl<'a> Trial<'a> {
         let output =
             if self.equation.left.len() > 1 { format!(" in output {}", self.outputs[0]) } else { String::new() };
         format!("its left side gives {} and its right {}{output}{element} for {given}", number(left), number(right))
-    }
-}
-
-impl Run {
-    /// Where the sides differ in `f64` by more than a rounding, and also as written, with a number on the left.
-    fn differences(&self, dtype: DType) -> Vec<Gap> {
-        let ([p, q], [x, y]) = (&self.written, &self.wide);
-        let gap = |i: usize| match (x[i] - y[i]).abs() {
-            _ if p[i] == q[i] && dtype.is_float() || !p[i].is_finite() || !x[i].is_finite() => None,
-            _ if !y[i].is_finite() => self.draw.is_ordinary().then_some((i, f64::INFINITY)),
-            gap => (gap > rounding(dtype) * x[i].abs()).then_some((i, gap)),
-        };
-        (0..x.len()).filter_map(gap).collect()
-    }
-
-    /// Where the written left side is right and not about to overflow, and the written right side is far from it.
-    fn losses(&self, dtype: DType) -> Vec<Gap> {
-        let ([p, q], [x, _]) = (&self.written, &self.wide);
-        let has_room = |value: f64| Scalar::from_f64(2.0 * value, dtype).to_f64(dtype).is_finite();
-        let is_right = |&i: &usize| has_room(p[i]) && (p[i] - x[i]).abs() <= x[i].abs() / 8.0;
-        let largest = (0..x.len()).filter(is_right).map(|i| p[i].abs()).fold(0.0, f64::max);
-        let gap = |i: usize| match (p[i] - q[i]).abs() {
-            _ if !q[i].is_finite() => Some((i, p[i].abs().max(largest))),
-            gap => (gap > SAFETY * rounding(dtype) * largest).then_some((i, gap)),
-        };
-        (0..x.len()).filter(is_right).filter_map(gap).collect()
     }
 }
 
