@@ -13,6 +13,7 @@ mod error;
 pub mod explain;
 mod extract;
 mod fusion;
+mod in_place;
 mod memory;
 mod objective;
 mod options;

@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use crate::fusion::{PriceList, choose_steps};
+use crate::in_place::order_steps;
 use crate::program::{Action, Program};
 use crate::repeat::Repeat;
 use crate::storage::{self, Storage};
@@ -52,6 +53,7 @@ impl<'a> Planner<'a> {
             Some(program) => program,
             None => self.choose(graph, storage.clone(), fusion)?,
         };
+        order_steps(&mut program, self.prices.target(), &self.prices.request)?;
         let assumed_trips = self.options.trips;
         for step in program.steps.iter_mut().filter(|step| matches!(step.action, Action::Control)) {
             let node = &graph[step.op()];

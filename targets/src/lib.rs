@@ -28,6 +28,7 @@ mod platform;
 mod product;
 mod schema;
 mod search;
+mod split;
 mod systolic;
 
 pub use builtin::BuiltinModel;

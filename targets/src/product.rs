@@ -1,6 +1,9 @@
 //! A product's tile as the matrix units see it.
 
-use fusewright_kernel::{Body, Count, Product, Transfer};
+use fusewright_kernel::lowered::Node;
+use fusewright_kernel::{AxisSet, Body, Count, Product, Transfer};
+
+use crate::split::elements;
 
 /// A batch of matrix products. No side is less than 1.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +38,37 @@ impl Shape {
     /// The same product with its operands exchanged.
     pub fn transposed(self) -> Self {
         Self { rows: self.columns, columns: self.rows, ..self }
+    }
+}
+
+/// What the positions of a product's window stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sliding {
+    /// It has no window, or its windows neither overlap nor meet padding.
+    Nowhere,
+    /// The result's pixels, as in a forward convolution.
+    OverPixels,
+    /// A filter's taps. In its gradient the window is a whole image, and so has more taps than positions.
+    OverAFilter,
+}
+
+impl Sliding {
+    pub fn of(body: &Body, taps: AxisSet) -> Self {
+        if taps.is_empty() {
+            return Self::Nowhere;
+        }
+        let bindings = body.values().flat_map(|value| match body.node(value) {
+            Node::Window { bindings, .. } => &bindings[..],
+            _ => &[],
+        });
+        let slid: AxisSet = bindings.map(|it| body.bases(it.index.axes())).filter(|axes| axes.meets(taps)).collect();
+        // A split may have cut the taps into parts.
+        let taps = taps | (body.part_axes() & slid);
+        match elements(body, slid - taps) {
+            1 => Self::Nowhere,
+            positions if positions < elements(body, taps) => Self::OverAFilter,
+            _ => Self::OverPixels,
+        }
     }
 }
 

@@ -48,7 +48,9 @@ impl Tile {
     pub fn of(plan: &Plan, body: &Body) -> Self {
         let [mut parallel, folded] = axes(body).map(|axes| axes.iter().map(|axis| plan.tile(axis)).collect_vec());
         // A block that takes one part of a split has the tile that it would have without the split.
-        parallel.pop_if(|last| *last == 1 && body.part_axis().is_some());
+        if body.part_axes().iter().all(|axis| plan.tile(axis) == 1) {
+            parallel.truncate(parallel.len() - body.part_axes().len());
+        }
         Self { parallel: if parallel.is_empty() { vec![1] } else { parallel }, folded }
     }
 
@@ -57,10 +59,10 @@ impl Tile {
         self.sizes(body).is_some()
     }
 
-    /// Whether it has a size for the axis that numbers the parts of a split.
+    /// Whether it has a size for each axis that numbers the parts of a split.
     #[doc(hidden)]
     pub fn sizes_the_parts(&self, body: &Body) -> bool {
-        body.part_axis().is_some() && self.parallel.len() >= body.parallel_axes().len()
+        !body.part_axes().is_empty() && self.parallel.len() >= body.parallel_axes().len()
     }
 
     /// A plan's [tiles](Plan::tiles), if it suits the body. A size beyond an axis's extent means the whole axis.
@@ -69,8 +71,9 @@ impl Tile {
         for (axes, sizes) in axes(body).into_iter().zip([&self.parallel, &self.folded]) {
             // A body has no axis for a dimension of extent 1, so a surplus size of 1 is no mistake.
             let mut sizes = sizes.clone();
-            let lacks_the_part = sizes.len() + 1 == axes.len() && body.part_axis().is_some_and(|it| axes.contains(it));
-            sizes.extend(lacks_the_part.then_some(1));
+            if ((axes - body.part_axes()).len()..axes.len()).contains(&sizes.len()) {
+                sizes.resize(axes.len(), 1);
+            }
             while sizes.len() > axes.iter().count() {
                 sizes.remove(sizes.iter().position(|&size| size == 1)?);
             }

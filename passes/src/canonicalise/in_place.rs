@@ -1,24 +1,24 @@
-//! Makes it safe for every `Update` and `Scatter` to overwrite its table, by copying the table where it is not.
+//! Copies each table that an `Update` or a `Scatter` could not overwrite, whatever the order of the steps.
 
 use fusewright_graph::{Graph, Id, Op, Role, TypeError};
+use rustc_hash::FxHashSet;
 
 use super::transcript::{Transcript, outputs};
 use super::{Scope, TooLarge};
+use crate::in_place::Readers;
 
 /// Drops dead nodes, since they are no reason to copy, and inserts the copies.
 pub(super) fn sweep_and_protect_tables(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
     let live = graph.needed(outputs(graph), |_| false);
-    let live = || graph.ids().filter(|id| live[id.index()]);
-    let mut uses = vec![0_usize; graph.len()];
-    // Naming an op's further result does not read its first.
-    let readers = live().filter(|&id| !matches!(graph[id].op, Op::Result(_)));
-    readers.flat_map(|id| graph[id].operands.iter().copied()).chain(outputs(graph)).for_each(|x| uses[x.index()] += 1);
-
-    let fixed = fixed_at_load(graph);
-    let may_overwrite = |table: Id| uses[table.index()] == 1 && is_own_buffer(graph, table, scope, &fixed);
+    let (readers, fixed) = (Readers::new(graph, |id| live[id.index()]), fixed_at_load(graph));
+    let returned: FxHashSet<Id> = outputs(graph).map(|value| readers.buffer(value)).collect();
+    let may_overwrite = |update: Id| {
+        let buffer = readers.buffer(graph[update].operands[0]);
+        is_own_buffer(graph, buffer, scope, &fixed) && !returned.contains(&buffer) && readers.can_run_before(update)
+    };
     let mut transcript = Transcript::new(graph);
-    for id in live() {
-        let copied = if graph[id].op.writes_in_place() && !may_overwrite(graph[id].operands[0]) {
+    for id in graph.ids().filter(|id| live[id.index()]) {
+        let copied = if graph[id].op.writes_in_place() && !may_overwrite(id) {
             write_into_copy(&mut transcript, graph, id)
         } else {
             transcript.copy(id)
@@ -46,12 +46,12 @@ pub(super) fn fixed_at_load(graph: &Graph) -> Vec<bool> {
     fixed
 }
 
-/// Whether a value lies in a buffer that no other value shares and no later run needs.
+/// Whether a value is stored in a buffer that no later run needs.
 fn is_own_buffer(graph: &Graph, id: Id, scope: Scope, fixed: &[bool]) -> bool {
     match (&graph[id].op, scope) {
         (&Op::Parameter(position), Scope::Program) => graph.replacement(position).is_some(),
         (Op::Parameter(_), _) => scope == Scope::LoopBody,
-        (Op::Reshape(_) | Op::Broadcast { .. } | Op::Barrier | Op::Device(_), _) => false,
+        (Op::Broadcast { .. } | Op::Device(_), _) => false,
         _ => !fixed[id.index()],
     }
 }

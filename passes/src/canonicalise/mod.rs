@@ -12,7 +12,8 @@
 //! - No `Concatenate` has more than 16 parts.
 //! - A constant of equal elements is a *splat*: a scalar `Constant`, or a `Broadcast` of one. Any other `Broadcast`
 //!   has more elements than its operand.
-//! - An `Update` or `Scatter` may overwrite its table. Nothing else uses the table, and it is state that an output
+//! - An `Update` or `Scatter` may overwrite its table once the table's other [readers](crate::in_place) have run, none of
+//!   which needs its result. The table's buffer is no output and has no other update. It is state that an output
 //!   replaces, a parameter of a loop's body, or a buffer that each run computes anew. A loop owns the values that it carries.
 
 mod broadcasts;
@@ -29,6 +30,7 @@ mod rewriter;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod write_back;
 
 use std::sync::Arc;
 
@@ -38,8 +40,8 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::Rules;
 pub(crate) use hoist::{Hoisted, Known, LoadTime, hoist, load_times};
-use rewriter::Rewriter;
 pub(crate) use rewriter::rule_names;
+use rewriter::{Rewriter, WRITE_BACK};
 use transcript::outputs;
 pub(crate) use transcript::{Transcript, copy_output, copy_parameter};
 
@@ -99,7 +101,10 @@ fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLar
         let replaces = output.replaces.filter(|_| scope == Scope::Program);
         copy_output(&mut rewritten, results[output.value.index()][0], replaces);
     }
-    in_place::sweep_and_protect_tables(&rewritten, scope)
+    match rules.is_enabled(WRITE_BACK).then(|| write_back::update_tables_directly(&rewritten)).flatten() {
+        Some(direct) => canonical(&direct, scope, rules),
+        None => in_place::sweep_and_protect_tables(&rewritten, scope),
+    }
 }
 
 fn with_canonical_insides(op: &Op, rules: &Rules) -> Result<Op, TooLarge> {

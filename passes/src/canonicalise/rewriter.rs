@@ -31,6 +31,7 @@ const RULES: &[(Option<&str>, Rule)] = &[
     (Some("fold-constants"), constants::fold),
     (Some("gather-to-slice"), constants::static_gather),
     (Some("merge-views"), chains::merge),
+    (Some("splice-to-update"), joins::splice),
     (None, joins::narrow),
     (Some("skip-unit-reshape"), broadcasts::skip_unit_reshape),
     (None, no_ops::only_reshapes),
@@ -40,9 +41,12 @@ const RULES: &[(Option<&str>, Rule)] = &[
     (None, padding::spread_before_window),
 ];
 
+/// The rule in [`write_back`](super::write_back), which looks at a whole graph.
+pub(super) const WRITE_BACK: &str = "update-layer-in-table";
+
 /// The names of the rules that can be switched off.
 pub(crate) fn rule_names<'a>() -> impl Iterator<Item = &'a str> {
-    RULES.iter().filter_map(|&(name, _)| name)
+    RULES.iter().filter_map(|&(name, _)| name).chain([WRITE_BACK])
 }
 
 /// A well-typed node that is about to be added.

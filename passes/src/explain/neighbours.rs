@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use super::{Explainer, Site, Trial, locate};
 use crate::Fusion;
 use crate::fusion::{Obstacle, Unmerged, merge_on_trial};
+use crate::in_place::order_without_copies;
 use crate::program::{Action, Program, Slot, Step, kernel_names};
 
 /// The most neighbours of each relation that are tried. A mask may have a reader in every layer.
@@ -91,7 +92,11 @@ impl Explainer<'_> {
         let kernel = &merged.steps[merged.position];
         let (merged_name, is_on_host) = (name_of(region, kernel), runs_on_host(kernel));
         let mut changed = self.program.clone();
-        locate(&mut changed, site.name).expect("a copy has the same kernels").0.steps = merged.steps;
+        let changed_region = locate(&mut changed, site.name).expect("a copy has the same kernels").0;
+        changed_region.steps = merged.steps;
+        if !order_without_copies(changed_region) {
+            return refused((Verdict::Illegal, "a table would be overwritten before it is read".to_owned()));
+        }
         let trial = self.trial(changed, &merged_name);
 
         let apart = |request: &Request| pair.iter().map(|&step| region.score_of(step, request)).sum::<Seconds>();

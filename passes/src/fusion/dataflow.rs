@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::glue::{Bond, is_indexed};
+use crate::in_place::Readers;
 use crate::storage::Storage;
 
 /// How a value comes to be in memory.
@@ -28,6 +29,7 @@ pub(super) enum Origin {
 pub(super) struct Dataflow<'a> {
     pub graph: &'a Graph,
     pub storage: &'a Storage,
+    pub table_readers: Readers<'a>,
     origins: Vec<Origin>,
     bonds: Vec<Bond>,
     /// By value, the values in memory that computing it alone would need.
@@ -67,6 +69,7 @@ impl<'a> Dataflow<'a> {
         let mut flow = Self {
             graph,
             storage,
+            table_readers: Readers::new(graph, |_| true),
             origins,
             bonds,
             reads,

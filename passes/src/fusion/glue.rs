@@ -3,6 +3,8 @@
 use fusewright_graph::{Graph, Id, Op, ScalarOp};
 use fusewright_kernel::is_fusible;
 
+use crate::in_place::Readers;
+
 /// The most free nodes that are recomputed for one value.
 const MAX_FREE: usize = 24;
 
@@ -22,9 +24,10 @@ pub(super) enum Bond {
 
 /// Reshapes, broadcasts and scalars are free, and with `masks` so are cheap functions of indices alone.
 pub(super) fn free_nodes(graph: &Graph, masks: bool) -> Vec<Bond> {
-    let mut is_table = vec![false; graph.len()];
+    let (mut is_table, mut is_overwritten) = (vec![false; graph.len()], vec![false; graph.len()]);
     for node in graph.ids().map(|id| &graph[id]).filter(|node| is_indexed(&node.op)) {
         is_table[node.operands[0].index()] = true;
+        is_overwritten[node.operands[0].index()] |= node.op.writes_in_place();
     }
     // By value: the free nodes that make it (none if it is not free), and whether they read no memory.
     let mut cones: Vec<(usize, bool)> = Vec::with_capacity(graph.len());
@@ -33,7 +36,7 @@ pub(super) fn free_nodes(graph: &Graph, masks: bool) -> Vec<Bond> {
         let below = || node.operands.iter().map(|operand| cones[operand.index()]);
         let (size, symbolic) = (1 + below().map(|cone| cone.0).sum::<usize>(), below().all(|cone| cone.1));
         let is_free = match node.op {
-            Op::Reshape(_) if size == 1 => true,
+            Op::Reshape(_) if size == 1 && !is_overwritten[id.index()] => true,
             _ if is_table[id.index()] => false,
             Op::Constant(_) | Op::Iota { .. } | Op::Broadcast { .. } | Op::Reshape(_) => is_fusible(&node.op),
             Op::Map(ScalarOp::Select | ScalarOp::Convert(_)) | Op::Transpose(_) | Op::Slice(_) => masks && symbolic,
@@ -51,7 +54,7 @@ pub(super) fn free_nodes(graph: &Graph, masks: bool) -> Vec<Bond> {
 pub(super) fn glue_chains(graph: &Graph, bonds: &mut [Bond], stands_apart: impl Fn(&Op) -> bool) {
     let mut ends = vec![End::None; graph.len()];
     graph.outputs().iter().for_each(|output| ends[output.value.index()] = End::Several);
-    let mut glued = vec![0; graph.len()];
+    let (mut glued, readers) = (vec![0; graph.len()], Readers::new(graph, |_| true));
     for id in graph.ids().rev() {
         let op = &graph[id].op;
         let takes = |end: Id| match (op, &graph[end].op) {
@@ -64,6 +67,7 @@ pub(super) fn glue_chains(graph: &Graph, bonds: &mut [Bond], stands_apart: impl 
         let end = match (bonds[id.index()], ends[id.index()]) {
             (Bond::Free, end) => end,
             _ if stands_apart(op) => End::Several,
+            (_, End::One(end)) if readers.is_too_late(id, end) => End::One(id),
             (_, End::One(end)) if takes(end) && glued[end.index()] < MAX_GLUED && !is_narrowest(graph, id, end) => {
                 bonds[id.index()] = Bond::Glued;
                 glued[end.index()] += 1;

@@ -90,7 +90,9 @@ impl Group {
             computes_a_table |= is_indexed(op) && flow.table(id).is_some_and(|table| ops.contains(&table));
         }
         let is_allowed = folds <= MAX_FOLDS && !computes_a_table;
-        is_allowed.then(|| Self::new(flow, ops, roots)).filter(|merged| merged.inputs.len() <= MAX_INPUTS)
+        let group = is_allowed.then(|| Self::new(flow, ops, roots))?;
+        (group.inputs.len() <= MAX_INPUTS && flow.table_readers.allow_kernel(&group.inputs, &group.roots))
+            .then_some(group)
     }
 
     /// Whether it computes a value that it could have read.
@@ -98,10 +100,10 @@ impl Group {
         self.ops.iter().any(|op| !flow.is_inlined(*op) && !self.roots.contains(op))
     }
 
-    /// The fraction of a value's readers that are in the group. A table that it overwrites has no other.
+    /// The fraction of a value's readers that are in the group. A table that it overwrites has one there.
     pub fn share_of(&self, value: Id, flow: &Dataflow) -> f64 {
         let position = self.inputs.iter().position(|&input| input == value);
-        position.map_or(1.0, |position| f64::from(self.readers[position]) / f64::from(flow.readers(value)))
+        f64::from(position.map_or(1, |position| self.readers[position])) / f64::from(flow.readers(value))
     }
 
     /// For each product before `end` that no other such reads, the part of the group that computes it.

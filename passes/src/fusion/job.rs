@@ -24,6 +24,8 @@ pub(super) enum Job {
 pub(super) struct Form {
     pub is_online: bool,
     pub skips_tiles: bool,
+    /// Whether the taps of a stencil share one tile.
+    pub shares_halos: bool,
 }
 
 impl Job {
@@ -64,7 +66,7 @@ impl Job {
     pub fn bodies(&self, flow: &Dataflow, layouts: &Layouts, allowed: Form) -> Result<Vec<(Form, Body)>, BuildError> {
         let body = match self {
             Self::Fused(group, _) | Self::Merged(group, _) => {
-                Kernel::build(flow.graph, group.ops(), group.roots())?.body
+                Kernel::build_with(flow.graph, group.ops(), group.roots(), allowed.shares_halos)?.body
             }
             Self::Relayout(value, _) => copy_body(&flow.graph[*value].ty),
         };
@@ -75,7 +77,7 @@ impl Job {
         let online = allowed.is_online.then(|| body.online()).flatten();
         let finish = |body: Body, is_online| {
             let body = if allowed.skips_tiles { body.skipping_masked_tiles() } else { body };
-            let form = Form { is_online, skips_tiles: body.skips_tiles() };
+            let form = Form { is_online, skips_tiles: body.skips_tiles(), ..allowed };
             (form, if is_retyped { body.retyped(stored.clone(), storage.floats) } else { body })
         };
         let plain = online.as_ref().is_none_or(|online| online.has_maximum()).then_some(body);

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use fusewright_graph::{DType, Observer, Op, TensorType};
-use fusewright_kernel::{Body, Bound, BuildError, Cost, Demand, Layout, Numerics, Refusal, Request, Target};
+use fusewright_kernel::{Body, Bound, BuildError, Codegen, Cost, Demand, Layout, Numerics, Refusal, Request, Target};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -71,7 +71,11 @@ impl<'t> PriceList<'t> {
         let allows = |rule| request.numerics == Numerics::Relaxed && options.rules.is_enabled(rule);
         Self {
             statistics: Statistics::default(),
-            allowed: Form { is_online: allows(ONLINE_REDUCTION), skips_tiles: allows(SKIP_MASKED_TILES) },
+            allowed: Form {
+                is_online: allows(ONLINE_REDUCTION),
+                skips_tiles: allows(SKIP_MASKED_TILES),
+                shares_halos: request.codegen != Codegen::Blocks,
+            },
             target,
             request: request.clone(),
             observer: options.observer.clone(),

@@ -22,8 +22,6 @@ pub(super) struct Tensor {
     pub is_result: bool,
     /// Whether a kernel writes into it later.
     pub is_updated: bool,
-    /// Whether it is the next value of a state that no later step needs, and so can lie in that state's memory.
-    pub succeeds_state: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,36 +68,28 @@ impl Liveness {
             let tensor = this.find(Slot::written(output.value), program);
             this.tensors[tensor].is_result = true;
         }
-        this.find_successors(program);
         this
     }
 
-    fn find_successors(&mut self, program: &Program) {
-        for output in program.graph.outputs() {
-            let next = self.tensor(Slot::written(output.value));
-            let (Some(state), Origin::Written(write)) = (output.replaces, self.tensors[next].origin) else { continue };
-            let state = Slot::written(program.graph.parameters()[state].id);
-            let old = self.named[state.value.index()][state.order as usize].map(|old| &self.tensors[old]);
-            let is_spent = old.is_none_or(|old| old.death().is_some_and(|death| death <= write.step));
-            self.tensors[next].succeeds_state |= is_spent;
-        }
+    /// The tensor behind a slot, unless nothing uses it.
+    pub fn named(&self, slot: Slot) -> Option<usize> {
+        self.named[slot.value.index()][slot.order as usize]
     }
 
     /// The tensor behind a slot that some step uses.
     pub fn tensor(&self, slot: Slot) -> usize {
-        self.named[slot.value.index()][slot.order as usize].expect("every slot in use has been named")
+        self.named(slot).expect("every slot in use has been named")
     }
 
     /// A slot that no step has written is there from the start.
     fn find(&mut self, slot: Slot, program: &Program) -> usize {
-        let named = self.named[slot.value.index()][slot.order as usize];
-        named.unwrap_or_else(|| self.add(slot, given(slot.value, program), program))
+        self.named(slot).unwrap_or_else(|| self.add(slot, given(slot.value, program), program))
     }
 
     fn add(&mut self, slot: Slot, origin: Origin, program: &Program) -> usize {
         let (tensor, bytes) = (self.tensors.len(), program.bytes(slot));
-        let (reads, is_result, is_updated, succeeds_state) = Default::default();
-        self.tensors.push(Tensor { bytes, origin, reads, is_result, is_updated, succeeds_state });
+        let (reads, is_result, is_updated) = Default::default();
+        self.tensors.push(Tensor { bytes, origin, reads, is_result, is_updated });
         self.name(slot, tensor);
         tensor
     }

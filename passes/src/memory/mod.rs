@@ -12,6 +12,7 @@ mod places;
 mod prefetch;
 mod residence;
 mod rows;
+mod successors;
 
 use fusewright_kernel::{Keeper, Request, Target};
 

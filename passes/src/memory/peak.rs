@@ -1,7 +1,8 @@
 //! The most off-chip memory that a program holds at once.
 //!
 //! Every tensor that a step writes has a place in one arena, from that step to its last reader. A result takes over the
-//! place of an operand that dies at its step, where the step cannot tell the difference.
+//! place of an operand that dies at its step, where the step cannot tell the difference. The
+//! [successors](super::successors) of states and of carried values need no place if they can lie in the old values'.
 //!
 //! That is the estimate for a chip's own runtime, which allocates each result when it is written. Emitted C is given
 //! memory for its results beforehand and runs on the schedule's [places](super::places), so its peak is what those take.
@@ -12,10 +13,11 @@ use fusewright_schedule::{Content, Schedule};
 
 use super::arena::{Block, pack};
 use super::liveness::{Liveness, Origin, Tensor, Use};
+use super::successors::{Need, needs, takeovers};
 use crate::program::{Action, Program, Slot};
 
 pub(crate) fn peak_bytes(program: &Program) -> u64 {
-    parameter_bytes(program).into_iter().fold(beyond_parameters(program), u64::saturating_add)
+    parameter_bytes(program).into_iter().fold(beyond_parameters(program, false), u64::saturating_add)
 }
 
 /// The peak of code that runs on the places of the program's schedule, with each state updated in its own memory.
@@ -48,7 +50,7 @@ pub(crate) fn parameter_bytes(program: &Program) -> [u64; 2] {
 
 /// By step, what the arena holds, without the holes between its blocks or what the step's regions add.
 pub(crate) fn live_bytes(program: &Program) -> Vec<u64> {
-    let (blocks, _) = blocks(program, &Liveness::of(program));
+    let (blocks, _) = blocks(program, &Liveness::of(program), false);
     let steps = program.steps.len();
     let mut changes = vec![0_i128; steps + 1];
     for (position, block) in blocks.iter().enumerate() {
@@ -83,22 +85,23 @@ pub(crate) fn padding_warning(program: &Program) -> Option<String> {
     ))
 }
 
-fn beyond_parameters(program: &Program) -> u64 {
+fn beyond_parameters(program: &Program, is_body: bool) -> u64 {
     let graph = &program.graph;
     let tables = graph.ids().filter(|&id| matches!(&graph[id].op, Op::Constant(tensor) if tensor.ty().rank() > 0));
-    let (blocks, _) = blocks(program, &Liveness::of(program));
+    let (blocks, _) = blocks(program, &Liveness::of(program), is_body);
     let ends = pack(&blocks).into_iter().zip(&blocks).map(|(offset, block)| offset.saturating_add(block.bytes));
     tables.map(|id| program.bytes(Slot::written(id))).fold(ends.max().unwrap_or(0), u64::saturating_add)
 }
 
 /// What the arena must hold, and by tensor the block that it lies in, unless that is a parameter's memory.
-fn blocks(program: &Program, liveness: &Liveness) -> (Vec<Block>, Vec<Option<usize>>) {
+fn blocks(program: &Program, liveness: &Liveness, is_body: bool) -> (Vec<Block>, Vec<Option<usize>>) {
     let scratch = program.steps.iter().map(|step| scratch_bytes(&step.action)).enumerate();
     let mut blocks: Vec<_> = scratch.map(|(step, bytes)| Block { bytes, first: step, last: step }).collect();
-    let (mut homes, mut is_taken) = (vec![None; liveness.tensors.len()], vec![false; liveness.tensors.len()]);
-    for (position, tensor) in liveness.tensors.iter().enumerate() {
-        let Origin::Written(write) = tensor.origin else { continue };
-        let last = last_in_arena(tensor, write);
+    let (needs, mut homes) = (needs(program, liveness, is_body), vec![None; liveness.tensors.len()]);
+    let mut is_taken: Vec<_> = needs.iter().map(|&need| need == Need::Nothing).collect();
+    for (position, (tensor, &need)) in liveness.tensors.iter().zip(&needs).enumerate() {
+        let (Origin::Written(write), false) = (tensor.origin, need == Need::Nothing) else { continue };
+        let last = last_in_arena(tensor, need, write);
         if let Some(donor) = donors(program, liveness, write).find(|&donor| !is_taken[donor]) {
             (homes[position], is_taken[donor]) = (homes[donor], true);
         } else {
@@ -112,40 +115,19 @@ fn blocks(program: &Program, liveness: &Liveness) -> (Vec<Block>, Vec<Option<usi
     (blocks, homes)
 }
 
-/// The last step at which a tensor has a place in the arena. A state's successor needs one only while it is written.
-fn last_in_arena(tensor: &Tensor, write: Use) -> usize {
-    if tensor.is_result && !tensor.succeeds_state { usize::MAX } else { tensor.death().unwrap_or(write.step) }
+/// The last step at which a tensor has a place in the arena.
+fn last_in_arena(tensor: &Tensor, need: Need, write: Use) -> usize {
+    if tensor.is_result && need == Need::Lifetime { usize::MAX } else { tensor.death().unwrap_or(write.step) }
 }
 
-/// The tensors whose memory a write may take over.
+/// The tensors whose memory any write may take over. A parameter's goes only to a loop, and an input's to none.
 fn donors(program: &Program, liveness: &Liveness, write: Use) -> impl Iterator<Item = usize> {
-    let step = &program.steps[write.step];
-    let operands = match step.action {
-        Action::Kernel { .. } => step.inputs(),
-        // A loop carries each value in the memory of its first.
-        Action::Repeat { .. } | Action::While { .. } => {
-            let carried = step.writes[write.buffer - step.inputs().len()].position(&program.graph);
-            &step.inputs()[carried..=carried]
-        }
-        _ => &[],
-    };
-    let may_give = move |&tensor: &usize| {
-        let tensor = &liveness.tensors[tensor];
-        let mut reads = tensor.reads.iter().rev().take_while(|read| read.step == write.step);
-        let is_safe = || match &step.action {
-            Action::Kernel { scheduled, .. } => {
-                let [launch] = &scheduled.launches[..] else { return false };
-                matches!(tensor.origin, Origin::Written(_))
-                    && reads.all(|it| {
-                        it.buffer < step.inputs().len() && launch.executed().body.may_overwrite(it.buffer, write.buffer)
-                    })
-            }
-            // A loop may not overwrite an input.
-            _ => tensor.origin != Origin::Input && reads.count() == 1,
-        };
-        tensor.death() == Some(write.step) && is_safe()
-    };
-    operands.iter().map(|&slot| liveness.tensor(slot)).filter(may_give)
+    let is_loop = !matches!(program.steps[write.step].action, Action::Kernel { .. });
+    takeovers(program, liveness, write).filter(move |&tensor| match liveness.tensors[tensor].origin {
+        Origin::Written(_) => true,
+        Origin::State | Origin::Weight => is_loop,
+        Origin::Input => false,
+    })
 }
 
 /// What a step holds beside its operands and results.
@@ -155,8 +137,10 @@ fn scratch_bytes(action: &Action) -> u64 {
             let buffers = scheduled.launches[0].body.buffers().iter();
             buffers.filter(|buffer| buffer.kind == BufferKind::Partial).map(|buffer| buffer.ty.bytes()).sum()
         }
-        Action::Branch(branches) => branches.iter().map(beyond_parameters).max().unwrap_or(0),
-        action => action.regions().into_iter().map(|(region, _)| beyond_parameters(region)).max().unwrap_or(0),
+        Action::Branch(branches) => branches.iter().map(|branch| beyond_parameters(branch, false)).max().unwrap_or(0),
+        Action::Repeat { body, .. } => beyond_parameters(body, true),
+        Action::While { condition, body, .. } => beyond_parameters(condition, false).max(beyond_parameters(body, true)),
+        Action::Routine(_) | Action::Exchange(_) | Action::Alias | Action::Control => 0,
     }
 }
 
@@ -176,11 +160,11 @@ mod tests {
             let options = Options { fusion: [Fusion::None, Fusion::Saturate][seed as usize % 2], ..Options::default() };
             let program = compile(&random_program(seed, 50), &chip, &options).unwrap().program;
             let liveness = Liveness::of(&program);
-            let (blocks, homes) = blocks(&program, &liveness);
+            let ((blocks, homes), needs) = (blocks(&program, &liveness, false), needs(&program, &liveness, false));
             let offsets = pack(&blocks);
             let placed = liveness.tensors.iter().enumerate().filter_map(|(position, tensor)| {
                 let (Origin::Written(write), Some(home)) = (tensor.origin, homes[position]) else { return None };
-                let last = last_in_arena(tensor, write);
+                let last = last_in_arena(tensor, needs[position], write);
                 Some((position, write, last, offsets[home]..offsets[home] + tensor.bytes))
             });
             for ((earlier, _, last, a), (_, write, _, b)) in placed.tuple_combinations() {

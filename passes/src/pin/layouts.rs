@@ -14,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Misfit, Pinning};
 use crate::fusion::copy_body;
+use crate::in_place::buffers;
 use crate::memory::pad_rows;
 use crate::program::{Action, Order, Program, RELAYOUT, Scheduled, Slot, Step, kernel_names};
 
@@ -176,12 +177,14 @@ fn slot_for(order: &Option<Dims>) -> Order {
     if order.is_some() { Order::Preferred } else { Order::Written }
 }
 
-/// The values that must keep their layouts. A write in place cannot change its table's, and a value that two kernels
-/// store has both in use.
+/// The values that must keep their layouts. A write in place cannot change its table's under any name, and a value
+/// that two kernels store has both in use.
 fn anchored(program: &Program) -> FxHashSet<Id> {
-    let steps = || program.steps.iter().filter(|step| !step.is_copy());
+    let (steps, buffers) = (|| program.steps.iter().filter(|step| !step.is_copy()), buffers(&program.graph));
     let updates = steps().flat_map(|step| {
         step.writes.iter().enumerate().filter_map(|(write, slot)| Some([slot.value, step.table(write)?.value]))
     });
-    updates.flatten().chain(steps().flat_map(|step| &step.writes).map(|slot| slot.value).duplicates()).collect()
+    let updated: FxHashSet<Id> = updates.flatten().map(|value| buffers[value.index()]).collect();
+    let names = program.graph.ids().filter(|value| updated.contains(&buffers[value.index()]));
+    names.chain(steps().flat_map(|step| &step.writes).map(|slot| slot.value).duplicates()).collect()
 }

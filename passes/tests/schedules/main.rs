@@ -1,6 +1,7 @@
 //! Whole compilations on the built-in chips: which kernels are chosen, and that they compute and move what is claimed.
 
 mod grouped;
+mod in_place;
 mod kernels;
 mod magnitudes;
 mod memory;
@@ -13,6 +14,8 @@ mod repeats;
 mod research;
 mod residence;
 mod retyped;
+mod splits;
+mod stencils;
 mod tangle;
 mod trace;
 

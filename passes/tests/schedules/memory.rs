@@ -1,6 +1,7 @@
 //! Peak memory, in tensors of a million bytes.
 
-use fusewright_passes::Fusion;
+use fusewright_lang::stablehlo;
+use fusewright_passes::{Backend, Fusion, Options, compile};
 use fusewright_targets::Chip;
 
 use crate::{assert_runs_as_reported, lower, scheduled};
@@ -43,6 +44,51 @@ fn a_reshape_or_a_barrier_takes_no_memory() {
 fn state_is_updated_in_place_and_an_input_is_copied_first() {
     assert_eq!(peak("state s: f32[500, 500]; s = update(s, x[:1], [at, 0]); return at;", Fusion::Saturate), 2);
     assert_eq!(peak("return update(x, x[:1] * 2, [at, 0]);", Fusion::Saturate), 2);
+}
+
+#[test]
+fn element_wise_work_on_a_state_needs_no_second_copy() {
+    let beside_x = |rest: &str, fusion| peak(&format!("state s: f32[500, 500]; {rest} return at;"), fusion) - 1;
+    assert_eq!(beside_x("s = exp(tanh(s) + x);", Fusion::None), 1);
+    assert_eq!(beside_x("state m: f32[500, 500]; m = m * 0.9 + x; s -= m;", Fusion::Saturate), 2);
+    for rest in ["s = s @ x;", "s = s.T;", "s = barrier(tanh(s)) * s;"] {
+        assert_eq!(beside_x(rest, Fusion::Saturate), 2, "{rest}");
+    }
+}
+
+#[test]
+fn a_loop_on_a_donated_argument_needs_a_second_copy_only_if_its_body_does() {
+    let peaks = |next: &str| {
+        let source = format!(
+            "func.func @main(%x: ARRAY {{tf.aliasing_output = 0 : i32}}) -> ARRAY {{
+              %y = stablehlo.tanh %x : ARRAY
+              %start = stablehlo.constant dense<-4> : tensor<i32>
+              %r:2 = stablehlo.while(%i = %start, %a = %y) : tensor<i32>, ARRAY
+              cond {{
+                %end = stablehlo.constant dense<0> : tensor<i32>
+                %go = stablehlo.compare LT, %i, %end, SIGNED : (tensor<i32>, tensor<i32>) -> tensor<i1>
+                stablehlo.return %go : tensor<i1>
+              }} do {{
+                %one = stablehlo.constant dense<1> : tensor<i32>
+                %j = stablehlo.add %i, %one : tensor<i32>
+                %b = stablehlo.{next} : (ARRAY) -> ARRAY
+                stablehlo.return %j, %b : tensor<i32>, ARRAY
+              }}
+              %z = stablehlo.negate %r#1 : ARRAY
+              return %z : ARRAY
+            }}"
+        );
+        let source = source.replace("ARRAY", "tensor<500x500xf32>");
+        let graph = stablehlo::lower("test.mlir", &source, &Default::default()).unwrap().graph;
+        [("h100", Options::default()), ("xeon-8480", Options::default().for_backend(Backend::C))].map(
+            |(name, options)| {
+                let compilation = compile(&graph, &Chip::builtin(name).unwrap(), &options).unwrap();
+                compilation.module().verify().unwrap();
+                compilation.peak_memory_bytes() / 1_000_000
+            },
+        )
+    };
+    assert_eq!(["sine %a", "transpose %a, dims = [1, 0]"].map(peaks), [[1, 1], [2, 2]]);
 }
 
 #[test]

@@ -82,6 +82,17 @@ fn a_successor_is_copied_only_if_its_kernel_would_overwrite_what_it_reads() {
 }
 
 #[test]
+fn what_leads_to_a_successor_element_by_element_lies_in_its_memory() {
+    let outcome = |rest: &str| {
+        let compilation = placed(&format!("state s: f32[8, 8]; {rest} return at + 1;"));
+        (compilation.module().run.arena_bytes / 256, compilation.module().run.exit.len())
+    };
+    assert_eq!(outcome("s = exp(tanh(s) + x);"), (0, 0));
+    assert_eq!(outcome("s = tanh(s) @ x;"), (1, 0));
+    assert_eq!(outcome("s = tanh(s) * s;"), (1, 0));
+}
+
+#[test]
 fn a_cache_is_updated_in_the_memory_of_its_successor() {
     let compilation = placed("state s: f32[8, 8]; s = update(s, x[:1], [at, 0]); return s @ x;");
     let run = &compilation.module().run;

@@ -41,6 +41,23 @@ def test_what_a_module_changes_is_state():
     assert_close(model.run(x), (module(x), *module.buffers()))
 
 
+class Cached(nn.Module):
+    def __init__(self, length):
+        super().__init__()
+        self.register_buffer("cache", torch.randn(4, length, 8))
+
+    def forward(self, row, at):
+        self.cache[1].index_copy_(0, at, row)
+        self.cache[-1, 2:3] = row * 2
+        return self.cache[1, :3] + self.cache[-1, :3]
+
+
+def test_an_assignment_into_one_layer_of_a_buffer_copies_no_layer():
+    module, arguments = Cached(5), (torch.randn(1, 8), torch.tensor([1]))
+    assert_close(fw.compile(module, *arguments).run(*arguments), (module(*arguments), module.cache))
+    assert fw.compile(Cached(1 << 15), *arguments).report.io_bytes < 1 << 15
+
+
 @pytest.mark.parametrize(("setting", "is_exact"), [("highest", True), ("high", False)])
 def test_a_product_is_as_precise_as_pytorch_makes_it(setting, is_exact, request):
     request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))

@@ -84,6 +84,8 @@ GRADIENTS = """
     F.embedding(k, x, 1); F.layer_norm(x, (4,), y[0], y[1]); F.group_norm(im, 2, y[0], y[1]); F.gelu(x); t[:, k, 1::2]
     F.batch_norm(im, None, None, y[0], y[1], True); F.cross_entropy(x, k[0, :3]); F.scaled_dot_product_attention(t, t, t)
     t.diagonal(1, 3, 1) * 2; t.diagonal(-1, 0, 2) * 2; F.adaptive_max_pool2d(im, (1, 3))
+    F.max_pool2d(im, (2, 3), (3, 1), 1, (2, 1), True); F.max_pool3d(im, 2, 1); F.avg_pool2d(im, (2, 3), (3, 1), 1)
+    F.max_pool2d(im[..., :5, :4].repeat(1, 1, 2, 1), (5, 4)); F.max_pool2d(im.repeat(1, 1, 4, 4), 17, 9)
 """
 
 

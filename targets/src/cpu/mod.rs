@@ -26,6 +26,7 @@ use self::pipes::Pipes;
 use self::price::Loops;
 use crate::file::{Fields, range};
 use crate::platform::Platform;
+use crate::split::{LongestFold, parts};
 
 /// A split is tried where under this share of the cores is busy.
 const BUSY: f64 = 0.75;
@@ -116,12 +117,13 @@ impl Cpu {
 
     /// Splits the longest fold over the cores that the results' tiles leave idle.
     fn split(&self, body: &Body, tasks: f64, request: &Request) -> Option<[Launch; 2]> {
-        let axis = body.folded_axes().iter().max_by_key(|&axis| body.extent(axis))?;
-        let parts = ((self.platform.cores / tasks).ceil() as usize).max(2).min(body.extent(axis) / SHORTEST_PART);
-        let [first, second] = body.split(axis, parts)?.map(|half| search::launch(self, Arc::new(half), request).ok());
+        let fold = LongestFold::of(body)?;
+        let most = ((self.platform.cores / tasks).ceil() as usize).max(2).min(fold.terms() / SHORTEST_PART);
+        let cuts = fold.cuts(most, |extent, most| extent.div_ceil(extent.div_ceil(most)));
+        let [first, second] = body.split_over(&cuts)?.map(|half| search::launch(self, Arc::new(half), request).ok());
         let (mut first, second) = (first?.0, second?.0);
         if let Mapping::Threads(mapping) = &mut first.mapping {
-            mapping.split = parts;
+            mapping.split = parts(&cuts);
         }
         Some([first, second])
     }

@@ -46,7 +46,7 @@ impl Batched {
     /// Those of an attention, or of a lone product whose members are too narrow to fill a tile.
     pub fn scores<'a>(&self, body: &Body, count: &'a Count) -> Option<Scores<'a>> {
         // The parts of a split are a batch in form alone.
-        let parts = body.part_axis().map_or(1, |part| body.extent(part) as u64);
+        let parts = body.part_axes().iter().map(|part| body.extent(part) as u64).product::<u64>();
         let mut candidates = count.products.iter().filter(|product| has_own_matrices(product));
         let is_narrow = |whole: Extents| whole.batch > parts && (whole.rows.min(whole.columns) as f64) < self.side;
         let product = candidates.find(|product| keeps_scores(count) || is_narrow(product.whole))?;

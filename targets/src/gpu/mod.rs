@@ -22,13 +22,13 @@ use fusewright_kernel::{
 use self::batched::Batched;
 use self::cache::{Cache, Wave};
 use self::sm::{Block, Sm};
-use self::split::longest_fold;
 use self::tensor::TensorCores;
 use self::triton::Triton;
 use self::triton::warnings::slower_than_the_chip;
 use crate::file::Fields;
 use crate::platform::{Activity, Platform};
 use crate::search::{Habits, Priced, Seed, search};
+use crate::split::{LongestFold, parts};
 
 /// The threads that issue an instruction together.
 const WARP: f64 = 32.0;
@@ -67,11 +67,11 @@ impl Gpu {
         let is_lightened = request.codegen == Codegen::Blocks && request.numerics != Numerics::Strict;
         let body = &if is_lightened { Arc::new(body.lightened()) } else { Arc::clone(body) };
         if let Some(parts @ 2..) = request.pinned.split {
-            let halves = longest_fold(body).and_then(|axis| body.split(axis, parts));
+            let halves = split::pinned(body, parts, request.codegen).and_then(|cuts| body.split_over(&cuts));
             let reason = || Refusal::Unsupported(format!("it has no fold that splits into {parts} independent parts"));
             let [first, second] = halves.ok_or_else(reason)?;
             if request.codegen == Codegen::Blocks && first.has_window_on_fold() && !body.has_window_on_fold() {
-                let extent = longest_fold(body).map_or(0, |axis| body.extent(axis));
+                let extent = LongestFold::of(body).map_or(0, |fold| body.extent(fold.longest_axis()));
                 return Err(Refusal::Unsupported(format!(
                     "the number of its parts must divide the fold's {extent} terms"
                 )));
@@ -138,10 +138,9 @@ impl Gpu {
         if blocks >= self.platform.cores || cost.latency <= ideal {
             return None;
         }
-        let axis = longest_fold(body)?;
-        for parts in split::candidates(body, axis, (self.platform.cores / blocks) as usize, request.codegen) {
-            let Some([first, second]) = body.split(axis, parts) else { continue };
-            let first = self.first_half(first, parts, request).ok().filter(|it| request.score(&it.cost) < least);
+        for cuts in split::candidates(body, (self.platform.cores / blocks) as usize, request.codegen) {
+            let Some([first, second]) = body.split_over(&cuts) else { continue };
+            let first = self.first_half(first, parts(&cuts), request).ok().filter(|it| request.score(&it.cost) < least);
             let Some(halves) = first.and_then(|first| Some([first, self.launch(Arc::new(second), request).ok()?.0]))
             else {
                 continue;
@@ -173,7 +172,7 @@ impl Gpu {
         let (platform, blocks) = (&self.platform, count.blocks.max(1) as f64);
         let needs = self.sm.needs(count, &request.pinned)?;
         let scores = self.batched.scores(body, count);
-        let on_matrix = |product: &_| self.tensor.cycles(product, self.batched.tile(scores, product, count));
+        let on_matrix = |product: &_| self.tensor.cycles(body, product, self.batched.tile(scores, product, count));
         let is_bound = |product: &_| scores.is_some_and(|it| it.govern(product)) || self.tensor.always_take(product);
         let work = platform.work(count, request, WARP, on_matrix, is_bound);
         let operands = self.tensor.operands(body, count, &work);

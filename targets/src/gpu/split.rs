@@ -1,11 +1,14 @@
-//! Where to split a fold over two launches, so that a small grid fills the SMs.
+//! Into how many parts to split a fold, so that a small grid fills the SMs.
 
-use fusewright_kernel::{Axis, Body, Codegen};
+use fusewright_kernel::{Body, Codegen};
+
+use crate::product::Sliding;
+use crate::split::{Cuts, LongestFold, elements, parts};
 
 /// A split leaves each part at least this many terms.
 const SHORTEST_PART: usize = 64;
 
-/// The same for a library's convolution. Libraries split only the very long folds of a filter's gradient.
+/// The same for a library's forward convolution, which is hardly ever split.
 const SHORTEST_CONVOLVED_PART: usize = 4096;
 
 /// The most parts of a split.
@@ -14,32 +17,37 @@ const MOST_PARTS: usize = 4096;
 /// Emitted kernels are also tried with this many blocks for each SM, since one block alone keeps few bytes in flight.
 const DEEP_QUEUE: usize = 4;
 
-pub(super) fn longest_fold(body: &Body) -> Option<Axis> {
-    body.folded_axes().iter().filter(|&axis| !body.is_derived(axis)).max_by_key(|&axis| body.extent(axis))
-}
-
-/// The numbers of parts to try, given how many would give each SM a block.
-pub(super) fn candidates(body: &Body, axis: Axis, filling: usize, codegen: Codegen) -> Vec<usize> {
-    let terms = |axes: fusewright_kernel::AxisSet| axes.iter().fold(1, |n, axis| body.extent(axis).saturating_mul(n));
-    let extent = body.extent(axis);
-    let mut parts = if codegen == Codegen::Blocks {
-        let folds = body.folds().filter(|(_, fold)| fold.axes.contains(axis));
-        let most = folds.map(|(_, fold)| terms(fold.axes) / SHORTEST_PART).fold(extent.min(MOST_PARTS), usize::min);
-        [filling.max(2), filling * DEEP_QUEUE].map(|wanted| even_parts(extent, wanted.min(most), SHORTEST_PART)).into()
+/// The cuts to try, given how many parts would give each SM a block.
+pub(super) fn candidates(body: &Body, filling: usize, codegen: Codegen) -> Vec<Cuts> {
+    let Some(fold) = LongestFold::of(body) else { return Vec::new() };
+    let most = (fold.terms() / SHORTEST_PART).min(MOST_PARTS);
+    let mut candidates = if codegen == Codegen::Blocks {
+        [filling.max(2), filling * DEEP_QUEUE].map(|wanted| even_cuts(&fold, wanted.min(most), codegen)).into()
     } else {
-        let convolved = body.products().filter(|product| !product.taps.is_empty());
-        let most = convolved.map(|product| terms(product.depth) / SHORTEST_CONVOLVED_PART).fold(MOST_PARTS, usize::min);
-        vec![even_parts(extent, most.min(filling.max(2)).min(extent / SHORTEST_PART), 1)]
+        let convolved = body.products().filter(|product| Sliding::of(body, product.taps) == Sliding::OverPixels);
+        let most = convolved.map(|it| elements(body, it.depth) / SHORTEST_CONVOLVED_PART).fold(most, usize::min);
+        vec![even_cuts(&fold, most.min(filling.max(2)), codegen)]
     };
-    parts.dedup();
-    parts
+    candidates.dedup();
+    candidates
 }
 
-/// Up to `most` parts, equal and of whole `unit`s if they can be. That wastes nothing, but is not worth half the SMs.
-fn even_parts(extent: usize, most: usize, unit: usize) -> usize {
-    let dividing = |unit| ((most / 2).max(2)..=most).rev().find(|&parts| extent.is_multiple_of(parts * unit));
-    let length = extent.div_ceil(most.max(1));
-    // Unequal parts that end just past a tile would waste most of another.
-    let length = if length > unit { length.next_multiple_of(unit) } else { length };
-    dividing(unit).or_else(|| dividing(1)).unwrap_or_else(|| extent.div_ceil(length))
+/// The cuts for a pinned number of parts: those that the search would make, or else along the longest axis alone.
+pub(super) fn pinned(body: &Body, wanted: usize, codegen: Codegen) -> Option<Cuts> {
+    let fold = LongestFold::of(body)?;
+    let searched = even_cuts(&fold, wanted, codegen);
+    Some(if parts(&searched) == wanted { searched } else { vec![(fold.longest_axis(), wanted)] })
+}
+
+/// Up to `most` parts, equal if they can be, and for emitted code of whole steps. That wastes nothing, but is not
+/// worth half the SMs.
+fn even_cuts(fold: &LongestFold, most: usize, codegen: Codegen) -> Cuts {
+    let unit = if codegen == Codegen::Blocks { SHORTEST_PART } else { 1 };
+    fold.cuts(most, |extent, most| {
+        let dividing = |unit| ((most / 2).max(2)..=most).rev().find(|&parts| extent.is_multiple_of(parts * unit));
+        let length = extent.div_ceil(most);
+        // Unequal parts that end just past a tile would waste most of another.
+        let length = if length > unit { length.next_multiple_of(unit) } else { length };
+        dividing(unit).or_else(|| dividing(1)).unwrap_or_else(|| extent.div_ceil(length))
+    })
 }

@@ -6,7 +6,7 @@ use fusewright_kernel::{Body, Count, Extents, Product};
 use super::batched::keeps_scores;
 use crate::file::{Fields, range};
 use crate::platform::{Work, padded, width};
-use crate::product::{Shape, image};
+use crate::product::{Shape, Sliding, image};
 
 /// A convolution with fewer filters than this, or a product with fewer results, may be a job for the vector unit.
 const NARROWEST: u64 = 8;
@@ -59,11 +59,11 @@ impl TensorCores {
     }
 
     /// The cycles of one tile, padded to whole instructions. Either operand may take the instruction's rows.
-    pub fn cycles(&self, product: &Product, tile: Shape) -> f64 {
+    pub fn cycles(&self, body: &Body, product: &Product, tile: Shape) -> f64 {
         let area = |rows, columns| padded(rows, self.rows) * padded(columns, self.columns);
         let columns = if product.axes.taps.is_empty() { tile.columns } else { padded(tile.columns, self.filters) };
         let area = area(tile.rows, columns).min(area(columns, tile.rows));
-        let depth = self.depth_bytes(product, tile) / width(product.dtype());
+        let depth = self.depth_bytes(body, product, tile) / width(product.dtype());
         tile.batch * area * depth / (self.macs_per_cycle * self.efficiency)
     }
 
@@ -88,20 +88,27 @@ impl TensorCores {
         for product in work.matrix_products(count) {
             let (macs, tile) = (product.macs.total as f64, Shape::of(product, count));
             let fragments = macs / tile.rows.min(self.reuse) + macs / tile.columns.min(self.reuse);
-            let instructions = product.macs.visits as f64 * self.depth_bytes(product, tile) / self.depth_bytes;
+            let instructions = product.macs.visits as f64 * self.depth_bytes(body, product, tile) / self.depth_bytes;
             operands.chained += instructions * self.depth_cycles;
             operands.read += Bytes(fragments * width(product.dtype()));
             // Each tap shifts the image by a pixel. Only with channels innermost does that keep wide copies aligned.
             let minor = image(body, product, count).and_then(|image| image.contiguity.minor_axis);
-            if minor.is_some_and(|minor| !(product.axes.depth - product.axes.taps).contains(minor)) {
+            let channels = || match Sliding::of(body, product.axes.taps) {
+                Sliding::OverAFilter => product.axes.rows | product.axes.batch | product.axes.depth,
+                _ => product.axes.depth,
+            };
+            if minor.is_some_and(|minor| !(channels() - product.axes.taps).contains(minor)) {
                 operands.gathered += macs / tile.columns;
             }
         }
         operands
     }
 
-    fn depth_bytes(&self, product: &Product, tile: Shape) -> f64 {
-        let unit = if product.axes.taps.is_empty() { 1.0 } else { self.channel_bytes };
+    /// A filter's gradient is as deep as its pixels and its batch, and none of its channels lie along that depth.
+    fn depth_bytes(&self, body: &Body, product: &Product, tile: Shape) -> f64 {
+        let taps = product.axes.taps;
+        let unit =
+            if taps.is_empty() || Sliding::of(body, taps) == Sliding::OverAFilter { 1.0 } else { self.channel_bytes };
         padded(tile.taps * padded(tile.channels() * width(product.dtype()), unit), self.depth_bytes)
     }
 }

@@ -55,8 +55,9 @@ impl Body {
     /// This body, or its halves if the target split its stand-in.
     fn split_like(self: &Arc<Self>, launches: &[Launch]) -> Option<Vec<Arc<Self>>> {
         let [first, second] = launches else { return Some(vec![Arc::clone(self)]) };
-        let axis = self.folded_axes().iter().find(|&axis| first.body.extent(axis) != second.body.extent(axis))?;
-        Some(self.split(axis, second.body.axes.last()?.extent)?.map(Arc::new).into())
+        let axes = self.folded_axes().iter().filter(|&axis| first.body.extent(axis) != second.body.extent(axis));
+        let cuts: Vec<_> = axes.zip(first.body.part_axes().iter().map(|part| first.body.extent(part))).collect();
+        Some(self.split_over(&cuts)?.map(Arc::new).into())
     }
 
     /// The loads that a value is computed from, element by element.

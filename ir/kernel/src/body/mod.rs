@@ -16,6 +16,7 @@ mod retype;
 mod rows;
 mod sorted;
 mod split;
+mod stretch;
 mod structure;
 mod widen;
 
@@ -226,13 +227,6 @@ impl Body {
                 && self.facts(value).axes.is_subset(self.facts(**it).axes)
         };
         later.filter(is_live).unique().count()
-    }
-
-    /// The axis that numbers the parts, if the body is the first of a [split](Self::split).
-    #[doc(hidden)]
-    pub fn part_axis(&self) -> Option<Axis> {
-        let is_first = self.stores.iter().any(|it| self.buffers[it.access.buffer].kind == BufferKind::Partial);
-        self.parallel_axes().iter().last().filter(|_| is_first)
     }
 
     /// For each node, whether it is one of `ends` or leads to one through nodes that are `open`.

@@ -2,13 +2,14 @@
 
 use fusewright_graph::DType;
 
-use super::{Body, Node, Write};
+use super::{Body, Node, Store, Write};
 
 impl Body {
     /// Whether `output` can share the memory of `input` under any plan.
     ///
-    /// It can if each element is read only to compute the one that replaces it. A fold, a window or another store
-    /// could read an element again after its tile has been stored.
+    /// It can if each element is read only to compute the one that replaces it, and later results over the same
+    /// axes, as an optimiser's moments are. Code loads a tile once for all of those, or else stores the later result
+    /// first. A fold, a window or any other store could read an element again after its tile has been stored.
     #[doc(hidden)]
     pub fn may_overwrite(&self, input: usize, output: usize) -> bool {
         let (old, new) = (&self.buffers[input], &self.buffers[output]);
@@ -24,8 +25,9 @@ impl Body {
             Node::Load(access) => access.offset == store.access.offset && access.lookups.is_empty(),
             node => matches!(node, Node::Map(..)),
         };
+        let is_later = |other: &Store| other.axes == store.axes && other.value.0 > store.value.0;
         let mut others = self.stores.iter().filter(|store| store.access.buffer != output);
         self.nodes.iter().zip(&reached).all(|(node, &reached)| !reached || is_in_step(node))
-            && others.all(|other| !reached[other.value.0] && other.access.lookups.is_empty())
+            && others.all(|other| (!reached[other.value.0] || is_later(other)) && other.access.lookups.is_empty())
     }
 }

@@ -5,6 +5,7 @@
 
 mod classes;
 mod ops;
+mod stencil;
 mod walk;
 
 use fusewright_graph::{Graph, Id, Op};
@@ -62,6 +63,13 @@ impl Kernel {
     /// The kernel that stores `roots`, computing the `ops`, which are sorted and include them, and reading every
     /// other operand. A root that writes in place stores into its table.
     pub fn build(graph: &Graph, ops: &[Id], roots: &[Id]) -> Result<Self, BuildError> {
+        Self::build_with(graph, ops, roots, true)
+    }
+
+    /// As [`build`](Self::build). Unless it `shares_halos`, each tap of a stencil reads a tile of its own, as it must
+    /// in a language that cannot shift a block.
+    #[doc(hidden)]
+    pub fn build_with(graph: &Graph, ops: &[Id], roots: &[Id], shares_halos: bool) -> Result<Self, BuildError> {
         let inputs = Self::inputs(graph, ops);
         for &id in ops {
             let node = &graph[id];
@@ -76,7 +84,7 @@ impl Kernel {
         }
         let mut classes = Classes::new(graph, ops, &inputs);
         loop {
-            match Walk::new(graph, ops, &inputs, &classes).run(roots) {
+            match Walk::new(graph, ops, &inputs, &classes, shares_halos).run(roots) {
                 Ok(body) => return Ok(Self { body, inputs }),
                 Err(Interrupt::Cut(factor, inner)) => classes.cut(factor, inner),
                 Err(Interrupt::Refuse(error)) => return Err(error),

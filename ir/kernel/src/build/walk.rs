@@ -1,11 +1,14 @@
 //! The walk's bookkeeping: who reads each op at which index, and which axes there are.
 
+use std::collections::BTreeMap;
+
 use fusewright_graph::{Graph, Id, Op, Role};
 use itertools::Itertools;
 use smallvec::smallvec;
 
 use super::BuildError;
 use super::classes::{Class, Classes, Factor};
+use super::stencil::FEWEST_TAPS;
 use crate::affine::Affine;
 use crate::axis::Hull;
 use crate::body::{Access, Binding, Draft, Node, Value};
@@ -16,6 +19,9 @@ const MAX_VALUES: usize = 2000;
 
 /// A position in a tensor: an index for each dimension.
 pub(super) type Index = Vec<Affine>;
+
+/// An index at which a tensor is read, and the value that stands for that element.
+pub(super) type Read = (Index, Value);
 
 pub(super) type Walked<T> = Result<T, Interrupt>;
 
@@ -32,15 +38,19 @@ pub(super) struct Walk<'a> {
     inputs: &'a [Id],
     classes: &'a Classes,
     /// By op, the indices at which it is read, and the values reserved for them.
-    reads: Vec<Vec<(Index, Value)>>,
+    reads: Vec<Vec<Read>>,
+    /// If stencils are to be merged, the reads of each tensor in memory.
+    loads: Option<BTreeMap<Id, Vec<Read>>>,
     /// The axes given out for each class. It has several sets where one index needs it twice, as in `x + x @ w`.
     named: Vec<(Class, Vec<Axis>)>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(graph: &'a Graph, ops: &'a [Id], inputs: &'a [Id], classes: &'a Classes) -> Self {
+    pub fn new(graph: &'a Graph, ops: &'a [Id], inputs: &'a [Id], classes: &'a Classes, shares_halos: bool) -> Self {
         let reads = vec![Vec::new(); ops.len()];
-        Self { graph, draft: Draft::default(), ops, inputs, classes, reads, named: Vec::new() }
+        let slices = ops.iter().filter(|&&op| matches!(graph[op].op, Op::Slice(_)));
+        let loads = (shares_halos && slices.count() >= FEWEST_TAPS).then(BTreeMap::new);
+        Self { graph, draft: Draft::default(), ops, inputs, classes, reads, loads, named: Vec::new() }
     }
 
     pub fn run(mut self, roots: &[Id]) -> Walked<Body> {
@@ -57,11 +67,19 @@ impl<'a> Walk<'a> {
             let mut reads = std::mem::take(&mut self.reads[position]);
             if reads.len() > 1 && holds_fold[position] {
                 reads = vec![self.read_once(id, reads)?];
+            } else if self.loads.is_some() {
+                reads = self.merge_stencils(id, reads)?;
             }
             for (index, reserved) in reads {
                 let value = self.compute(id, &index)?;
                 self.draft.define(reserved, value);
                 within_limits((self.draft.len() <= MAX_VALUES).then_some(()))?;
+            }
+        }
+        for (id, reads) in self.loads.take().into_iter().flatten() {
+            for (index, reserved) in self.merge_stencils(id, reads)? {
+                let load = self.read(id, index);
+                self.draft.define(reserved, load);
             }
         }
         Ok(self.draft.finish())
@@ -71,10 +89,13 @@ impl<'a> Walk<'a> {
     pub fn read(&mut self, id: Id, mut index: Index) -> Value {
         let shape = &self.graph[id].ty.shape;
         index.iter_mut().zip(shape).filter(|(_, extent)| **extent == 1).for_each(|(at, _)| *at = Affine::default());
-        if let Some(buffer) = self.buffer(id) {
-            return self.draft.push(Node::Load(Access::new(buffer, Affine::flatten(&index, shape))));
-        }
-        let reads = &mut self.reads[self.ops.binary_search(&id).expect("what is not an input is computed")];
+        let reads = match (self.buffer(id), &mut self.loads) {
+            (Some(_), Some(loads)) => loads.entry(id).or_default(),
+            (Some(buffer), None) => {
+                return self.draft.push(Node::Load(Access::new(buffer, Affine::flatten(&index, shape))));
+            }
+            (None, _) => &mut self.reads[self.ops.binary_search(&id).expect("what is not an input is computed")],
+        };
         reads.iter().find(|read| read.0 == index).map(|read| read.1).unwrap_or_else(|| {
             let reserved = self.draft.reserve();
             reads.push((index, reserved));
@@ -166,7 +187,7 @@ impl<'a> Walk<'a> {
 
     /// Turns reads at several indices into windows on one read over their hull. Otherwise rotary embedding would
     /// double the product before it, and each block of a residual chain all the blocks before.
-    fn read_once(&mut self, id: Id, reads: Vec<(Index, Value)>) -> Walked<(Index, Value)> {
+    pub fn read_once(&mut self, id: Id, reads: Vec<Read>) -> Walked<Read> {
         let (mut index, mut hulls) = (reads[0].0.clone(), Vec::new());
         for (dimension, &extent) in self.graph[id].ty.shape.iter().enumerate() {
             let indices = reads.iter().map(|read| read.0[dimension].clone()).unique().collect_vec();

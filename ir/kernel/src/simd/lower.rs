@@ -3,7 +3,10 @@
 //! Only folds, stores and loops are taken in the nest's order. An element-wise tile is computed when it is first read,
 //! and its sweep joins its own scope. A loop joins its parent once it is complete, so whatever it hoists comes before it.
 
+use std::cmp::Reverse;
+
 use fusewright_graph::{BinaryOp, CompareOp, DType, ScalarOp};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -98,11 +101,15 @@ impl<'a> Lowering<'a> {
     }
 
     fn scope(&mut self, scope: usize) {
-        for &step in &self.nest.scopes[scope].steps {
+        let (body, steps) = (self.body, &self.nest.scopes[scope].steps);
+        // Each store reads its operands anew, so one that [may overwrite](Body::may_overwrite) them follows the others.
+        let stores = steps.iter().filter_map(|step| if let nest::Step::Store(it) = *step { Some(it) } else { None });
+        let mut stores = stores.sorted_by_key(|&store| Reverse(body.stores[store].value.0));
+        for &step in steps {
             match step {
                 nest::Step::Accumulate(tile) => self.accumulate(tile),
                 nest::Step::Finish(tile) => self.finish(tile),
-                nest::Step::Store(store) => self.store(store),
+                nest::Step::Store(_) => stores.by_ref().for_each(|store| self.store(store)),
                 nest::Step::Loop(inner) => {
                     self.scope(inner);
                     self.scopes[scope].steps.push(Step::Loop(inner));

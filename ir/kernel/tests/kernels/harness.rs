@@ -5,6 +5,7 @@ use fusewright_graph::testing::assert_close;
 use fusewright_graph::{Graph, Id, Op, Tensor, evaluate};
 use fusewright_kernel::{Body, BufferKind, BuildError, Counter, Kernel, Layout, Memory, Plan, execute, is_fusible};
 use fusewright_lang::dsl;
+use itertools::Itertools;
 
 /// A program in the language, and all of it as one kernel that stores its outputs.
 pub fn fuse_all(source: &str) -> (Graph, Result<Kernel, BuildError>, Vec<Id>) {
@@ -75,7 +76,10 @@ impl Trial<'_> {
 
 fn splits(body: &Body) -> Vec<[Body; 2]> {
     let ways = body.folded_axes().iter().flat_map(|axis| (2..=5).map(move |parts| (axis, parts)));
-    ways.filter_map(|(axis, parts)| body.split(axis, parts)).collect()
+    let ways = ways.collect_vec();
+    let pairs = ways.iter().copied().filter(|&(_, parts)| parts < 4).array_combinations::<2>();
+    let single = ways.iter().filter_map(|&(axis, parts)| body.split(axis, parts));
+    single.chain(pairs.filter_map(|cuts| body.split_over(&cuts))).collect()
 }
 
 fn random_plan(body: &Body, rng: &mut Rng) -> Plan {

@@ -1,7 +1,7 @@
 //! Sliding windows: pooling, running sums, and the gradient of pooling.
 
 use fusewright_graph::{
-    BinaryOp, DType, Dims, Id, Op, Padding, Reducer, ScalarOp, SliceRange, TensorType, UnaryOp, Window, infer,
+    BinaryOp, DType, Dims, Id, Op, Padding, Reducer, ScalarOp, SliceRange, Tensor, TensorType, UnaryOp, Window, infer,
 };
 use itertools::{Itertools, izip};
 
@@ -85,39 +85,47 @@ fn select_and_scatter<'a>(cx: &mut Importer<'a>, site: &Site<'a>) -> Result<Id> 
         bail!("`select_and_scatter` is supported only where it adds, multiplies, or takes a maximum or minimum");
     };
     let shape = cx.b.shape(x);
-    let result = cx.b.broadcast_to(initial, &shape)?;
     if positions.contains(&0) {
-        return Ok(result);
+        return cx.b.broadcast_to(initial, &shape);
     }
-    let taps = selected_taps(cx, &select, x, &windows, &positions)?;
-    let tiles = |window: &Window| window.stride == window.size && window.padding == Padding::default();
-    if windows.iter().all(tiles) && is_identity(cx, reducer, initial) {
-        let sizes = Value::list(windows.iter().map(|window| integer(window.size)).collect())?;
-        let covered = formula(cx, "unpool", &[source, taps, initial], &[sizes])?;
-        let rest = izip!(shape, cx.b.shape(covered)).map(|(all, covered)| (all - covered) as i64);
-        return cx.b.pad(covered, initial, rest.map(|high| Padding { high, ..Padding::default() }).collect());
-    }
-    let mut starts = Vec::new();
-    for (axis, window) in windows.iter().enumerate() {
-        let inner = windows[axis + 1..].iter().map(|window| window.size).product();
-        let settings = [axis, window.size, inner, window.stride].map(integer);
-        starts.push(formula(
-            cx,
-            "tap_position",
-            &[taps],
-            &[&settings[..], &[Value::Integer(window.padding.low)]].concat(),
-        )?);
-    }
-    cx.b.scatter(result, &(0..shape.len()).collect_vec(), &starts, source, Some(reducer))
+    let (steps, dtype) = numbering(&windows, &shape)?;
+    let taps = selected_taps(cx, &select, x, &windows, &positions, (&steps, dtype))?;
+    let identity = Tensor::scalar(cx.b.dtype(source), reducer.identity(cx.b.dtype(source)));
+    let identity = cx.b.push(Op::Constant(identity), &[])?;
+    let each = |setting: fn(&Window) -> Value| Value::list(windows.iter().map(setting).collect());
+    let settings = [
+        Value::String(reducer.to_string().into()),
+        Value::list(steps.into_iter().map(Value::Integer).collect())?,
+        Value::list(shape.iter().copied().map(integer).collect())?,
+        each(|window| integer(window.size))?,
+        each(|window| integer(window.stride))?,
+        each(|window| Value::Integer(window.padding.low))?,
+    ];
+    let scattered = formula(cx, "unpool", &[source, taps, identity], &settings)?;
+    with_initial(cx, reducer, scattered, initial)
 }
 
-/// For each window, the tap that is selected, counted in row-major order. Padding is selected only if all else is.
+/// What a step along each axis adds to a number that tells apart all the elements under the windows, padding included,
+/// and a type that holds those numbers. An axis that is not pooled adds nothing.
+fn numbering(windows: &[Window], shape: &[usize]) -> Result<(Vec<i64>, DType)> {
+    let (mut steps, mut count) = (vec![0; shape.len()], 1_i64);
+    for (axis, window) in windows.iter().enumerate().rev().filter(|(_, window)| **window != Window::UNIT) {
+        let Padding { low, high, .. } = window.padding;
+        let extent = (shape[axis] as i64).saturating_add(low.max(0)).saturating_add(high.max(0));
+        (steps[axis], count) = (count, count.saturating_mul(extent));
+    }
+    ensure!(count < i64::MAX, "the padded operand has too many elements");
+    Ok((steps, if count <= i32::MAX.into() { DType::I32 } else { DType::I64 }))
+}
+
+/// For each window, the tap that is selected, as its position times `steps`. Padding is selected only if all else is.
 fn selected_taps(
     cx: &mut Importer<'_>,
     select: &Combiner,
     x: Id,
     windows: &[Window],
     positions: &[usize],
+    (steps, dtype): (&[i64], DType),
 ) -> Result<Id> {
     let (count, limit) = (windows.iter().fold(1_usize, |n, it| n.saturating_mul(it.size)), limits::SELECTION_WINDOW);
     ensure!(count <= limit, "a window of {count} elements exceeds the limit of {limit}");
@@ -128,14 +136,14 @@ fn selected_taps(
     let (padded, is_padding) = (cx.b.pad(x, zero, padding.clone())?, cx.b.pad(nowhere, yes, padding)?);
 
     let mut selected: Option<[Id; 3]> = None;
-    for (number, tap) in windows.iter().map(|window| 0..window.size).multi_cartesian_product().enumerate() {
+    for tap in windows.iter().map(|window| 0..window.size).multi_cartesian_product() {
+        let number = cx.b.scalar(izip!(&tap, steps).map(|(&at, step)| at as i64 * step).sum::<i64>(), dtype)?;
         let range = |(start, window, &count): (usize, &Window, &usize)| SliceRange {
             start,
             end: start + (count - 1) * window.stride + 1,
             step: window.stride,
         };
         let ranges = izip!(tap, windows, positions).map(range).collect_vec();
-        let number = cx.b.scalar(number as i64, DType::I32)?;
         let mut next = [cx.b.slice(padded, ranges.clone())?, number, cx.b.slice(is_padding, ranges)?];
         if let Some(old) = selected {
             let [mut keeps] = select.apply(cx, &[old[0], next[0]])?[..] else { bail!("`select` must give one value") };

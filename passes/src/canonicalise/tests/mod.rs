@@ -66,7 +66,9 @@ fn assert_invariants(graph: &Graph, context: &str) {
             Op::Update(_) | Op::Scatter { .. } => {
                 let table = node.operands[0];
                 let readers = graph.ids().filter(|&user| !matches!(graph[user].op, Op::Result(_)));
-                readers.flat_map(|user| &graph[user].operands).filter(|&&x| x == table).count() == 1
+                let readers = readers.filter(|&user| user != id && graph[user].operands.contains(&table));
+                !graph.needed(readers, |_| false)[id.index()]
+                    && !node.operands[1..].contains(&table)
                     && graph.outputs().iter().all(|output| output.value != table)
                     && graph.role(table) != Some(Role::Weight)
             }

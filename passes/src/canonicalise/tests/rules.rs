@@ -223,4 +223,9 @@ fn a_table_is_copied_unless_it_may_be_overwritten() {
     becomes("update(copy(0), new, i)", |s| s.update(s.splat(F32, &[4], 0.0)));
     becomes("update(copy(reshape(x)), new, i)", |s| s.update(s.reshape(s.input("x", &[2, 2]), &[4])));
     becomes("update(copy(barrier(cache)), new, i)", |s| s.update(s.push(Op::Barrier, &[state(s)])));
+    becomes("update(barrier(cache), new, i); x", |s| replacing(s, s.update(s.push(Op::Barrier, &[state(s)]))));
+    becomes("add(neg(cache), update(cache, new, i)); x", |s| {
+        let cache = state(s);
+        replacing(s, s.binary(Add, s.neg(cache), s.update(cache)))
+    });
 }

@@ -13,8 +13,8 @@ pub(super) struct Tensors {
     firsts: Vec<usize>,
     /// By tensor, the step after the last that uses it. A result's is `usize::MAX`.
     ends: Vec<usize>,
-    /// By tensor.
-    is_updated: Vec<bool>,
+    /// By tensor, the last step that updates it in place.
+    last_updates: Vec<Option<usize>>,
 }
 
 /// Memory that holds some tensors, one after another.
@@ -43,13 +43,13 @@ impl Tensors {
         for (number, buffer) in schedule.buffers.iter().enumerate() {
             firsts.push(if let Content::InPlaceOf(old) = buffer.content { firsts[old] } else { number });
         }
-        let (mut ends, mut is_updated) = (vec![0; firsts.len()], vec![false; firsts.len()]);
+        let (mut ends, mut last_updates) = (vec![0; firsts.len()], vec![None; firsts.len()]);
         for (now, step) in schedule.steps.iter().enumerate() {
             step.reads.iter().chain(&step.writes).for_each(|&buffer| ends[firsts[buffer]] = now + 1);
-            step.reads[schedule.inputs(step).len()..].iter().for_each(|&table| is_updated[firsts[table]] = true);
+            step.reads[schedule.inputs(step).len()..].iter().for_each(|&table| last_updates[firsts[table]] = Some(now));
         }
         schedule.outputs.iter().for_each(|&buffer| ends[firsts[buffer]] = usize::MAX);
-        Self { firsts, ends, is_updated }
+        Self { firsts, ends, last_updates }
     }
 
     pub fn first(&self, buffer: usize) -> usize {
@@ -60,8 +60,8 @@ impl Tensors {
         self.ends[self.first(buffer)]
     }
 
-    pub fn is_updated(&self, buffer: usize) -> bool {
-        self.is_updated[self.first(buffer)]
+    pub fn is_updated_after(&self, buffer: usize, now: usize) -> bool {
+        self.last_updates[self.first(buffer)] > Some(now)
     }
 }
 

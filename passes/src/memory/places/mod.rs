@@ -2,7 +2,7 @@
 //!
 //! Tensors are gathered into [cells](Cell), step by step. A new tensor takes the first of these that is safe:
 //!
-//! 1. The memory in which it must end up, if it is the successor of a state or of a carried value.
+//! 1. The memory of a state or of a carried value, if it is that value's successor, or the successor takes it over.
 //! 2. The cell of an operand that dies at its step.
 //! 3. A cell of its own.
 //!
@@ -15,7 +15,7 @@ use fusewright_schedule::{Action, Content, Move, Place, Schedule, Step};
 use itertools::Itertools;
 
 use self::cells::{Cell, CellId, Cells, Tensors};
-use self::results::predecessor;
+use self::results::successions;
 
 /// Places a program's buffers, and those of its regions. Each offset is a multiple of `alignment`.
 pub(crate) fn place(schedule: &mut Schedule, alignment: u64) {
@@ -42,9 +42,11 @@ struct Placer<'a> {
     cells: Cells,
     /// By parameter.
     parameters: Vec<CellId>,
+    /// By parameter, the cell that last came to lie in its memory.
+    occupants: Vec<CellId>,
     /// By buffer, once it exists.
     homes: Vec<Option<CellId>>,
-    /// By tensor, the position of a result that it is, with that of the parameter which this result succeeds.
+    /// See [`successions`].
     successions: Vec<Option<(usize, usize)>>,
 }
 
@@ -88,14 +90,9 @@ impl<'a> Placer<'a> {
         let (graph, tensors, mut cells) = (&schedule.graph, Tensors::of(schedule), Cells::default());
         let parameter = |at| cells.add(Cell::at(Place::Parameter(at), is_body || graph.replacement(at).is_some()));
         let parameters = (0..graph.parameters().len()).map(parameter).collect_vec();
-        let mut successions = vec![None; schedule.buffers.len()];
-        for (output, &buffer) in schedule.outputs.iter().enumerate().rev() {
-            if let Some(parameter) = predecessor(graph, is_body, output) {
-                successions[tensors.first(buffer)] = Some((output, parameter));
-            }
-        }
+        let (successions, occupants) = (successions(schedule, &tensors, is_body), parameters.clone());
         let homes = vec![None; schedule.buffers.len()];
-        let mut placer = Self { schedule, is_body, tensors, cells, parameters, homes, successions };
+        let mut placer = Self { schedule, is_body, tensors, cells, parameters, occupants, homes, successions };
         for (number, buffer) in schedule.buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_computed()) {
             let cell = match buffer.content {
                 Content::Parameter(position) => placer.parameters[position],
@@ -164,7 +161,9 @@ impl<'a> Placer<'a> {
         let (mut call, readers) = (Call::default(), operands.iter().counts());
         for (position, written) in self.by_position(step).into_iter().enumerate() {
             let (operand, bytes) = (operands[position], self.schedule.buffers[step.reads[position]].bytes);
-            let stays = !changed[position] && written.is_none_or(|buffer| !self.tensors.is_updated(buffer));
+            // A value that passes through is its operand under a second name, unless either is then overwritten.
+            let is_kept = |buffer| !self.tensors.is_updated_after(buffer, now);
+            let stays = !changed[position] && written.is_none_or(|it| is_kept(it) && is_kept(step.reads[position]));
             let is_spare =
                 self.cells[operand].is_writable && self.cells[operand].dies_at(now) && readers[&operand] == 1;
             let mut cell = operand;
