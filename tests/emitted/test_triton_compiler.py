@@ -124,6 +124,18 @@ def test_intermediates_of_odd_width_move_in_16_byte_accesses(module):
             assert {*kernel["copy_bytes"], *kernel["load_bytes"], *kernel["store_bytes"]} == {16}, kernel
 
 
+def test_several_loops_may_broadcast_one_vector(module):
+    program = """fn main(x: bf16[16, 4096, 256]) {
+        weight w: i8[256, 64];
+        weight scale: bf16[64];
+        weight v: bf16[64, 1000];
+        weight gain: bf16[1000];
+        return layer_norm(x @ (w as bf16 * scale) @ v, gain);
+    }"""
+    (kernels,) = compiled([module(program, "h100")[0]])
+    assert kernels[-1]["uses_tensor_cores"]
+
+
 def test_a_product_is_as_precise_as_it_asks(module):
     product = "fn main(x: {0}[256, 256], w: {0}[256, 256]) {{ return {1}; }}"
     plain, highest = "matmul(x, w, f32)", 'matmul(x, w, f32, "highest")'

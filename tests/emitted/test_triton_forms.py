@@ -183,6 +183,16 @@ def test_blocks_in_groups_cover_a_grid_whose_last_group_is_short(tmp_path):
     assert "height0 = tl.minimum(7 - " in text
 
 
+def test_a_search_passes_over_tiles_of_many_products_that_are_all_far_too_large(tmp_path):
+    source = """fn main(x: bf16[16, 197, 33, 33]) {
+        weight w: bf16[64, 197, 1, 1];
+        weight v: bf16[96, 64, 1, 1];
+        return group_norm(conv2d(group_norm(conv2d(x, w), 1), v), 1);
+    }"""
+    path, _ = emitted(written(source, tmp_path), tmp_path, "-t", "h100")
+    assert "tl.dot" in path.read_text()
+
+
 def test_flattened_pixels_stop_at_the_last(tmp_path):
     source = """fn main(x: f32[3, 5, 7, 16]) {
         weight w: f32[16, 16, 3, 3];

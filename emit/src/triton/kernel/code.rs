@@ -160,7 +160,8 @@ impl<'a> Code<'a> {
         }
         let subscripts =
             self.dimensions(axes).into_iter().map(|it| if it.axes.meets(block.axes) { ":" } else { "None" });
-        format!("{}[{}]", block.text, subscripts.format(", "))
+        let text = format!("{}[{}]", block.text, subscripts.format(", "));
+        self.scopes.iter().find_map(|scope| scope.variables.get(&text)).cloned().unwrap_or(text)
     }
 
     /// A bound block, repeated along whichever of `axes` it lacks.

@@ -1,7 +1,7 @@
 //! The loops, and where they put each axis.
 
 use fusewright_graph::DType;
-use fusewright_kernel::lowered::{Affine, Step};
+use fusewright_kernel::lowered::{Affine, Node, Step};
 use fusewright_kernel::{Axis, AxisSet};
 use itertools::Itertools;
 
@@ -27,6 +27,7 @@ impl Printer<'_> {
         let (own, outer) = (&self.lowered.nest().scopes[scope], self.positions.clone());
         let (_, axis) = own.within.expect("a loop has an axis");
         let (mut axes, innermost) = self.chain(scope, false);
+        self.align_invariants(innermost);
         if axes.is_empty() {
             self.sweep(axis, &own.visible, innermost)?;
         } else {
@@ -42,6 +43,24 @@ impl Printer<'_> {
         self.reduce_deferred(scope);
         self.positions = outer;
         Ok(())
+    }
+
+    /// Gives the blocks that a loop's arithmetic takes from outside their axes of extent 1, ahead of the loop. If two
+    /// loops each did so to one block, Triton 3.7 could use the first one's result in the second, and fail to compile.
+    fn align_invariants(&mut self, scope: usize) {
+        let nest = self.lowered.nest();
+        for tile in nest.tiles.iter().positions(|tile| tile.at.scope == scope) {
+            let axes = self.lowered.facts(tile).axes;
+            if self.body.has_derived(axes) || !matches!(self.lowered.node(tile), Node::Map(..)) {
+                continue;
+            }
+            for &operand in &nest.tiles[tile].at.operands {
+                if let Some(block) = self.code.recall(&(operand, Vec::new())) {
+                    let text = self.code.aligned(&block, axes);
+                    self.code.bind("v", Block::new(text, axes));
+                }
+            }
+        }
     }
 
     /// The value of an index, unbound.

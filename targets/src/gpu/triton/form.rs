@@ -86,9 +86,9 @@ impl<'a> Form<'a> {
         let is_dot = |product: &Product| architecture.dot(&blocks.matrix_product(product.value)?, numerics);
         let products = count.products.iter().enumerate().filter_map(|(at, it)| Some((at, it, is_dot(it)?)));
         let products: SmallVec<[_; 2]> = products.collect();
-        let surplus: usize = products.iter().map(|(_, product, _)| surplus(&blocks, product)).product();
-        if surplus > 1 {
-            return Err(TooLarge(surplus as f64));
+        let surplus: f64 = products.iter().map(|(_, product, _)| surplus(&blocks, product)).product();
+        if surplus > 1.0 {
+            return Err(TooLarge(surplus));
         }
         let feeds_a_dot = body.feeding(&products.iter().map(|(_, product, _)| product.value).collect::<Vec<_>>());
         let is_staged = |it: &Transfer| {
@@ -169,16 +169,15 @@ fn vector_bytes(transfer: &Transfer) -> u64 {
 }
 
 /// How many times more elements a product's blocks have than one dimension of a fair length for each part.
-fn surplus(blocks: &Blocks, product: &Product) -> usize {
+fn surplus(blocks: &Blocks, product: &Product) -> f64 {
     let beside_the_largest = |axes: AxisSet| {
         let sizes = blocks.dimensions().iter().filter(|it| it.axes.meets(axes)).map(|it| it.size);
         blocks.elements(axes) / sizes.max().unwrap_or(1)
     };
     let axes = product.axes;
     let length = product.tile.rows.max(product.tile.columns).div_ceil(LONGEST_SIDE) as usize;
-    length
-        * [axes.rows, axes.columns, axes.depth].map(beside_the_largest).iter().product::<usize>()
-        * blocks.elements(axes.batch)
+    let parts = [axes.rows, axes.columns, axes.depth].map(beside_the_largest);
+    parts.into_iter().chain([length, blocks.elements(axes.batch)]).map(|factor| factor as f64).product()
 }
 
 fn padded(body: &Body, blocks: &Blocks, count: &Count) -> Count {
