@@ -69,6 +69,7 @@ def check(program, folder, *options):
         ("convolutions", [*SMALL_SM, "--fusion", "none"], ", (0, 2, 3, 1))"),
         ("positions", ONE_SM, "tl.atomic_add"),
         ("control", ONE_SM, "_branch"),
+        ("shared_memory", ONE_SM, "tl.store"),
     ],
 )
 def test_kernels_match_the_interpreter(name, options, shows, tmp_path):

@@ -151,6 +151,13 @@ def test_an_attention_splits_into_unequal_parts(mask, parts, tmp_path):
     assert [kernel["launch"]["split"] for kernel in emitted(program, tmp_path, *options)[1]["kernels"]] == [parts, 1]
 
 
+def test_a_filters_gradient_is_split_along_several_axes(tmp_path):
+    source = "fn main(x: f32[2, 3, 6, 4], g: f32[4, 3, 6, 4]) { return conv2d(x, g, padding=1); }"
+    program, options = written(source, tmp_path), [*ONE_SM, "--pin", "conv*:split=18"]
+    check(program, tmp_path, *options)
+    assert 18 in [kernel["launch"]["split"] for kernel in emitted(program, tmp_path, *options)[1]["kernels"]]
+
+
 CAUSAL = "scaled_dot_product_attention(x[None, :, :64], x[None, :, 64:128], x[None, :, 128:192], is_causal=true)"
 
 

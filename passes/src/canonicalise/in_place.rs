@@ -47,7 +47,7 @@ pub(super) fn fixed_at_load(graph: &Graph) -> Vec<bool> {
 }
 
 /// Whether a value is stored in a buffer that no later run needs.
-fn is_own_buffer(graph: &Graph, id: Id, scope: Scope, fixed: &[bool]) -> bool {
+pub(super) fn is_own_buffer(graph: &Graph, id: Id, scope: Scope, fixed: &[bool]) -> bool {
     match (&graph[id].op, scope) {
         (&Op::Parameter(position), Scope::Program) => graph.replacement(position).is_some(),
         (Op::Parameter(_), _) => scope == Scope::LoopBody,

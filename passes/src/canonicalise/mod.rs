@@ -27,6 +27,7 @@ mod no_ops;
 mod padding;
 mod phases;
 mod rewriter;
+mod scans;
 #[cfg(test)]
 mod tests;
 mod transcript;
@@ -101,7 +102,8 @@ fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLar
         let replaces = output.replaces.filter(|_| scope == Scope::Program);
         copy_output(&mut rewritten, results[output.value.index()][0], replaces);
     }
-    match rules.is_enabled(WRITE_BACK).then(|| write_back::update_tables_directly(&rewritten)).flatten() {
+    let direct = || write_back::update_tables_directly(&rewritten).or_else(|| scans::share_tables(&rewritten, scope));
+    match rules.is_enabled(WRITE_BACK).then(direct).flatten() {
         Some(direct) => canonical(&direct, scope, rules),
         None => in_place::sweep_and_protect_tables(&rewritten, scope),
     }

@@ -41,7 +41,7 @@ const RULES: &[(Option<&str>, Rule)] = &[
     (None, padding::spread_before_window),
 ];
 
-/// The rule in [`write_back`](super::write_back), which looks at a whole graph.
+/// The rule in [`write_back`](super::write_back) and [`scans`](super::scans), which looks at a whole graph.
 pub(super) const WRITE_BACK: &str = "update-layer-in-table";
 
 /// The names of the rules that can be switched off.

@@ -5,18 +5,19 @@
 //! next  = update(cache, layer, l)      =>    layer = next[l]
 //! ```
 //!
-//! That spares two copies of the layer. The layer must be whole along each of its axes that is longer than 1, and the
+//! That spares two copies of the layer. A stack of all the table's layers, each updated, counts as writing them back.
+//! The layer must be whole along each of its axes that is longer than 1, and the
 //! old table must have no reader that could need the new layer, since the whole table would then be copied.
 
 use fusewright_graph::{BinaryOp, DType, Dims, Graph, Id, Op, Scalar, ScalarOp, Source, Tensor, TypeError};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::transcript::{Transcript, outputs};
 
 /// Where a layer starts along one axis of its table, once clamped.
 #[derive(Clone, Copy, PartialEq)]
-enum Start {
+pub(super) enum Start {
     Fixed(usize),
     Computed(Id),
 }
@@ -31,52 +32,91 @@ struct WriteBack {
     axes: Vec<Option<usize>>,
 }
 
+/// By value that is used, the live nodes that use it, in order, and then `None` for each output that it is.
+pub(super) type Users = FxHashMap<Id, Vec<Option<Id>>>;
+
 /// The graph with each such layer updated in its table, if it has any. The result is not canonical.
 pub(super) fn update_tables_directly(graph: &Graph) -> Option<Graph> {
     graph.ids().find(|&id| graph[id].op.writes_in_place())?;
-    let live = graph.needed(outputs(graph), |_| false);
-    let live = || graph.ids().filter(|id| live[id.index()]);
-    let mut users: FxHashMap<Id, Vec<Option<Id>>> = FxHashMap::default();
-    let uses = live().flat_map(|id| graph[id].operands.iter().map(move |&operand| (operand, Some(id))));
-    uses.chain(outputs(graph).map(|id| (id, None))).for_each(|(id, user)| users.entry(id).or_default().push(user));
+    let users = users(graph);
+    let live = || graph.ids().filter(|id| users.contains_key(id));
 
     // Of two that nest, the outer waits for the next round.
-    let (mut found, mut writes) = (FxHashMap::default(), FxHashMap::default());
-    for (update, back) in live().filter_map(|write| WriteBack::ending_at(graph, write, &users)) {
-        if !writes.contains_key(&update) && !found.contains_key(&update) {
-            writes.insert(back.write, update);
-            found.insert(update, back);
+    let (mut found, mut writes) = (FxHashMap::default(), FxHashSet::default());
+    for write in live() {
+        let Some(layers) = written_back(graph, write, &users).or_else(|| stacked(graph, write, &users)) else {
+            continue;
+        };
+        if layers.iter().all(|(update, _)| !writes.contains(update) && !found.contains_key(update)) {
+            writes.insert(write);
+            found.extend(layers);
         }
     }
     if found.is_empty() {
         return None;
     }
-    let mut transcript = Transcript::new(graph);
+    let (mut transcript, mut tables) = (Transcript::new(graph), FxHashMap::default());
     for id in live() {
         match found.get(&id) {
-            Some(back) => back.rewrite(&mut transcript, graph, id),
-            None => transcript.copy(id),
+            Some(back) => {
+                // The layers of one stack are updated in turn, each in the table that the one before it left.
+                let table = tables.entry(back.write).or_insert(transcript.counterpart(graph[back.read].operands[0]));
+                *table = back.rewrite(&mut transcript, graph, id, *table).ok()?;
+                transcript.bind(back.write, *table);
+            }
+            None => transcript.copy(id).ok()?,
         }
-        .ok()?;
     }
     Some(transcript.with_outputs())
 }
 
+pub(super) fn users(graph: &Graph) -> Users {
+    let (live, mut users) = (graph.needed(outputs(graph), |_| false), Users::default());
+    let nodes = graph.ids().filter(|id| live[id.index()]);
+    let uses = nodes.flat_map(|id| graph[id].operands.iter().map(move |&operand| (operand, Some(id))));
+    uses.chain(outputs(graph).map(|id| (id, None))).for_each(|(id, user)| users.entry(id).or_default().push(user));
+    users
+}
+
+pub(super) fn unreshaped(graph: &Graph, id: Id) -> Id {
+    if matches!(graph[id].op, Op::Reshape(_)) { graph[id].operands[0] } else { id }
+}
+
+/// The layer that an update writes back, under its own update.
+fn written_back(graph: &Graph, write: Id, users: &Users) -> Option<Vec<(Id, WriteBack)>> {
+    let (&[table, block, ..], true) = (&graph[write].operands[..], graph[write].op.writes_in_place()) else {
+        return None;
+    };
+    let (update, back) = WriteBack::of(graph, write, block, layer_starts(graph, write)?)?;
+    let is_apart = || users[&table].iter().all(|&user| user == Some(write) || user.is_some_and(|user| user < update));
+    (graph[back.read].operands[0] == table && is_apart()).then(|| vec![(update, back)])
+}
+
+/// The layers that a concatenation joins, if they are all those of one table, each updated and in its old position.
+fn stacked(graph: &Graph, write: Id, users: &Users) -> Option<Vec<(Id, WriteBack)>> {
+    let (node, &Op::Concatenate(axis)) = (&graph[write], &graph[write].op) else { return None };
+    let (mut layers, mut pending) = (Vec::new(), vec![write]);
+    while let Some(part) = pending.pop() {
+        if graph[part].op == node.op {
+            pending.extend(graph[part].operands.iter().rev());
+        } else {
+            let starts = (0..node.ty.rank()).map(|it| Start::Fixed(if it == axis { layers.len() } else { 0 }));
+            layers.push(WriteBack::of(graph, write, part, starts.collect())?);
+        }
+    }
+    let table = layers.iter().map(|(_, back)| graph[back.read].operands[0]).all_equal_value().ok()?;
+    let is_whole = graph[table].ty == node.ty && layers.len() == node.ty.shape[axis];
+    (is_whole && users[&table].len() == layers.len()).then_some(layers)
+}
+
 impl WriteBack {
-    /// The layer's own update, and the rest. A user that is `None` is an output.
-    fn ending_at(graph: &Graph, write: Id, users: &FxHashMap<Id, Vec<Option<Id>>>) -> Option<(Id, Self)> {
-        let unreshaped = |id: Id| if matches!(graph[id].op, Op::Reshape(_)) { graph[id].operands[0] } else { id };
-        let (&[table, block, ..], true) = (&graph[write].operands[..], graph[write].op.writes_in_place()) else {
-            return None;
-        };
-        let update = Some(unreshaped(block)).filter(|&it| graph[it].op.writes_in_place())?;
-        let (layer, starts) = (graph[update].operands[0], layer_starts(graph, write)?);
-        let read = unreshaped(layer);
-        let is_same = graph[read].operands.first() == Some(&table)
-            && matches!(graph[read].op, Op::Slice(_) | Op::Gather { .. })
+    /// The update that makes `block`, and the rest, if it updates the layer of some table that has these starts.
+    fn of(graph: &Graph, write: Id, block: Id, starts: Vec<Start>) -> Option<(Id, Self)> {
+        let update = Some(unreshaped(graph, block)).filter(|&it| graph[it].op.writes_in_place())?;
+        let (layer, read) = (graph[update].operands[0], unreshaped(graph, graph[update].operands[0]));
+        let is_same = matches!(graph[read].op, Op::Slice(_) | Op::Gather { .. })
             && graph[read].ty == graph[block].ty
             && layer_starts(graph, read).as_ref() == Some(&starts);
-        let is_apart = users[&table].iter().all(|&user| user == Some(write) || user.is_some_and(|user| user < update));
 
         let (own, taken) = (&graph[layer].ty.shape, &graph[block].ty.shape);
         let mut long_axes = taken.iter().positions(|&extent| extent > 1);
@@ -87,10 +127,11 @@ impl WriteBack {
             Op::Scatter { axes: indexed, .. } => indexed.iter().all(|&axis| axes[axis].is_some()),
             _ => true,
         };
-        (is_same && is_apart && keeps_axes && keeps_starts).then_some((update, Self { read, write, starts, axes }))
+        (is_same && keeps_axes && keeps_starts).then_some((update, Self { read, write, starts, axes }))
     }
 
-    fn rewrite(&self, transcript: &mut Transcript, graph: &Graph, update: Id) -> Result<(), TypeError> {
+    /// Adds the update of the `old` table and the layer's read from that, and returns the updated table.
+    fn rewrite(&self, transcript: &mut Transcript, graph: &Graph, update: Id, old: Id) -> Result<Id, TypeError> {
         let (node, table) = (&graph[update], &graph[self.write].ty.shape);
         let [own, read] = [update, self.read].map(|id| graph[id].operands.iter().map(|&x| transcript.counterpart(x)));
         let (own, mut read) = (own.collect_vec(), read.collect_vec());
@@ -119,17 +160,16 @@ impl WriteBack {
         let op =
             if let Op::Scatter { reducer, .. } = node.op { Op::Scatter { axes, reducer } } else { Op::Update(axes) };
         let block = new.push(Op::Reshape([positions, &extents].concat().into()), &own[1..2])?;
-        read[0] = new.push(op, &[read[0], block].into_iter().chain(starts.into_iter().flatten()).collect_vec())?;
+        read[0] = new.push(op, &[old, block].into_iter().chain(starts.into_iter().flatten()).collect_vec())?;
         let layer = new.push(graph[self.read].op.clone(), &read)?;
         let layer = new.push(Op::Reshape(node.ty.shape.clone()), &[layer])?;
-        transcript.bind(self.write, read[0]);
         transcript.bind(update, layer);
-        Ok(())
+        Ok(read[0])
     }
 }
 
 /// Where the one block starts that an op reads or replaces, if that block is a layer and the op clamps its starts.
-fn layer_starts(graph: &Graph, id: Id) -> Option<Vec<Start>> {
+pub(super) fn layer_starts(graph: &Graph, id: Id) -> Option<Vec<Start>> {
     let node = &graph[id];
     let table = &graph[node.operands[0]].ty.shape;
     let (block, mut starts) =

@@ -1,6 +1,7 @@
 //! A table is overwritten whenever its other readers can run first, and is otherwise copied.
 
 use fusewright_graph::Graph;
+use fusewright_lang::stablehlo;
 use fusewright_passes::{Compilation, Fusion};
 use fusewright_targets::Chip;
 
@@ -74,10 +75,50 @@ fn a_layer_that_is_updated_and_written_back_is_updated_in_its_table() {
         "for l in 0..4 { let k = update(a[l], q, [at, 0]); q = attend(q, k); a = update(a, k[None], [l, 0, 0]); }",
         "let k = index_copy(dynamic_slice(a, [layer * 9, 0, 0], [1] + a.shape[1:])[0], 0, at[None], q);
          a = update(a, k[None], [layer * 9, 0, 0]); q = attend(q, k);",
+        "let all = []; for l in 0..4 { let k = update(a[l], q, [at, 0]); q = attend(q, k); all += [k]; } a = stack(all);",
         "let k = concat([a[2][:3], q, a[2][4:]]); a = concat([a[:2], k[None], a[3:]]); q = attend(q, a[2]);",
     ] {
         assert_eq!(copies(statements), 0, "{statements}");
     }
+}
+
+/// A loop that takes each layer of a donated table in turn, updates it, and stacks it at `place` of another.
+fn scan(trips: usize, place: &str) -> Graph {
+    let source = format!(
+        "func.func @main(%old: ALL {{tf.aliasing_output = 0 : i32}}, %row: ROW, %at: INT) -> (ALL, ROW) {{
+          %zero = stablehlo.constant dense<0> : INT
+          %blank = stablehlo.constant dense<0.0> : ALL
+          %r:4 = stablehlo.while(%new = %blank, %from = %old, %i = %zero, %x = %row) : ALL, ALL, INT, ROW
+          cond {{
+            %end = stablehlo.constant dense<{trips}> : INT
+            %go = stablehlo.compare LT, %i, %end, SIGNED : (INT, INT) -> tensor<i1>
+            stablehlo.return %go : tensor<i1>
+          }} do {{
+            %one = stablehlo.constant dense<1> : INT
+            %j = stablehlo.add %i, %one : INT
+            %layer = stablehlo.dynamic_slice %from, %i, %zero, sizes = [1, 500] : (ALL, INT, INT) -> LAYER
+            %next = stablehlo.dynamic_update_slice %layer, %x, %zero, %at : (LAYER, ROW, INT, INT) -> LAYER
+            %y = stablehlo.slice %next [0:1, 0:8] : (LAYER) -> ROW
+            %all = stablehlo.dynamic_update_slice %new, %next, {place}, %zero : (ALL, LAYER, INT, INT) -> ALL
+            stablehlo.return %all, %from, %j, %y : ALL, ALL, INT, ROW
+          }}
+          return %r#0, %r#3 : ALL, ROW
+        }}"
+    );
+    let types = [("ALL", "4x500xf32"), ("LAYER", "1x500xf32"), ("ROW", "1x8xf32"), ("INT", "i32")];
+    let source = types.iter().fold(source, |source, (name, ty)| source.replace(name, &format!("tensor<{ty}>")));
+    stablehlo::lower("test.mlir", &source, &Default::default()).unwrap().graph
+}
+
+#[test]
+fn a_scan_that_stacks_every_layer_where_it_was_updates_one_table() {
+    let has_one_table = |(trips, place)| {
+        let graph = scan(trips, place);
+        let compilation = scheduled(&graph, &Chip::builtin("h100").unwrap(), Fusion::Saturate);
+        assert_runs_as_reported(&graph, &compilation, place);
+        compilation.peak_memory_bytes() < 4 * 500 * 5
+    };
+    assert_eq!([(4, "%i"), (3, "%i"), (4, "%j")].map(has_one_table), [true, false, false]);
 }
 
 #[test]
@@ -89,4 +130,5 @@ fn a_layer_that_goes_elsewhere_or_whose_old_table_is_still_needed_stays_apart() 
     ] {
         assert_eq!(copies(statements), 1, "{statements}");
     }
+    assert!(copies("a = stack([update(a[3 - l], q, [at, 0]) for l in 0..4]);") > 0);
 }
