@@ -52,6 +52,19 @@ def test_only_edge_tiles_are_masked(mask, tile, tmp_path):
     assert ("(5 - block0" in text or "(2 - block0" in text) == (mask not in ("key >= row", "true")), "longest first"
 
 
+@pytest.mark.parametrize(
+    "mask", ["floor_divide(row, 40) == floor_divide(key, 40)", "key <= row && key >= row - (row + 5) % 24"]
+)
+def test_a_mask_of_blocks_bounds_the_loop(mask, tmp_path):
+    source = f"""fn main(q: f32[139, 16], k: f32[139, 16], v: f32[139, 16]) {{
+        let row, key = iota(139)[:, None], iota(139);
+        return softmax(q @ k.T + where({mask}, 0.0, -1e30)) @ v;
+    }}"""
+    text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM, "--pin", "*:tile=32x16/16x16")
+    (loop,) = (line for line in text.splitlines() if "for start" in line and "range" in line)
+    assert "// 40" in loop or "// 24" in loop
+
+
 @pytest.mark.parametrize("fill", ["-1e4", "-1e9", "-1e30", "-3.4028234e38"])
 @pytest.mark.parametrize("scale", [0.3, 7])
 def test_a_scaled_exponent_keeps_fills_and_large_scores_in_range(fill, scale, tmp_path):

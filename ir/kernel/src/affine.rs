@@ -73,6 +73,13 @@ impl Affine {
         (remainder.constant + high < divisor).then_some((quotient, remainder))
     }
 
+    /// An index that is negative just where this one is, and whose coefficients have no common factor.
+    pub(crate) fn in_lowest_terms(mut self) -> Self {
+        let factor = self.terms.iter().fold(0, |factor, term| num_integer::gcd(factor, term.1)).max(1);
+        self.terms.iter_mut().for_each(|term| term.1 /= factor);
+        Self { constant: self.constant.div_euclid(factor), ..self }
+    }
+
     fn add_scaled(mut self, other: &Self, factor: i64) -> Self {
         self.constant += factor * other.constant;
         for &(axis, coefficient) in &other.terms {

@@ -32,6 +32,14 @@ pub(crate) struct Hull {
     pub divisor: i64,
 }
 
+impl AxisDef {
+    /// The index and the divisor of a hull that has one index.
+    pub fn quotient(&self) -> Option<(&Affine, i64)> {
+        let Hull { indices, divisor } = self.hull.as_ref()?;
+        if let [index] = &indices[..] { Some((index, *divisor)) } else { None }
+    }
+}
+
 impl Axis {
     /// The most axes that a body can have.
     pub(crate) const LIMIT: usize = u64::BITS as usize;

@@ -184,7 +184,11 @@ impl<'a> Blocks<'a> {
     pub fn is_peeled(&self, axis: Axis, visible: &[Affine]) -> bool {
         let (extent, tile) = (self.body.extent(axis), self.tiles[axis.index()]);
         // Under a mask that no other loop moves, either loop may be inlined, and take more shared memory.
-        let moves = |index: &Affine| index.coefficient(axis) != 0 && self.trips(index.axes() - axis.into()) > 1;
+        // A mask of blocks is not settled by its inequalities as they are written, so its interior would save nothing.
+        let moves = |index: &Affine| {
+            let is_plain = index.coefficient(axis) != 0 && !self.body.has_derived(index.axes());
+            is_plain && self.trips(index.axes() - axis.into()) > 1
+        };
         let is_masked = !visible.is_empty() && visible.iter().all(moves);
         extent / tile >= LEAST_INTERIOR && (is_masked || visible.is_empty() && !extent.is_multiple_of(tile))
     }

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 pub use crate::affine::Affine;
 pub use crate::body::{Access, Binding, Exponent, Facts, Fold, Lookup, Node, Store, Term, Value, Write};
+pub use crate::count::Unpacked;
 use crate::nest::Loops;
 pub use crate::nest::{Nest, Placed, Scope, Step, Tile};
 use crate::{Body, Layout, Plan};

@@ -1,9 +1,8 @@
 //! Rules that compute what is already known, but never a constant larger than those it comes from.
 
-use fusewright_graph::{BinaryOp, DType, Dims, Id, Op, Reducer, Scalar, ScalarOp, Tensor, evaluate};
+use fusewright_graph::{BinaryOp, DType, Id, Op, Reducer, Scalar, ScalarOp, Tensor, evaluate};
 use itertools::Itertools;
 
-use super::no_ops::tight;
 use super::rewriter::{Draft, Rewriter};
 
 /// The most elements that folding spends on a splat, or on an op whose work outgrows its operands.
@@ -59,18 +58,4 @@ pub(super) fn fold(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
     let result = evaluate(node.op, &values.iter().collect_vec()).ok()?.swap_remove(0);
     let no_larger = node.ty.bytes() <= inputs.iter().map(|tensor| tensor.ty().bytes()).sum();
     (no_larger || result.iter().all_equal()).then(|| rw.add(Op::Constant(result), &[]))?
-}
-
-/// A gather whose starts are splats reads one block, which is a slice.
-pub(super) fn static_gather(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
-    let (Op::Gather { axes, sizes }, [table, starts @ ..]) = (node.op, node.operands) else { return None };
-    let mut ranges = sizes.iter().map(|&size| tight(0, size, 1)).collect_vec();
-    for (&axis, &start) in axes.iter().zip(starts) {
-        let last = (rw.ty(*table).shape[axis] - sizes[axis]) as i64;
-        let start = rw.splat_value(start)?.to_position(rw.ty(start).dtype).clamp(0, last);
-        ranges[axis] = tight(start as usize, sizes[axis], 1);
-    }
-    let block = rw.add(Op::Slice(ranges), &[*table])?;
-    let axes: Dims = (node.ty.rank() - sizes.len()..node.ty.rank()).collect();
-    rw.add(Op::Broadcast { shape: node.ty.shape.clone(), axes }, &[block])
 }

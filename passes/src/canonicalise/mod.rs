@@ -1,8 +1,9 @@
 //! Gives each program one plain spelling, which is all that later passes need to understand.
 //!
 //! The result has the same parameters and outputs, by position, and computes the same values with every rounding
-//! kept. Only the sign of a zero sum and the payload of a NaN may differ, and a transposed convolution may spread an
-//! infinity further (see `phases`). The pass takes linear time, and a second run changes nothing.
+//! kept. Only the sign of a zero sum and the payload of a NaN may differ, a transposed convolution may spread an
+//! infinity further (see `phases`), and a sum over a concatenation may be taken part by part (see `parts`). The pass
+//! takes linear time. A second run changes nothing, unless the first removed a reader that kept a concatenation whole.
 //!
 //! Invariants, in the graph and in each of its regions:
 //!
@@ -18,19 +19,26 @@
 
 mod broadcasts;
 mod chains;
+mod choices;
 mod constants;
 mod empty;
 mod hoist;
 mod in_place;
+mod indices;
 mod joins;
+mod line;
 mod no_ops;
 mod padding;
+mod parts;
 mod phases;
+mod positions;
+mod products;
 mod rewriter;
 mod scans;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod views;
 mod write_back;
 
 use std::sync::Arc;
@@ -41,6 +49,8 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::Rules;
 pub(crate) use hoist::{Hoisted, Known, LoadTime, hoist, load_times};
+use parts::{Parts, SPLIT_CONCATENATION};
+pub(crate) use positions::SETTLE_INDICES;
 pub(crate) use rewriter::rule_names;
 use rewriter::{Rewriter, WRITE_BACK};
 use transcript::outputs;
@@ -83,6 +93,7 @@ fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLar
     let parameters = declared.collect_vec();
 
     let live = graph.needed(outputs(graph), |_| false);
+    let mut parts = if rules.is_enabled(SPLIT_CONCATENATION) { Parts::of(graph, &live) } else { Parts::default() };
     let mut results: Vec<SmallVec<[Id; 1]>> = vec![SmallVec::new(); graph.len()];
     for id in graph.ids().filter(|id| live[id.index()]) {
         let node = &graph[id];
@@ -92,6 +103,7 @@ fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLar
             Op::Parameter(_) if is_empty(id) => Some(smallvec![rewriter.empty(&node.ty)?]),
             Op::Parameter(position) => Some(smallvec![parameters[position]?]),
             Op::Result(position) => Some(smallvec![results[node.operands[0].index()][position]]),
+            _ if parts.involve(graph, id) => Some(smallvec![parts.add(rewriter, graph, id, &operands)?]),
             _ if !op.is_variadic() => Some(smallvec![rewriter.add(op, &operands)?]),
             _ => empty::add_variadic(rewriter, op, &operands, graph.result_types(id)),
         })?;

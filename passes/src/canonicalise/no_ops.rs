@@ -1,6 +1,8 @@
 //! Rules for ops that do nothing, or less than their name says.
 
-use fusewright_graph::{BinaryOp, DType, Dims, Id, Op, Padding, Reducer, Scalar, ScalarOp, SliceRange, Window};
+use fusewright_graph::{
+    BinaryOp, DType, Dims, Id, Op, Padding, Reducer, Scalar, ScalarOp, SliceRange, UnaryOp, Window,
+};
 use itertools::Itertools;
 
 use super::rewriter::{Draft, Rewriter};
@@ -69,6 +71,7 @@ pub(super) fn decided_select(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
     match [condition, yes, no].map(truth) {
         [Some(holds), ..] => Some(if holds { yes } else { no }),
         [_, Some(true), Some(false)] => Some(condition),
+        [_, Some(false), Some(true)] => rw.add(Op::Map(ScalarOp::Unary(UnaryOp::Not)), &[condition]),
         _ => (yes == no).then_some(yes),
     }
 }

@@ -7,8 +7,11 @@ use fusewright_graph::{DType, Dims, Graph, Id, Op, Parameter, Scalar, Source, Te
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::indices::Indices;
 use super::transcript::copy_parameter;
-use super::{TooLarge, broadcasts, chains, constants, empty, joins, no_ops, padding, phases};
+use super::{
+    TooLarge, broadcasts, chains, choices, constants, empty, joins, no_ops, padding, parts, phases, positions, products,
+};
 use crate::Rules;
 
 /// Adds something simpler than a node and returns it, or else returns `None`.
@@ -29,7 +32,11 @@ const RULES: &[(Option<&str>, Rule)] = &[
     (None, constants::uniform),
     (Some("reduce-splat"), constants::reduced_splat),
     (Some("fold-constants"), constants::fold),
-    (Some("gather-to-slice"), constants::static_gather),
+    (Some(positions::SETTLE_INDICES), positions::settled),
+    (Some("indices-from-iotas"), positions::from_iotas),
+    (Some("gather-to-slice"), positions::static_gather),
+    (Some("map-into-choice"), choices::map_of_choices),
+    (Some("narrow-operands"), products::narrow_operands),
     (Some("merge-views"), chains::merge),
     (Some("splice-to-update"), joins::splice),
     (None, joins::narrow),
@@ -46,7 +53,7 @@ pub(super) const WRITE_BACK: &str = "update-layer-in-table";
 
 /// The names of the rules that can be switched off.
 pub(crate) fn rule_names<'a>() -> impl Iterator<Item = &'a str> {
-    RULES.iter().filter_map(|&(name, _)| name).chain([WRITE_BACK])
+    RULES.iter().filter_map(|&(name, _)| name).chain([parts::SPLIT_CONCATENATION, WRITE_BACK])
 }
 
 /// A well-typed node that is about to be added.
@@ -60,6 +67,7 @@ pub(super) struct Draft<'a> {
 #[derive(Default)]
 pub(super) struct Rewriter {
     pub graph: Graph,
+    pub indices: Indices,
     /// By position, whether a rule is switched off.
     disabled: [bool; RULES.len()],
     known: FxHashMap<(Op, SmallVec<[Id; 3]>), Id>,
@@ -105,6 +113,7 @@ impl Rewriter {
         }
         let pushed = self.graph.push(key.0.clone(), operands, self.source.clone());
         let id = self.within_limits(pushed)?;
+        self.indices.note(&self.graph, id);
         if !matches!(key.0, Op::Barrier | Op::Copy | Op::Opaque(_)) {
             self.known.insert(key, id);
         }

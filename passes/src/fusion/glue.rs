@@ -5,8 +5,8 @@ use fusewright_kernel::is_fusible;
 
 use crate::in_place::Readers;
 
-/// The most free nodes that are recomputed for one value.
-const MAX_FREE: usize = 24;
+/// The most free nodes that are recomputed for one value. One that is reached by several paths counts for each.
+const MAX_FREE: usize = 96;
 
 /// The most nodes that are glued to one op.
 const MAX_GLUED: usize = 24;

@@ -62,7 +62,7 @@ impl Job {
     }
 
     /// Its bodies in the forms that are `allowed`: an online one if there is such, and the plain one unless that needs
-    /// more passes.
+    /// more passes. Each comes again with one load for two operands that overlap, if it has such.
     pub fn bodies(&self, flow: &Dataflow, layouts: &Layouts, allowed: Form) -> Result<Vec<(Form, Body)>, BuildError> {
         let body = match self {
             Self::Fused(group, _) | Self::Merged(group, _) => {
@@ -81,7 +81,11 @@ impl Job {
             (form, if is_retyped { body.retyped(stored.clone(), storage.floats) } else { body })
         };
         let plain = online.as_ref().is_none_or(|online| online.has_maximum()).then_some(body);
-        Ok(plain.map(|body| finish(body, false)).into_iter().chain(online.map(|body| finish(body, true))).collect())
+        let forms = [(plain, false), (online, true)].into_iter().flat_map(|(body, is_online)| {
+            let sharing = body.as_ref().and_then(Body::with_shared_load);
+            body.into_iter().chain(sharing).map(move |body| (body, is_online))
+        });
+        Ok(forms.map(|(body, is_online)| finish(body, is_online)).collect())
     }
 }
 

@@ -38,6 +38,8 @@ const PROGRAMS: &[&str] = &[
     "exp(x) / sum(exp(x), 1, true) @ y",
     "exp(x - min(x, 1, true)) / sum(exp(x - min(x, 1, true)), 1, true) @ y",
     "logsumexp(x, 1)",
+    "softmax(x - max(x, 1, true)) @ y",
+    "softmax(joined - max(joined, 1, true))[:, :-1] @ z",
     "softmax(where(causal, x @ y, -inf)) @ z",
     "softmax(where(causal, x @ y, -6e4)) @ z",
     "softmax(where(causal, (x @ y) as f32, -65504)) as T @ z",
@@ -86,6 +88,7 @@ fn program(expression: &str, dtype: DType) -> Graph {
         "fn main(x: T[{N}, {N}], y: T[{N}, {N}], z: T[{N}, {N}]) {{
             weight w: T[{N}, {N}]; weight v: T[{N}, {N}]; weight g: T[{N}]; weight s: T[{N}]; weight b: T[{N}];
             let causal = iota({N})[:, None] >= iota({N});
+            let joined = concat([x, y[:, :1]], 1);
             return {expression};
         }}"
     );

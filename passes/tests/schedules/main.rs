@@ -14,6 +14,7 @@ mod repeats;
 mod research;
 mod residence;
 mod retyped;
+mod spellings;
 mod splits;
 mod stencils;
 mod tangle;

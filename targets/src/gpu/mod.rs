@@ -16,7 +16,7 @@ use std::sync::Arc;
 use fusewright_kernel::units::Seconds;
 use fusewright_kernel::{
     Architecture, Body, BufferSet, Codegen, Cost, Count, GridMapping, Launch, Mapping, Numerics, OrderKind, Pinned,
-    Product, Refusal, Request, Room,
+    Refusal, Request, Room,
 };
 
 use self::batched::Batched;
@@ -190,7 +190,7 @@ impl Gpu {
             store: self.sm.feeding(traffic.stored / blocks),
             latency: self.cache.latency(&traffic, &platform.dram),
             steps: (count.tiles as f64 / blocks).max(1.0),
-            longest: count.products.iter().map(unskipped).fold(1.0, f64::max),
+            longest: count.imbalance(),
         };
         let queue = (blocks / platform.cores).ceil();
         let pipeline = self.sm.pipeline(&needs, &block, queue, request.pinned.stages);
@@ -234,11 +234,4 @@ fn read_architecture(fields: &mut Fields) -> Architecture {
         fields.reject(KEY, "must be a name such as `sm_90` or `gfx942`");
         Architecture::Unknown
     })
-}
-
-/// How many times more work a product would be if no mask let it skip a tile.
-fn unskipped(product: &Product) -> f64 {
-    let whole = product.whole;
-    [whole.batch, whole.rows, whole.columns, whole.depth].map(|side| side as f64).iter().product::<f64>()
-        / product.macs.total.max(1) as f64
 }

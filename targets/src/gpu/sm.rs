@@ -103,7 +103,8 @@ impl Sm {
         let fed = matrix.max(operands.read.0 / self.shared_bytes_per_cycle);
         let stalls = operands.gathered / self.gather_per_cycle + count.tiles as f64 * self.step_cycles;
         // A prologue's tile cannot be copied straight to shared memory: it is read out again and written back.
-        overlapped(fed, vector, self.overlap) + stalls + 2.0 * count.prologue_bytes as f64 / self.shared_bytes_per_cycle
+        let staged = count.prologue_bytes as f64 - operands.in_registers.0;
+        overlapped(fed, vector, self.overlap) + stalls + 2.0 * staged / self.shared_bytes_per_cycle
     }
 
     /// What a block holds, if one fits.

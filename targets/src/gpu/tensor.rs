@@ -1,5 +1,6 @@
 //! The tensor cores of one SM, and what it takes to feed them from shared memory.
 
+use fusewright_kernel::lowered::Unpacked;
 use fusewright_kernel::units::Bytes;
 use fusewright_kernel::{Body, Count, Extents, Product};
 
@@ -10,6 +11,10 @@ use crate::product::{Shape, Sliding, image};
 
 /// A convolution with fewer filters than this, or a product with fewer results, may be a job for the vector unit.
 const NARROWEST: u64 = 8;
+
+/// A kernel that unpacks an operand in registers is written for few rows, and pads them only to the short side of one
+/// warp's instruction.
+const INSTRUCTION_SIDE: f64 = 8.0;
 
 #[derive(Clone, Debug)]
 pub(super) struct TensorCores {
@@ -36,6 +41,8 @@ pub(super) struct TensorCores {
 pub(super) struct Operands {
     /// From shared memory.
     pub read: Bytes,
+    /// The operands that are unpacked in registers, and so never lie in shared memory at their full width.
+    pub in_registers: Bytes,
     /// The elements that must be loaded one by one.
     pub gathered: f64,
     /// The cycles that all blocks would take one after another, if each instruction only waited for the one before.
@@ -60,7 +67,9 @@ impl TensorCores {
 
     /// The cycles of one tile, padded to whole instructions. Either operand may take the instruction's rows.
     pub fn cycles(&self, body: &Body, product: &Product, tile: Shape) -> f64 {
-        let area = |rows, columns| padded(rows, self.rows) * padded(columns, self.columns);
+        let unpacks = self.unpacked_in_registers(product, tile).iter().any(Option::is_some);
+        let narrowest = if unpacks { self.columns.min(INSTRUCTION_SIDE) } else { self.columns };
+        let area = |rows, columns| padded(rows, self.rows) * padded(columns, narrowest);
         let columns = if product.axes.taps.is_empty() { tile.columns } else { padded(tile.columns, self.filters) };
         let area = area(tile.rows, columns).min(area(columns, tile.rows));
         let depth = self.depth_bytes(body, product, tile) / width(product.dtype());
@@ -87,10 +96,14 @@ impl TensorCores {
         let mut operands = Operands::default();
         for product in work.matrix_products(count) {
             let (macs, tile) = (product.macs.total as f64, Shape::of(product, count));
-            let fragments = macs / tile.rows.min(self.reuse) + macs / tile.columns.min(self.reuse);
             let instructions = product.macs.visits as f64 * self.depth_bytes(body, product, tile) / self.depth_bytes;
             operands.chained += instructions * self.depth_cycles;
-            operands.read += Bytes(fragments * width(product.dtype()));
+            for (unpacked, uses) in self.unpacked_in_registers(product, tile).into_iter().zip([tile.columns, tile.rows])
+            {
+                let width = unpacked.map_or(width(product.dtype()), |it| it.bits / 8.0);
+                operands.read += Bytes(macs / uses.min(self.reuse) * width);
+                operands.in_registers += Bytes(unpacked.map_or(0.0, |it| it.bytes as f64));
+            }
             // Each tap shifts the image by a pixel. Only with channels innermost does that keep wide copies aligned.
             let minor = image(body, product, count).and_then(|image| image.contiguity.minor_axis);
             let channels = || match Sliding::of(body, product.axes.taps) {
@@ -102,6 +115,13 @@ impl TensorCores {
             }
         }
         operands
+    }
+
+    /// The operands that stay packed in shared memory. A warp unpacks its own fragments in registers, which repeats no
+    /// work only if it multiplies them by the whole tile of the other operand.
+    fn unpacked_in_registers(&self, product: &Product, tile: Shape) -> [Option<Unpacked>; 2] {
+        let uses = [tile.columns, tile.rows];
+        [0, 1].map(|side| product.unpacked[side].filter(|_| uses[side] <= self.reuse && product.axes.taps.is_empty()))
     }
 
     /// A filter's gradient is as deep as its pixels and its batch, and none of its channels lie along that depth.

@@ -145,7 +145,7 @@ impl Platform {
         mut on_matrix: impl FnMut(&Product) -> f64,
         is_bound: impl Fn(&Product) -> bool,
     ) -> Work {
-        let mut work = Work { slots: self.vector.slots(count, lanes), ..Work::default() };
+        let mut work = Work { slots: self.vector.slots_of(&count.work, lanes), ..Work::default() };
         work.energy = self.vector.op * work.slots.useful;
         for (position, product) in count.products.iter().enumerate() {
             let arithmetic = self.types.product(product.dtype(), product.precision, request);

@@ -34,13 +34,27 @@ impl VectorUnit {
         }
     }
 
-    /// The slots of a count's vector work, with each tile padded to a multiple of `lanes`.
+    /// The slots of a count's vector work as it is written, with each tile padded to a multiple of `lanes`.
     pub fn slots(&self, count: &Count, lanes: f64) -> Slots {
-        self.slots_of(&count.work, lanes)
+        self.counted(&count.work, lanes, |work| instructions(work.operation, work.dtype))
     }
 
-    /// The same for some of its operations.
+    /// The slots of some operations in a tuned kernel, which unpacks 16-bit operands two to a lane, and scales an
+    /// attention's scores by a constant divisor's reciprocal.
     pub fn slots_of<'a>(&self, works: impl IntoIterator<Item = &'a Work>, lanes: f64) -> Slots {
+        self.counted(works, lanes, |work| match work {
+            _ if work.unpacks => (instructions_of_a_pair(work.operation, work.dtype) / 2.0, 0.0),
+            _ if work.divides_by_constant => (1.0, 0.0),
+            _ => instructions(work.operation, work.dtype),
+        })
+    }
+
+    fn counted<'a>(
+        &self,
+        works: impl IntoIterator<Item = &'a Work>,
+        lanes: f64,
+        instructions: impl Fn(&Work) -> (f64, f64),
+    ) -> Slots {
         let mut slots = Slots::default();
         // Neighbouring operations mostly share a tile, and the division is the dear part.
         let (mut tile, mut waste) = (0, 1.0);
@@ -48,7 +62,7 @@ impl VectorUnit {
             if work.elements.tile != tile {
                 (tile, waste) = (work.elements.tile, padding(work.elements.tile as f64, lanes));
             }
-            let (plain, special) = instructions(work.operation, work.dtype);
+            let (plain, special) = instructions(work);
             let elements = work.elements.total as f64 * self.width_cost(work.dtype);
             slots.plain += elements * waste * plain;
             slots.special += elements * waste * special;
@@ -65,6 +79,19 @@ impl VectorUnit {
     /// The slots that one instruction on this type takes.
     pub fn width_cost(&self, dtype: DType) -> f64 {
         if dtype.bits() > 32 { self.slots_per_wide_op } else { 1.0 }
+    }
+}
+
+/// The instructions that one step of unpacking takes for two elements. To become floats, their bits are masked into
+/// the mantissas of a constant, which is then subtracted with any zero point. They are 16 bits wide from there on, so
+/// no other conversion is done.
+fn instructions_of_a_pair(operation: Operation, from: DType) -> f64 {
+    match operation {
+        Operation::Map(ScalarOp::Convert(to)) if to.is_float() && (!from.is_float() || from.bits() < 16) => 2.0,
+        Operation::Map(
+            ScalarOp::Convert(_) | ScalarOp::Bitcast(_) | ScalarOp::Binary(BinaryOp::Add | BinaryOp::Sub),
+        ) => 0.0,
+        _ => 1.0,
     }
 }
 

@@ -28,6 +28,32 @@ fn a_large_product_comes_near_the_datasheet_peak() {
 }
 
 #[test]
+fn narrow_weights_decode_near_the_speed_of_memory() {
+    let time = |chip: &Chip, dtype: &str, weights: &str| {
+        let source = format!(
+            "fn main(x: bf16[1, 8192]) {{
+                weight w: {dtype}[64, 128, 16384]; weight s: bf16[64, 1, 16384]; weight z: u4[64, 1, 16384];
+                return x @ reshape({weights}, 8192, -1);
+            }}"
+        );
+        latency(chip, &body(&source, &[]))
+    };
+    for name in ["a100", "h100", "t4", "tpu-v6e", "edge-npu"] {
+        let chip = &chip(name, &[]);
+        let wide = time(chip, "bf16", "w");
+        for (dtype, weights, gain) in
+            [("i4", "w as bf16", 3.3), ("u4", "dequantize(w, s, z)", 3.0), ("i8", "dequantize(w, s)", 1.8)]
+        {
+            let narrow = time(chip, dtype, weights);
+            assert!(narrow * gain < wide && wide < narrow * 4.5, "{name}, {weights}: {narrow} against {wide}");
+        }
+    }
+    // A weight that takes more than unpacking passes through shared memory.
+    let a100 = &chip("a100", &[]);
+    assert!(time(a100, "i4", "abs(w as bf16)") > 2.0 * time(a100, "i4", "w as bf16"));
+}
+
+#[test]
 fn the_power_limit_slows_the_chip() {
     for (name, limit) in [("h100", 400.0), ("tpu-v5e", 100.0), ("edge-npu", 1.0)] {
         let costs =

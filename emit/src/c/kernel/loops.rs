@@ -49,8 +49,12 @@ impl Printer<'_> {
         let locations = exprs.reached(sweep.roots()).into_iter().filter_map(|id| exprs[id].location());
         let scratch = locations.filter_map(|it| if let Location::Scratch(tile, _) = it { Some(*tile) } else { None });
         let dims = scratch.flat_map(|tile| self.program.scratch[tile].dims.iter().copied()).chain(sweep.all_dims());
-        let mut needed: BTreeSet<usize> = dims.map(|dim| exprs.span(dim)).collect();
-        let spans = exprs.spans().collect_vec();
+        self.declare(dims.map(|dim| exprs.span(dim)).collect());
+    }
+
+    /// Declares those of these spans, and of the spans behind them, that no loop over tiles has.
+    fn declare(&mut self, mut needed: BTreeSet<usize>) {
+        let spans = self.program.exprs.spans().collect_vec();
         for (place, span) in spans.iter().enumerate().rev() {
             if let Span::Hull { indices, .. } = span
                 && needed.contains(&place)
@@ -141,7 +145,9 @@ impl Printer<'_> {
         let (f, extent, tile) = (self.first(exprs.span(axis.into())), self.body.extent(axis), self.plan.tile(axis));
         self.code.open(format!("for (int64_t {f} = 0; {f} < {extent}; {f} += {tile})"));
         self.end_of_tile(axis);
-        for index in &self.program.scopes[scope].visible {
+        let visible = &self.program.scopes[scope].visible;
+        self.declare(visible.iter().flat_map(|index| index.terms()).map(|term| exprs.span(term.0.into())).collect());
+        for index in visible {
             let terms = index.terms().iter().map(|&(axis, by)| (exprs.span(axis.into()), by)).collect();
             let greatest = self.extreme(&SpanIndex { constant: index.constant, terms }, true);
             self.code.line(format!("if ({greatest} < 0) continue;"));

@@ -31,6 +31,11 @@ const CHOSEN: &[(&str, &str)] = &[
         "q: f32[2, 37, 8], k: f32[2, 37, 8], v: f32[2, 37, 18]",
         "return scaled_dot_product_attention(q, k, v, is_causal=true);",
     ),
+    (
+        "q: f32[37, 8], k: f32[37, 8], v: f32[37, 18]",
+        "return scaled_dot_product_attention(q, k, v, attn_mask=iota(37)[:, None] >> 3 == iota(37) >> 3);",
+    ),
+    ("q: f32[5, 20], cache: f32[37, 20]", "return scaled_dot_product_attention(q, cache, cache[:, 1:19]);"),
     ("x: f32[5, 50]", "weight g: f32[50]; weight w: f32[50, 20]; return rms_norm(x, g) @ w;"),
     ("x: f32[4, 21], y: f32[4, 30]", "return softmax(concatenate([x, -y, exp(x)], axis=1));"),
     ("x: f32[6, 8], ids: i32[6]", "weight w: f32[8, 8, 20]; return einsum(\"tk,tkn->tn\", x, w[ids]);"),
@@ -89,6 +94,7 @@ impl Program {
         let mut values = values.into_iter().skip(graph.outputs().len());
 
         let body = built.body.online().filter(|_| rng.u8(..4) > 0).unwrap_or(built.body).skipping_masked_tiles();
+        let body = body.with_shared_load().unwrap_or(body);
         let body = body.with_layouts(body.buffers().iter().map(|buffer| random_layout(buffer.ty.rank(), rng)));
         let axis = rng.choice(body.folded_axes().iter().collect_vec()).filter(|_| rng.u8(..5) == 0);
         let launches = axis.and_then(|axis| body.split(axis, rng.usize(2..5))).map_or_else(|| vec![body], Vec::from);

@@ -80,14 +80,7 @@ impl<'a> Printer<'a> {
         let extent = if throughout { extent / tile * tile } else { extent };
         let [mut first, mut end] = [0, extent].map(|bound| self.widened(&bound.to_string()));
         for index in visible.iter().filter(|index| index.coefficient(axis) != 0) {
-            // The least or the most that the other axes' tiles add.
-            let (mut starts, mut constant) = (Vec::new(), index.constant);
-            for &(other, coefficient) in index.terms().iter().filter(|term| term.0 != axis) {
-                let start = self.positions.get(&other).and_then(|position| position.start.clone());
-                let length = if start.is_some() { self.plan.tile(other) } else { self.body.extent(other) };
-                constant += if throughout { coefficient.min(0) } else { coefficient.max(0) } * (length as i64 - 1);
-                starts.extend(start.map(|start| (Block::scalar(start), coefficient)));
-            }
+            let (starts, constant) = self.extreme(index, Some(axis), !throughout);
             let step = index.coefficient(axis);
             let stride = step.abs() * tile as i64;
             let rest = |sign: i64, offset: i64| {
@@ -105,5 +98,25 @@ impl<'a> Printer<'a> {
             }
         }
         [first, end]
+    }
+
+    /// The least or the greatest value of an index over the current tiles, without the term of the axis `apart`: multiples
+    /// of scalars, and a constant.
+    fn extreme(&self, index: &Affine, apart: Option<Axis>, is_greatest: bool) -> (Vec<(Block, i64)>, i64) {
+        let (mut starts, mut constant) = (Vec::new(), index.constant);
+        for &(axis, coefficient) in index.terms().iter().filter(|term| Some(term.0) != apart) {
+            let takes_last = (coefficient > 0) == is_greatest;
+            if let Some((dividend, divisor)) = self.body.quotient(axis) {
+                let (terms, rest) = self.extreme(dividend, None, takes_last);
+                let dividend = self.sum(&terms.iter().map(|(start, by)| (start, *by)).collect_vec(), rest).text;
+                starts.push((Block::scalar(format!("(({dividend}) // {divisor})")), coefficient));
+                continue;
+            }
+            let start = self.positions.get(&axis).and_then(|position| position.start.clone());
+            let length = if start.is_some() { self.plan.tile(axis) } else { self.body.extent(axis) };
+            constant += i64::from(takes_last) * coefficient * (length as i64 - 1);
+            starts.extend(start.map(|start| (Block::scalar(start), coefficient)));
+        }
+        (starts, constant)
     }
 }

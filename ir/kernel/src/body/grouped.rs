@@ -226,7 +226,7 @@ impl<'a> Routing<'a> {
                 && body.stores.iter().all(|store| !is_sum(store.value) || store.write == Write::Plain)
         };
         let is_product = matches!(fold.term, Term::Product { .. }) && !fold.axes.is_subset(self.axes);
-        !fold.visible.iter().any(|index| index.axes().meets(self.axes))
+        !fold.visible.iter().any(|index| body.bases(index.axes()).meets(self.axes))
             && (!fold.axes.meets(self.axes) || is_product && fold.rescaled_by.is_none() && is_only_stored())
     }
 

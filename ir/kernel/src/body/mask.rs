@@ -4,57 +4,61 @@
 //! maximum. Every row must be shown to keep a visible position, so that its maximum is that of the visible ones.
 //! Treating `0 * x` as 0, and a huge finite fill as `-inf`, needs relaxed numerics.
 
-use fusewright_graph::{BinaryOp, CompareOp, DType, Reducer, Scalar, ScalarOp, UnaryOp};
+use fusewright_graph::{BinaryOp, DType, Reducer, Scalar, ScalarOp, UnaryOp};
 use itertools::Itertools;
 
+use super::condition::Conditions;
 use super::{Body, Fold, Node, Term, Value};
-use crate::Axis;
 use crate::affine::Affine;
 
 /// Relaxed numerics take every score to lie above this, so that `exp(fill - m)` is 0 for a fill that is as low.
 const HIDING_FILL: f64 = -1e9;
-
-/// Bounds the walks through a condition or an index, which follow a DAG as a tree.
-const DEPTH: usize = 8;
 
 /// What a value is wherever the mask hides.
 #[derive(Clone, Copy, PartialEq)]
 enum Hidden {
     Zero,
     NegativeInfinity,
-    VeryNegative,
+    /// This finite fill, which loses to every score.
+    Low(f64),
     Unknown,
 }
 
-/// A `select` between a value and a constant, on a condition that implies `visible`.
+/// A `select` between a value and a constant.
 struct Mask {
-    select: Value,
-    fill: Hidden,
-    visible: Vec<Affine>,
+    condition: Value,
+    /// The condition's truth where the value shows.
+    shows: bool,
+    is_finite: bool,
+    /// By value.
+    hidden: Vec<Hidden>,
 }
 
 impl Body {
     /// The body with each fold told which of its tiles it can skip.
     #[doc(hidden)]
     pub fn skipping_masked_tiles(mut self) -> Self {
-        for mask in self.values().filter_map(|value| self.mask(value)).collect_vec() {
-            let hidden = self.hidden_by(&mask);
-            let skips = |fold: &Fold| {
-                let idle = match fold.term {
-                    Term::Reduce(Reducer::Max, value) => hidden[value.0].is_negative(),
-                    Term::Reduce(reducer, value) => reducer == Reducer::Sum && hidden[value.0] == Hidden::Zero,
-                    Term::Product { operands, .. } => operands.iter().any(|value| hidden[value.0] == Hidden::Zero),
-                };
-                // The running maximum must not miss the positions that the sum skips.
-                let keeps_maximum = |running: Value| hidden[self.facts(running).operands[0].0].is_negative();
-                let key = fold.axes.iter().exactly_one().ok();
-                idle && fold.rescaled_by.is_none_or(keeps_maximum)
-                    && key.is_some_and(|key| self.leaves_a_key_visible(&mask.visible, key))
-            };
-            for value in self.folds().filter(|(_, fold)| skips(fold)).map(|(value, _)| value).collect_vec() {
-                if let Node::Fold(fold) = &mut self.nodes[value.0] {
-                    fold.visible.clone_from(&mask.visible);
+        let has_index = self.downstream_of(|value| matches!(self.node(value), Node::Index(..)));
+        let masks = self.values().filter_map(|value| self.mask(value, &has_index)).collect_vec();
+        let (mut axes, mut found) = (self.axes.clone(), Vec::new());
+        for (value, fold) in self.folds() {
+            let Ok(key) = fold.axes.iter().exactly_one() else { continue };
+            let (mut conditions, mut visible) = (Conditions::new(&self, Some(key)), Vec::new());
+            for mask in masks.iter().filter(|mask| self.is_idle(fold, &mask.hidden)) {
+                let region = conditions.region(mask.condition, mask.shows);
+                let both = visible.iter().cloned().chain(region.necessary).unique().collect_vec();
+                // In a row that a finite fill hides throughout, every key has weight.
+                let loses = !mask.is_finite || region.sufficient.is_some_and(|it| conditions.leave_a_key(&it));
+                if loses && conditions.leave_a_key(&both) {
+                    visible = both;
                 }
+            }
+            found.push((value, visible.iter().filter_map(|index| conditions.adopted(index, &mut axes)).collect()));
+        }
+        self.axes = axes;
+        for (value, visible) in found {
+            if let Node::Fold(fold) = &mut self.nodes[value.0] {
+                fold.visible = visible;
             }
         }
         self
@@ -66,14 +70,24 @@ impl Body {
         self.folds().any(|(_, fold)| !fold.visible.is_empty())
     }
 
+    /// The greatest share of a masked fold's axis that any one row sees, or 1 if no fold skips tiles.
+    pub(crate) fn widest_share(&self) -> f64 {
+        let shares = self.folds().filter(|(_, fold)| !fold.visible.is_empty()).filter_map(|(_, fold)| {
+            let key = fold.axes.iter().next()?;
+            Some(Conditions::new(self, Some(key)).most_keys(&fold.visible) as f64 / self.extent(key) as f64)
+        });
+        shares.reduce(f64::max).unwrap_or(1.0)
+    }
+
     /// The truth of a condition wherever none of these indices is negative, if they settle it.
     #[doc(hidden)]
     pub fn truth_within(&self, condition: Value, visible: &[Affine]) -> Option<bool> {
+        if visible.is_empty() || self.facts(condition).dtype != DType::Bool {
+            return None;
+        }
         [true, false].into_iter().find(|&truth| {
-            let mut needed = Vec::new();
-            !visible.is_empty()
-                && self.implied(condition, truth, DEPTH, &mut needed)
-                && needed.iter().all(|index| visible.contains(index))
+            let needed = Conditions::new(self, None).region(condition, truth).sufficient;
+            needed.is_some_and(|needed| needed.iter().all(|index| visible.contains(index)))
         })
     }
 
@@ -90,131 +104,91 @@ impl Body {
         }
     }
 
-    fn mask(&self, select: Value) -> Option<Mask> {
+    /// Whether the hidden positions add nothing to a fold.
+    fn is_idle(&self, fold: &Fold, hidden: &[Hidden]) -> bool {
+        let adds_nothing = match fold.term {
+            Term::Reduce(Reducer::Max, value) => hidden[value.0].is_negative(),
+            Term::Reduce(reducer, value) => reducer == Reducer::Sum && hidden[value.0] == Hidden::Zero,
+            Term::Product { operands, .. } => operands.iter().any(|value| hidden[value.0] == Hidden::Zero),
+        };
+        // The running maximum must not miss the positions that the sum skips.
+        adds_nothing && fold.rescaled_by.is_none_or(|running| hidden[self.facts(running).operands[0].0].is_negative())
+    }
+
+    fn mask(&self, select: Value, has_index: &[bool]) -> Option<Mask> {
         let Node::Map(ScalarOp::Select, operands) = self.node(select) else { return None };
-        let (shown, fill, when) = match (self.node(operands[1]), self.node(operands[2])) {
+        let condition = Some(operands[0]).filter(|condition| has_index[condition.0])?;
+        let (shown, fill, shows) = match (self.node(operands[1]), self.node(operands[2])) {
             (_, &Node::Constant(dtype, fill)) if fill.to_f64(dtype) < 0.0 => (operands[1], fill.to_f64(dtype), true),
             (&Node::Constant(dtype, fill), _) => (operands[2], fill.to_f64(dtype), false),
             (_, &Node::Constant(dtype, fill)) => (operands[1], fill.to_f64(dtype), true),
             _ => return None,
         };
-        let mut visible = Vec::new();
-        let exact = self.implied(operands[0], when, DEPTH, &mut visible);
-        let fill = match fill {
-            0.0 => Hidden::Zero,
-            f64::NEG_INFINITY => Hidden::NegativeInfinity,
-            _ if exact && fill <= highest_hiding_fill(self.facts(select).dtype) && self.is_score(shown, DEPTH) => {
-                Hidden::VeryNegative
-            }
-            _ => return None,
-        };
-        (!visible.is_empty()).then_some(Mask { select, fill, visible })
+        let is_low = fill <= highest_hiding_fill(self.facts(select).dtype) && self.is_score(shown);
+        let fill = Hidden::exactly(fill).or(is_low.then_some(Hidden::Low(fill)))?;
+        Some(Mask { condition, shows, is_finite: matches!(fill, Hidden::Low(_)), hidden: self.hidden_by(select, fill) })
     }
 
-    fn hidden_by(&self, mask: &Mask) -> Vec<Hidden> {
-        use {BinaryOp as B, Hidden as H};
+    fn hidden_by(&self, select: Value, fill: Hidden) -> Vec<Hidden> {
         let mut hidden: Vec<Hidden> = Vec::with_capacity(self.nodes.len());
         for value in self.values() {
-            let dtype = self.facts(value).dtype;
             hidden.push(match self.node(value) {
-                _ if value == mask.select => mask.fill,
-                Node::Map(op, operands) => match (*op, &operands.iter().map(|x| hidden[x.0]).collect_vec()[..]) {
-                    (ScalarOp::Convert(_), &[x]) if x == H::Zero || dtype.is_float() && dtype.bits() >= 16 => x,
-                    (ScalarOp::Unary(UnaryOp::Exp), &[x]) if x.is_negative() => H::Zero,
-                    (ScalarOp::Binary(B::Sub), &[x @ H::NegativeInfinity, H::Unknown]) => x,
-                    (ScalarOp::Binary(B::Sub), &[x @ H::VeryNegative, _])
-                        if self.maximised(operands[1]) == Some(operands[0]) =>
-                    {
-                        x
-                    }
-                    (ScalarOp::Binary(B::Add), &[H::NegativeInfinity, _] | &[_, H::NegativeInfinity]) => {
-                        H::NegativeInfinity
-                    }
-                    (ScalarOp::Binary(B::Mul), &[H::Zero, _] | &[_, H::Zero]) => H::Zero,
-                    (ScalarOp::Binary(B::Div), &[H::Zero, H::Unknown]) if self.holds_a_fold(operands[1]) => H::Zero,
-                    _ => H::Unknown,
-                },
-                _ => H::Unknown,
+                _ if value == select => fill,
+                Node::Map(op, operands) => self.hidden_map(*op, operands, &hidden).unwrap_or(Hidden::Unknown),
+                _ => Hidden::Unknown,
             });
         }
         hidden
     }
 
+    fn hidden_map(&self, op: ScalarOp, x: &[Value], hidden: &[Hidden]) -> Option<Hidden> {
+        use {BinaryOp as B, Hidden as H, ScalarOp as S};
+        let (first, last) = (hidden[x[0].0], hidden[x[x.len() - 1].0]);
+        // The lowest `f16` only loses to every score. It does not outweigh one that is added to it.
+        let outweighs = |fill: f64| fill <= highest_hiding_fill(DType::BF16);
+        let scaled = |by: f64| match first {
+            H::Low(fill) => (by > 0.0 && outweighs(fill * by)).then_some(H::Low(fill * by)),
+            _ => (by > 0.0 && by.is_finite()).then_some(first),
+        };
+        match (op, first, last) {
+            (S::Convert(to), ..) if first == H::Zero || to.is_float() && to.bits() >= 16 => Some(first),
+            (S::Unary(UnaryOp::Exp), ..) if first.is_negative() => Some(H::Zero),
+            (S::Binary(B::Sub), H::NegativeInfinity, H::Unknown) => Some(first),
+            (S::Binary(B::Sub), H::Low(_), _) if self.maximised(x[1]) == Some(x[0]) => Some(first),
+            (S::Binary(B::Add), H::NegativeInfinity, _) | (S::Binary(B::Add), _, H::NegativeInfinity) => {
+                Some(H::NegativeInfinity)
+            }
+            (S::Binary(B::Add), H::Low(fill), _) if outweighs(fill) && self.is_score(x[1]) => Some(first),
+            (S::Binary(B::Add), _, H::Low(fill)) if outweighs(fill) && self.is_score(x[0]) => Some(last),
+            (S::Binary(B::Mul), H::Zero, _) | (S::Binary(B::Mul), _, H::Zero) => Some(H::Zero),
+            (S::Binary(B::Div), H::Zero, H::Unknown) if self.holds_a_fold(x[1]) => Some(H::Zero),
+            (S::Binary(B::Mul), ..) => scaled(self.literal(x[1])?),
+            (S::Binary(B::Div), ..) => scaled(self.literal(x[1])?.recip()),
+            // A second mask keeps what the first hides, if it has the same fill.
+            (S::Select, ..) => [[x[1], x[2]], [x[2], x[1]]]
+                .into_iter()
+                .find_map(|[shown, fill]| H::exactly(self.literal(fill)?).filter(|&fill| fill == hidden[shown.0])),
+            _ => None,
+        }
+    }
+
     /// A finite fill has weight in a row whose other elements are as low. Anything loaded or added may hold a second
     /// mask that makes them so, and only a product's results are trusted not to.
-    fn is_score(&self, value: Value, depth: usize) -> bool {
+    fn is_score(&self, value: Value) -> bool {
         use {BinaryOp as B, ScalarOp as S};
-        match self.node(value) {
+        let scales = |node: &Node| {
+            matches!(node, Node::Map(S::Convert(_) | S::Unary(UnaryOp::Tanh) | S::Binary(B::Mul | B::Div), _))
+        };
+        let is_behind = self.upstream_of([value], scales);
+        self.values().filter(|it| is_behind[it.0]).all(|it| match self.node(it) {
             Node::Constant(dtype, scale) => scale.to_f64(*dtype) > highest_hiding_fill(DType::F16) / 2.0,
-            Node::Fold(Fold { term: Term::Product { .. }, .. }) => true,
-            Node::Map(S::Convert(_) | S::Unary(UnaryOp::Tanh) | S::Binary(B::Mul | B::Div), operands) => {
-                depth > 0 && operands.iter().all(|&x| self.is_score(x, depth - 1))
-            }
-            _ => false,
-        }
+            node => scales(node) || matches!(node, Node::Fold(Fold { term: Term::Product { .. }, .. })),
+        })
     }
 
     /// As a softmax's divisor does. A divisor that is read element by element may be 0 just where the mask hides.
     fn holds_a_fold(&self, value: Value) -> bool {
         self.facts(value).wave > 0 && self.facts(value).dtype.is_float()
-    }
-
-    /// Collects inequalities `index >= 0` that hold wherever `condition` is `truth`.
-    /// Returns whether they are also enough to make it so.
-    fn implied(&self, condition: Value, truth: bool, depth: usize, found: &mut Vec<Affine>) -> bool {
-        let (Node::Map(op, operands), Some(depth)) = (self.node(condition), depth.checked_sub(1)) else { return false };
-        match (*op, truth) {
-            (ScalarOp::Unary(UnaryOp::Not), _) => self.implied(operands[0], !truth, depth, found),
-            (ScalarOp::Binary(BinaryOp::And), true) | (ScalarOp::Binary(BinaryOp::Or), false) => {
-                self.implied(operands[0], truth, depth, found) & self.implied(operands[1], truth, depth, found)
-            }
-            (ScalarOp::Compare(compare), _) => {
-                let sides = self.as_index(operands[0], DEPTH).zip(self.as_index(operands[1], DEPTH));
-                let holds = sides.and_then(|(lhs, rhs)| match compare {
-                    CompareOp::Ge => Some(lhs - &rhs),
-                    CompareOp::Gt => Some(lhs - &rhs + -1),
-                    CompareOp::Le => Some(rhs - &lhs),
-                    CompareOp::Lt => Some(rhs - &lhs + -1),
-                    CompareOp::Eq | CompareOp::Ne => None,
-                });
-                let inequality = holds.map(|index| if truth { index } else { index * -1 + -1 });
-                inequality.map(|index| found.push(index)).is_some()
-            }
-            _ => false,
-        }
-    }
-
-    /// The value as an index over tileable axes, if it is one and its type holds it exactly.
-    fn as_index(&self, value: Value, depth: usize) -> Option<Affine> {
-        let (dtype, depth) = (self.facts(value).dtype, depth.checked_sub(1)?);
-        let index = match self.node(value) {
-            Node::Index(_, index) if !index.axes().iter().any(|axis| self.is_derived(axis)) => index.clone(),
-            Node::Constant(_, constant) => Affine::constant(constant.to_position(dtype)),
-            Node::Map(ScalarOp::Convert(_), x) => self.as_index(x[0], depth)?,
-            Node::Map(ScalarOp::Binary(BinaryOp::Add), x) => {
-                self.as_index(x[0], depth)? + &self.as_index(x[1], depth)?
-            }
-            Node::Map(ScalarOp::Binary(BinaryOp::Sub), x) => {
-                self.as_index(x[0], depth)? - &self.as_index(x[1], depth)?
-            }
-            _ => return None,
-        };
-        let exact = |end: i64| {
-            let held = Scalar::from_i64(end, dtype).convert(dtype, DType::I64).as_int();
-            held == end && end.unsigned_abs() < 1 << 48 && (end >= 0 || dtype.is_signed())
-        };
-        let (low, high) = index.range(&self.axes).into_inner();
-        (dtype.is_integer() && exact(low) && exact(high)).then_some(index)
-    }
-
-    /// Whether, for any position of the other axes, some `key` satisfies every inequality.
-    /// Each then bounds it from one side, and no lower bound may pass an upper one.
-    fn leaves_a_key_visible(&self, visible: &[Affine], key: Axis) -> bool {
-        let ends = [Affine::from(key), Affine::from(key) * -1 + (self.extent(key) as i64 - 1)];
-        let bounds = |sign: i64| visible.iter().chain(&ends).filter(move |index| index.coefficient(key) == sign);
-        let ordered = |(lower, upper): (&Affine, &Affine)| *(lower.clone() + upper).range(&self.axes).start() >= 0;
-        visible.iter().all(|index| index.coefficient(key).abs() == 1)
-            && bounds(1).cartesian_product(bounds(-1)).all(ordered)
     }
 }
 
@@ -228,7 +202,16 @@ fn highest_hiding_fill(dtype: DType) -> f64 {
 }
 
 impl Hidden {
+    /// The fill, if it hides whatever the scores are.
+    fn exactly(fill: f64) -> Option<Self> {
+        match fill {
+            0.0 => Some(Self::Zero),
+            f64::NEG_INFINITY => Some(Self::NegativeInfinity),
+            _ => None,
+        }
+    }
+
     fn is_negative(self) -> bool {
-        matches!(self, Self::NegativeInfinity | Self::VeryNegative)
+        matches!(self, Self::NegativeInfinity | Self::Low(_))
     }
 }

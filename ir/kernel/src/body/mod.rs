@@ -3,13 +3,16 @@
 //! Invariants: operands precede their users; every node reaches a store; no graph id appears, so equal work gives
 //! equal bodies. A [`Draft`] is the only way to make one.
 
+mod condition;
 mod draft;
 mod exponent;
 mod grouped;
 mod mask;
+mod maxima;
 mod moved;
 mod node;
 mod online;
+mod overlap;
 mod overwrite;
 mod print;
 mod retype;
@@ -18,6 +21,7 @@ mod sorted;
 mod split;
 mod stretch;
 mod structure;
+mod unpack;
 mod widen;
 
 use fusewright_graph::{DType, TensorType};
@@ -126,6 +130,12 @@ impl Body {
     /// Whether the axis's range follows from other axes' tiles, as a halo's does.
     pub fn is_derived(&self, axis: Axis) -> bool {
         self.axes[axis.index()].hull.is_some()
+    }
+
+    /// The index and the divisor whose quotient an axis covers, if it is derived from one index.
+    #[doc(hidden)]
+    pub fn quotient(&self, axis: Axis) -> Option<(&Affine, i64)> {
+        self.axes[axis.index()].quotient()
     }
 
     /// How far one step along an axis moves the store that has most axes, as its buffer is laid out.

@@ -9,7 +9,7 @@ use fusewright_graph::{BinaryOp, DType, Reducer, ScalarOp, UnaryOp};
 use super::{Body, Fold, Node, Term, Value};
 
 /// Bounds the walk through a factor, which follows a DAG as a tree.
-const DEPTH: usize = 8;
+const DEPTH: usize = 12;
 
 /// A sum's term, as it would be split.
 pub(super) struct Moved<'a> {

@@ -23,6 +23,10 @@ impl Body {
     /// The body with every sum that can be made online so, if there is one.
     #[doc(hidden)]
     pub fn online(&self) -> Option<Self> {
+        self.with_maxima_reused().as_ref().unwrap_or(self).factored()
+    }
+
+    fn factored(&self) -> Option<Self> {
         let (mut draft, mut is_changed) = (None, false);
         for (value, fold) in self.folds().filter(|(_, fold)| fold.reducer() == Reducer::Sum && fold.dtype.is_float()) {
             if self.folds().any(|(other, earlier)| other.0 < value.0 && earlier.axes == fold.axes) {
@@ -190,11 +194,15 @@ impl<'a> Factoriser<'a> {
         Some(kept)
     }
 
-    /// Terms that are the same along the fold are peeled off the exponent, and added up in their written order.
+    /// Terms that are the same along the fold are peeled off the exponent, and added up in their written order and types.
     /// Nothing is distributed: beside a mask of `-1e9`, any other order or scaling loses them or overflows.
     fn exponential(&mut self, mut exponent: Value) -> Option<Value> {
-        let mut shifts = Vec::new();
+        let (mut shifts, written) = (Vec::new(), self.body.facts(exponent).dtype);
         while self.waits[exponent.0] && self.shifted_by_own_maximum(exponent).is_none() {
+            if let Some(narrow) = self.body.widened_from(exponent) {
+                exponent = narrow;
+                continue;
+            }
             let is_shift = |value: Value| !self.body.facts(value).loops.meets(self.axes);
             let (op, rest, shift) = match self.body.node(exponent) {
                 Node::Map(ScalarOp::Binary(op @ (BinaryOp::Add | BinaryOp::Sub)), x) if is_shift(x[1]) => {
@@ -214,10 +222,15 @@ impl<'a> Factoriser<'a> {
             self.after.push(After::Clear(self.draft.map(ScalarOp::Compare(CompareOp::Eq), &[largest, lowest]), true));
         }
         if !shifts.is_empty() {
-            let shifted = shifts.iter().rev().fold(largest, |sum, &(op, shift)| self.draft.binary(op, sum, shift));
+            let shifted = shifts.iter().rev().fold(largest, |sum, &(op, shift)| {
+                let sum = self.draft.convert(sum, self.body.facts(shift).dtype);
+                self.draft.binary(op, sum, shift)
+            });
+            let shifted = self.draft.convert(shifted, written);
             self.after.push(After::Apply(BinaryOp::Mul, self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[shifted])));
         }
         self.logit = Some(logit);
+        let logit = self.draft.convert(logit, written);
         let running = *self.running.insert(self.draft.push(Node::RunningMax(self.axes, logit)));
         let shifted = self.draft.binary(BinaryOp::Sub, logit, running);
         let weight = self.draft.map(ScalarOp::Unary(UnaryOp::Exp), &[shifted]);

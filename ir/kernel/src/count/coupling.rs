@@ -95,7 +95,15 @@ impl Summer<'_> {
         let [(outer, _), (inner, visible)] = &self.coupling.loops[level..] else { return None };
         let is_plain = visible.iter().all(|index| index.coefficient(*inner).abs() == 1)
             && !self.coupling.measured.iter().any(|axis| self.body.is_derived(axis));
-        is_plain.then(|| self.plan.tile(*inner) / self.plan.tile(*inner).gcd(&self.plan.tile(*outer)))
+        let tile = Some(self.plan.tile(*inner)).filter(|_| is_plain)?;
+        // The edge of a block moves only when its quotient does.
+        let mut distance = tile;
+        for &(axis, by) in visible.iter().flat_map(Affine::terms).filter(|term| self.body.is_derived(term.0)) {
+            let (_, divisor) = self.body.quotient(axis).filter(|(index, _)| !self.body.has_derived(index.axes()))?;
+            let own = (divisor as usize).checked_mul(tile / tile.gcd(&(by.unsigned_abs() as usize)))?;
+            distance = (own / own.gcd(&distance)).checked_mul(distance).filter(|&it| it < self.body.extent(*outer))?;
+        }
+        Some(distance / distance.gcd(&self.plan.tile(*outer)))
     }
 
     /// The sum over `count` whole tiles that lie a [period](Self::period) apart. Where anything is visible, what each

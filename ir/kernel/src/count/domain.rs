@@ -45,7 +45,7 @@ impl Domain {
         let moving = |axis: Axis| binding(body.bases(axis.into()), loops.len());
         let skips = loops.iter().enumerate().flat_map(|(position, &(scope, _))| {
             let conditions = nest.scopes[scope].visible.iter();
-            conditions.map(move |index| binding(index.axes(), position + 1) | 1 << position)
+            conditions.map(move |index| binding(body.bases(index.axes()), position + 1) | 1 << position)
         });
         let windows = axes.iter().filter(|&axis| body.is_derived(axis)).map(moving);
         let mut groups: SmallVec<[u128; 3]> = SmallVec::new();

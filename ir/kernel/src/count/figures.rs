@@ -32,6 +32,7 @@ pub struct Count {
     #[doc(hidden)]
     pub live: Arc<[Vec<Value>]>,
     pub(super) is_attention: bool,
+    pub(super) widest_share: f64,
 }
 
 /// How much one step of a nest handles.
@@ -117,11 +118,24 @@ pub struct Product {
     pub macs: Amount,
     /// The elements of the result's tiles, each of which is accumulated over the depth loops.
     pub results: Amount,
+    /// For each operand, whether it is unpacked from fewer bits.
+    #[doc(hidden)]
+    pub unpacked: [Option<Unpacked>; 2],
     /// Its fold, in the body.
     #[doc(hidden)]
     pub value: Value,
     /// The left and the right, in the body.
     pub(super) operands: [Value; 2],
+}
+
+/// An operand that is unpacked from fewer bits.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Unpacked {
+    /// What is loaded for each element.
+    pub bits: f64,
+    /// Its part of [`Count::prologue_bytes`].
+    pub bytes: u64,
 }
 
 /// The axes of a product by part. In a convolution the rows are pixels and the columns are output channels.
@@ -162,6 +176,12 @@ pub struct Work {
     pub axes: AxisSet,
     /// The elements, recomputation included.
     pub elements: Amount,
+    /// Whether it is a step in unpacking a product's operand to 16 bits.
+    #[doc(hidden)]
+    pub unpacks: bool,
+    /// Whether it divides an attention's floats by a constant, as its scores' scale may.
+    #[doc(hidden)]
+    pub divides_by_constant: bool,
     /// The node that it is for, in the body.
     #[doc(hidden)]
     pub value: Value,
@@ -200,6 +220,16 @@ impl Count {
     /// Whether its body [is an attention](crate::Body::is_attention).
     pub fn is_attention(&self) -> bool {
         self.is_attention
+    }
+
+    /// How many times longer than the mean the longest row of work is, where a mask skips tiles. It is about 2 under a
+    /// causal mask, and 1 under a narrow window.
+    pub fn imbalance(&self) -> f64 {
+        let unskipped = self.products.iter().map(|Product { whole, macs, .. }| {
+            let sides = [whole.batch, whole.rows, whole.columns, whole.depth];
+            sides.map(|side| side as f64).iter().product::<f64>() / macs.total.max(1) as f64
+        });
+        unskipped.map(|times| times * self.widest_share).fold(1.0, f64::max)
     }
 
     /// The in-bounds elements loaded and stored by all tiles, in bytes. The executor counts exactly this.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::contiguity::Strides;
 use super::coupling::Couplings;
 use super::domain::{Domain, Sizes};
-use super::{Amount, Contiguity, Count, Extents, Footprint, Operation, Product, Transfer, Work, volume};
+use super::{Amount, Contiguity, Count, Extents, Footprint, Operation, Product, Transfer, Unpacked, Work, volume};
 use crate::body::{Access, Fold, Node, Term, Value, Write};
 use crate::nest::{Nest, Step, Tile};
 use crate::{AxisSet, Body, BufferKind, Plan};
@@ -27,6 +27,8 @@ pub(super) struct Formula {
     products: Vec<[usize; 2]>,
     work: Vec<usize>,
     prologues: Vec<(usize, DType)>,
+    /// For each operand that is unpacked: its product, its side and its domain.
+    unpacked: Vec<[usize; 3]>,
     /// The sets of buffers that are live together, one at each local peak.
     peaks: Vec<SmallVec<[Held; 8]>>,
 }
@@ -43,6 +45,7 @@ impl Formula {
     pub fn new(body: &Body, nest: &Nest, whole: &[u64], couplings: &mut Couplings) -> Self {
         let (mut formula, known) = (Self::default(), Vec::with_capacity(nest.tiles.len()));
         formula.count.is_attention = body.is_attention();
+        formula.count.widest_share = body.widest_share();
         formula.domains.reserve(nest.tiles.len());
         formula.work.reserve(nest.tiles.len());
         formula.count.work.reserve(nest.tiles.len());
@@ -87,6 +90,12 @@ impl Formula {
         count.work.iter_mut().zip(&self.work).for_each(|(work, &domain)| work.elements = amounts[domain]);
         let prologues = self.prologues.iter().map(|&(domain, dtype)| dtype.bytes(amounts[domain].total));
         count.prologue_bytes = prologues.fold(0, u64::saturating_add);
+        for &[product, side, domain] in &self.unpacked {
+            let product = &mut count.products[product];
+            product.unpacked[side]
+                .iter_mut()
+                .for_each(|it| it.bytes = product.dtypes[side].bytes(amounts[domain].total));
+        }
         count.footprint = self.peaks.iter().map(|live| footprint(live, amounts)).fold(Footprint::default(), larger);
         count
     }
@@ -168,6 +177,7 @@ impl Builder<'_> {
             Term::Product { operands, taps, precision } => {
                 let result = self.domain(tile.owner, axes);
                 tile.at.operands.iter().for_each(|&operand| self.add_prologue(operand));
+                let unpacked = [0, 1].map(|side| self.add_unpacking(tile.at.operands[side], side));
                 let axes = body.product_axes(fold.axes, operands, taps);
                 self.formula.products.push([terms, result]);
                 self.formula.count.products.push(Product {
@@ -179,6 +189,7 @@ impl Builder<'_> {
                     whole: axes.extents(self.whole),
                     macs: Amount::default(),
                     results: Amount::default(),
+                    unpacked,
                     value: tile.value,
                     operands,
                 });
@@ -199,10 +210,24 @@ impl Builder<'_> {
         }
     }
 
+    /// Marks the work that unpacks an operand of the next product.
+    fn add_unpacking(&mut self, operand: usize, side: usize) -> Option<Unpacked> {
+        let tile = &self.nest.tiles[operand];
+        let (unpacking, facts) = (self.body.unpacking(tile.value)?, self.body.facts(tile.value));
+        let steps = self.formula.count.work.iter_mut().filter(|work| unpacking.steps.contains(&work.value));
+        steps.for_each(|work| work.unpacks = facts.dtype.bits() == 16);
+        let domain = self.domain(tile.at.scope, facts.axes);
+        self.formula.unpacked.push([self.formula.products.len(), side, domain]);
+        Some(Unpacked { bits: unpacking.bits, bytes: 0 })
+    }
+
     fn add_work(&mut self, value: Value, operation: Operation, dtype: DType, domain: usize) {
         self.formula.work.push(domain);
         let axes = self.formula.domains[domain].axes;
-        self.formula.count.work.push(Work { operation, dtype, axes, elements: Amount::default(), value });
+        let divides_by_constant = matches!(self.body.node(value), Node::Map(ScalarOp::Binary(BinaryOp::Div), x)
+            if self.formula.count.is_attention && dtype.is_float() && matches!(self.body.node(x[1]), Node::Constant(..)));
+        let (elements, unpacks) = Default::default();
+        self.formula.count.work.push(Work { operation, dtype, axes, elements, unpacks, divides_by_constant, value });
     }
 
     fn add_transfer(

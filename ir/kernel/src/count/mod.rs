@@ -14,7 +14,7 @@ pub use self::contiguity::Walk;
 use self::coupling::{Coupling, Couplings};
 use self::domain::Sizes;
 pub use self::figures::{
-    Amount, Contiguity, Count, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Work,
+    Amount, Contiguity, Count, Extents, Footprint, Operation, Product, ProductAxes, Transfer, Unpacked, Work,
 };
 use self::formula::Formula;
 use crate::body::{Node, Term, Value};
@@ -41,7 +41,9 @@ impl<'a> Counter<'a> {
             let loops = body.bases(axis.into()).iter().map(|base| (base, Vec::new())).collect();
             (axis, couplings.intern(Coupling { loops, measured: axis.into() }))
         };
-        let halos = body.all_axes().iter().filter(|&axis| body.is_derived(axis)).map(halo).collect();
+        // The quotients in a fold's inequalities are in no tile.
+        let in_tiles: AxisSet = body.facts.iter().map(|facts| facts.axes).collect();
+        let halos = in_tiles.iter().filter(|&axis| body.is_derived(axis)).map(halo).collect();
         let sizes = Sizes { whole: body.whole_lengths(), ..Sizes::default() };
         Self { body, sizes, halos, couplings, formulas: FxHashMap::default() }
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Scope, Vectorised};
 use crate::affine::Affine;
 use crate::span::{Cursor, Span};
-use crate::{AxisSet, Body, Plan};
+use crate::{Body, Plan};
 
 /// The most combinations of tiles that are looked at.
 const SAMPLES: usize = 128;
@@ -16,7 +16,7 @@ impl Vectorised {
     pub fn visible_share(&self, scope: usize, body: &Body, plan: &Plan) -> f64 {
         let Scope { within, visible, .. } = &self.scopes[scope];
         let Some((_, looped)) = within.filter(|_| !visible.is_empty()) else { return 1.0 };
-        let axes: AxisSet = visible.iter().map(Affine::axes).collect();
+        let axes = body.bases(visible.iter().map(Affine::axes).collect());
         let tiled = (axes - looped.into()).iter().filter(|&axis| plan.trips(body, axis) > 1).collect_vec();
         let tiles = tiled.iter().map(|&axis| plan.trips(body, axis)).fold(1, usize::saturating_mul);
         let most = if tiles <= SAMPLES { SAMPLES } else { 1 << (SAMPLES.ilog2() as usize / tiled.len()) };

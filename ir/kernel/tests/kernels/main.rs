@@ -3,4 +3,5 @@
 mod chosen;
 mod counts;
 mod harness;
+mod masks;
 mod random;

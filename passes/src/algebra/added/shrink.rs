@@ -1,6 +1,6 @@
 //! Finds smaller shapes that a rule still admits, so that it can be tried quickly.
 
-use fusewright_graph::Graph;
+use fusewright_graph::{Graph, Op};
 use itertools::Itertools;
 
 use super::draws::literals;
@@ -8,6 +8,7 @@ use super::equation::{Attempt, Equation, Stage};
 use super::extents::Extents;
 use super::schema::{Argument, RuleSchema};
 use crate::Rules;
+use crate::canonicalise::SETTLE_INDICES;
 
 /// The [`effort`] that is not worth shrinking.
 const SMALL: u64 = 1 << 12;
@@ -53,7 +54,10 @@ pub(super) fn shapes_to_try(rule: &dyn RuleSchema, equation: &Equation, most: u6
 
 /// What tells a rule's own shapes from smaller ones.
 struct Bounds<'a> {
+    rule: &'a dyn RuleSchema,
     graph: &'a Graph,
+    /// See [`unsettled`]. There is none for a rule with no positions in it.
+    unsettled: Option<Graph>,
     /// Those of all variables.
     extents: Vec<usize>,
     /// By extent, whether it moves a slice that an integer of the match may bound. Such an extent is kept as it is.
@@ -63,7 +67,7 @@ struct Bounds<'a> {
 }
 
 impl<'a> Bounds<'a> {
-    fn of(rule: &dyn RuleSchema, equation: &'a Equation) -> Self {
+    fn of(rule: &'a dyn RuleSchema, equation: &'a Equation) -> Self {
         let graph = &equation.graph;
         let whole = literals(graph).filter(|it| it.fract() == 0.0).map(|it| it as usize);
         let (arguments, numbers) = (&equation.arguments, whole.chain(rule.bounds()).collect());
@@ -76,7 +80,16 @@ impl<'a> Bounds<'a> {
                 grown.is_none_or(|it| Attempt::new(rule, &it).slices() != *slices)
             })
         };
-        Self { graph, is_sliced: extents.iter().enumerate().map(is_sliced).collect(), extents, numbers }
+        let has_positions = graph.ids().any(|id| matches!(graph[id].op, Op::Iota { .. }));
+        let unsettled = has_positions.then(|| unsettled(rule, equation)).flatten();
+        Self {
+            rule,
+            graph,
+            unsettled,
+            is_sliced: extents.iter().enumerate().map(is_sliced).collect(),
+            extents,
+            numbers,
+        }
     }
 
     /// Whether a smaller equation has the same ops, and each extent at a `chosen` position still passes every number that it did.
@@ -85,9 +98,17 @@ impl<'a> Bounds<'a> {
             let is_lost = |number| (small..large).contains(number);
             !chosen(position) || small == large || !self.is_sliced[position] && !self.numbers.iter().any(is_lost)
         };
-        have_same_ops(self.graph, &smaller.graph)
+        let only_settles = |own| unsettled(self.rule, smaller).is_some_and(|it| have_same_ops(own, &it));
+        (have_same_ops(self.graph, &smaller.graph) || self.unsettled.as_ref().is_some_and(only_settles))
             && self.extents.iter().zip(extents(&smaller.arguments)).enumerate().all(passes)
     }
+}
+
+/// An equation's graph with its tests of positions kept. Shrinking one axis may settle those, and leave another's to try.
+fn unsettled(rule: &dyn RuleSchema, equation: &Equation) -> Option<Graph> {
+    let mut rules = Rules::default();
+    rules.disable(SETTLE_INDICES);
+    Equation::new(rule, &equation.arguments, &rules).map(|it| it.graph)
 }
 
 /// Whether two graphs differ in nothing but their shapes and attributes.

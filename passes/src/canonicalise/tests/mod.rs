@@ -1,6 +1,7 @@
 //! Every program here is checked against the interpreter, for the invariants, and for idempotence.
 
 mod hoisting;
+mod indices;
 mod properties;
 mod regions;
 mod rules;

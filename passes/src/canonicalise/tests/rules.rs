@@ -94,7 +94,7 @@ fn selects() {
     };
     becomes("c", between(Bool, 1.0, 0.0));
     becomes("2", between(F32, 2.0, 2.0));
-    becomes("select(c, 0, 1)", between(Bool, 0.0, 1.0));
+    becomes("not(c)", between(Bool, 0.0, 1.0));
     becomes("select(c, 1, 0)", between(I32, 1.0, 0.0));
     let on = |mask| {
         move |s: &Sketch| s.push(SELECT, &[s.constant(Bool, &[2], mask), s.input("x", &[2]), s.input("y", &[2])])

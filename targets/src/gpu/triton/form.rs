@@ -6,7 +6,6 @@ use fusewright_kernel::{Amount, Architecture, AxisSet, Blocks, Body, BufferKind,
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use crate::gpu::unskipped;
 use crate::search::TooLarge;
 
 /// The widest access of one thread.
@@ -154,7 +153,7 @@ impl<'a> Form<'a> {
         for (own, each) in nests {
             (bytes, blocks, most) = (bytes + each * own as f64, blocks + own as f64, most.max(each));
         }
-        self.count.products.iter().map(unskipped).fold(1.0, f64::max) * (most * blocks / bytes).max(1.0)
+        self.count.imbalance() * (most * blocks / bytes).max(1.0)
     }
 
     /// Whether one product's result is an operand of another.
