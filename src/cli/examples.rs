@@ -27,7 +27,8 @@ macro_rules! embedded {
 const FILES: &[(&str, &str)] = embedded! {
     "attention.fw", "detector_int8.fw", "gpt2.fw", "llama3_70b_decode.fw", "llama3_8b_decode.fw",
     "llama3_8b_prefill.fw", "matmul.fw", "mixtral_decode.fw", "mlp.fw", "mobilenet_v2.fw", "resnet50.fw",
-    "training_step.fw", "lib/decoder.fw", "lib/layers.fw", "rules/branches.fw", "rules/identities.rules", "timings.csv"
+    "training_step.fw", "lib/decoder.fw", "lib/layers.fw", "rules/branches.fw", "rules/identities.rules",
+    "rules/tensors.rules", "timings.csv"
 };
 
 impl Examples {
