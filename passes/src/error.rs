@@ -26,12 +26,20 @@ pub enum CompileError {
     /// A choice of type covers nothing.
     #[error("`{0}` matches no floating-point input, weight or state")]
     NothingToRetype(Retype),
-    /// A name that is switched off is no rule's.
+    /// A name that is switched off or forced is no rule's.
     #[error("there is no rule `{name}`")]
     UnknownRule {
         /// As it was given.
         name: String,
         /// The names of all rules.
+        known: Vec<String>,
+    },
+    /// A rule that is forced is switched off, or offers no other form of a program.
+    #[error("the rule `{name}` cannot be forced; those that can are {}", known.join(", "))]
+    Unforceable {
+        /// Its name.
+        name: String,
+        /// The names of the rules that can be forced.
         known: Vec<String>,
     },
     /// An added rule has the name of another.

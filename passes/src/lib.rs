@@ -32,8 +32,8 @@ pub use algebra::{
 };
 pub use canonicalise::{TooLarge, canonicalise, canonicalise_by};
 pub use error::CompileError;
-pub use fusion::Proposal;
-pub use objective::compile;
+pub use fusion::{KernelGraph, KernelNode, Proposal};
+pub use objective::{compile, egraphs};
 pub use options::{Backend, Fusion, LayoutMode, Objective, Options, Retype, Retyped};
 pub use pin::{Misfit, Pin};
 pub use rules::{ListedRule, Rules};

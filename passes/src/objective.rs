@@ -10,7 +10,7 @@ use fusewright_graph::Graph;
 use fusewright_kernel::{Codegen, Request, Target, Weights};
 
 use crate::pipeline::{plan_load, solve};
-use crate::{Backend, Compilation, CompileError, Objective, Options, Pin};
+use crate::{Backend, Compilation, CompileError, KernelGraph, Objective, Options, Pin};
 
 /// Under `energy`, latency only breaks ties.
 const TIE_BREAK: f64 = 1e-6;
@@ -38,6 +38,11 @@ pub fn compile(graph: &Graph, target: &dyn Target, options: &Options) -> Result<
     })?;
     schedule.statistics.times = times;
     Ok(schedule)
+}
+
+/// The e-graphs of kernels that [`compile`] extracts from: those of the algebra's sites, and then the program's.
+pub fn egraphs(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Vec<KernelGraph>, CompileError> {
+    Ok(compile(graph, target, &Options { keeps_egraphs: true, ..options.clone() })?.statistics.egraphs)
 }
 
 fn best_of_rounds(

@@ -39,6 +39,8 @@ pub struct Options {
     pub backend: Option<Backend>,
     /// Hears how far the compilation is, and each run of its schedule.
     pub observer: Observer,
+    /// Whether the statistics keep each e-graph of kernels.
+    pub(crate) keeps_egraphs: bool,
 }
 
 /// The measure by which kernels, layouts and tiles are chosen.

@@ -2,19 +2,25 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::Graph;
+use fusewright_graph::{DType, Graph};
+use fusewright_kernel::units::Seconds;
 use fusewright_kernel::{Request, Target};
 use fusewright_schedule::Module;
 use itertools::Itertools;
 
-use crate::canonicalise::{Hoisted, hoist};
+use crate::algebra::{Algebra, Form, Judge, Roofline};
+use crate::canonicalise::hoist;
 use crate::fusion::PriceList;
 use crate::memory::{MemoryPlanner, pad_rows};
 use crate::planner::Planner;
 use crate::program::Program;
-use crate::{Compilation, CompileError, Fusion, LayoutMode, Options, Pass, Pin, Statistics, pin, simplify, storage};
+use crate::statistics::Counts;
+use crate::{Compilation, CompileError, Fusion, LayoutMode, Options, Pass, Pin, Statistics, pin, storage};
 
 /// The schedule of the least score under a request, then changed as the pins say.
+///
+/// A search by estimates could lose to a simpler one, the more so once memory is planned. So the simpler modes and the
+/// written form are planned too, and the best of all stands.
 pub(crate) fn solve(
     graph: &Graph,
     target: &dyn Target,
@@ -23,42 +29,56 @@ pub(crate) fn solve(
     pins: &[Pin],
 ) -> Result<Compilation, CompileError> {
     options.observer.begin("simplifying");
-    let mut stored = storage::of_parameters(graph, &options.retypes)?;
-    let mut statistics = Statistics::default();
-    let simplified = statistics.timed(Pass::Algebra, |statistics| simplify(graph, options, statistics))?;
-    let Hoisted { load, run, made_of } = statistics.timed(Pass::Hoist, |_| hoist(&simplified));
-    drop(simplified);
-    for (weight, hoisted) in made_of.into_iter().zip(load.outputs()) {
-        let (written, own) = (graph[graph.parameters()[weight].id].ty.dtype, load[hoisted.value].ty.dtype);
-        stored.push(if own.is_float() && stored[weight] != written { stored[weight] } else { own });
-    }
-    let (run, mut planner) = (Arc::new(run), Planner::new(PriceList::new(target, options, request), options));
-    *planner.statistics() = statistics;
-    let subject = planner.subject(&run, &stored);
-    let mut memory = MemoryPlanner::new(target, request.clone());
-    let mut plan = |fusion| {
-        let program = planner.plan(&subject, fusion);
-        program.map(|program| planner.statistics().timed(Pass::Memory, |_| memory.plan(program)))
-    };
-    let (mut program, mut winner) = (plan(Fusion::None)?, Fusion::None);
-    let unfused_latency = program.latency();
-    // Each mode follows the same others, whose searches correct its estimates, so it gives the same result as a rival
-    // as on its own. A search by estimates could lose to a rival, the more so once memory is planned.
-    let modes = [Fusion::Greedy, Fusion::GreedyAll, Fusion::Saturate, Fusion::Exact];
-    let mut failure = None;
-    for fusion in modes.into_iter().filter(|&fusion| fusion <= options.fusion) {
-        match plan(fusion) {
-            Ok(next) if options.fusion < Fusion::Saturate || next.score(request) <= program.score(request) => {
-                (program, winner) = (next, fusion)
+    let stored = storage::of_parameters(graph, &options.retypes)?;
+    let (planner, memory) =
+        (Planner::new(PriceList::new(target, options, request), options), MemoryPlanner::new(target, request.clone()));
+    let mut contest =
+        Contest { options, request, stored: &stored, planner, memory, best: None, counted: None, failure: None };
+    let roofline = Roofline::of(target, request);
+    let mut algebra =
+        contest.planner.statistics().timed(Pass::Algebra, |statistics| Algebra::new(graph, options, statistics))?;
+    let (saturates, tidying) = (options.fusion >= Fusion::Saturate, contest.planner.statistics().rewrites.len());
+    let modes = [Fusion::None, Fusion::Greedy, Fusion::GreedyAll, Fusion::Saturate, Fusion::Exact];
+    let (simpler, searching): (Vec<_>, Vec<_>) =
+        modes.into_iter().filter(|&it| it <= options.fusion).partition(|&it| it < Fusion::Saturate);
+
+    // The simpler modes know no identity, and take the added rules where the roofline likes them.
+    let mut of_rival = Statistics::default();
+    let statistics = if saturates { &mut of_rival } else { contest.planner.statistics() };
+    let plain = statistics.timed(Pass::Algebra, |statistics| algebra.rewritten(false, &roofline, None, statistics))?;
+    let unfused_latency = contest.enter(plain.as_ref().unwrap_or(&algebra.written), plain.is_some(), &simpler)?;
+    if saturates {
+        if options.rules.forced().next().is_some() {
+            contest.best = None;
+        } else {
+            let rivals = if plain.is_some() { &simpler[..] } else { &[] };
+            _ = contest.enter(&algebra.written, false, &[rivals, &searching].concat());
+        }
+        let mut statistics = std::mem::take(contest.planner.statistics());
+        let choose = &mut |forms: &[Form], statistics: &mut Statistics| contest.planner.choose_forms(forms, statistics);
+        let judge = Judge { stored: &stored, choose };
+        let rewritten =
+            statistics.timed(Pass::Algebra, |statistics| algebra.rewritten(true, &roofline, Some(judge), statistics));
+        *contest.planner.statistics() = statistics;
+        match (rewritten?, contest.best.is_some()) {
+            (Some(rewritten), true) => _ = contest.enter(&rewritten, true, &searching),
+            (rewritten, false) => {
+                _ = contest.enter(rewritten.as_ref().unwrap_or(&algebra.written), true, &searching)?
             }
-            Err(error) if fusion == options.fusion => {
-                failure = Some(format!("{fusion} fusion failed, so a simpler mode stands: {error}"))
-            }
-            _ => {}
+            (None, true) => {}
         }
     }
+
+    let Contest { mut planner, mut memory, best, counted, failure, .. } = contest;
+    let Entry { mut program, load, fusion, is_rewritten } =
+        best.expect("an entry stands, or its error has been returned");
     let mut statistics = std::mem::take(planner.statistics());
-    statistics.winner = winner;
+    if !is_rewritten {
+        statistics.reject_rewrites_from(tidying, &options.rules);
+    }
+    statistics.add(counted.map(|(_, counts)| counts).unwrap_or_default());
+    statistics.remarks.extend(algebra.warnings());
+    statistics.winner = fusion;
     if statistics.timed(Pass::Memory, |_| pad_rows(&mut program, target, request)) != Ok(false) {
         program = statistics.timed(Pass::Memory, |_| memory.plan(program));
     }
@@ -73,6 +93,65 @@ pub(crate) fn solve(
     let mut schedule = schedule.warning_of(warnings);
     schedule.statistics = statistics;
     Ok(schedule)
+}
+
+/// The plans of one program in several forms and modes.
+struct Contest<'a> {
+    options: &'a Options,
+    request: &'a Request,
+    stored: &'a [DType],
+    planner: Planner<'a>,
+    memory: MemoryPlanner<'a>,
+    best: Option<Entry>,
+    /// The score and the counts of the best plan in the mode that was asked for.
+    counted: Option<(f64, Counts)>,
+    failure: Option<String>,
+}
+
+struct Entry {
+    program: Program,
+    load: Arc<Graph>,
+    fusion: Fusion,
+    is_rewritten: bool,
+}
+
+impl Contest<'_> {
+    /// Plans a form in each mode, and gives its latency in the first, in which it must have a plan.
+    ///
+    /// Each mode follows the same others, whose searches correct its estimates, so it gives the same result as a rival
+    /// as on its own.
+    fn enter(&mut self, graph: &Graph, is_rewritten: bool, modes: &[Fusion]) -> Result<Seconds, CompileError> {
+        let hoisted = self.planner.statistics().timed(Pass::Hoist, |_| hoist(graph));
+        let stored = storage::after_hoisting(&hoisted, self.stored.to_vec());
+        let (load, run, mut first) = (Arc::new(hoisted.load), Arc::new(hoisted.run), None);
+        let subject = self.planner.subject(&run, &stored);
+        for &fusion in modes {
+            let earlier = self.planner.statistics().take_counts();
+            let planned = self.planner.plan(&subject, fusion);
+            let counts = self.planner.statistics().take_counts();
+            self.planner.statistics().add(earlier);
+            let program = match planned {
+                Ok(program) => self.planner.statistics().timed(Pass::Memory, |_| self.memory.plan(program)),
+                Err(error) => {
+                    let failure = format!("{fusion} fusion failed, so a simpler mode stands: {error}");
+                    self.failure =
+                        self.failure.take().or((fusion == self.options.fusion && !is_rewritten).then_some(failure));
+                    first.ok_or(error)?;
+                    continue;
+                }
+            };
+            let score = program.score(self.request).0;
+            first.get_or_insert_with(|| program.latency());
+            if fusion == self.options.fusion && self.counted.as_ref().is_none_or(|(least, _)| score <= *least) {
+                self.counted = Some((score, counts));
+            }
+            let is_rival = self.options.fusion >= Fusion::Saturate;
+            if !is_rival || self.best.as_ref().is_none_or(|best| score <= best.program.score(self.request).0) {
+                self.best = Some(Entry { program, load: load.clone(), fusion, is_rewritten });
+            }
+        }
+        Ok(first.unwrap_or_default())
+    }
 }
 
 /// The steps of a module's work at load. They run once, so they get the cheapest search that fuses at all.

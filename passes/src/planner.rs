@@ -7,7 +7,8 @@ use fusewright_kernel::Codegen;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use crate::fusion::{PriceList, choose_steps};
+use crate::algebra::{Form, Verdict};
+use crate::fusion::{PriceList, choose_forms, choose_steps};
 use crate::in_place::order_steps;
 use crate::program::{Action, Program};
 use crate::repeat::Repeat;
@@ -44,6 +45,14 @@ impl<'a> Planner<'a> {
         let repeat =
             Repeat::find(graph, &storage).and_then(|repeat| repeat.shortened().map(|short| (repeat, short.into())));
         Subject { graph, stored, storage, repeat }
+    }
+
+    /// Chooses among the forms of a site, and enters that in statistics which the caller holds.
+    pub fn choose_forms(&mut self, forms: &[Form], statistics: &mut Statistics) -> Verdict {
+        std::mem::swap(statistics, &mut self.prices.statistics);
+        let verdict = choose_forms(forms, self.options, &mut self.prices);
+        std::mem::swap(statistics, &mut self.prices.statistics);
+        verdict
     }
 
     /// A region is planned once, however often it runs.

@@ -17,6 +17,7 @@ use crate::{AlgebraicRule, CompileError, Pass, Proposal, RefusedRule, RuleError,
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
     disabled: Arc<BTreeSet<String>>,
+    forced: Arc<BTreeSet<String>>,
     pub(crate) algebraic: Arc<Vec<Added>>,
     fusion: Arc<Vec<AddedRule>>,
 }
@@ -60,6 +61,17 @@ impl Rules {
         Arc::make_mut(&mut self.disabled).insert(name.to_owned());
     }
 
+    /// Has an identity or an added algebraic rule rewrite the program wherever it applies, whatever that costs.
+    /// The schedule's warnings then give both prices.
+    pub fn force(&mut self, name: &str) {
+        Arc::make_mut(&mut self.forced).insert(name.to_owned());
+    }
+
+    /// The names that are forced, in alphabetical order.
+    pub fn forced(&self) -> impl Iterator<Item = &str> {
+        self.forced.iter().map(String::as_str)
+    }
+
     /// Whether a rule has been left on.
     pub fn is_enabled(&self, name: &str) -> bool {
         !self.disabled.contains(name)
@@ -81,6 +93,26 @@ impl Rules {
         all.map(|(name, pass)| ListedRule { name: name.to_owned(), pass }).sorted_by_key(|rule| rule.pass).collect()
     }
 
+    pub(crate) fn is_forced(&self, name: &str) -> bool {
+        self.forced.contains(name)
+    }
+
+    /// The same rules, with none forced.
+    #[must_use]
+    pub fn unforced(&self) -> Self {
+        Self { forced: Arc::default(), ..self.clone() }
+    }
+
+    /// Whether the caller has added an algebraic rule of this name.
+    pub(crate) fn is_added(&self, name: &str) -> bool {
+        self.algebraic.iter().any(|rule| rule.name == name)
+    }
+
+    /// Whether a rule offers forms that a chip chooses among.
+    pub(crate) fn offers_forms(&self, name: &str) -> bool {
+        self.is_added(name) || algebra::identity_names().any(|identity| identity == name)
+    }
+
     /// The added fusion rules that are on.
     pub(crate) fn added_to_fusion(&self) -> impl Iterator<Item = &AddedRule> {
         self.fusion.iter().filter(|rule| self.is_enabled(&rule.name))
@@ -91,8 +123,15 @@ impl Rules {
         if let Some(name) = known.iter().duplicates().next() {
             return Err(CompileError::RuleNamedTwice(name.clone()));
         }
-        match self.disabled.iter().find(|&name| !known.contains(name)) {
-            Some(name) => Err(CompileError::UnknownRule { name: name.clone(), known }),
+        if let Some(name) = self.disabled.iter().chain(&*self.forced).find(|&name| !known.contains(name)) {
+            return Err(CompileError::UnknownRule { name: name.clone(), known });
+        }
+        let can_force = |name: &String| self.offers_forms(name) && self.is_enabled(name);
+        match self.forced.iter().find(|name| !can_force(name)) {
+            Some(name) => Err(CompileError::Unforceable {
+                name: name.clone(),
+                known: known.into_iter().filter(can_force).collect(),
+            }),
             None => Ok(()),
         }
     }

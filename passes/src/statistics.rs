@@ -7,9 +7,12 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::time::{Duration, Instant};
 
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 use strum::{Display, EnumString, VariantNames};
 
-use crate::Fusion;
+use crate::algebra::Rewrite;
+use crate::{Fusion, KernelGraph, Rules};
 
 /// A stage of compiling. They are listed in the order in which they first run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumString, VariantNames)]
@@ -18,7 +21,7 @@ use crate::Fusion;
 pub enum Pass {
     /// Gives the program one plain spelling.
     Canonicalise,
-    /// Rewrites by algebraic identities, in an e-graph for each island.
+    /// Rewrites by algebraic identities, in an e-graph for each island and one for the whole.
     Algebra,
     /// Moves work on weights to load time.
     Hoist,
@@ -28,7 +31,7 @@ pub enum Pass {
     Tile,
     /// Chooses kernels from the e-graph.
     Extract,
-    /// Merges the chosen kernels into ones with several outputs.
+    /// Proposes kernels with several outputs.
     Merge,
     /// Applies the user's pins.
     Pin,
@@ -71,7 +74,14 @@ pub struct Statistics {
     pub winner: Fusion,
     /// What a user should know of the added rules.
     pub(crate) remarks: Vec<String>,
+    /// What the algebra's rules did, in order.
+    pub(crate) rewrites: IndexSet<Rewrite, FxBuildHasher>,
+    /// Only if the options ask for them.
+    pub(crate) egraphs: Vec<KernelGraph>,
 }
+
+/// The searches, the candidates and the e-graphs of a part of a compilation.
+pub(crate) type Counts = (BTreeMap<Pass, Searches>, BTreeMap<String, Candidates>, Vec<KernelGraph>);
 
 /// The searches of one pass.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -137,6 +147,29 @@ impl Statistics {
     /// Adds to a rule's candidates.
     pub(crate) fn count(&mut self, rule: &str, candidates: Candidates) {
         *self.rules.entry(rule.to_owned()).or_default() += candidates;
+    }
+
+    /// Takes out all that has been counted so far.
+    pub(crate) fn take_counts(&mut self) -> Counts {
+        (std::mem::take(&mut self.searches), std::mem::take(&mut self.rules), std::mem::take(&mut self.egraphs))
+    }
+
+    pub(crate) fn add(&mut self, (searches, rules, egraphs): Counts) {
+        self.egraphs.extend(egraphs);
+        for (pass, more) in searches {
+            let own = self.searches.entry(pass).or_default();
+            (own.nodes, own.classes) = (own.nodes + more.nodes, own.classes + more.classes);
+            own.most_nodes = own.most_nodes.max(more.most_nodes);
+            more.stops.into_iter().for_each(|(stop, count)| *own.stops.entry(stop).or_default() += count);
+        }
+        rules.into_iter().for_each(|(rule, candidates)| self.count(&rule, candidates));
+    }
+
+    /// Records that the written form has beaten what the rewrites from this position on made of it.
+    pub(crate) fn reject_rewrites_from(&mut self, position: usize, rules: &Rules) {
+        let rejected = self.rewrites.split_off(position).into_iter().filter(|it| rules.offers_forms(&it.rule));
+        self.rewrites.extend(rejected.map(|rewrite| Rewrite { is_taken: false, ..rewrite }));
+        self.rules.iter_mut().filter(|(rule, _)| rules.offers_forms(rule)).for_each(|(_, it)| it.chosen = 0);
     }
 
     /// A sentence for each limit that stopped the rules of an e-graph, and for each added rule that needs attention.

@@ -3,6 +3,7 @@
 use fusewright_graph::{DType, Graph, Id, Op, Parameter, Role, TensorType};
 use wildmatch::WildMatch;
 
+use crate::canonicalise::Hoisted;
 use crate::{CompileError, Retype, Retyped};
 
 #[derive(Clone, Debug)]
@@ -57,6 +58,22 @@ impl Storage {
 /// The type for all floats, if one is chosen.
 pub(crate) fn for_all_floats(retypes: &[Retype]) -> Option<DType> {
     retypes.iter().rfind(|retype| retype.what == Retyped::Floats).map(|retype| retype.dtype)
+}
+
+/// The type of each parameter: the one that is given, or else that of any other value like it.
+pub(crate) fn or_usual(graph: &Graph, given: &[Option<DType>], floats: Option<DType>) -> Vec<DType> {
+    let usual = |parameter: &Parameter| Storage { floats, dtypes: Vec::new() }.usual(graph[parameter.id].ty.dtype);
+    graph.parameters().iter().zip(given).map(|(parameter, given)| given.unwrap_or_else(|| usual(parameter))).collect()
+}
+
+/// The type of each parameter of a run, given those of the program. A hoisted float is stored as the weight that it is
+/// mostly made of.
+pub(crate) fn after_hoisting(Hoisted { load, made_of, .. }: &Hoisted, mut stored: Vec<DType>) -> Vec<DType> {
+    for (&weight, hoisted) in made_of.iter().zip(load.outputs()) {
+        let (written, own) = (load[load.parameters()[weight].id].ty.dtype, load[hoisted.value].ty.dtype);
+        stored.push(if own.is_float() && stored[weight] != written { stored[weight] } else { own });
+    }
+    stored
 }
 
 /// The type of each parameter. A choice by name or role beats one for all floats, and a later one an earlier.

@@ -32,6 +32,7 @@ class Tuning(TypedDict, total=False):
     pins: Path | Sequence[Path]
     rules: Path | Sequence[Path]
     disable_rules: str | Sequence[str]
+    force_rules: str | Sequence[str]
     node_limit: int
     backend: Backend
 
@@ -82,7 +83,7 @@ def reading(options: Mapping[str, Any], dims: Mapping[str, int] | None) -> dict[
 def tuning(options: Mapping[str, Any]) -> dict[str, Any]:
     rules = [os.fspath(path) for path in listed(options.get("rules"))]
     pins = listed(options.get("pins"))
-    return _each(options, Tuning, lists=["dtype", "disable_rules"]) | {
+    return _each(options, Tuning, lists=["dtype", "disable_rules", "force_rules"]) | {
         "pins": [pin for pin in pins if not isinstance(pin, os.PathLike)],
         "pin_files": [os.fspath(pin) for pin in pins if isinstance(pin, os.PathLike)],
         **{keyword: options.get(keyword) for keyword in ("fusion", "numerics", "beam")},

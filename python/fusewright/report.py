@@ -178,6 +178,7 @@ class Recipe(Record):
     set: dict[str, str]
     added_rules: tuple[str, ...]
     disabled_rules: tuple[str, ...]
+    forced_rules: tuple[str, ...]
     beam: int | None
     node_limit: int | None
     backend: str | None

@@ -39,6 +39,7 @@ pub struct Tuning {
     pin_files: Vec<PathBuf>,
     rules: Vec<PathBuf>,
     disable_rules: Vec<String>,
+    force_rules: Vec<String>,
     beam: Option<usize>,
     node_limit: Option<usize>,
     backend: Option<String>,
@@ -101,6 +102,7 @@ impl Tuning {
         }
         self.rules.iter().try_for_each(|path| load_rules(path, &mut options.rules))?;
         self.disable_rules.iter().for_each(|name| options.rules.disable(name));
+        self.force_rules.iter().for_each(|name| options.rules.force(name));
         options.beam = self.beam;
         options.node_limit = self.node_limit;
         options.backend = self.backend.map(|text| variant("backend", &text)).transpose()?;

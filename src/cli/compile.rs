@@ -1,5 +1,7 @@
 //! `fusewright compile`
 
+use std::path::{Path, PathBuf};
+
 use clap::Args;
 use serde::Serialize;
 
@@ -8,6 +10,7 @@ use super::emit::Emit;
 use super::options::Source;
 use super::output::{self, Outputs};
 use super::page::Page;
+use super::product::Product;
 use super::scenario::Usage;
 use super::{Result, help, progress, text};
 use crate::{Observer, Registry, Report, Statistics};
@@ -34,6 +37,9 @@ pub struct Compile {
     /// Prints the schedule in place of the report: a stable text with no costs, for snapshots
     #[arg(long, conflicts_with_all = ["json", "all", "stats"])]
     schedule: bool,
+    /// Also writes the e-graphs of kernels: as a picture (.svg), or for another extractor (.json)
+    #[arg(long, value_name = "OUT", value_parser = egraph_file)]
+    egraph: Option<PathBuf>,
     #[command(flatten)]
     page: Page,
     #[command(flatten)]
@@ -61,6 +67,7 @@ impl Compile {
         let scenario = self.usage.scenario(&[chip.name()])?;
         let model = self.source.load()?;
         let (page, code) = (self.page.claim(outputs)?, self.emit.claim(outputs)?);
+        let egraph = self.egraph.as_deref().map(|path| outputs.claim(path, Product::EGraph)).transpose()?;
         let compiled = model.compile(&chip, &options)?;
         let mut report = compiled.report_for(&scenario)?;
         if let Some(code) = code {
@@ -68,6 +75,10 @@ impl Compile {
         }
         if let Some(file) = page {
             outputs.fill(file, compiled.page(&scenario)?);
+        }
+        if let Some((file, path)) = egraph.zip(self.egraph.as_deref()) {
+            let egraphs = compiled.egraphs()?;
+            outputs.fill(file, if has_extension(path, "svg") { egraphs.to_svg()? } else { egraphs.to_json() });
         }
         let name = model.name();
         if self.schedule {
@@ -81,4 +92,13 @@ impl Compile {
             (false, Some(statistics)) => format!("{}\n\n{}", report.screen(&name, self.all), statistics.screen()),
         })
     }
+}
+
+fn egraph_file(text: &str) -> Result<PathBuf, &'static str> {
+    let is_known = ["svg", "json"].into_iter().any(|extension| has_extension(text.as_ref(), extension));
+    if is_known { Ok(text.into()) } else { Err("the name must end in .svg or .json") }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }

@@ -26,7 +26,7 @@ enum Pass {
     /// Folds constants, shares subexpressions and removes what does nothing
     #[value(alias = "canonicalize")]
     Canonicalise,
-    /// Cancels transposes and converts, folds scales into weights and reorders products
+    /// Rewrites by the algebraic identities that pay on a typical chip
     Algebra,
     /// Moves work on weights to load time
     Hoist,

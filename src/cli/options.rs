@@ -75,6 +75,9 @@ pub struct Tuning {
     /// Switches off rules that `fusewright rules` lists; repeatable
     #[arg(long = "disable-rule", value_name = "NAME,...", value_delimiter = ',')]
     disabled_rules: Vec<String>,
+    /// Applies algebraic rules wherever they match, whatever that costs, and gives both prices; repeatable
+    #[arg(long = "force-rule", value_name = "NAME,...", value_delimiter = ',')]
+    forced_rules: Vec<String>,
     /// The kernels that fusion keeps for each value, up to 64 [default: 3]
     // Only `sweep` lets it have several, and lets each be a range.
     #[arg(long, value_name = "N", value_parser = up_to(Options::MAX_BEAM).map(|width| vec![width]), action = ArgAction::Set)]
@@ -158,6 +161,7 @@ impl Tuning {
         options.trips = self.trips;
         let filed = self.pin_files.iter().map(crate::load_pins).collect::<Result<Vec<_>>>()?;
         options.pins = [filed.concat(), self.pins.clone()].concat();
+        self.forced_rules.iter().for_each(|name| options.rules.force(name.trim()));
         self.disabled_rules.iter().for_each(|name| options.rules.disable(name.trim()));
         (options.beam, options.node_limit) = (self.beam.concat().first().copied(), self.node_limit);
         self.rule_files.iter().try_for_each(|path| crate::load_rules(path, &mut options.rules))

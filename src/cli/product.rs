@@ -20,11 +20,16 @@ const EMITTED: [&str; 3] = [
     "/* A model that Fusewright compiled.",
 ];
 
+/// How an e-graph's files open.
+const EGRAPHS: [&str; 2] = ["<svg class=\"e-graph\" ", "{\n  \"nodes\": {\n    \"0.0.0\": {"];
+
 /// A kind of output.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Product {
     Page,
     Plot,
+    /// As a picture or as JSON.
+    EGraph,
     /// Of any emitter, with C's header.
     Module,
     FittedChip,
@@ -57,6 +62,7 @@ impl Product {
         let signs = [
             (Self::Page, text.starts_with("<!DOCTYPE html>") && end.contains("<footer>Estimated by Fusewright ")),
             (Self::Plot, text.starts_with("<svg width=") && has_axes),
+            (Self::EGraph, EGRAPHS.iter().any(|opening| text.starts_with(opening))),
             (Self::Module, EMITTED.iter().any(|opening| text.starts_with(opening))),
             (Self::FittedChip, text.starts_with(FITTED.trim_end())),
             (Self::Pins, text.starts_with(TUNED.trim_end())),
@@ -69,6 +75,7 @@ impl Product {
         match self {
             Self::Page => "a page that Fusewright wrote",
             Self::Plot => "a plot that Fusewright drew",
+            Self::EGraph => "an e-graph that Fusewright wrote",
             Self::Module => "a module that Fusewright emitted",
             Self::FittedChip => "a chip file that `calibrate` wrote",
             Self::Results => "the outputs of an earlier `run`",

@@ -1,5 +1,6 @@
 //! A model that is scheduled for one chip, and what can be done with it.
 
+pub mod egraphs;
 mod executable;
 mod native;
 mod printed;
@@ -15,6 +16,7 @@ use fusewright_runtime::Code;
 use fusewright_schedule::RunError;
 
 pub use self::executable::Executable;
+use crate::render::text::si;
 use crate::service::Service;
 use crate::{Backend, Counted, Diagnostic, Emitted, Fault, Model, Options, Report, Result, Scenario, Target};
 
@@ -32,8 +34,16 @@ pub struct Compiled {
 impl Model {
     /// Chooses kernels, layouts and tiles for a chip.
     pub fn compile<T: Target + Clone + 'static>(&self, target: &T, options: &Options) -> Result<Compiled> {
-        let compilation =
-            fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))?;
+        let compile = |options: &Options| {
+            fusewright_passes::compile(self.graph(), target, options).map_err(|cause| self.error(cause))
+        };
+        let mut compilation = compile(options)?;
+        if options.rules.forced().next().is_some() {
+            let mut unforced = options.clone();
+            (unforced.rules, unforced.pins) = (options.rules.unforced(), Vec::new());
+            let prices = price_of_forcing(options, &compilation, &compile(&unforced)?);
+            compilation = compilation.warning_of(prices);
+        }
         let (model, target) = (self.clone(), Arc::new(target.clone()));
         Ok(Compiled { model, target, options: options.clone(), compilation: compilation.into(), code: Arc::default() })
     }
@@ -114,6 +124,25 @@ impl Compiled {
         };
         self.model.on_each_device(arguments, RunError::is_stranded, run).map_err(|cause| self.model.error(cause))
     }
+}
+
+/// What a report says of forced rules: both prices, and which of the rules found no place.
+fn price_of_forcing(options: &Options, forced: &Compilation, unforced: &Compilation) -> Vec<String> {
+    let price = |it: &Compilation| format!("{} and {}", si(it.latency().0, "s"), si(it.energy().0, "J"));
+    let applies = |rule: &&str| forced.statistics().rules.get(*rule).is_some_and(|it| it.proposed > it.pruned);
+    let (applied, idle): (Vec<_>, Vec<_>) = options.rules.forced().partition(applies);
+    let prices = (!applied.is_empty()).then(|| {
+        format!(
+            "with `{}` forced a run takes {}, against {} when the search chooses",
+            applied.join("`, `"),
+            price(forced),
+            price(unforced)
+        )
+    });
+    prices
+        .into_iter()
+        .chain(idle.iter().map(|rule| format!("the rule `{rule}` is forced, and applies nowhere")))
+        .collect()
 }
 
 impl fmt::Debug for Compiled {

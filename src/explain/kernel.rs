@@ -1,5 +1,7 @@
 //! The explanation of some kernels.
 
+use std::collections::HashMap;
+
 use fusewright_passes::explain::{self as found, Explainer, Explanation, Trial};
 use serde::Serialize;
 
@@ -44,6 +46,10 @@ pub struct ExplainedKernel {
     pub other_half: Option<String>,
     /// Its ops in order, without reshapes, broadcasts and scalars.
     pub holds: Vec<Op>,
+    /// The rules that led to it, in order.
+    pub derivation: Vec<String>,
+    /// The rules that offered another form of its ops, which lost.
+    pub lost_rules: Vec<LostRule>,
     /// Its axes and loops. An untiled op has none, and nor has work on the host.
     pub nest: Option<String>,
     /// What it reads and writes.
@@ -66,6 +72,18 @@ pub struct Op {
     pub result: String,
     /// Its source line or node name.
     pub source: String,
+}
+
+/// What the whole run would cost with a rule forced wherever it applies. The explanation has its cost as it is.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct LostRule {
+    /// As `--force-rule` takes it.
+    pub rule: String,
+    /// It is `None` if the chip cannot run that form.
+    pub latency_s: Option<f64>,
+    /// Likewise.
+    pub energy_j: Option<f64>,
 }
 
 /// A tensor that a kernel reads or writes.
@@ -156,10 +174,14 @@ impl Compiled {
         let classes = Class::group(meant.into_iter().map(|position| (position, &kernels[position])));
         let (wanted, others) = classes.split_at(most.min(classes.len()));
         let mut explainer = Explainer::new(&self.compilation, &*self.target, &self.options);
+        let mut forced = HashMap::new();
         let explain = |(done, class): (usize, &Class<'_>)| {
             self.options.observer.reach("pricing alternatives", done, wanted.len());
             let (position, kernel) = class.members[0];
-            Some(ExplainedKernel::new(kernel, kernels, explainer.explain(&self.compilation.kernels()[position])?))
+            let explanation = explainer.explain(&self.compilation.kernels()[position])?;
+            let price = |rule: &String| forced.entry(rule.clone()).or_insert_with(|| self.forcing(rule)).clone();
+            let lost_rules = explanation.lost_rules.iter().map(price).collect();
+            Some(ExplainedKernel::new(kernel, kernels, explanation, lost_rules))
         };
         Ok(ExplainedKernels {
             kernels: wanted.iter().enumerate().filter_map(explain).collect(),
@@ -173,17 +195,28 @@ impl Compiled {
             warnings: report.warnings,
         })
     }
+
+    fn forcing(&self, rule: &str) -> LostRule {
+        let mut options = self.options.clone();
+        options.rules.force(rule);
+        options.pins.clear();
+        let forced = fusewright_passes::compile(self.model.graph(), &*self.target, &options).ok();
+        let (latency_s, energy_j) = forced.map(|it| (it.latency().0, it.energy().0)).unzip();
+        LostRule { rule: rule.to_owned(), latency_s, energy_j }
+    }
 }
 
 impl ExplainedKernel {
-    fn new(kernel: &Kernel, all: &[Kernel], explanation: Explanation) -> Self {
-        let Explanation { anatomy, neighbours, further_neighbours, rivals, .. } = explanation;
+    fn new(kernel: &Kernel, all: &[Kernel], explanation: Explanation, lost_rules: Vec<LostRule>) -> Self {
+        let Explanation { anatomy, derivation, neighbours, further_neighbours, rivals, .. } = explanation;
         let alike = all.iter().filter(|other| other.class == kernel.class && other.name != kernel.name);
         Self {
             figures: kernel.clone(),
             alike: alike.map(|other| other.name.clone()).collect(),
             other_half: anatomy.other_half,
             holds: anatomy.ops.iter().map(Op::new).collect(),
+            derivation,
+            lost_rules,
             nest: anatomy.nest,
             buffers: anatomy.buffers.into_iter().map(Buffer::new).collect(),
             neighbours: neighbours.into_iter().map(Neighbour::new).collect(),

@@ -15,5 +15,7 @@ mod kernel;
 mod program;
 mod subject;
 
-pub use self::kernel::{Buffer, ExplainedKernel, ExplainedKernels, Neighbour, Op, Price, RunnerUp, RunnersUp};
+pub use self::kernel::{
+    Buffer, ExplainedKernel, ExplainedKernels, LostRule, Neighbour, Op, Price, RunnerUp, RunnersUp,
+};
 pub use self::program::{Doubling, ExplainedProgram, NOISE, Share};

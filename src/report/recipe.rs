@@ -31,6 +31,8 @@ pub struct Recipe {
     pub added_rules: Vec<String>,
     /// The names of the rules that were switched off.
     pub disabled_rules: Vec<String>,
+    /// The names of the rules that were forced.
+    pub forced_rules: Vec<String>,
     /// The width of fusion's beam, unless it was the default.
     pub beam: Option<usize>,
     /// The size at which an e-graph's rules stop, unless it was the default.
@@ -60,6 +62,7 @@ impl Recipe {
             set: target.overrides().iter().cloned().collect(),
             added_rules: added.map(|rule| rule.name).collect(),
             disabled_rules: options.rules.disabled().map(str::to_owned).collect(),
+            forced_rules: options.rules.forced().map(str::to_owned).collect(),
             beam: options.beam,
             node_limit: options.node_limit,
             backend: options.backend.map(|backend| backend.to_string()),

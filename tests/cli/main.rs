@@ -10,6 +10,7 @@ mod devices;
 mod diff;
 mod docs;
 mod doubts;
+mod egraphs;
 mod emit;
 mod errors;
 mod examples;

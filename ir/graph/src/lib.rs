@@ -8,6 +8,7 @@
 //! primitive needs. Items that these pages hide serve Fusewright's other crates, and may change.
 
 mod arithmetic;
+mod axes;
 mod check;
 mod collective;
 mod dtype;
@@ -29,6 +30,8 @@ pub mod testing;
 pub mod text;
 mod types;
 
+#[doc(hidden)]
+pub use axes::AxisSources;
 pub use check::TypeError;
 pub use collective::{Collective, Groups, Pattern};
 pub use dtype::DType;

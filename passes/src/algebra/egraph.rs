@@ -16,7 +16,7 @@ use super::proposals::Proposals;
 use super::range::Range;
 use super::rules::{Match, Rule};
 use crate::Stop;
-use crate::canonicalise::Known;
+use crate::canonicalise::{Known, PADDING_GROWTH};
 
 pub(super) type Class = egg::Id;
 pub(super) type Operands = SmallVec<[Class; 3]>;
@@ -206,7 +206,17 @@ impl EGraph {
         self.egg[class].iter().filter_map(|term| self.node(class, term)).collect()
     }
 
-    /// The same without copies, for a reader that adds nothing.
+    /// The node that was added at this position, unless it is a leaf.
+    pub fn node_at(&self, position: usize) -> Option<Node> {
+        self.node(position.into(), &self.egg.nodes()[position])
+    }
+
+    /// The node that a class was made for, unless it is a leaf. Its operands are older, so a walk along these ends.
+    pub fn first(&self, class: Class) -> Option<Node> {
+        self.node_at(class.into())
+    }
+
+    /// The ops of a class without copies, for a reader that adds nothing.
     pub fn ops(&self, class: Class) -> impl Iterator<Item = (&Op, &[Class])> {
         self.egg[class].iter().filter_map(|term| match self.head(term) {
             Head::Op(op, _) => Some((op, &term.1[..])),
@@ -221,7 +231,7 @@ impl EGraph {
 
     fn add_checked(&mut self, op: Op, written_at: Option<usize>, operands: &[Class]) -> Option<Class> {
         let types: SmallVec<[_; 3]> = operands.iter().map(|&x| self.ty(x)).collect();
-        let keeps_type = infer(&op, &types).ok()?[0] == *types[0];
+        let keeps_type = Some(&infer(&op, &types).ok()?[0]) == types.first().copied();
         let does_nothing = match &op {
             Op::Reshape(_) | Op::Map(ScalarOp::Convert(_)) => keeps_type,
             Op::Transpose(axes) | Op::Broadcast { axes, .. } => keeps_type && axes.is_sorted(),
@@ -295,7 +305,8 @@ impl Analysis<Term> for Heads {
         let types: SmallVec<[_; 3]> = operands().map(|it| &it.ty).collect();
         let ty = infer(op, &types).expect("checked when the node was added").swap_remove(0);
         let known = operands().map(|it| it.known).max().unwrap_or(Known::Always);
-        let spare = operands().map(|it| it.spare).fold(0, u64::saturating_add).min(ty.bytes());
+        let growth = if matches!(op, Op::Pad(_)) { PADDING_GROWTH } else { 1 };
+        let spare = operands().map(|it| it.spare).fold(0, u64::saturating_add).saturating_mul(growth).min(ty.bytes());
         Facts { ty, known, spare, range: Range::of_result(op, known, operands().map(|it| it.range)) }
     }
 

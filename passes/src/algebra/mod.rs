@@ -1,167 +1,216 @@
-//! Rewrites a canonical graph by algebraic identities, where that leaves a run less to do.
+//! Rewrites a canonical graph by algebraic identities.
 //!
-//! The graph is cut into [islands] at every value with several users, so no rewrite can duplicate work, and
-//! whoever read one value still reads one value. Each distinct island is saturated in an e-graph and its cheapest
-//! form extracted. An island that gains nothing stays as written. Rules that the caller has [added] may span shared
-//! values, so they run before that, in one e-graph of the whole.
+//! First it is [tidied](tidy) by [rules] that only remove work, whatever the chip. Then the [identities], and the rules
+//! that the caller has [added], saturate one e-graph of the whole. Their worth depends on shapes and on the chip, so the
+//! roofline only picks a few [forms], and a judge chooses among those at each [site](sites) where they differ.
 //!
-//! The result is canonical, and has the same parameters and outputs. Under strict numerics it keeps every rounding.
+//! Every result is canonical, and has the same parameters and outputs. Under strict numerics it keeps every rounding.
 
 mod added;
+mod build;
 mod channel;
+mod derivation;
 mod egraph;
 mod extract;
+mod forms;
+mod identities;
 mod islands;
+mod place;
+mod problem;
 mod proposals;
 mod range;
+mod readers;
+mod regions;
+mod repeats;
+mod roofline;
 mod rules;
+mod saturate;
+mod sites;
 #[cfg(test)]
 mod tests;
+mod tidy;
+mod whole;
 
-use std::sync::Arc;
-
-use fusewright_graph::{Graph, Id, Op, Region, TypeError};
-use fusewright_kernel::Numerics;
+use fusewright_graph::{DType, Graph, Id};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::canonicalise::{Transcript, canonicalise_by, load_times};
-use crate::{CompileError, Options, Pass, Statistics, TooLarge};
-use added::Search;
-pub(crate) use added::{Added, Simple};
-pub use added::{AlgebraicRule, Argument, Function, RefusedRule, Right, RuleError, RuleSchema, SideError, Sort};
-use egraph::{EGraph, Head, NODE_LIMIT};
-use extract::Improved;
-use islands::{Expression, Island, Islands};
-use proposals::Proposals;
-use rules::{RULES, Rule};
+use self::added::InUse;
+pub(crate) use self::added::{Added, Simple};
+pub use self::added::{AlgebraicRule, Argument, Function, RefusedRule, Right, RuleError, RuleSchema, SideError, Sort};
+pub(crate) use self::derivation::Rewrite;
+use self::egraph::NODE_LIMIT;
+use self::forms::Forms;
+use self::identities::{IDENTITIES, Identity};
+use self::islands::ISLAND_OPS;
+use self::regions::{Rewritten, everywhere};
+pub(crate) use self::roofline::Roofline;
+use self::saturate::Saturation;
+pub(crate) use self::sites::{Form, Verdict};
+use self::tidy::Tidier;
+use self::whole::Whole;
+use crate::canonicalise::canonicalise_following;
+use crate::{CompileError, Options, Pass, Statistics};
 
-/// The canonical form of a graph, after every algebraic rewrite that pays and that the options allow.
+/// The canonical form of a graph, after every algebraic rewrite that the options allow and that pays on a typical chip.
 pub fn simplify(graph: &Graph, options: &Options, statistics: &mut Statistics) -> Result<Graph, CompileError> {
-    let rules = RULES.iter().filter(|rule| options.rules.is_enabled(rule.name)).copied().collect_vec();
-    let canonical = |graph: &Graph, statistics: &mut Statistics| {
-        statistics.timed(Pass::Canonicalise, |_| canonicalise_by(graph, &options.rules))
-    };
-    let mut solver = Solver { rules: &rules, options, solved: FxHashMap::default() };
-    let mut search = Search::new(options, &rules);
-    let mut graph = canonical(graph, statistics)?;
-    // What the built-in rules cancel may have hidden a match, so the added ones then have a second turn.
-    for turn in 0..2 {
-        let added = search
-            .as_mut()
-            .map(|search| everywhere(&graph, true, &mut |graph, hoists| search.rewrite(graph, hoists, statistics)));
-        match added.transpose()?.flatten() {
-            Some(rewritten) => graph = canonical(&rewritten, statistics)?,
-            None if turn > 0 => break,
-            None => {}
-        }
-        match everywhere(&graph, true, &mut |graph, hoists| Ok(solver.rewrite(graph, hoists, statistics)?))? {
-            Some(rewritten) => graph = canonical(&rewritten, statistics)?,
-            None => break,
-        }
-    }
-    statistics.remarks.extend(search.iter().flat_map(Search::warnings));
-    Ok(graph)
+    let mut algebra = Algebra::new(graph, options, statistics)?;
+    let rewritten = algebra.rewritten(true, &Roofline::default(), None, statistics)?;
+    statistics.remarks.extend(algebra.warnings());
+    Ok(rewritten.unwrap_or(algebra.written))
 }
 
-/// The names of the built-in rules.
+/// The names of the built-in rules: those that tidy, and then the identities.
 pub(crate) fn rule_names<'a>() -> impl Iterator<Item = &'a str> {
-    RULES.iter().map(|rule| rule.name)
+    rules::RULES.iter().map(|rule| rule.name).chain(identity_names())
 }
 
-/// A graph that may be better, if there is one. What it replaces may be left in it, dead.
-type Rewritten = Result<Option<Graph>, CompileError>;
-
-/// Rewrites a graph, and those of its loops and branches. Each is told whether its work on weights will be hoisted.
-fn everywhere(graph: &Graph, hoists: bool, rewrite: &mut dyn FnMut(&Graph, bool) -> Rewritten) -> Rewritten {
-    let outer = rewrite(graph, hoists)?;
-    let (graph, mut controls) = (outer.as_ref().unwrap_or(graph), FxHashMap::default());
-    for id in graph.ids() {
-        let mut changed = false;
-        let mut inside = |region: &Region| -> Result<Region, CompileError> {
-            let rewritten = everywhere(region, false, rewrite)?;
-            changed |= rewritten.is_some();
-            Ok(rewritten.map_or_else(|| region.clone(), Arc::new))
-        };
-        let op = match &graph[id].op {
-            Op::Loop { condition, body, trips } => {
-                Op::Loop { condition: inside(condition)?, body: inside(body)?, trips: *trips }
-            }
-            Op::Conditional(branches) => Op::Conditional(branches.iter().map(inside).try_collect()?),
-            _ => continue,
-        };
-        controls.extend(changed.then_some((id, op)));
-    }
-    if controls.is_empty() {
-        return Ok(outer);
-    }
-    Ok(Some(transcribe(graph, |transcript, id| Some(transcript.copy_as(id, controls.remove(&id)?)))?))
+pub(crate) fn identity_names<'a>() -> impl Iterator<Item = &'a str> {
+    IDENTITIES.iter().map(|identity| identity.name)
 }
 
-/// A copy of a graph, but for the nodes that `replace` writes itself.
-fn transcribe(
-    graph: &Graph,
-    mut replace: impl FnMut(&mut Transcript, Id) -> Option<Result<(), TypeError>>,
-) -> Result<Graph, TooLarge> {
-    let mut transcript = Transcript::new(graph);
-    for id in graph.ids() {
-        let copied = replace(&mut transcript, id).unwrap_or_else(|| transcript.copy(id));
-        copied.map_err(|cause| TooLarge { cause, place: graph.source(id).clone() })?;
-    }
-    Ok(transcript.with_outputs())
+/// Chooses among the forms of each site.
+pub(crate) struct Judge<'j> {
+    /// The type that each of the program's parameters is stored in.
+    pub stored: &'j [DType],
+    pub choose: &'j mut dyn FnMut(&[Form], &mut Statistics) -> Verdict,
 }
 
-/// Applies the built-in rules, island by island.
-struct Solver<'a> {
-    rules: &'a [Rule],
+/// The algebra of one program.
+pub(crate) struct Algebra<'a> {
+    /// The program, canonical and tidied.
+    pub written: Graph,
+    /// The program before it was tidied, if added rules may match what that changed.
+    untidied: Option<Graph>,
     options: &'a Options,
-    /// By an island's expression, and whether it must keep its roundings.
-    solved: FxHashMap<(Expression, bool), Option<Arc<Improved>>>,
+    tidier: Tidier<'a>,
+    added: Vec<InUse<'a>>,
 }
 
-impl Solver<'_> {
-    fn rewrite(&mut self, graph: &Graph, hoists: bool, statistics: &mut Statistics) -> Result<Option<Graph>, TooLarge> {
-        let (islands, mut improved) = (Islands::new(graph, load_times(graph), hoists), FxHashMap::default());
-        for id in graph.ids() {
-            if let Some(Island { expression, values, feeds_quantiser }) = islands.rooted_at(id) {
-                let exact = feeds_quantiser || self.options.numerics == Numerics::Strict;
-                improved.extend(self.solve(expression, exact, statistics).map(|better| (id, (better, values))));
-            }
+impl<'a> Algebra<'a> {
+    pub fn new(graph: &Graph, options: &'a Options, statistics: &mut Statistics) -> Result<Self, CompileError> {
+        let (tidier, added) = (Tidier::new(options), InUse::all(&options.rules));
+        let mut algebra =
+            Self { written: canonical(graph, options, &mut [], statistics)?, untidied: None, options, tidier, added };
+        let tidy = |graph: &Graph, hoists| Ok(algebra.tidier.rewrite(graph, hoists, &mut [], statistics)?);
+        if let Some(tidied) = everywhere(&algebra.written, true, &mut { tidy })? {
+            let untidied = std::mem::replace(&mut algebra.written, canonical(&tidied, options, &mut [], statistics)?);
+            algebra.untidied = (!algebra.added.is_empty()).then_some(untidied);
         }
-        let replace = |transcript: &mut Transcript, id| {
-            improved.get(&id).map(|(better, values)| splice(transcript, graph, better, values, id))
-        };
-        (!improved.is_empty()).then(|| transcribe(graph, replace)).transpose()
+        Ok(algebra)
     }
 
-    fn solve(&mut self, expression: Expression, exact: bool, statistics: &mut Statistics) -> Option<Arc<Improved>> {
-        let rules = self.rules.iter().filter(|rule| rule.exact || !exact);
-        let solve = |(expression, _): &(Expression, bool)| {
-            let (mut egraph, classes) = EGraph::of(expression, self.options.node_limit.unwrap_or(NODE_LIMIT));
-            let (written, mut proposals) =
-                (extract::work_as_written(&egraph, expression, &classes), Proposals::default());
-            let stop = egraph.saturate(rules, &mut proposals);
-            let better = (proposals.kept() > 0).then(|| extract::cheaper_than(written, &egraph, &classes)).flatten();
-            statistics.searched(Pass::Algebra, egraph.egg.nodes().len(), egraph.egg.number_of_classes(), stop);
-            proposals.tally(&egraph, better.iter().flat_map(|it| it.nodes.iter().cloned()), statistics);
-            better.map(Arc::new)
+    /// The program in another form, if one is better. Without a judge that is the best by the roofline.
+    ///
+    /// Added and forced rules always take part, and the other identities only `with_identities`.
+    pub fn rewritten(
+        &mut self,
+        with_identities: bool,
+        roofline: &Roofline,
+        mut judge: Option<Judge>,
+        statistics: &mut Statistics,
+    ) -> Rewritten {
+        let (options, rules) = (self.options, &self.options.rules);
+        let takes_part = |it: &&Identity| rules.is_enabled(it.name) && (with_identities || rules.is_forced(it.name));
+        let identities = IDENTITIES.iter().filter(takes_part).copied().collect_vec();
+        if identities.is_empty() && self.added.is_empty() {
+            return Ok(None);
+        }
+        let (tidier, added, mut verdicts) = (&mut self.tidier, &mut self.added[..], FxHashMap::default());
+        let mut turn = |graph: &Graph, identities: &[Identity]| -> Rewritten {
+            let mut search = Search { options, identities, tidier, added, roofline, verdicts: &mut verdicts };
+            let found = everywhere(graph, true, &mut |graph, hoists| {
+                search.rewrite(graph, hoists, judge.as_mut(), statistics)
+            })?;
+            let Some(found) = found else { return Ok(None) };
+            let found = canonical(&found, options, &mut [], statistics)?;
+            let tidied = everywhere(&found, true, &mut |graph, hoists| {
+                Ok(tidier.rewrite(graph, hoists, &mut [], statistics)?)
+            })?;
+            Ok(Some(tidied.map_or(Ok(found), |tidied| canonical(&tidied, options, &mut [], statistics))?))
         };
-        self.solved.entry((expression, exact)).or_insert_with_key(solve).clone()
+        // Tidying may hide a match of an added rule, or bring one to light, so those have a turn before it and one after.
+        let first = self.untidied.as_ref().map(|graph| turn(graph, &[])).transpose()?.flatten();
+        let second = turn(first.as_ref().unwrap_or(&self.written), &identities)?;
+        Ok(second.or(first).filter(|graph| *graph != self.written))
+    }
+
+    /// What a user should know of each added rule.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.added.iter().flat_map(InUse::warnings)
     }
 }
 
-/// Puts `better` in the place of the island at `root`, whose steps compute `values`.
-fn splice(into: &mut Transcript, graph: &Graph, better: &Improved, values: &[Id], root: Id) -> Result<(), TypeError> {
-    let mut added: Vec<Id> = Vec::with_capacity(better.steps.len());
-    for (step, &origin) in better.steps.iter().zip(&better.origins) {
-        added.push(match &step.head {
-            Head::Leaf(position, _) => into.counterpart(values[*position]),
-            Head::Op(op, _) => {
-                let operands = step.operands.iter().map(|&operand| added[operand]).collect_vec();
-                into.graph.push(op.clone(), &operands, graph.source(values[origin]).clone())?
+/// One turn of the identities and the added rules.
+struct Search<'s, 'a> {
+    options: &'a Options,
+    identities: &'s [Identity],
+    tidier: &'s mut Tidier<'a>,
+    added: &'s mut [InUse<'a>],
+    roofline: &'s Roofline,
+    verdicts: &'s mut FxHashMap<Vec<Form>, Verdict>,
+}
+
+impl Search<'_, '_> {
+    /// The graph in its best form, if any rule applies. Its regions are left as they are.
+    fn rewrite(
+        &mut self,
+        graph: &Graph,
+        hoists: bool,
+        judge: Option<&mut Judge>,
+        statistics: &mut Statistics,
+    ) -> Rewritten {
+        let options = self.options;
+        // The e-graph is as large as those of the islands that it spans could be together.
+        let limit = options.node_limit.unwrap_or(NODE_LIMIT).saturating_mul(graph.len().div_ceil(ISLAND_OPS).max(1));
+        let limit = limit.min(Options::MAX_NODE_LIMIT.max(2 * graph.len()));
+        let rules = (self.identities, &self.tidier.rules[..], &mut *self.added);
+        let mut saturation =
+            Saturation::new(Whole::new(graph, hoists, limit, self.roofline), rules, options.numerics, limit);
+        let stop = saturation.run()?;
+        let Saturation { whole, proposals, .. } = saturation;
+        statistics.searched(Pass::Algebra, whole.egraph.egg.nodes().len(), whole.egraph.egg.number_of_classes(), stop);
+        if proposals.kept() == 0 {
+            proposals.tally(&[], statistics);
+            return Ok(None);
+        }
+
+        let speculates =
+            |rule: &str| options.rules.is_added(rule) || IDENTITIES.iter().any(|it| it.name == rule && it.speculates);
+        let forms = Forms::new(&whole, &proposals, &options.rules, speculates);
+        let solutions = forms.solutions();
+        let chosen = match judge {
+            None => solutions[1].clone(),
+            Some(Judge { stored, choose }) => {
+                let mut verdict = |site: &Vec<Form>| {
+                    let forms: Option<Vec<_>> = site.iter().map(|form| tidied(form, self.tidier, options)).collect();
+                    forms.map(|forms| choose(&forms, statistics)).unwrap_or_default()
+                };
+                let mut judge = |site| self.verdicts.entry(site).or_insert_with_key(&mut verdict).clone();
+                sites::decide(&whole, &forms, &solutions, if hoists { stored } else { &[] }, &mut judge)
             }
-        });
+        };
+        derivation::record(&whole, &proposals, (&forms.problem, &chosen), &options.rules, statistics);
+        let is_as_written = chosen.live_nodes().map(|node| forms.problem.age(node)).eq(0..graph.len());
+        Ok((!is_as_written).then(|| whole.rebuild(&forms.problem, &chosen)).transpose()?)
     }
-    into.bind(root, added[added.len() - 1]);
-    Ok(())
+}
+
+/// A form as it would be in the program, unless that exceeds a limit of the IR.
+fn tidied(form: &Form, tidier: &mut Tidier, options: &Options) -> Option<Form> {
+    let (mut values, statistics) = (form.values.clone(), &mut Statistics::default());
+    let mut graph = canonical(&form.graph, options, &mut values, statistics).ok()?;
+    if let Some(tidied) = tidier.rewrite(&graph, true, &mut values, statistics).ok()? {
+        graph = canonical(&tidied, options, &mut values, statistics).ok()?;
+    }
+    Some(Form { graph, values, stored: form.stored.clone(), open: form.open.clone() })
+}
+
+fn canonical(
+    graph: &Graph,
+    options: &Options,
+    followed: &mut [Option<Id>],
+    statistics: &mut Statistics,
+) -> Result<Graph, CompileError> {
+    Ok(statistics.timed(Pass::Canonicalise, |_| canonicalise_following(graph, &options.rules, followed))?)
 }

@@ -10,8 +10,8 @@ use smallvec::{SmallVec, smallvec};
 use super::in_place::fixed_at_load;
 use super::transcript::{Transcript, outputs};
 
-/// How many times larger padding may make a weight: enough for the zero taps of a transposed convolution's phases.
-const PADDING_GROWTH: u64 = 4;
+/// How many times larger padding may make a weight: enough for the zero taps that make a 1x1 filter a 3x3 one.
+pub(crate) const PADDING_GROWTH: u64 = 9;
 
 /// The most tensors that one value's [`Origin`] tells apart, which keeps the pass linear.
 const TRACKED_TENSORS: usize = 16;
@@ -29,6 +29,11 @@ pub(crate) struct Hoisted {
 
 /// Splits a canonical graph. Both parts keep the invariants of [`canonicalise`](super::canonicalise()).
 pub(crate) fn hoist(graph: &Graph) -> Hoisted {
+    hoist_following(graph, &mut [])
+}
+
+/// As [`hoist`]. Each `followed` id becomes that of the same value in a run, or none if no run has it.
+pub(crate) fn hoist_following(graph: &Graph, followed: &mut [Option<Id>]) -> Hoisted {
     let origins = origins(graph);
     let weight_if_hoistable = |id: Id| {
         let origin = origins[id.index()].as_ref()?;
@@ -48,6 +53,7 @@ pub(crate) fn hoist(graph: &Graph) -> Hoisted {
         run.bind(id, parameter.expect("it takes a node's place"));
     }
     copy_all(&mut run, graph, &in_run);
+    run.follow(followed);
     Hoisted {
         load: load.graph,
         run: run.with_outputs(),

@@ -8,7 +8,11 @@ use super::{Scope, TooLarge};
 use crate::in_place::Readers;
 
 /// Drops dead nodes, since they are no reason to copy, and inserts the copies.
-pub(super) fn sweep_and_protect_tables(graph: &Graph, scope: Scope) -> Result<Graph, TooLarge> {
+pub(super) fn sweep_and_protect_tables(
+    graph: &Graph,
+    scope: Scope,
+    followed: &mut [Option<Id>],
+) -> Result<Graph, TooLarge> {
     let live = graph.needed(outputs(graph), |_| false);
     let (readers, fixed) = (Readers::new(graph, |id| live[id.index()]), fixed_at_load(graph));
     let returned: FxHashSet<Id> = outputs(graph).map(|value| readers.buffer(value)).collect();
@@ -25,6 +29,7 @@ pub(super) fn sweep_and_protect_tables(graph: &Graph, scope: Scope) -> Result<Gr
         };
         copied.map_err(|cause| TooLarge { cause, place: graph.source(id).clone() })?;
     }
+    transcript.follow(followed);
     Ok(transcript.with_outputs())
 }
 

@@ -48,7 +48,7 @@ use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
 use crate::Rules;
-pub(crate) use hoist::{Hoisted, Known, LoadTime, hoist, load_times};
+pub(crate) use hoist::{Hoisted, Known, LoadTime, PADDING_GROWTH, hoist, hoist_following, load_times};
 use parts::{Parts, SPLIT_CONCATENATION};
 pub(crate) use positions::SETTLE_INDICES;
 pub(crate) use rewriter::rule_names;
@@ -74,7 +74,16 @@ pub fn canonicalise(graph: &Graph) -> Result<Graph, TooLarge> {
 
 /// As [`canonicalise`], without the rules that are switched off.
 pub fn canonicalise_by(graph: &Graph, rules: &Rules) -> Result<Graph, TooLarge> {
-    canonical(graph, Scope::Program, rules)
+    canonicalise_following(graph, rules, &mut [])
+}
+
+/// As [`canonicalise_by`]. Each `followed` id becomes that of the same value in the result, or none if it is gone.
+pub(crate) fn canonicalise_following(
+    graph: &Graph,
+    rules: &Rules,
+    followed: &mut [Option<Id>],
+) -> Result<Graph, TooLarge> {
+    canonical(graph, Scope::Program, rules, followed)
 }
 
 /// What a graph is for, which says whether its signature may change and which parameters it may overwrite.
@@ -85,7 +94,7 @@ enum Scope {
     OtherRegion,
 }
 
-fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLarge> {
+fn canonical(graph: &Graph, scope: Scope, rules: &Rules, followed: &mut [Option<Id>]) -> Result<Graph, TooLarge> {
     let is_empty = |id: Id| graph[id].ty.elements() == 0;
     let in_signature = |id| scope == Scope::Program || !is_empty(id);
     let mut rewriter = Rewriter::new(rules);
@@ -114,15 +123,19 @@ fn canonical(graph: &Graph, scope: Scope, rules: &Rules) -> Result<Graph, TooLar
         let replaces = output.replaces.filter(|_| scope == Scope::Program);
         copy_output(&mut rewritten, results[output.value.index()][0], replaces);
     }
+    followed.iter_mut().for_each(|id| *id = id.and_then(|id| results[id.index()].first().copied()));
     let direct = || write_back::update_tables_directly(&rewritten).or_else(|| scans::share_tables(&rewritten, scope));
     match rules.is_enabled(WRITE_BACK).then(direct).flatten() {
-        Some(direct) => canonical(&direct, scope, rules),
-        None => in_place::sweep_and_protect_tables(&rewritten, scope),
+        Some(direct) => {
+            direct.follow(followed);
+            canonical(&direct.with_outputs(), scope, rules, followed)
+        }
+        None => in_place::sweep_and_protect_tables(&rewritten, scope, followed),
     }
 }
 
 fn with_canonical_insides(op: &Op, rules: &Rules) -> Result<Op, TooLarge> {
-    let region = |region: &Region, scope| canonical(region, scope, rules).map(Arc::new);
+    let region = |region: &Region, scope| canonical(region, scope, rules, &mut []).map(Arc::new);
     let other = |inner: &Region| region(inner, Scope::OtherRegion);
     Ok(match op {
         Op::Sort { axis, before } => Op::Sort { axis: *axis, before: other(before)? },

@@ -19,7 +19,7 @@ use crate::in_place::buffers;
 type Pair = [usize; 2];
 
 /// The graph with each such pair of tables as one, if it has any. The result is not canonical.
-pub(super) fn share_tables(graph: &Graph, scope: Scope) -> Option<Graph> {
+pub(super) fn share_tables(graph: &Graph, scope: Scope) -> Option<Transcript<'_>> {
     let loops = graph.ids().map(|id| (id, pairs(graph, id))).filter(|(_, pairs)| !pairs.is_empty());
     let mut found: FxHashMap<Id, Vec<Pair>> = Some(loops.collect()).filter(|it: &FxHashMap<_, _>| !it.is_empty())?;
     let (users, fixed, buffers) = (users(graph), fixed_at_load(graph), buffers(graph));
@@ -54,7 +54,7 @@ pub(super) fn share_tables(graph: &Graph, scope: Scope) -> Option<Graph> {
             _ => transcript.copy(id).ok()?,
         }
     }
-    Some(transcript.with_outputs())
+    Some(transcript)
 }
 
 /// The pairs that a loop's own regions allow.

@@ -27,6 +27,11 @@ impl<'a> Transcript<'a> {
         self.counterparts[id.index()] = Some(counterpart);
     }
 
+    /// Moves ids of the original to their counterparts. One that has none is lost.
+    pub fn follow(&self, ids: &mut [Option<Id>]) {
+        ids.iter_mut().for_each(|id| *id = id.and_then(|id| self.counterparts[id.index()]));
+    }
+
     /// Copies a node, unless something already stands for it.
     pub fn copy(&mut self, id: Id) -> Result<(), TypeError> {
         match self.counterparts[id.index()] {

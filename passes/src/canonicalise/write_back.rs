@@ -36,7 +36,7 @@ struct WriteBack {
 pub(super) type Users = FxHashMap<Id, Vec<Option<Id>>>;
 
 /// The graph with each such layer updated in its table, if it has any. The result is not canonical.
-pub(super) fn update_tables_directly(graph: &Graph) -> Option<Graph> {
+pub(super) fn update_tables_directly(graph: &Graph) -> Option<Transcript<'_>> {
     graph.ids().find(|&id| graph[id].op.writes_in_place())?;
     let users = users(graph);
     let live = || graph.ids().filter(|id| users.contains_key(id));
@@ -67,7 +67,7 @@ pub(super) fn update_tables_directly(graph: &Graph) -> Option<Graph> {
             None => transcript.copy(id).ok()?,
         }
     }
-    Some(transcript.with_outputs())
+    Some(transcript)
 }
 
 pub(super) fn users(graph: &Graph) -> Users {

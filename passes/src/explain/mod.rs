@@ -1,10 +1,11 @@
 //! What a kernel is made of, and what the alternatives to it would cost.
 //!
-//! Nothing is recorded while compiling. Each alternative is built when it is asked for, in a copy of the whole program
+//! Compiling records only which rules fired. Each alternative is built when it is asked for, in a copy of the whole program
 //! whose memory is then planned again, so its price includes what it does to the kernels around it.
 
 mod anatomy;
 mod configurations;
+mod derivation;
 mod neighbours;
 mod rivals;
 
@@ -18,7 +19,7 @@ pub use self::rivals::{Rival, Rivals};
 use crate::fusion::PriceList;
 use crate::memory::MemoryPlanner;
 use crate::program::{Program, kernel_names};
-use crate::{Compilation, Options, pin};
+use crate::{Compilation, Options, Statistics, pin};
 
 /// Answers questions about the kernels of one schedule. It keeps its searches from one question to the next.
 pub struct Explainer<'a> {
@@ -27,6 +28,7 @@ pub struct Explainer<'a> {
     target: &'a dyn Target,
     options: &'a Options,
     request: &'a Request,
+    statistics: &'a Statistics,
     prices: PriceList<'a>,
     memory: MemoryPlanner<'a>,
 }
@@ -37,6 +39,10 @@ pub struct Explainer<'a> {
 pub struct Explanation {
     /// What it is made of.
     pub anatomy: Anatomy,
+    /// The rules that led to it, in order.
+    pub derivation: Vec<String>,
+    /// The rules that offered another form of its ops, which lost. Each can be [forced](crate::Rules::force).
+    pub lost_rules: Vec<String>,
     /// The nearest steps that it shares a tensor with, in the order of launch.
     pub neighbours: Vec<Neighbour>,
     /// How many more there are.
@@ -75,7 +81,7 @@ impl<'a> Explainer<'a> {
         let (mut program, request) = (schedule.program.clone(), &schedule.module().request);
         pin::number(&mut program, &mut 0, true);
         let (prices, memory) = (PriceList::new(target, options, request), MemoryPlanner::new(target, request.clone()));
-        Self { program, target, options, request, prices, memory }
+        Self { program, target, options, request, statistics: schedule.statistics(), prices, memory }
     }
 
     /// Explains one of the schedule's kernels. There is no answer for a kernel of another schedule.
@@ -83,7 +89,15 @@ impl<'a> Explainer<'a> {
         let (region, step, launch) = locate(&mut self.program, &kernel.name)?;
         let site = Site { name: &kernel.name, region: region.clone(), step, launch, runs: kernel.count };
         let (neighbours, further_neighbours) = self.neighbours(&site);
-        Some(Explanation { anatomy: Anatomy::of(&site), neighbours, further_neighbours, rivals: self.rivals(&site) })
+        let (derivation, lost_rules) = self.derivation(&site);
+        Some(Explanation {
+            anatomy: Anatomy::of(&site),
+            derivation,
+            lost_rules,
+            neighbours,
+            further_neighbours,
+            rivals: self.rivals(&site),
+        })
     }
 
     /// Prices a changed copy of the program, in which `kernel` is the one on trial.

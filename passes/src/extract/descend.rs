@@ -26,14 +26,14 @@ pub(super) fn adopt_better_regions(solution: &mut Solution, other: &Solution, pr
             regions.union(class, child);
         }
     }
-    let changes =
-        (0..choices.classes.len()).filter(differs).filter_map(|class| Some((regions.find(class), other.node(class)?)));
-    for (_, region) in &changes.sorted().chunk_by(|change| change.0) {
+    let changes = other.in_order().into_iter().filter(|&node| !solution.is_live(node));
+    let changes = changes.map(|node| (regions.find(choices.class_of(node)), node)).sorted_by_key(|change| change.0);
+    for (_, region) in &changes.chunk_by(|change| change.0) {
         solution.improve(&region.map(|change| change.1).collect_vec(), prices);
     }
 }
 
-/// Swaps single nodes, and drops shared values, for as long as either helps.
+/// Swaps single nodes and bundles, and drops shared values, for as long as any of that helps.
 pub(super) fn descend(solution: &mut Solution, prices: &mut impl Prices) -> Stop {
     let choices = solution.choices;
     let mut readers = vec![Vec::new(); choices.classes.len()];
@@ -47,6 +47,9 @@ pub(super) fn descend(solution: &mut Solution, prices: &mut impl Prices) -> Stop
                 improved |= solution.node(class).is_some_and(|live| live != node) && solution.improve(&[node], prices);
             }
             improved |= drop_shared(solution, class, &readers[class], prices);
+        }
+        for bundle in &choices.bundles {
+            improved |= !bundle.iter().all(|&node| solution.is_live(node)) && solution.improve(bundle, prices);
         }
         if !improved {
             return Stop::Saturated;
@@ -65,7 +68,12 @@ fn drop_shared(solution: &mut Solution, class: usize, readers: &[usize], prices:
     let avoid = |&reader: &usize| {
         let siblings = choices.classes[choices.nodes[reader].class].clone();
         let avoiding = siblings.filter(|&node| node != reader && !choices.children(node).contains(&class));
-        avoiding.filter_map(|node| Some((solution.change_from(&[node], prices)?, node))).min().map(|best| best.1)
+        // A tuple stores all its results, so no reader of one can leave it alone, even on trial.
+        let change = |node: usize| match choices.nodes[reader].is_projection {
+            true => (!choices.nodes[node].is_projection).then(|| (prices.known(node), node)),
+            false => Some((solution.change_from(&[node], prices)?, node)),
+        };
+        avoiding.filter_map(change).min().map(|best| best.1)
     };
     let replacements: Option<Vec<_>> = live.iter().map(avoid).collect();
     replacements.is_some_and(|nodes| solution.improve(&nodes, prices))

@@ -62,6 +62,12 @@ pub(crate) fn exact(
             problem.add_constraint(row, ComparisonOp::Ge, 0.0);
         }
     }
+    for (tuple, projections) in choices.classes.iter().zip(&choices.projections) {
+        for &projection in projections {
+            let row = [sum(&mut tuple.clone(), 1.0), sum(&mut [projection].into_iter(), -1.0)].concat();
+            problem.add_constraint(row, ComparisonOp::Eq, 0.0);
+        }
+    }
     let roots = choices.roots.iter().map(|&root| choices.classes[root].clone().collect_vec()).collect_vec();
     for nodes in roots.iter().chain(covers) {
         problem.add_constraint(sum(&mut nodes.iter().copied(), 1.0), ComparisonOp::Ge, 1.0);
@@ -69,14 +75,19 @@ pub(crate) fn exact(
 
     let mut options = SolveOptions::default();
     options.node_limit = Some(NODE_LIMIT);
-    options.warm_start =
-        Some(variables.iter().enumerate().map(|(node, &it)| (it, incumbent.contains(&node).into())).collect());
+    let stored = incumbent.iter().flat_map(|&node| &choices.projections[choices.class_of(node)]).collect_vec();
+    let is_held = |node: usize| incumbent.contains(&node) || stored.contains(&&node);
+    options.warm_start = Some(variables.iter().enumerate().map(|(node, &it)| (it, is_held(node).into())).collect());
     let SolveOutcome::Solution(found) = problem.solve_with(options).map_err(|_| Unproven::Failed)? else {
         return Err(Unproven::NodeLimit);
     };
     let is_chosen = |&node: &usize| found.var_value(variables[node]) > 0.5;
     let chosen = choices.classes.iter().map(|nodes| nodes.clone().find(is_chosen).unwrap_or(nodes.start));
-    let nodes = Solution::new(choices, chosen.collect()).live_nodes().collect_vec();
+    let solution = Solution::new(choices, chosen.collect());
+    let nodes = solution.in_order();
+    if nodes.len() < solution.live_nodes().count() {
+        return Err(Unproven::Failed);
+    }
     if total(&nodes) < total(incumbent) {
         *incumbent = nodes;
     }

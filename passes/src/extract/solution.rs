@@ -1,13 +1,17 @@
 //! A choice of nodes, with the reference counts that price a change to it in the time that the change takes.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
 use super::{Choices, Prices, Score};
 
-/// How many classes one reassignment may bring to life. A change that reaches further is not a local move.
-const REACH: usize = 24;
-
 /// Invariant between moves: a class is live if a root or a live class's node reads it, and live nodes have exact
-/// prices. A dead class keeps the node that it would be revived with.
-pub(super) struct Solution<'c> {
+/// prices. A dead class keeps the node that it would be revived with. The nodes form no cycle, be they live or dead.
+#[derive(Clone)]
+pub(crate) struct Solution<'c> {
     pub choices: &'c Choices,
     chosen: Vec<usize>,
     references: Vec<u32>,
@@ -15,7 +19,7 @@ pub(super) struct Solution<'c> {
 }
 
 /// What the move being tried has done.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Journal {
     /// Classes, with their node and reference count before each change.
     before: Vec<(usize, usize, u32)>,
@@ -26,11 +30,11 @@ struct Journal {
 
 impl<'c> Solution<'c> {
     pub fn new(choices: &'c Choices, chosen: Vec<usize>) -> Self {
-        let mut references = vec![0; chosen.len()];
-        choices.roots.iter().for_each(|&root| references[root] += 1);
-        for class in (0..chosen.len()).rev() {
-            if references[class] > 0 {
-                choices.children(chosen[class]).for_each(|child| references[child] += 1);
+        let (mut references, mut pending) = (vec![0; chosen.len()], choices.roots.clone());
+        while let Some(class) = pending.pop() {
+            references[class] += 1;
+            if references[class] == 1 {
+                pending.extend(choices.children(chosen[class]));
             }
         }
         Self { choices, chosen, references, journal: Journal::default() }
@@ -41,6 +45,11 @@ impl<'c> Solution<'c> {
         (self.references[class] > 0).then(|| self.chosen[class])
     }
 
+    /// The node of a class, be it live or dead.
+    pub fn pick(&self, class: usize) -> usize {
+        self.chosen[class]
+    }
+
     pub fn is_live(&self, node: usize) -> bool {
         self.node(self.choices.nodes[node].class) == Some(node)
     }
@@ -49,9 +58,46 @@ impl<'c> Solution<'c> {
         (0..self.chosen.len()).filter_map(|class| self.node(class))
     }
 
-    /// Chooses all these nodes, which are in topological order, if that is cheaper. Returns whether it was.
+    /// The live nodes, each after those that it reads, and otherwise in the order of their classes. Any on a cycle
+    /// are left out.
+    pub fn in_order(&self) -> Vec<usize> {
+        let (choices, mut ordered) = (self.choices, Vec::new());
+        let (mut waits, mut readers) = (vec![0; self.chosen.len()], vec![Vec::new(); self.chosen.len()]);
+        let (mut is_done, mut ready) = (vec![false; self.chosen.len()], BinaryHeap::new());
+        for node in self.live_nodes() {
+            for child in choices.children(node).filter(|&child| !is_done[child]) {
+                waits[choices.class_of(node)] += 1;
+                readers[child].push(node);
+            }
+            ready.extend((waits[choices.class_of(node)] == 0).then_some(Reverse(node)));
+            while let Some(Reverse(node)) = ready.pop() {
+                ordered.push(node);
+                is_done[choices.class_of(node)] = true;
+                for &reader in &readers[choices.class_of(node)] {
+                    waits[choices.class_of(reader)] -= 1;
+                    ready.extend((waits[choices.class_of(reader)] == 0).then_some(Reverse(reader)));
+                }
+            }
+        }
+        ordered
+    }
+
+    pub fn cost(&self, prices: &impl Prices) -> Score {
+        self.live_nodes().map(|node| prices.known(node)).sum()
+    }
+
+    /// Chooses all these nodes, children first, if that makes no cycle and the caller accepts what the nodes that
+    /// enter cost beside those that leave. Returns whether it did.
+    pub fn force(&mut self, nodes: &[usize], prices: &impl Prices, accepts: impl Fn(Score, Score) -> bool) -> bool {
+        let total = |nodes: &[usize]| nodes.iter().map(|&node| prices.known(node)).sum::<Score>();
+        let is_accepted =
+            self.choose(nodes, usize::MAX) && accepts(total(&self.journal.entered), total(&self.journal.left));
+        self.settle(is_accepted)
+    }
+
+    /// Chooses all these nodes, children first, if that is cheaper. Returns whether it was.
     pub fn improve(&mut self, nodes: &[usize], prices: &mut impl Prices) -> bool {
-        let mut better = self.choose(nodes) && self.change(prices) < 0;
+        let mut better = self.choose(nodes, self.choices.reach) && self.change(prices) < 0;
         // Estimates tend to be low, so each exact price is another chance to give up early.
         for position in 0..self.journal.entered.len() {
             let node = self.journal.entered[position];
@@ -59,17 +105,12 @@ impl<'c> Solution<'c> {
                 better = self.change(prices) < 0;
             }
         }
-        if better {
-            self.keep()
-        } else {
-            self.undo()
-        }
-        better
+        self.settle(better)
     }
 
     /// By how much choosing these nodes would change the cost, going by the prices known.
     pub fn change_from(&mut self, nodes: &[usize], prices: &impl Prices) -> Option<Score> {
-        let change = self.choose(nodes).then(|| self.change(prices));
+        let change = self.choose(nodes, self.choices.reach).then(|| self.change(prices));
         self.undo();
         change
     }
@@ -79,26 +120,61 @@ impl<'c> Solution<'c> {
         total(&self.journal.entered) - total(&self.journal.left)
     }
 
-    /// Returns false, with the move half made, if it reaches too far.
-    fn choose(&mut self, nodes: &[usize]) -> bool {
+    /// Returns false, with the move half made, if it reaches too far, closes a cycle or stores a value twice.
+    fn choose(&mut self, nodes: &[usize], reach: usize) -> bool {
         for &node in nodes {
+            if self.closes_cycle(node) {
+                return false;
+            }
             let class = self.choices.nodes[node].class;
             let replaced = self.node(class);
             self.record(class);
             self.chosen[class] = node;
             if let Some(replaced) = replaced {
                 // Entering first keeps what both nodes read alive throughout.
-                if !self.enter(node, REACH + 3 * nodes.len()) {
+                if !self.enter(node, reach.saturating_add(3 * nodes.len())) {
                     return false;
                 }
                 self.leave(replaced);
             }
         }
-        true
+        let choices = self.choices;
+        let entered = self.journal.entered.iter().map(|&node| choices.class_of(node));
+        let results = entered.clone().flat_map(|tuple| &choices.projections[tuple]).map(|&node| choices.class_of(node));
+        entered.chain(results).all(|class| self.is_stored_once(class))
+    }
+
+    fn closes_cycle(&self, node: usize) -> bool {
+        let (choices, class) = (self.choices, self.choices.class_of(node));
+        let Some(component) = choices.components[class] else { return false };
+        let (mut pending, mut seen) = (choices.children(node).collect_vec(), FxHashSet::default());
+        while let Some(other) = pending.pop() {
+            if choices.components[other] == Some(component) && seen.insert(other) {
+                pending.extend(choices.children(self.chosen[other]));
+            }
+        }
+        seen.contains(&class)
+    }
+
+    fn is_stored_once(&self, class: usize) -> bool {
+        let stores = |&node: &usize| match &self.choices.nodes[node] {
+            candidate if candidate.is_projection => self.references[candidate.children[0].0] > 0,
+            _ => self.is_live(node),
+        };
+        self.choices.classes[class].clone().filter(stores).count() <= 1
+    }
+
+    fn settle(&mut self, is_kept: bool) -> bool {
+        if is_kept {
+            self.keep()
+        } else {
+            self.undo()
+        }
+        is_kept
     }
 
     fn enter(&mut self, node: usize, reach: usize) -> bool {
-        let limit = self.journal.entered.len() + reach;
+        let limit = self.journal.entered.len().saturating_add(reach);
         self.journal.pending.push(node);
         while let Some(node) = self.journal.pending.pop() {
             self.journal.entered.push(node);

@@ -17,6 +17,7 @@ use super::group::{Group, Roots};
 use super::job::Job;
 use super::pick::Pick;
 use super::prices::{Pricer, Quote};
+use super::switches::RuleSet;
 use super::tally::Chosen;
 use crate::Candidates;
 use crate::extract::REFUSED;
@@ -84,17 +85,20 @@ impl Proposal {
 }
 
 impl AddedRule {
-    pub(super) fn vet(&self, pricer: &mut Pricer) -> Vetted<'_> {
+    /// `position` is the rule's among the added rules that are on.
+    pub(super) fn vet(&self, position: usize, pricer: &mut Pricer) -> Vetted<'_> {
         let proposals = (self.propose)(pricer.flow.graph);
-        let accepted = proposals.iter().unique().filter_map(|proposal| proposal.vet(pricer)).collect();
+        let accepted = proposals.iter().unique().filter_map(|proposal| proposal.vet(pricer));
+        let own = |parts: Vec<Quote>| parts.into_iter().map(|it| it.derived_by(RuleSet::of_added(position))).collect();
+        let accepted = accepted.map(own).collect();
         Vetted { name: &self.name, proposed: proposals.len(), accepted }
     }
 }
 
 impl Vetted<'_> {
     /// Its kernels for the e-graph.
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.accepted.iter().flatten().filter_map(|quote| quote.job.group().map(Rc::as_ref))
+    pub fn quotes(&self) -> impl Iterator<Item = &Quote> {
+        self.accepted.iter().flatten()
     }
 
     /// The sets of values that it wants one kernel to store.

@@ -3,6 +3,7 @@
 use fusewright_graph::{Dims, Id, Op};
 use fusewright_kernel::{Layout, Target};
 use petgraph::unionfind::UnionFind;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::dataflow::{Dataflow, Origin};
@@ -14,6 +15,7 @@ pub(super) struct Layouts<'a> {
     flow: &'a Dataflow<'a>,
     target: &'a dyn Target,
     preferred: Vec<Option<Dims>>,
+    open: FxHashSet<Id>,
 }
 
 /// The layouts in which a kernel reads and stores. It picks a policy for its inputs, never a layout for each.
@@ -49,7 +51,17 @@ impl<'a> Layouts<'a> {
         for id in graph.ids().filter(|&id| graph[id].op.writes_in_place()) {
             (preferred[id.index()], preferred[graph[id].operands[0].index()]) = (None, None);
         }
-        Self { flow, target, preferred }
+        Self { flow, target, preferred, open: FxHashSet::default() }
+    }
+
+    /// The same layouts for a part of a program, whose neighbours can give or take these values in either.
+    pub fn opening(self, values: &[Id]) -> Self {
+        Self { open: values.iter().copied().filter(|&value| self.has_preferred(value)).collect(), ..self }
+    }
+
+    /// Whether an input arrives, or an output may leave, in either of two layouts.
+    pub fn is_open(&self, value: Id) -> bool {
+        self.open.contains(&value)
     }
 
     /// Gives a value the second layout that it has in a finished program, where a pin may have chosen it.
@@ -80,7 +92,7 @@ impl<'a> Layouts<'a> {
     /// The layout in which a kernel with this policy reads a value.
     pub fn read_order(&self, value: Id, reading: Reading) -> Order {
         let prefers = match reading {
-            Reading::Computed => self.flow.origin(value) == Origin::Kernel,
+            Reading::Computed => self.flow.origin(value) == Origin::Kernel || self.is_open(value),
             Reading::Preferred => true,
             Reading::Written => false,
         };

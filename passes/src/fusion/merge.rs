@@ -1,8 +1,9 @@
-//! Merges chosen kernels into ones with several outputs.
+//! Proposes kernels with several outputs, by merging the kernels of one solution in pairs.
 //!
 //! Two kernels merge if one reads what the other stores and something else needs that too, or if they read the same
 //! tensor. That saves a launch and a read, and hurts when the two want different tiles. The pair that promises most
 //! goes first, and merges only if the target's own schedule for it is better than the two apart.
+//! Each subset of siblings would need a search of its own, so no other is proposed.
 
 use std::collections::{BTreeSet, BinaryHeap};
 use std::rc::Rc;
@@ -15,7 +16,7 @@ use super::group::Roots;
 use super::job::Job;
 use super::pick::Pick;
 use super::prices::{Pricer, Quote};
-use super::switches::Switches;
+use super::switches::{MERGE_OUTPUTS, Switches};
 use crate::Candidates;
 use crate::extract::{REFUSED, Score};
 use crate::program::{Order, Slot};
@@ -26,26 +27,34 @@ const WORTHWHILE: Score = 500;
 /// The readers of its results that a kernel is paired with.
 const NEAREST_READERS: usize = 3;
 
-/// The steps, still in an order in which they can run, and what became of the pairs that the built-in rule saw.
-///
-/// After those, it tries the kernels that store each set of values in `wanted`, whether or not they share a tensor.
+pub(super) struct Merges {
+    /// Every merged kernel that the target has scheduled.
+    pub tried: Vec<Quote>,
+    /// Those that replace kernels of the solution.
+    pub standing: Vec<Quote>,
+    /// What became of the pairs that the built-in rule saw.
+    pub candidates: Candidates,
+}
+
+/// After its own pairs, it tries the kernels that store each set of values in `wanted`, whether or not they share a tensor.
 pub(super) fn merge(
     picks: &[Pick],
     pricer: &mut Pricer,
     switches: &Switches,
     wanted: impl Iterator<Item = Roots>,
-) -> (Vec<Pick>, Candidates) {
-    if !switches.is_rich {
-        return (picks.to_vec(), Candidates::default());
-    }
-    let outputs = pricer.flow.graph.outputs().iter().map(|output| Slot::written(output.value)).collect();
-    let (writer, readers, queue, proposed) = Default::default();
+) -> Merges {
+    let returned = pricer.flow.graph.outputs().iter().map(|output| output.value);
+    let open = returned.clone().filter(|&value| pricer.layouts.is_open(value));
+    let outputs = returned.map(Slot::written).chain(open.map(|value| Slot { value, order: Order::Preferred })).collect();
+    let (writer, readers, queue, proposed, tried) = Default::default();
     let (steps, absorbs) = (vec![None; picks.len()], switches.absorbs);
-    let mut merger = Merger { pricer, absorbs, steps, writer, readers, outputs, queue, proposed };
+    let mut merger = Merger { pricer, absorbs, steps, writer, readers, outputs, queue, proposed, tried };
     picks.iter().enumerate().for_each(|(position, pick)| merger.insert(position, pick.clone()));
     let candidates = if switches.merges { merger.merge_neighbours() } else { Candidates::default() };
     wanted.for_each(|values| merger.merge_writers(&values));
-    (merger.steps.into_iter().flatten().map(|step| step.pick).collect(), candidates)
+    let quotes = merger.steps.iter().flatten().filter_map(|step| step.pick.quote());
+    let standing = quotes.filter(|quote| matches!(quote.job, Job::Merged(..))).cloned().collect();
+    Merges { tried: merger.tried, standing, candidates }
 }
 
 struct Merger<'p, 'a, 't> {
@@ -61,6 +70,7 @@ struct Merger<'p, 'a, 't> {
     queue: BinaryHeap<(Score, [usize; 2])>,
     /// The pairs that have been weighed for the queue.
     proposed: usize,
+    tried: Vec<Quote>,
 }
 
 #[derive(Clone)]
@@ -111,7 +121,9 @@ impl Merger<'_, '_, '_> {
 
     /// Returns where the merged kernel is.
     fn commit_if_better(&mut self, pair: [usize; 2], Merged { quote, position, apart }: Merged) -> Option<usize> {
-        if self.pricer.exact(&quote) >= apart {
+        let score = self.pricer.exact(&quote);
+        self.tried.extend((score < REFUSED).then(|| quote.clone()));
+        if score >= apart {
             return None;
         }
         let replaced = pair.map(|position| self.remove(position));
@@ -196,7 +208,10 @@ impl Merger<'_, '_, '_> {
         let orders = group.inputs().iter().map(order_of).chain(writes.iter().map(|slot| Some(slot.order)));
         let orders = orders.collect::<Option<_>>()?;
         let apart = quotes.iter().map(|quote| self.pricer.known(quote)).sum();
-        Some(Merged { quote: self.pricer.quote(Job::Merged(Rc::new(group), orders)), position, apart })
+        let mut rules = quotes[0].rules.with(quotes[1].rules);
+        rules.insert(MERGE_OUTPUTS);
+        let quote = self.pricer.quote(Job::Merged(Rc::new(group), orders)).derived_by(rules);
+        Some(Merged { quote, position, apart })
     }
 
     /// Where both can run: the second may move up to the first, or the first down to the second.

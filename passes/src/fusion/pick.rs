@@ -6,10 +6,10 @@ use fusewright_graph::{Id, Op};
 use fusewright_kernel::Exchange;
 
 use super::dataflow::Origin;
-use super::demand;
 use super::prices::{Pricer, Quote};
+use super::switches::{CHANGE_LAYOUT, GLUE_CHAINS, ONLINE_REDUCTION, RuleSet, SKIP_MASKED_TILES};
 use crate::CompileError;
-use crate::program::{Action, PricedExchange, Slot, Step};
+use crate::program::{Action, Order, PricedExchange, Slot, Step};
 
 #[derive(Clone)]
 pub(super) enum Pick {
@@ -64,11 +64,7 @@ impl Pick {
                         warnings,
                     }))
                 }
-                _ => {
-                    let demands = demand::of_routine(flow, op, pricer.codegen());
-                    let costs = demands.iter().map(|demand| pricer.roofline(demand));
-                    Action::Routine(costs.reduce(|so_far, next| so_far.then(&next)).unwrap_or_default())
-                }
+                _ => Action::Routine(pricer.routine(op)),
             },
             Self::Kernel(quote) => {
                 let scheduled = pricer.schedule(&quote).map_err(|why| refused(why.to_string()))?;
@@ -76,9 +72,23 @@ impl Pick {
                     let own = group.ops().iter().filter(|&op| group.roots().contains(op) || !flow.is_free(*op));
                     (own.copied().collect(), group.tables(graph).map(|table| table.map(Slot::written)).collect())
                 });
-                Action::Kernel { scheduled, ops, tables }
+                Action::Kernel { scheduled, ops, tables, rules: rules_behind(&quote, pricer) }
             }
         };
         Ok(Step { action, reads, writes, numbers: Vec::new() })
     }
+}
+
+/// The rules that proposed a kernel which has been scheduled, with those that its ops, layouts and body show.
+fn rules_behind(quote: &Quote, pricer: &Pricer) -> RuleSet {
+    let (flow, form, mut rules) = (pricer.flow, pricer.forms_of(quote).first(), quote.rules);
+    let mut ops = quote.job.group().into_iter().flat_map(|group| group.ops());
+    let shown = [
+        (GLUE_CHAINS, ops.any(|&op| flow.is_inlined(op) && !flow.is_free(op))),
+        (CHANGE_LAYOUT, quote.job.buffers(pricer.layouts).iter().any(|slot| slot.order == Order::Preferred)),
+        (ONLINE_REDUCTION, form.is_some_and(|form| form.is_online)),
+        (SKIP_MASKED_TILES, form.is_some_and(|form| form.skips_tiles)),
+    ];
+    shown.into_iter().filter(|(_, is_shown)| *is_shown).for_each(|(rule, _)| rules.insert(rule));
+    rules
 }

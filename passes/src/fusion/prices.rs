@@ -4,8 +4,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use fusewright_graph::Observer;
-use fusewright_kernel::{Codegen, Cost, Demand, Target};
+use fusewright_graph::{Id, Observer};
+use fusewright_kernel::{Cost, Demand, Target};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
@@ -15,6 +15,7 @@ use super::group::Group;
 use super::job::{Form, Job};
 use super::layouts::{Layouts, Reading, Variant};
 use super::price_list::{Obstacle, Price, PriceList, Searched, score_of};
+use super::switches::RuleSet;
 use super::tally::Tally;
 use crate::extract::Score;
 use crate::program::{Order, Scheduled};
@@ -24,7 +25,20 @@ use crate::{Pass, Statistics};
 #[derive(Clone, Debug)]
 pub(super) struct Quote {
     pub job: Job,
+    pub rules: RuleSet,
     entry: usize,
+}
+
+impl Quote {
+    /// Two kernels with one entry do the same work on the same kinds of buffer.
+    pub fn entry(&self) -> usize {
+        self.entry
+    }
+
+    #[must_use]
+    pub fn derived_by(self, rules: RuleSet) -> Self {
+        Self { rules: self.rules.with(rules), ..self }
+    }
 }
 
 /// Prices the kernels of one graph.
@@ -73,17 +87,19 @@ impl<'a, 't> Pricer<'a, 't> {
     pub fn quote(&mut self, job: Job) -> Quote {
         let signature = self.signature(&job);
         if let Some(entry) = self.list.prices.get_index_of(&signature) {
-            return Quote { job, entry };
+            return Quote { job, rules: RuleSet::default(), entry };
         }
-        let mut demand = Demand::default();
+        let (mut demand, mut is_narrowed) = (Demand::default(), false);
         match &job {
-            Job::Fused(group, _) | Job::Merged(group, _) => demand = demand::of_group(self.flow, group),
+            Job::Fused(group, _) | Job::Merged(group, _) => (demand, is_narrowed) = demand::of_group(self.flow, group),
             Job::Relayout(value, _) => demand.bytes = 2.0 * self.flow.bytes(*value),
         }
-        let (roofline, parts) = (self.list.score(&self.roofline(&demand)), self.parts(&job));
+        // What a whole product loses to its roofline says nothing of a slice of it.
+        let parts = if is_narrowed { Vec::new() } else { self.parts(&job) };
+        let roofline = self.list.score(&self.roofline(&demand));
         let entries = parts.iter().map(|part| part.entry).collect();
         let price = Price { roofline, parts: entries, searched: None, forms: SmallVec::new() };
-        let quote = Quote { job, entry: self.list.prices.insert_full(signature, price).0 };
+        let quote = Quote { job, rules: RuleSet::default(), entry: self.list.prices.insert_full(signature, price).0 };
         if parts.is_empty() && self.is_core(&quote.job) {
             self.exact(&quote);
         }
@@ -116,6 +132,22 @@ impl<'a, 't> Pricer<'a, 't> {
         self.list.known(quote.entry)
     }
 
+    /// The exact score if it has been asked for.
+    pub fn searched(&self, quote: &Quote) -> Option<Score> {
+        self.list.prices[quote.entry].searched.as_ref().map(score_of)
+    }
+
+    /// The cost of an op that has no body, such as a sort.
+    pub fn routine(&self, op: Id) -> Cost {
+        let demands = demand::of_routine(self.flow, op, self.list.request.codegen);
+        demands.iter().map(|demand| self.roofline(demand)).reduce(|so_far, next| so_far.then(&next)).unwrap_or_default()
+    }
+
+    /// The score of an alias, or of an op that has no body.
+    pub fn score_of_step(&self, op: Id) -> Score {
+        if self.flow.origin(op) == Origin::Alias { 0 } else { self.list.score(&self.routine(op)) }
+    }
+
     /// The roofline's score, which no schedule beats.
     pub fn least(&self, quote: &Quote) -> Score {
         self.list.prices[quote.entry].roofline
@@ -137,10 +169,6 @@ impl<'a, 't> Pricer<'a, 't> {
 
     pub fn statistics(&mut self) -> &mut Statistics {
         &mut self.list.statistics
-    }
-
-    pub fn codegen(&self) -> Codegen {
-        self.list.request.codegen
     }
 
     pub fn roofline(&self, demand: &Demand) -> Cost {

@@ -20,6 +20,33 @@ pub(crate) const BUILT_IN_RULES: &[(&str, Pass)] = &[
     (MERGE_OUTPUTS, Pass::Merge),
 ];
 
+/// The rules that made a kernel: a bit for each built-in one, and then for each added one that is on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RuleSet(u64);
+
+impl RuleSet {
+    /// The added rule at this position. Any beyond the bits that there are go unnamed.
+    pub(super) fn of_added(position: usize) -> Self {
+        Self(1_u64.unbounded_shl((BUILT_IN_RULES.len() + position) as u32))
+    }
+
+    pub(super) fn insert(&mut self, built_in: &str) {
+        self.0 |= BUILT_IN_RULES.iter().position(|(name, _)| *name == built_in).map_or(0, |bit| 1 << bit);
+    }
+
+    #[must_use]
+    pub(super) fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// In the order in which they apply.
+    pub fn names(self, rules: &Rules) -> impl Iterator<Item = &str> {
+        let built_in = BUILT_IN_RULES.iter().map(|(name, _)| *name);
+        let all = built_in.chain(rules.added_to_fusion().map(|rule| rule.name.as_str()));
+        all.zip(0..u64::BITS).filter(move |(_, bit)| self.0 >> bit & 1 == 1).map(|(name, _)| name)
+    }
+}
+
 /// What one mode of fusion may do.
 pub(super) struct Switches {
     /// Whether a built-in rule may have a kernel compute a value in place of reading it. Gluing, priority fusion and

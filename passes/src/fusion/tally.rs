@@ -59,7 +59,7 @@ pub(super) fn candidates(kernels: &Kernels, chosen: &Chosen) -> [(&'static str, 
         Candidates::new(*proposed, runnable, kept.iter().filter(|quote| chosen.has(quote, pricer)).count())
     };
     let of_form = |has: fn(&Form) -> bool| {
-        let offered = kernels.quotes.iter().filter(|quote| pricer.forms_of(quote).iter().any(has)).collect_vec();
+        let offered = kernels.quotes().filter(|quote| pricer.forms_of(quote).iter().any(has)).collect_vec();
         let has_won =
             |quote: &&&Quote| pricer.known(quote) < REFUSED && pricer.forms_of(quote).first().is_some_and(has);
         let chosen = chosen.0.values().flatten().filter(has_won).count();

@@ -158,7 +158,7 @@ impl Relaid<'_> {
         });
         let body = copy_body(&program.graph[value].ty).with_layouts(layouts);
         let scheduled = self.search(body.retyped([program.storage.dtype(value); 2], program.storage.floats), None)?;
-        let action = Action::Kernel { scheduled, ops: Vec::new(), tables: vec![None] };
+        let action = Action::Kernel { scheduled, ops: Vec::new(), tables: vec![None], rules: Default::default() };
         let numbers = earlier.map(|step| step.numbers).unwrap_or_default();
         Ok(Some(Step { action, reads: vec![source], writes: vec![slot], numbers }))
     }

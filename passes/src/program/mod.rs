@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 
 pub(crate) use self::names::{RELAYOUT, kernel_names, stem};
 pub(crate) use self::placement::Placement;
+use crate::fusion::RuleSet;
 use crate::storage::Storage;
 
 /// Parameters and constants are there from the start, and they and the outputs lie as written.
@@ -72,6 +73,8 @@ pub(crate) enum Action {
         ops: Vec<Id>,
         /// By write, the table whose buffer it takes over.
         tables: Vec<Option<Slot>>,
+        /// The rules of fusion that made it.
+        rules: RuleSet,
     },
     /// An op that has no body, such as a sort.
     Routine(Cost),

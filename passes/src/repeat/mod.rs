@@ -144,7 +144,8 @@ fn moved(step: &Step, to: impl Fn(Id) -> Option<Id>) -> Option<Step> {
     let slot = |slot: &Slot| Some(Slot { value: to(slot.value)?, ..*slot });
     let slots = |slots: &[Slot]| slots.iter().map(slot).collect::<Option<Vec<_>>>();
     let action = match &step.action {
-        Action::Kernel { scheduled, ops, tables } => Action::Kernel {
+        Action::Kernel { scheduled, ops, tables, rules } => Action::Kernel {
+            rules: *rules,
             scheduled: scheduled.clone(),
             ops: ops.iter().map(|&op| to(op)).collect::<Option<_>>()?,
             tables: tables

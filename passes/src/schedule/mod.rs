@@ -37,7 +37,7 @@ pub struct Compilation {
 
 impl Compilation {
     pub(crate) fn new(
-        load: Graph,
+        load: Arc<Graph>,
         program: Program,
         unfused_kernels: Seconds,
         target: &dyn Target,
@@ -54,7 +54,7 @@ impl Compilation {
             Codegen::C => memory::placed_bytes(&program, &run),
             _ => memory::peak_bytes(&program),
         };
-        let mut module = Module::new(Arc::new(load), run, request.clone());
+        let mut module = Module::new(load, run, request.clone());
         (module.startup, module.alignment, module.architecture) = (target.startup(), alignment, target.architecture());
         let warnings = lowering.warnings.into_iter().chain(memory::padding_warning(&program));
         Self {
@@ -70,7 +70,10 @@ impl Compilation {
         }
     }
 
-    pub(crate) fn warning_of(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
+    /// The same schedule with some more warnings, which come first.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn warning_of(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
         self.warnings.splice(..0, warnings);
         self
     }

@@ -2,10 +2,11 @@
 
 use fastrand::Rng;
 use fusewright_graph::{DType, Graph, Role, Tensor, interpret};
-use fusewright_passes::Fusion;
+use fusewright_passes::{Options, compile};
 use itertools::{Itertools, iproduct};
 
-use crate::{lower, scheduled, shrunken};
+use crate::forms::forcing_every_identity;
+use crate::{lower, shrunken};
 
 /// What each relaxed rewrite matches, and its near misses. `T` is the type under test.
 const PROGRAMS: &[&str] = &[
@@ -45,6 +46,24 @@ const PROGRAMS: &[&str] = &[
     "softmax(where(causal, (x @ y) as f32, -65504)) as T @ z",
 ];
 
+/// What each identity matches, and its near misses. They are tried with every identity forced.
+const FORMS: &[&str] = &[
+    "mean(x @ w + b, 0)",
+    "sum(x @ w + y, 0)",
+    "mean(x - y, 0) @ w",
+    "(x[:, None] + y) @ w",
+    "(x[:, None] - y) @ w",
+    "(x - mean(x, 1, true)) @ w",
+    "x @ w - mean(x @ w, 1, true)",
+    "sum(square(x[:, None] - y), 2)",
+    "x @ w + (x @ v[:, :2]) @ w[:2]",
+    "x @ w @ v[:, :1]",
+    "concat([broadcast_to(g, x.shape), x], 1) @ concat([w, v], 0)",
+    "avg_pool2d(conv2d(x.reshape(1, -1, 4, 6), w[..., None, None]), 2)",
+    "conv2d(resize(x.reshape(1, -1, 4, 6), scale_factor=2, mode=\"bilinear\"), w[..., None, None])",
+    "conv2d(resize(x.reshape(1, 8, 8, 9), scale_factor=2), w.reshape(8, 8, 3, 3), padding=1)",
+];
+
 /// It is no power of two, so that no sum of equal terms equals a shift.
 const N: usize = 24;
 
@@ -52,9 +71,12 @@ const N: usize = 24;
 fn a_schedule_loses_no_value_that_the_written_program_keeps() {
     let chips = [shrunken("h100", 2 << 10), shrunken("edge-npu", 1 << 10)];
     let (mut rng, mut lost) = (Rng::with_seed(0), Vec::new());
-    for (position, (expression, dtype)) in iproduct!(PROGRAMS, [DType::F16, DType::BF16, DType::F32]).enumerate() {
+    for (position, (expression, dtype)) in
+        iproduct!(PROGRAMS.iter().chain(FORMS), [DType::F16, DType::BF16, DType::F32]).enumerate()
+    {
         let (written, exact) = (program(expression, dtype), program(expression, DType::F64));
-        let schedule = scheduled(&written, &chips[position % 2], Fusion::Saturate);
+        let options = if FORMS.contains(expression) { forcing_every_identity() } else { Options::default() };
+        let schedule = compile(&written, &chips[position % 2], &options).unwrap();
         let tolerance = if dtype == DType::BF16 { 4e-2 } else { 1e-2 };
         // Beyond 2^60 and below its reciprocal, a norm's own squares leave the range.
         let reach = if expression.contains("rms_norm") || expression.contains("normalize") { 60 } else { 118 };

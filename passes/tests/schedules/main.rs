@@ -1,5 +1,6 @@
 //! Whole compilations on the built-in chips: which kernels are chosen, and that they compute and move what is claimed.
 
+mod forms;
 mod grouped;
 mod in_place;
 mod kernels;

@@ -129,7 +129,7 @@ impl Panel {
 }
 
 /// A path from the first point to the last that rounds the corners between.
-fn curve(route: &[Point]) -> String {
+pub fn curve(route: &[Point]) -> String {
     let show = |[x, y]: Point| format!("{} {}", px(x), px(y));
     let between = |a: Point, b: Point| show([0, 1].map(|axis| a[axis].midpoint(b[axis])));
     let (Some(&first), Some(&last)) = (route.first(), route.last()) else { return String::new() };

@@ -8,6 +8,7 @@ mod ablation;
 mod chart;
 mod comparison;
 mod compiled;
+pub mod egraphs;
 mod fold;
 mod graph;
 mod kernels;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::text::{self, percent, sections, si, terms, warnings, wrapped};
 use crate::explain::{
-    Buffer, Doubling, ExplainedKernel, ExplainedKernels, ExplainedProgram, NOISE, Neighbour, RunnersUp,
+    Buffer, Doubling, ExplainedKernel, ExplainedKernels, ExplainedProgram, LostRule, NOISE, Neighbour, RunnersUp,
 };
 use crate::render::text::abridge;
 use crate::report::Trust;
@@ -86,6 +86,8 @@ fn kernel(kernel: &ExplainedKernel, total_s: f64, in_full: bool) -> String {
     let (ops, more_ops) = shortened(&kernel.holds, OPS, in_full);
     let ops =
         listed(["op", "result", "source"], ops.iter().map(|op| [&op.op, &op.result, &op.source].map(String::clone)));
+    let derived = (!kernel.derivation.is_empty()).then(|| ["derived by".to_owned(), kernel.derivation.join(", then ")]);
+    let derivation = wrapped(derived.into_iter().chain(kernel.lost_rules.iter().map(|it| lost_rule(it, total_s))));
     let nest = kernel.nest.iter().flat_map(|nest| nest.lines()).map(text::clean).join("\n");
     let buffers =
         listed(["buffer", "holds", "tensor", "layout", "a tile", "all tiles"], kernel.buffers.iter().map(buffer));
@@ -99,7 +101,15 @@ fn kernel(kernel: &ExplainedKernel, total_s: f64, in_full: bool) -> String {
     };
     let rivals = kernel.runners_up.iter().flat_map(|it| runners_up(it, in_full));
     let rivals = listed(["runner-up, as --pin takes it", "latency", "the run's latency", "energy"], rivals);
-    sections([summary, ops + &more_ops, nest, buffers, neighbours + &further.unwrap_or_default(), rivals])
+    sections([summary, ops + &more_ops, derivation, nest, buffers, neighbours + &further.unwrap_or_default(), rivals])
+}
+
+fn lost_rule(lost: &LostRule, total_s: f64) -> [String; 2] {
+    let price = match lost.latency_s {
+        Some(forced) => format!("forced, the run takes {}, against {}", si(forced, "s"), si(total_s, "s")),
+        None => "the chip cannot run what it offers".to_owned(),
+    };
+    ["lost".to_owned(), format!("{}: {price}", lost.rule)]
 }
 
 fn buffer(buffer: &Buffer) -> [String; 6] {

@@ -20,6 +20,7 @@ enum Choice {
     NodeLimit(usize),
     Pin(Pin),
     DisableRule(String),
+    ForceRule(String),
 }
 
 impl CompiledWith {
@@ -41,6 +42,7 @@ impl CompiledWith {
                 Choice::NodeLimit(it) => options.node_limit = Some(it),
                 Choice::Pin(it) => options.pins.push(it),
                 Choice::DisableRule(it) => options.rules.disable(&it),
+                Choice::ForceRule(it) => options.rules.force(&it),
             }
         }
     }
@@ -55,6 +57,7 @@ impl CompiledWith {
             Choice::Backend(it) => format!("backend={it}"),
             Choice::Trips(it) => format!("trips={it}"),
             Choice::Beam(it) => format!("beam={it}"),
+            Choice::ForceRule(it) => format!("force-rule={it}"),
             Choice::NodeLimit(it) => format!("node-limit={it}"),
             Choice::Pin(it) => format!("pin={it}").replace(' ', ""),
             Choice::DisableRule(it) => format!("disable-rule={it}"),
@@ -86,7 +89,8 @@ fn choices(options: &Options) -> Vec<Choice> {
     ];
     let pins = options.pins.iter().cloned().map(Choice::Pin);
     let disabled = options.rules.disabled().map(|name| Choice::DisableRule(name.to_owned()));
-    always.into_iter().chain(given.into_iter().flatten()).chain(pins).chain(disabled).collect()
+    let forced = options.rules.forced().map(|name| Choice::ForceRule(name.to_owned()));
+    always.into_iter().chain(given.into_iter().flatten()).chain(pins).chain(disabled).chain(forced).collect()
 }
 
 fn choice(word: &str) -> Option<Choice> {
@@ -102,6 +106,7 @@ fn choice(word: &str) -> Option<Choice> {
         "node-limit" => Choice::NodeLimit(value.parse().ok()?),
         "pin" => Choice::Pin(value.parse().ok()?),
         "disable-rule" => Choice::DisableRule(value.to_owned()),
+        "force-rule" => Choice::ForceRule(value.to_owned()),
         _ => return None,
     })
 }

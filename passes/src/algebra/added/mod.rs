@@ -11,8 +11,6 @@
 mod apply;
 mod arguments;
 mod attributes;
-mod choose;
-mod cost;
 mod draws;
 mod equation;
 mod extents;
@@ -24,10 +22,8 @@ mod outline;
 mod probes;
 mod run;
 mod schema;
-mod search;
 mod shrink;
 mod trial;
-mod whole;
 mod widened;
 
 use std::sync::Arc;
@@ -35,11 +31,12 @@ use std::{error, fmt};
 
 use fusewright_graph::{Graph, Id, TensorType};
 
+pub(super) use apply::{Budget, InUse};
+pub(super) use equation::is_expression;
 pub use function::Function;
 use outline::{Outline, Unmatchable};
 pub(crate) use schema::Simple;
 pub use schema::{Argument, Right, RuleSchema, Sort};
-pub(super) use search::Search;
 
 /// The most variables of a rule.
 const VARIABLES: usize = 16;

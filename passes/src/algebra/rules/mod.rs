@@ -1,15 +1,15 @@
-//! The rules. Each matches an op on another, and adds an equal value only if it can prove its guard.
+//! The rules that tidy an island. Each matches an op on another, and adds an equal value only if it can prove its guard.
 //!
 //! Rules do not judge profit: extraction does.
 
 mod broadcasts;
-mod chains;
 mod converts;
 mod reshapes;
 mod scales;
 mod transposes;
 
 pub(super) use converts::is_computed_in;
+pub(super) use transposes::{inverse, pick};
 
 use super::egraph::{Class, EGraph, Node};
 
@@ -30,7 +30,6 @@ pub(super) const RULES: &[Rule] = &[
     Rule::relaxed("fold-output-scale", scales::fold_output),
     Rule::relaxed("fold-input-scale", scales::fold_input),
     Rule::relaxed("merge-shifts", scales::merge_shifts),
-    Rule::relaxed("reassociate-products", chains::reassociate),
 ];
 
 #[derive(Clone, Copy)]

@@ -87,12 +87,12 @@ pub(super) fn into_result(g: &mut EGraph, &Match { outer, inner, .. }: &Match) -
 }
 
 /// The permutation that undoes one.
-pub(super) fn inverse(order: &[usize]) -> Dims {
+pub(in crate::algebra) fn inverse(order: &[usize]) -> Dims {
     (0..order.len()).sorted_by_key(|&axis| order[axis]).collect()
 }
 
 /// The items at these positions.
-pub(super) fn pick<T: Copy, C: FromIterator<T>>(items: &[T], positions: &[usize]) -> C {
+pub(in crate::algebra) fn pick<T: Copy, C: FromIterator<T>>(items: &[T], positions: &[usize]) -> C {
     positions.iter().map(|&position| items[position]).collect()
 }
 

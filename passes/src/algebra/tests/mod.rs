@@ -1,5 +1,7 @@
 //! Each rule has a file in `cases`, of programs apart by a blank line. Each says whether the rule fires or stays away.
 
+mod identities;
+
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -9,7 +11,7 @@ use fusewright_kernel::Numerics;
 use fusewright_lang::{Options, dsl};
 use itertools::Itertools;
 
-use super::RULES;
+use super::rules::RULES;
 use crate::canonicalise::{canonicalise, hoist};
 use crate::{CompileError, Statistics};
 
@@ -99,9 +101,10 @@ fn simplify(graph: &Graph, numerics: Numerics) -> Result<Graph, CompileError> {
     simplify_without(&[], graph, numerics)
 }
 
+/// Only tidies. The identities have tests of their own.
 fn simplify_without(disabled: &[&str], graph: &Graph, numerics: Numerics) -> Result<Graph, CompileError> {
     let mut options = crate::Options { numerics, ..Default::default() };
-    disabled.iter().for_each(|name| options.rules.disable(name));
+    disabled.iter().copied().chain(super::identity_names()).for_each(|name| options.rules.disable(name));
     super::simplify(graph, &options, &mut Statistics::default())
 }
 

@@ -41,7 +41,7 @@ fn what_is_larger_than_its_weights_stays() {
     splits_into("neg(w)", "broadcast(w.hoisted.0)", |s| s.neg(s.broadcast(s.weight("w", &[3]), &[2, 3], &[1])));
     splits_into("", "mul(convert(q), 2)", |s| s.binary(Mul, s.convert(bytes(s, &[8]), F32), s.splat(F32, &[8], 2.0)));
     splits_into("", "dot(a, b)", |s| s.matmul(s.weight("a", &[8, 1]), s.weight("b", &[1, 8])));
-    splits_into("", "pad(w, 9)", |s| s.pad(s.weight("w", &[2]), 0, 7, 0));
+    splits_into("", "pad(w, 9)", |s| s.pad(s.weight("w", &[2]), 0, 17, 0));
     splits_into("slice(q)", "convert(q.hoisted.0)", |s| s.convert(s.slice(bytes(s, &[64]), 0, 4, 1), F32));
 }
 
