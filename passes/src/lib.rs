@@ -16,6 +16,7 @@ mod fusion;
 mod in_place;
 mod memory;
 mod objective;
+mod operands;
 mod options;
 mod pin;
 mod pipeline;

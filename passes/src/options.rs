@@ -8,6 +8,7 @@ use fusewright_kernel::{Codegen, Numerics};
 use itertools::Itertools;
 use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
 
+use crate::fusion::CHANGE_LAYOUT;
 use crate::{CompileError, Pin, Rules};
 
 /// The options of [`compile`](crate::compile).
@@ -150,6 +151,12 @@ impl Options {
             Some((option, _, most)) => Err(CompileError::BeyondLimit { option, most }),
             None => self.rules.check(),
         }
+    }
+
+    /// Whether any tensor may have a second layout. The natural layouts are already the target's, so switching off the
+    /// rule must take them away too.
+    pub(crate) fn changes_layouts(&self) -> bool {
+        self.layout == LayoutMode::Auto && self.rules.is_enabled(CHANGE_LAYOUT)
     }
 }
 

@@ -9,9 +9,10 @@ use fusewright_schedule::Module;
 use itertools::Itertools;
 
 use crate::algebra::{Algebra, Form, Judge, Roofline};
-use crate::canonicalise::hoist;
+use crate::canonicalise::{Hoisted, hoist};
 use crate::fusion::PriceList;
 use crate::memory::{MemoryPlanner, pad_rows};
+use crate::operands::with_weights_transposed;
 use crate::planner::Planner;
 use crate::program::Program;
 use crate::statistics::Counts;
@@ -123,6 +124,16 @@ impl Contest<'_> {
     fn enter(&mut self, graph: &Graph, is_rewritten: bool, modes: &[Fusion]) -> Result<Seconds, CompileError> {
         let hoisted = self.planner.statistics().timed(Pass::Hoist, |_| hoist(graph));
         let stored = storage::after_hoisting(&hoisted, self.stored.to_vec());
+        let transposed = (self.options.changes_layouts())
+            .then(|| with_weights_transposed(&hoisted, &stored, self.request.codegen))
+            .flatten();
+        let latency = self.enter_hoisted(hoisted, is_rewritten, modes)?;
+        transposed.into_iter().for_each(|hoisted| _ = self.enter_hoisted(hoisted, is_rewritten, modes));
+        Ok(latency)
+    }
+
+    fn enter_hoisted(&mut self, hoisted: Hoisted, is_rewritten: bool, modes: &[Fusion]) -> Result<Seconds, CompileError> {
+        let stored = storage::after_hoisting(&hoisted, self.stored.to_vec());
         let (load, run, mut first) = (Arc::new(hoisted.load), Arc::new(hoisted.run), None);
         let subject = self.planner.subject(&run, &stored);
         for &fusion in modes {
@@ -145,8 +156,11 @@ impl Contest<'_> {
             if fusion == self.options.fusion && self.counted.as_ref().is_none_or(|(least, _)| score <= *least) {
                 self.counted = Some((score, counts));
             }
-            let is_rival = self.options.fusion >= Fusion::Saturate;
-            if !is_rival || self.best.as_ref().is_none_or(|best| score <= best.program.score(self.request).0) {
+            let stands = |best: &Entry| match self.options.fusion {
+                Fusion::None | Fusion::Greedy | Fusion::GreedyAll if best.fusion != fusion => best.fusion < fusion,
+                _ => score <= best.program.score(self.request).0,
+            };
+            if self.best.as_ref().is_none_or(stands) {
                 self.best = Some(Entry { program, load: load.clone(), fusion, is_rewritten });
             }
         }

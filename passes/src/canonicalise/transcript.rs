@@ -11,8 +11,13 @@ pub(crate) struct Transcript<'a> {
 
 impl<'a> Transcript<'a> {
     pub fn new(original: &'a Graph) -> Self {
+        Self::of_first_parameters(original, original.parameters().len())
+    }
+
+    /// The caller declares the other parameters, and binds them.
+    pub fn of_first_parameters(original: &'a Graph, count: usize) -> Self {
         let (mut graph, mut counterparts) = (Graph::default(), vec![None; original.len()]);
-        for parameter in original.parameters() {
+        for parameter in &original.parameters()[..count] {
             counterparts[parameter.id.index()] = Some(copy_parameter(&mut graph, original, parameter));
         }
         Self { original, graph, counterparts }

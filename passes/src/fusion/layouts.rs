@@ -1,14 +1,17 @@
-//! The layouts on offer: each tensor as written, and at most one other that the target prefers.
+//! The layouts on offer: each tensor as written, and at most one other that the target or a product prefers.
 
 use fusewright_graph::{Dims, Id, Op};
 use fusewright_kernel::{Layout, Target};
+use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::dataflow::{Dataflow, Origin};
 use super::group::Group;
+use super::price_list::PriceList;
 use crate::LayoutMode;
+use crate::operands::operand_order;
 use crate::program::Order;
 
 pub(super) struct Layouts<'a> {
@@ -35,15 +38,22 @@ pub(super) enum Reading {
 }
 
 impl<'a> Layouts<'a> {
-    pub fn new(flow: &'a Dataflow, target: &'a dyn Target, mode: LayoutMode) -> Self {
-        let graph = flow.graph;
+    pub fn new(flow: &'a Dataflow, prices: &PriceList<'a>, mode: LayoutMode) -> Self {
+        let (graph, target) = (flow.graph, prices.target());
         let mut preferred = vec![None; graph.len()];
         if mode == LayoutMode::Auto {
+            let mut of_products = FxHashMap::default();
+            for (id, side) in graph.ids().filter(|&id| graph[id].op.is_product()).cartesian_product([0, 1]) {
+                let operand = graph[id].operands[side];
+                if let Some(order) = operand_order(graph, id, side, flow.storage.dtype(operand), prices.request.codegen) {
+                    of_products.entry(operand).or_insert(order);
+                }
+            }
             for (id, channels) in graph.ids().zip(channel_axes(flow)) {
                 let ty = &graph[id].ty;
                 let moves = |order: &Dims| !order.iter().filter(|&&axis| ty.shape[axis] > 1).is_sorted();
                 if !flow.is_weight(id) && !flow.is_inlined(id) && ty.elements() > 0 {
-                    preferred[id.index()] = target.preferred_order(ty, channels).filter(moves);
+                    preferred[id.index()] = target.preferred_order(ty, channels).or_else(|| of_products.remove(&id)).filter(moves);
                 }
             }
         }

@@ -41,8 +41,8 @@ use self::layouts::Layouts;
 pub(crate) use self::price_list::{Obstacle, PriceList};
 use self::prices::Pricer;
 pub use self::record::{KernelGraph, KernelNode};
-pub(crate) use self::switches::{BUILT_IN_RULES, RuleSet};
-use self::switches::{CHANGE_LAYOUT, Switches};
+pub(crate) use self::switches::{BUILT_IN_RULES, CHANGE_LAYOUT, RuleSet};
+use self::switches::Switches;
 pub(crate) use self::trial::{Unmerged, merge_on_trial};
 use crate::extract::Unproven;
 use crate::program::{Order, Program};
@@ -90,8 +90,7 @@ fn with_pricer<T>(
         glue::glue_chains(graph, &mut bonds, |op| prices.runs_on_host(op));
     }
     let flow = Dataflow::new(graph, storage, bonds);
-    // The natural layouts are already the target's, so without the rule there must be no second layout at all.
-    let layout = if options.rules.is_enabled(CHANGE_LAYOUT) { options.layout } else { LayoutMode::Fixed };
-    let layouts = Layouts::new(&flow, prices.target(), layout).opening(open);
+    let layout = if options.changes_layouts() { LayoutMode::Auto } else { LayoutMode::Fixed };
+    let layouts = Layouts::new(&flow, prices, layout).opening(open);
     work(&mut Pricer::new(&flow, &layouts, prices, switches.is_rich), &switches)
 }

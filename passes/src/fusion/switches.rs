@@ -5,7 +5,7 @@ use crate::{Fusion, Pass, Rules};
 pub(super) const GLUE_CHAINS: &str = "glue-chains";
 pub(super) const PRIORITY_FUSION: &str = "priority-fusion";
 pub(super) const ABSORB_PRODUCER: &str = "absorb-producer";
-pub(super) const CHANGE_LAYOUT: &str = "change-layout";
+pub(crate) const CHANGE_LAYOUT: &str = "change-layout";
 pub(super) const ONLINE_REDUCTION: &str = "online-reduction";
 pub(super) const SKIP_MASKED_TILES: &str = "skip-masked-tiles";
 pub(super) const MERGE_OUTPUTS: &str = "merge-outputs";

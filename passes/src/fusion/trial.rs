@@ -106,7 +106,7 @@ fn still_needed(steps: Vec<&Step>, needed: &mut FxHashSet<Slot>) -> Vec<Step> {
 }
 
 fn layouts_of<'a, 't: 'a>(steps: [&Step; 2], flow: &'a Dataflow, prices: &PriceList<'t>) -> Layouts<'a> {
-    let mut layouts = Layouts::new(flow, prices.target(), LayoutMode::Fixed);
+    let mut layouts = Layouts::new(flow, prices, LayoutMode::Fixed);
     for step in steps {
         let Action::Kernel { scheduled, .. } = &step.action else { continue };
         let buffers = step.inputs().iter().chain(&step.writes).zip(scheduled.body.buffers());

@@ -66,8 +66,8 @@ fn copy_table(
     if let Action::Kernel { tables, .. } = &mut step.action {
         (step.reads[read], tables[write]) = (copy, Some(copy));
     }
-    let action =
-        Action::Kernel { scheduled: Arc::new(Scheduled { body, launches }), ops: Vec::new(), tables: vec![None] };
+    let scheduled = Arc::new(Scheduled { body, launches });
+    let action = Action::Kernel { scheduled, ops: Vec::new(), tables: vec![None], rules: Default::default() };
     Ok(Step { action, reads: vec![table], writes: vec![copy], numbers: Vec::new() })
 }
 
