@@ -40,8 +40,10 @@ pub(crate) fn solve(
         contest.planner.statistics().timed(Pass::Algebra, |statistics| Algebra::new(graph, options, statistics))?;
     let (saturates, tidying) = (options.fusion >= Fusion::Saturate, contest.planner.statistics().rewrites.len());
     let modes = [Fusion::None, Fusion::Greedy, Fusion::GreedyAll, Fusion::Saturate, Fusion::Exact];
+    // Every report has the unfused latency, and only saturation promises to beat the other modes.
+    let is_planned = |&it: &Fusion| it == Fusion::None || it == options.fusion || saturates && it < options.fusion;
     let (simpler, searching): (Vec<_>, Vec<_>) =
-        modes.into_iter().filter(|&it| it <= options.fusion).partition(|&it| it < Fusion::Saturate);
+        modes.into_iter().filter(is_planned).partition(|&it| it < Fusion::Saturate);
 
     // The simpler modes know no identity, and take the added rules where the roofline likes them.
     let mut of_rival = Statistics::default();
@@ -118,9 +120,6 @@ struct Entry {
 
 impl Contest<'_> {
     /// Plans a form in each mode, and gives its latency in the first, in which it must have a plan.
-    ///
-    /// Each mode follows the same others, whose searches correct its estimates, so it gives the same result as a rival
-    /// as on its own.
     fn enter(&mut self, graph: &Graph, is_rewritten: bool, modes: &[Fusion]) -> Result<Seconds, CompileError> {
         let hoisted = self.planner.statistics().timed(Pass::Hoist, |_| hoist(graph));
         let stored = storage::after_hoisting(&hoisted, self.stored.to_vec());

@@ -1,6 +1,6 @@
 //! A set of ops proposed as one kernel.
 
-use fusewright_graph::{Graph, Id};
+use fusewright_graph::{Graph, Id, Op};
 use fusewright_kernel::Kernel;
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
@@ -20,6 +20,9 @@ const MAX_ROOTS: usize = 8;
 /// The most folds of a group, a product counting as two. That allows three convolutions, or an attention with a guard
 /// on its rows. Larger kernels take long to schedule, and seldom find tiles that suit all their folds.
 const MAX_FOLDS: usize = 7;
+
+/// The most concatenations of a group. Each one nested in another makes every count of its tiles dearer.
+const MAX_CONCATENATIONS: usize = 6;
 
 /// Invariant: every op is a root or is needed by one, so the last is a root.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,12 +87,13 @@ impl Group {
         if ops.len() > MAX_OPS || roots.len() > MAX_ROOTS {
             return None;
         }
-        let (mut folds, mut computes_a_table) = (0, false);
+        let (mut folds, mut concatenations, mut computes_a_table) = (0, 0, false);
         for (id, op) in ops.iter().map(|&id| (id, &flow.graph[id].op)) {
             folds += usize::from(op.is_fold()) + usize::from(op.is_product());
+            concatenations += usize::from(matches!(op, Op::Concatenate(_)) && !flow.is_inlined(id));
             computes_a_table |= is_indexed(op) && flow.table(id).is_some_and(|table| ops.contains(&table));
         }
-        let is_allowed = folds <= MAX_FOLDS && !computes_a_table;
+        let is_allowed = folds <= MAX_FOLDS && concatenations <= MAX_CONCATENATIONS && !computes_a_table;
         let group = is_allowed.then(|| Self::new(flow, ops, roots))?;
         (group.inputs.len() <= MAX_INPUTS && flow.table_readers.allow_kernel(&group.inputs, &group.roots))
             .then_some(group)

@@ -1,6 +1,8 @@
 //! The prices found so far in one compilation.
 //!
 //! They are kept under signatures that hold no graph id, so each layer of a model costs a look-up after the first.
+//! A search for kernels sees an exact price only once it has asked for it, so its result does not depend on which
+//! other searches have filled the list.
 
 use std::sync::Arc;
 
@@ -34,6 +36,8 @@ pub(crate) struct PriceList<'t> {
     pub(super) prices: IndexMap<Vec<u32>, Price, FxBuildHasher>,
     /// Different sets of ops often have one body.
     searched: FxHashMap<Arc<Body>, Searched>,
+    /// The number of the present search for kernels.
+    pub(super) epoch: u32,
 }
 
 /// Until the target has searched, a kernel is estimated at its roofline plus what its parts lose to theirs.
@@ -43,7 +47,11 @@ pub(crate) struct PriceList<'t> {
 pub(super) struct Price {
     pub roofline: Score,
     pub parts: SmallVec<[usize; 2]>,
+    /// The share of its parts' losses that it bears. It is below 1 where it computes only a slice of a product.
+    pub share: f64,
     pub searched: Option<Searched>,
+    /// The last epoch that may see what was searched.
+    pub seen_until: u32,
     /// Those that were searched, the best first.
     pub forms: SmallVec<[Form; 2]>,
 }
@@ -83,6 +91,7 @@ impl<'t> PriceList<'t> {
             buffers: IndexSet::default(),
             prices: IndexMap::default(),
             searched: FxHashMap::default(),
+            epoch: 0,
         }
     }
 
@@ -104,7 +113,14 @@ impl<'t> PriceList<'t> {
     pub(super) fn known(&self, entry: usize) -> Score {
         let price = &self.prices[entry];
         let excess = price.parts.iter().map(|&part| self.known(part) - self.prices[part].roofline);
-        price.searched.as_ref().map_or_else(|| (price.roofline + excess.sum::<Score>()).clamp(1, REFUSED), score_of)
+        let borne = |excess: Score| if price.share < 1.0 { (excess as f64 * price.share) as Score } else { excess };
+        self.seen(entry).map_or_else(|| (price.roofline + borne(excess.sum())).clamp(1, REFUSED), score_of)
+    }
+
+    /// What the target found, if the present search for kernels has asked.
+    pub(super) fn seen(&self, entry: usize) -> Option<&Searched> {
+        let price = &self.prices[entry];
+        price.searched.as_ref().filter(|_| price.seen_until >= self.epoch)
     }
 
     pub(super) fn search(&mut self, body: Body) -> Searched {

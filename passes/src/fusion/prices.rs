@@ -59,6 +59,7 @@ impl<'a, 't> Pricer<'a, 't> {
     /// With `online`, a kernel may use online reductions where the numerics and the rules allow.
     pub fn new(flow: &'a Dataflow, layouts: &'a Layouts, list: &'a mut PriceList<'t>, online: bool) -> Self {
         let graph = flow.graph;
+        list.epoch += 1;
         let (mut ops, mut buffers) = (vec![0; graph.len()], vec![[0; 2]; graph.len()]);
         for id in graph.ids() {
             let node = &graph[id];
@@ -94,14 +95,15 @@ impl<'a, 't> Pricer<'a, 't> {
             Job::Fused(group, _) | Job::Merged(group, _) => (demand, is_narrowed) = demand::of_group(self.flow, group),
             Job::Relayout(value, _) => demand.bytes = 2.0 * self.flow.bytes(*value),
         }
-        // What a whole product loses to its roofline says nothing of a slice of it.
-        let parts = if is_narrowed { Vec::new() } else { self.parts(&job) };
-        let roofline = self.list.score(&self.roofline(&demand));
+        let (parts, roofline) = (self.parts(&job), self.list.score(&self.roofline(&demand)));
+        let of_parts: Score = parts.iter().map(|part| self.least(part)).sum();
+        let share = if is_narrowed && of_parts > roofline { roofline as f64 / of_parts as f64 } else { 1.0 };
         let entries = parts.iter().map(|part| part.entry).collect();
-        let price = Price { roofline, parts: entries, searched: None, forms: SmallVec::new() };
+        let price = Price { roofline, parts: entries, share, searched: None, seen_until: 0, forms: SmallVec::new() };
         let quote = Quote { job, rules: RuleSet::default(), entry: self.list.prices.insert_full(signature, price).0 };
         if parts.is_empty() && self.is_core(&quote.job) {
             self.exact(&quote);
+            self.list.prices[quote.entry].seen_until = u32::MAX;
         }
         quote
     }
@@ -111,7 +113,7 @@ impl<'a, 't> Pricer<'a, 't> {
     /// Tiles that must suit several folds defeat estimates, so a kernel that is `whole` and has several is searched.
     /// For any other it is enough that its cores have been.
     pub fn refine(&mut self, quote: &Quote, whole: bool) -> bool {
-        let is_searched = |entry: &usize| self.list.prices[*entry].searched.is_some();
+        let is_searched = |entry: &usize| self.list.seen(*entry).is_some();
         let is_intricate = self.is_core(&quote.job) || whole && quote.job.group().is_some_and(|group| group.folds > 1);
         if is_searched(&quote.entry) || !is_intricate && self.list.prices[quote.entry].parts.iter().all(is_searched) {
             return false;
@@ -134,7 +136,7 @@ impl<'a, 't> Pricer<'a, 't> {
 
     /// The exact score if it has been asked for.
     pub fn searched(&self, quote: &Quote) -> Option<Score> {
-        self.list.prices[quote.entry].searched.as_ref().map(score_of)
+        self.list.seen(quote.entry).map(score_of)
     }
 
     /// The cost of an op that has no body, such as a sort.
@@ -197,7 +199,9 @@ impl<'a, 't> Pricer<'a, 't> {
             self.list.prices[quote.entry].searched = Some(searched);
             self.list.statistics.stop(timer, Pass::Tile);
         }
-        self.list.prices[quote.entry].searched.as_ref().expect("just searched")
+        let price = &mut self.list.prices[quote.entry];
+        price.seen_until = price.seen_until.max(self.list.epoch);
+        price.searched.as_ref().expect("just searched")
     }
 
     fn is_core(&self, job: &Job) -> bool {
