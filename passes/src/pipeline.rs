@@ -18,6 +18,9 @@ use crate::program::Program;
 use crate::statistics::Counts;
 use crate::{Compilation, CompileError, Fusion, LayoutMode, Options, Pass, Pin, Statistics, pin, storage};
 
+/// The share of a program's score that its sites must promise, for the rewritten program to be planned at all.
+const LEAST_GAIN: f64 = 1e-3;
+
 /// The schedule of the least score under a request, then changed as the pins say.
 ///
 /// A search by estimates could lose to a simpler one, the more so once memory is planned. So the simpler modes and the
@@ -59,16 +62,15 @@ pub(crate) fn solve(
         }
         let mut statistics = std::mem::take(contest.planner.statistics());
         let choose = &mut |forms: &[Form], statistics: &mut Statistics| contest.planner.choose_forms(forms, statistics);
-        let judge = Judge { stored: &stored, choose };
+        let mut gain = 0.0;
+        let judge = Judge { stored: &stored, choose, gain: &mut gain };
         let rewritten =
             statistics.timed(Pass::Algebra, |statistics| algebra.rewritten(true, &roofline, Some(judge), statistics));
         *contest.planner.statistics() = statistics;
-        match (rewritten?, contest.best.is_some()) {
-            (Some(rewritten), true) => _ = contest.enter(&rewritten, true, &searching),
-            (rewritten, false) => {
-                _ = contest.enter(rewritten.as_ref().unwrap_or(&algebra.written), true, &searching)?
-            }
-            (None, true) => {}
+        match (rewritten?, contest.best.as_ref().map(|best| best.program.score(request).0)) {
+            (Some(rewritten), Some(least)) if gain > least * LEAST_GAIN => _ = contest.enter(&rewritten, true, &searching),
+            (rewritten, None) => _ = contest.enter(rewritten.as_ref().unwrap_or(&algebra.written), true, &searching)?,
+            (_, Some(_)) => {}
         }
     }
 

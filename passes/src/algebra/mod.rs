@@ -74,6 +74,8 @@ pub(crate) struct Judge<'j> {
     /// The type that each of the program's parameters is stored in.
     pub stored: &'j [DType],
     pub choose: &'j mut dyn FnMut(&[Form], &mut Statistics) -> Verdict,
+    /// What all its verdicts save in a run. A region may run any number of times, so a gain there has no bound.
+    pub gain: &'j mut f64,
 }
 
 /// The algebra of one program.
@@ -181,12 +183,16 @@ impl Search<'_, '_> {
         let solutions = forms.solutions();
         let chosen = match judge {
             None => solutions[1].clone(),
-            Some(Judge { stored, choose }) => {
+            Some(Judge { stored, choose, gain }) => {
                 let mut verdict = |site: &Vec<Form>| {
                     let forms: Option<Vec<_>> = site.iter().map(|form| tidied(form, self.tidier, options)).collect();
                     forms.map(|forms| choose(&forms, statistics)).unwrap_or_default()
                 };
-                let mut judge = |site| self.verdicts.entry(site).or_insert_with_key(&mut verdict).clone();
+                let mut judge = |site| {
+                    let verdict = self.verdicts.entry(site).or_insert_with_key(&mut verdict).clone();
+                    **gain += if hoists || verdict.gain <= 0.0 { verdict.gain } else { f64::INFINITY };
+                    verdict
+                };
                 sites::decide(&whole, &forms, &solutions, if hoists { stored } else { &[] }, &mut judge)
             }
         };

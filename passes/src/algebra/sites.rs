@@ -34,8 +34,14 @@ pub(crate) struct Form {
     pub open: Vec<usize>,
 }
 
-/// For each value that is stored, its number and the form that makes it.
-pub(crate) type Verdict = Vec<(usize, usize)>;
+/// How best to compute a site.
+#[derive(Clone, Default)]
+pub(crate) struct Verdict {
+    /// For each value that is stored, its number and the form that makes it.
+    pub makers: Vec<(usize, usize)>,
+    /// What that saves over the written form, in the units of a request's score.
+    pub gain: f64,
+}
 
 struct Sites<'a> {
     whole: &'a Whole<'a>,
@@ -74,7 +80,7 @@ pub(super) fn decide<'a>(
         let cut: Option<Vec<_>> = distinct.iter().map(|it| sites.cut(it, &inside, &outputs, &mut numbers)).collect();
         let Some(cut) = cut else { continue };
         let mut makers: FxHashMap<usize, usize> =
-            judge(cut).into_iter().map(|(it, form)| (numbers[it], form)).collect();
+            judge(cut).makers.into_iter().map(|(it, form)| (numbers[it], form)).collect();
         let (mut seen, mut nodes) = (FxHashSet::default(), Vec::new());
         for &output in &outputs {
             nodes.extend(problem.below(output, |class| {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::egraph::{EGraph, Head, Kernels, Member};
 use super::pick::Pick;
-use super::price_list::PriceList;
+use super::price_list::{PriceList, SCORE_UNITS};
 use super::record::{KernelGraph, KernelNode};
 use super::search::search;
 use super::select::Flattened;
@@ -40,7 +40,7 @@ pub(crate) fn choose_forms(forms: &[Form], options: &Options, prices: &mut Price
     let (mut egraph, mut members, mut priced) = (EGraph::default(), Vec::<Member>::new(), Vec::<Priced>::new());
     // By a value's number, its axis order, and whether the class is the native one.
     let mut equal: FxHashMap<(usize, Dims, bool), Class> = FxHashMap::default();
-    let (mut unions, mut outputs, mut described) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut unions, mut outputs, mut described, mut written) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for (number, form) in forms.iter().enumerate() {
         let mut values = form.values.clone();
         let hoisted = hoist_following(&form.graph, &mut values);
@@ -71,6 +71,7 @@ pub(crate) fn choose_forms(forms: &[Form], options: &Options, prices: &mut Price
                     Some(Pick::Other(op)) => kernels.pricer.score_of_step(*op),
                     None => 0,
                 };
+                written += if member.subsets == 1 { score } else { 0 };
                 let stores = !matches!(member.term.head, Head::Use | Head::Relayout(_) | Head::Tuple(_));
                 let values = numbers.get(&member.value).filter(|_| stores).cloned().unwrap_or_default();
                 priced.push(Priced { form: number, values, score: score + if number > 0 { score / TIE } else { 0 } });
@@ -100,5 +101,6 @@ pub(crate) fn choose_forms(forms: &[Form], options: &Options, prices: &mut Price
     }
     prices.statistics.stop(timer, Pass::Fuse);
     let chosen = solution.live_nodes().map(|node| &priced[firsts[node]]);
-    chosen.flat_map(|member| member.values.iter().map(|&value| (value, member.form))).collect()
+    let makers = chosen.flat_map(|member| member.values.iter().map(|&value| (value, member.form))).collect();
+    Verdict { makers, gain: (written - solution.cost(&scores)).max(0) as f64 / SCORE_UNITS }
 }

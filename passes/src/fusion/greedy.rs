@@ -48,7 +48,7 @@ pub(super) fn fuse(pricer: &mut Pricer, one_product: bool) -> Seeds {
     graph.ids().for_each(|id| fuser.enqueue(id));
     while let Some((expected, producer)) = fuser.queue.pop() {
         match fuser.judge(producer) {
-            Some((saving, merged)) if saving >= expected && !fuser.refine(&merged) => fuser.commit(producer, &merged),
+            Some((saving, merged)) if saving >= expected && !fuser.refine(producer, &merged) => fuser.commit(producer, &merged),
             Some((saving, _)) => fuser.queue.push((saving, producer)),
             None => {}
         }
@@ -83,8 +83,11 @@ impl Fuser<'_, '_, '_> {
     }
 
     /// Whether any of these groups needed a search before its score could be trusted.
-    fn refine(&mut self, quotes: &[Quote]) -> bool {
-        quotes.iter().any(|quote| self.pricer.refine(quote, true))
+    ///
+    /// A producer without folds leaves the loops of its readers as they were, so only their cores can surprise.
+    fn refine(&mut self, producer: Id, quotes: &[Quote]) -> bool {
+        let brings_folds = self.group(producer).folds > 0;
+        quotes.iter().any(|quote| self.pricer.refine(quote, brings_folds))
     }
 
     fn enqueue(&mut self, producer: Id) {

@@ -22,6 +22,9 @@ use crate::{Options, Statistics};
 /// about as much between the same products run apart.
 const TIE: Score = 500;
 
+/// Scores are in femtoseconds, under any objective.
+pub(super) const SCORE_UNITS: f64 = 1e15;
+
 pub(crate) struct PriceList<'t> {
     /// They are kept here because any pass that asks for a price may set off a search for tiles.
     pub statistics: Statistics,
@@ -100,8 +103,8 @@ impl<'t> PriceList<'t> {
     }
 
     pub(super) fn score(&self, cost: &Cost) -> Score {
-        // Femtoseconds, under any objective. The cast saturates, and the cap keeps any sum of real kernels below a refusal.
-        ((self.request.score(cost).0 * 1e15) as Score).min(REFUSED >> 24)
+        // The cast saturates, and the cap keeps any sum of real kernels below a refusal.
+        ((self.request.score(cost).0 * SCORE_UNITS) as Score).min(REFUSED >> 24)
     }
 
     pub fn runs_on_host(&self, op: &Op) -> bool {
@@ -111,10 +114,14 @@ impl<'t> PriceList<'t> {
     }
 
     pub(super) fn known(&self, entry: usize) -> Score {
+        self.seen(entry).map_or_else(|| self.estimate(entry), score_of)
+    }
+
+    pub(super) fn estimate(&self, entry: usize) -> Score {
         let price = &self.prices[entry];
         let excess = price.parts.iter().map(|&part| self.known(part) - self.prices[part].roofline);
         let borne = |excess: Score| if price.share < 1.0 { (excess as f64 * price.share) as Score } else { excess };
-        self.seen(entry).map_or_else(|| (price.roofline + borne(excess.sum())).clamp(1, REFUSED), score_of)
+        (price.roofline + borne(excess.sum())).clamp(1, REFUSED)
     }
 
     /// What the target found, if the present search for kernels has asked.

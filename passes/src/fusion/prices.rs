@@ -134,6 +134,11 @@ impl<'a, 't> Pricer<'a, 't> {
         self.list.known(quote.entry)
     }
 
+    /// The part of a kernel's score that every larger kernel which contains it is estimated to bear.
+    pub fn inherited(&self, quote: &Quote) -> Score {
+        if self.is_core(&quote.job) { self.known(quote) } else { self.list.estimate(quote.entry) }
+    }
+
     /// The exact score if it has been asked for.
     pub fn searched(&self, quote: &Quote) -> Option<Score> {
         self.list.seen(quote.entry).map(score_of)

@@ -46,7 +46,10 @@ pub(super) fn absorb_producer<'r>(width: Option<usize>) -> Rule<'r> {
             prune(&mut beam, width, kernels);
             bound = input;
         }
-        kernels.upstream[seed.root().index()] = settle(&beam, kernels);
+        let best = settle(&beam, kernels);
+        kernels.upstream[seed.root().index()] = best;
+        let others = beam.split_off(1);
+        beam.extend(others.into_iter().filter(|kept| !kept.is_hopeless(best, kernels)));
         kernels.pricer.tally.absorbed.kept.extend(beam[1..].iter().map(|kept| kept.quote.clone()));
         beam[1..].iter_mut().for_each(|kept| kept.quote.rules.insert(ABSORB_PRODUCER));
         beam.into_iter().filter(|kept| kept.group != *seed).map(|kept| kept.quote).collect()
@@ -97,6 +100,11 @@ impl Candidate {
 
     fn score(&self, kernels: &Kernels) -> f64 {
         kernels.pricer.known(&self.quote) as f64 + self.inputs
+    }
+
+    /// Whether it trails the best by more than all that it costs at its roofline, in a way that no later op can mend.
+    fn is_hopeless(&self, best: f64, kernels: &Kernels) -> bool {
+        (kernels.pricer.inherited(&self.quote) - kernels.pricer.least(&self.quote)) as f64 + self.inputs > best
     }
 
     /// Its number of products, and whether it has another fold.
