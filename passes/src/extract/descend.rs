@@ -10,6 +10,9 @@ use crate::Stop;
 /// The most sweeps over all classes. Two nearly always reach a local optimum.
 const SWEEPS: usize = 4;
 
+/// A later sweep tries only the classes within this many readers of a change.
+const NEAR: usize = 3;
+
 /// The most readers that are re-chosen together.
 const MAX_READERS: usize = 8;
 
@@ -40,30 +43,37 @@ pub(super) fn descend(solution: &mut Solution, prices: &mut impl Prices) -> Stop
     for node in 0..choices.nodes.len() {
         choices.children(node).dedup().for_each(|child| readers[child].push(node));
     }
+    let mut is_due = vec![true; choices.classes.len()];
+    solution.touched.clear();
     for _ in 0..SWEEPS {
-        let mut improved = false;
-        for class in (0..choices.classes.len()).rev() {
+        for class in (0..choices.classes.len()).rev().filter(|&class| is_due[class]) {
             for node in choices.classes[class].clone() {
-                improved |= solution.node(class).is_some_and(|live| live != node) && solution.improve(&[node], prices);
+                _ = solution.node(class).is_some_and(|live| live != node) && solution.improve(&[node], prices);
             }
-            improved |= drop_shared(solution, class, &readers[class], prices);
+            drop_shared(solution, class, &readers[class], prices);
         }
-        for bundle in &choices.bundles {
-            improved |= !bundle.iter().all(|&node| solution.is_live(node)) && solution.improve(bundle, prices);
+        for bundle in choices.bundles.iter().filter(|nodes| nodes.iter().any(|&it| is_due[choices.class_of(it)])) {
+            _ = !bundle.iter().all(|&node| solution.is_live(node)) && solution.improve(bundle, prices);
         }
-        if !improved {
+        if solution.touched.is_empty() {
             return Stop::Saturated;
+        }
+        is_due.fill(false);
+        let mut near = std::mem::take(&mut solution.touched);
+        for _ in 0..=NEAR {
+            near.retain(|&class| !std::mem::replace(&mut is_due[class], true));
+            near = near.iter().flat_map(|&class| &readers[class]).map(|&node| choices.class_of(node)).collect();
         }
     }
     Stop::SweepLimit
 }
 
 /// No single reader gains by avoiding a value that others keep alive, so they all try together.
-fn drop_shared(solution: &mut Solution, class: usize, readers: &[usize], prices: &mut impl Prices) -> bool {
+fn drop_shared(solution: &mut Solution, class: usize, readers: &[usize], prices: &mut impl Prices) {
     let choices = solution.choices;
     let live = readers.iter().copied().filter(|&node| solution.is_live(node)).take(MAX_READERS + 1).collect_vec();
     if !(2..=MAX_READERS).contains(&live.len()) {
-        return false;
+        return;
     }
     let avoid = |&reader: &usize| {
         let siblings = choices.classes[choices.nodes[reader].class].clone();
@@ -76,5 +86,5 @@ fn drop_shared(solution: &mut Solution, class: usize, readers: &[usize], prices:
         avoiding.filter_map(change).min().map(|best| best.1)
     };
     let replacements: Option<Vec<_>> = live.iter().map(avoid).collect();
-    replacements.is_some_and(|nodes| solution.improve(&nodes, prices))
+    _ = replacements.is_some_and(|nodes| solution.improve(&nodes, prices));
 }

@@ -16,6 +16,8 @@ pub(crate) struct Solution<'c> {
     chosen: Vec<usize>,
     references: Vec<u32>,
     journal: Journal,
+    /// The classes whose node or readers a move has changed, since the caller last took them.
+    pub(super) touched: Vec<usize>,
 }
 
 /// What the move being tried has done.
@@ -37,7 +39,7 @@ impl<'c> Solution<'c> {
                 pending.extend(choices.children(chosen[class]));
             }
         }
-        Self { choices, chosen, references, journal: Journal::default() }
+        Self { choices, chosen, references, journal: Journal::default(), touched: Vec::new() }
     }
 
     /// The node of a class, if it is live.
@@ -166,9 +168,10 @@ impl<'c> Solution<'c> {
 
     fn settle(&mut self, is_kept: bool) -> bool {
         if is_kept {
-            self.keep()
+            self.touched.extend(self.journal.before.iter().map(|change| change.0));
+            self.keep();
         } else {
-            self.undo()
+            self.undo();
         }
         is_kept
     }

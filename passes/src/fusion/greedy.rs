@@ -12,9 +12,6 @@ use super::group::Group;
 use super::prices::{Pricer, Quote};
 use crate::extract::{REFUSED, Score};
 
-/// A value with more readers is judged again only when its turn comes, so that time stays linear.
-const WATCHED_READERS: usize = 8;
-
 /// By value, a group that stores it, if a kernel does.
 pub(super) type Seeds = Vec<Option<Rc<Group>>>;
 
@@ -32,6 +29,7 @@ pub(super) fn fuse(pricer: &mut Pricer, one_product: bool) -> Seeds {
         readers: vec![BTreeSet::new(); graph.len()],
         stays: vec![false; graph.len()],
         queue: BinaryHeap::new(),
+        changed: graph.ids().collect(),
         pricer,
         one_product,
     };
@@ -45,8 +43,7 @@ pub(super) fn fuse(pricer: &mut Pricer, one_product: bool) -> Seeds {
             }
         }
     }
-    graph.ids().for_each(|id| fuser.enqueue(id));
-    while let Some((expected, producer)) = fuser.queue.pop() {
+    while let Some((expected, producer)) = fuser.next() {
         match fuser.judge(producer) {
             Some((saving, merged)) if saving >= expected && !fuser.refine(producer, &merged) => fuser.commit(producer, &merged),
             Some((saving, _)) => fuser.queue.push((saving, producer)),
@@ -68,7 +65,10 @@ struct Fuser<'p, 'a, 't> {
     readers: Vec<BTreeSet<Id>>,
     /// By value, whether something other than a kernel needs it in memory.
     stays: Vec<bool>,
+    /// A producer's saving is found again when its turn comes.
     queue: BinaryHeap<(Score, Id)>,
+    /// The values whose groups or readers have changed since the queue was filled.
+    changed: BTreeSet<Id>,
 }
 
 impl Fuser<'_, '_, '_> {
@@ -90,10 +90,13 @@ impl Fuser<'_, '_, '_> {
         quotes.iter().any(|quote| self.pricer.refine(quote, brings_folds))
     }
 
-    fn enqueue(&mut self, producer: Id) {
-        if let Some((saving, _)) = self.judge(producer) {
-            self.queue.push((saving, producer));
+    /// The producer that is expected to save most, and how much.
+    fn next(&mut self) -> Option<(Score, Id)> {
+        if self.queue.is_empty() {
+            let changed = std::mem::take(&mut self.changed).into_iter();
+            self.queue = changed.filter_map(|producer| Some((self.judge(producer)?.0, producer))).collect();
         }
+        self.queue.pop()
     }
 
     /// What fusing a producer into all its readers saves, and the groups that they become, if it saves anything.
@@ -126,7 +129,7 @@ impl Fuser<'_, '_, '_> {
     fn commit(&mut self, producer: Id, merged: &[Quote]) {
         let own = self.group(producer);
         self.readers[producer.index()].clear();
-        let mut affected = BTreeSet::new();
+        let mut affected = Vec::new();
         for quote in merged {
             let (group, root) = (group_of(quote), group_of(quote).root());
             for input in self.group(root).inputs() {
@@ -143,8 +146,7 @@ impl Fuser<'_, '_, '_> {
             self.readers[input.index()].remove(&producer);
         }
         affected.iter().chain(own.inputs()).for_each(|value| self.mergers[value.index()] = None);
-        affected.retain(|value| self.readers[value.index()].len() <= WATCHED_READERS);
-        affected.into_iter().for_each(|value| self.enqueue(value));
+        self.changed.extend(affected);
     }
 
     /// Merges rest on estimates. Where the target then refuses a kernel, its root runs alone.

@@ -28,8 +28,8 @@ const WORTHWHILE: Score = 500;
 const NEAREST_READERS: usize = 3;
 
 pub(super) struct Merges {
-    /// Every merged kernel that the target has scheduled.
-    pub tried: Vec<Quote>,
+    /// Every merged kernel that was better than its two parts.
+    pub made: Vec<Quote>,
     /// Those that replace kernels of the solution.
     pub standing: Vec<Quote>,
     /// What became of the pairs that the built-in rule saw.
@@ -46,15 +46,15 @@ pub(super) fn merge(
     let returned = pricer.flow.graph.outputs().iter().map(|output| output.value);
     let open = returned.clone().filter(|&value| pricer.layouts.is_open(value));
     let outputs = returned.map(Slot::written).chain(open.map(|value| Slot { value, order: Order::Preferred })).collect();
-    let (writer, readers, queue, proposed, tried) = Default::default();
+    let (writer, readers, queue, proposed, made) = Default::default();
     let (steps, absorbs) = (vec![None; picks.len()], switches.absorbs);
-    let mut merger = Merger { pricer, absorbs, steps, writer, readers, outputs, queue, proposed, tried };
+    let mut merger = Merger { pricer, absorbs, steps, writer, readers, outputs, queue, proposed, made };
     picks.iter().enumerate().for_each(|(position, pick)| merger.insert(position, pick.clone()));
     let candidates = if switches.merges { merger.merge_neighbours() } else { Candidates::default() };
     wanted.for_each(|values| merger.merge_writers(&values));
     let quotes = merger.steps.iter().flatten().filter_map(|step| step.pick.quote());
     let standing = quotes.filter(|quote| matches!(quote.job, Job::Merged(..))).cloned().collect();
-    Merges { tried: merger.tried, standing, candidates }
+    Merges { made: merger.made, standing, candidates }
 }
 
 struct Merger<'p, 'a, 't> {
@@ -70,7 +70,7 @@ struct Merger<'p, 'a, 't> {
     queue: BinaryHeap<(Score, [usize; 2])>,
     /// The pairs that have been weighed for the queue.
     proposed: usize,
-    tried: Vec<Quote>,
+    made: Vec<Quote>,
 }
 
 #[derive(Clone)]
@@ -89,14 +89,15 @@ struct Merged {
 
 impl Merger<'_, '_, '_> {
     fn merge_neighbours(&mut self) -> Candidates {
-        (0..self.steps.len()).for_each(|position| self.propose_around(position));
+        let pairs = (0..self.steps.len()).flat_map(|position| self.pairs_around(position)).collect_vec();
+        self.propose(pairs);
         let (mut runnable, mut chosen) = (0, 0);
         while let Some((_, pair)) = self.queue.pop() {
             let Some(merged) = self.merged(pair) else { continue };
             runnable += usize::from(self.pricer.exact(&merged.quote) < REFUSED);
             if let Some(position) = self.commit_if_better(pair, merged) {
                 chosen += 1;
-                self.propose_around(position);
+                self.propose(self.pairs_around(position));
             }
         }
         Candidates::new(self.proposed, runnable, chosen)
@@ -121,11 +122,10 @@ impl Merger<'_, '_, '_> {
 
     /// Returns where the merged kernel is.
     fn commit_if_better(&mut self, pair: [usize; 2], Merged { quote, position, apart }: Merged) -> Option<usize> {
-        let score = self.pricer.exact(&quote);
-        self.tried.extend((score < REFUSED).then(|| quote.clone()));
-        if score >= apart {
+        if self.pricer.exact(&quote) >= apart {
             return None;
         }
+        self.made.push(quote.clone());
         let replaced = pair.map(|position| self.remove(position));
         self.insert(position, Pick::Kernel(quote));
         replaced.into_iter().for_each(|step| self.sweep(step.reads));
@@ -165,15 +165,18 @@ impl Merger<'_, '_, '_> {
     }
 
     /// Pairs a step with its producers, its first readers, and its neighbours among the readers of each input.
-    fn propose_around(&mut self, position: usize) {
-        let Some(step) = &self.steps[position] else { return };
+    fn pairs_around(&self, position: usize) -> Vec<[usize; 2]> {
+        let Some(step) = &self.steps[position] else { return Vec::new() };
         let readers = step.writes.iter().flat_map(|&slot| self.readers_of(slot).take(NEAREST_READERS));
         let neighbours = step.reads.iter().flat_map(|slot| {
             let (before, after) = (self.readers[slot].range(..position), self.readers[slot].range(position + 1..));
             before.rev().take(1).chain(after.take(1)).chain(self.writer.get(slot)).copied()
         });
-        for other in readers.chain(neighbours).sorted_unstable().dedup().collect_vec() {
-            let pair = [position.min(other), position.max(other)];
+        readers.chain(neighbours).map(|other| [position.min(other), position.max(other)]).collect()
+    }
+
+    fn propose(&mut self, pairs: Vec<[usize; 2]>) {
+        for pair in pairs.into_iter().sorted_unstable().dedup() {
             let Some(Merged { quote, apart, .. }) = self.merged(pair) else { continue };
             self.proposed += 1;
             let rooflines = pair.iter().filter_map(|&it| self.quote_at(it)).map(|it| self.pricer.least(it));

@@ -128,14 +128,14 @@ fn saturate(kernels: &mut Kernels, seeds: &Seeds, rules: &[Rule], node_limit: Op
 /// The members of each tuple, by its entry in the price list, what it stores and what it reads.
 type Tuples = FxHashMap<(usize, Vec<Id>, Vec<Id>), Range<usize>>;
 
-/// Adds the kernels that merging a solution has tried, and puts the merged solution in a subset.
+/// Adds the kernels that merging a solution has made, and puts the merged solution in a subset.
 fn add_merges(kernels: &mut Kernels, merges: Merges, solution: &[usize], subset: Subsets, tuples: &mut Tuples) {
     let mut members_of = |quote: Quote, kernels: &mut Kernels| {
         let group = quote.job.group().expect("a merged kernel has ops");
         let key = (quote.entry(), group.roots().to_vec(), group.inputs().to_vec());
         tuples.entry(key).or_insert_with(|| kernels.add_tuple(quote)).clone()
     };
-    merges.tried.into_iter().for_each(|quote| _ = members_of(quote, kernels));
+    merges.made.into_iter().for_each(|quote| _ = members_of(quote, kernels));
     let merged = merges.standing.into_iter().flat_map(|quote| members_of(quote, kernels)).collect_vec();
     let class = |member: &usize| kernels.egraph.find(kernels.members[*member].class);
     let is_projection = |member: &&usize| matches!(kernels.members[**member].term.head, Head::Projection(_));

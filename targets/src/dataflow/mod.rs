@@ -142,9 +142,8 @@ impl Dataflow {
         }
         let (level_cycles, level_energy) = self.levels.price(&accesses);
 
-        // The busiest core's share of all the work.
-        let blocks = count.blocks.max(1) as f64;
-        let seconds = |cycles: f64| platform.seconds(cycles * (blocks / platform.cores).ceil() / blocks);
+        let share = count.busiest_share(platform.cores);
+        let seconds = |cycles: f64| platform.seconds(cycles * share);
         let mut activity = Activity { at_peak: work.at_peak, dram_bytes: step.windows.traffic, ..Activity::default() };
         activity.time.matrix = seconds(work.matrix_cycles);
         activity.time.vector = seconds(self.pipeline.vector_cycles(&work, count, &platform.vector));

@@ -57,7 +57,7 @@ pub(super) struct Block {
     pub latency: Seconds,
     /// The trips of its innermost loops.
     pub steps: f64,
-    /// How many times longer than the mean the longest block is, under a mask.
+    /// How many times longer than the mean the longest block is.
     pub longest: f64,
 }
 

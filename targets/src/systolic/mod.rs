@@ -123,8 +123,7 @@ impl Systolic {
         let conversions = self.software.conversions(count, resident);
         let windows = Windows::of(count, resident, platform.cores.min(blocks), waste).exposing(conversions.exposed);
 
-        // The busiest core's share of all the work.
-        let share = (blocks / platform.cores).ceil() / blocks;
+        let share = count.busiest_share(platform.cores);
         let work = self.work(count, request);
         let vector = platform.vector.cycles(work.slots) * self.tiling.lane_padding(count);
         let converting = conversions.slots / platform.vector.lanes;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fusewright_graph::{DType, Precision, Reducer, ScalarOp};
+use itertools::Itertools;
 
 use super::Alignment;
 use crate::body::Value;
@@ -222,14 +223,33 @@ impl Count {
         self.is_attention
     }
 
-    /// How many times longer than the mean the longest row of work is, where a mask skips tiles. It is about 2 under a
-    /// causal mask, and 1 under a narrow window.
+    /// How many times longer than the mean the longest block is, where a mask skips tiles or nests are unlike. It is
+    /// about 2 under a causal mask, and 1 under a narrow window.
     pub fn imbalance(&self) -> f64 {
         let unskipped = self.products.iter().map(|Product { whole, macs, .. }| {
             let sides = [whole.batch, whole.rows, whole.columns, whole.depth];
             sides.map(|side| side as f64).iter().product::<f64>() / macs.total.max(1) as f64
         });
-        unskipped.map(|times| times * self.widest_share).fold(1.0, f64::max)
+        unskipped.map(|times| times * self.widest_share).fold(1.0, f64::max) * self.heaviest_nest()
+    }
+
+    /// The share of all the work that falls to the busiest of these cores.
+    pub fn busiest_share(&self, cores: f64) -> f64 {
+        let blocks = self.blocks.max(1) as f64;
+        ((blocks / cores).ceil().max(self.heaviest_nest()) / blocks).min(1.0)
+    }
+
+    /// How many times the mean block's bytes a block of the heaviest nest moves.
+    fn heaviest_nest(&self) -> f64 {
+        if self.transfers.iter().all(|it| it.blocks == self.transfers[0].blocks) {
+            return 1.0;
+        }
+        let (mut bytes, mut blocks, mut most) = (0.0, 0.0, 0.0_f64);
+        for own in self.transfers.iter().map(|it| it.blocks).sorted_unstable().dedup() {
+            let moved: f64 = self.transfers.iter().filter(|it| it.blocks == own).map(|it| it.bytes() as f64).sum();
+            (bytes, blocks, most) = (bytes + moved, blocks + own as f64, most.max(moved / own as f64));
+        }
+        (most * blocks / bytes).max(1.0)
     }
 
     /// The in-bounds elements loaded and stored by all tiles, in bytes. The executor counts exactly this.

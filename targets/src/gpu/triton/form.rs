@@ -3,7 +3,6 @@
 use fusewright_graph::{DType, Precision};
 use fusewright_kernel::lowered::{Node, Value};
 use fusewright_kernel::{Amount, Architecture, AxisSet, Blocks, Body, BufferKind, Count, Numerics, Product, Transfer};
-use itertools::Itertools;
 use smallvec::SmallVec;
 
 use crate::search::TooLarge;
@@ -139,21 +138,6 @@ impl<'a> Form<'a> {
             return 0;
         }
         transfer.tile_bytes().div_ceil(vector_bytes(transfer))
-    }
-
-    /// How many times longer than the mean the longest block is, under a mask or in the nest whose blocks move most.
-    pub fn imbalance(&self) -> f64 {
-        let transfers = &self.count.transfers;
-        let of_nest = |blocks: u64| {
-            let own = transfers.iter().filter(|it| it.blocks == blocks);
-            own.map(|it| it.bytes() as f64).sum::<f64>() / blocks as f64
-        };
-        let nests = transfers.iter().map(|it| it.blocks).unique().map(|blocks| (blocks, of_nest(blocks)));
-        let (mut bytes, mut blocks, mut most) = (0.0, 0.0, 0.0_f64);
-        for (own, each) in nests {
-            (bytes, blocks, most) = (bytes + each * own as f64, blocks + own as f64, most.max(each));
-        }
-        self.count.imbalance() * (most * blocks / bytes).max(1.0)
     }
 
     /// Whether one product's result is an operand of another.

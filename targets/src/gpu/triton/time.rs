@@ -31,7 +31,7 @@ pub(super) struct Work {
     /// For operands that pass through registers into shared memory, and results that leave by it.
     staging: f64,
     traffic: Traffic,
-    /// See [`Form::imbalance`].
+    /// See [`Count::imbalance`].
     imbalance: f64,
     at_peak: Seconds,
     energy: Joules,
@@ -55,7 +55,7 @@ impl Gpu {
             accesses: accesses / self.sm.gather_per_cycle,
             staging: 0.0,
             traffic,
-            imbalance: form.imbalance(),
+            imbalance: count.imbalance(),
             at_peak: Seconds(0.0),
             energy: platform.vector.op * slots.useful,
         };
