@@ -60,17 +60,17 @@ pub(crate) fn solve(
             let rivals = if plain.is_some() { &simpler[..] } else { &[] };
             _ = contest.enter(&algebra.written, false, &[rivals, &searching].concat());
         }
+        let least_gain = contest.best.as_ref().map_or(0.0, |best| best.program.score(request).0 * LEAST_GAIN);
         let mut statistics = std::mem::take(contest.planner.statistics());
         let choose = &mut |forms: &[Form], statistics: &mut Statistics| contest.planner.choose_forms(forms, statistics);
-        let mut gain = 0.0;
-        let judge = Judge { stored: &stored, choose, gain: &mut gain };
+        let judge = Judge { stored: &stored, choose, least_gain };
         let rewritten =
             statistics.timed(Pass::Algebra, |statistics| algebra.rewritten(true, &roofline, Some(judge), statistics));
         *contest.planner.statistics() = statistics;
-        match (rewritten?, contest.best.as_ref().map(|best| best.program.score(request).0)) {
-            (Some(rewritten), Some(least)) if gain > least * LEAST_GAIN => _ = contest.enter(&rewritten, true, &searching),
-            (rewritten, None) => _ = contest.enter(rewritten.as_ref().unwrap_or(&algebra.written), true, &searching)?,
-            (_, Some(_)) => {}
+        match (rewritten?, contest.best.is_some()) {
+            (Some(rewritten), true) => _ = contest.enter(&rewritten, true, &searching),
+            (rewritten, false) => _ = contest.enter(rewritten.as_ref().unwrap_or(&algebra.written), true, &searching)?,
+            (None, true) => {}
         }
     }
 

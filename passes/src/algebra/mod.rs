@@ -74,8 +74,8 @@ pub(crate) struct Judge<'j> {
     /// The type that each of the program's parameters is stored in.
     pub stored: &'j [DType],
     pub choose: &'j mut dyn FnMut(&[Form], &mut Statistics) -> Verdict,
-    /// What all its verdicts save in a run. A region may run any number of times, so a gain there has no bound.
-    pub gain: &'j mut f64,
+    /// What its verdicts must save together, for the program to be rewritten at all.
+    pub least_gain: f64,
 }
 
 /// The algebra of one program.
@@ -120,11 +120,13 @@ impl<'a> Algebra<'a> {
         }
         let (tidier, added, mut verdicts) = (&mut self.tidier, &mut self.added[..], FxHashMap::default());
         let mut turn = |graph: &Graph, identities: &[Identity]| -> Rewritten {
-            let mut search = Search { options, identities, tidier, added, roofline, verdicts: &mut verdicts };
+            let mut search = Search { options, identities, tidier, added, roofline, verdicts: &mut verdicts, gain: 0.0 };
             let found = everywhere(graph, true, &mut |graph, hoists| {
                 search.rewrite(graph, hoists, judge.as_mut(), statistics)
             })?;
-            let Some(found) = found else { return Ok(None) };
+            let Some(found) = found.filter(|_| judge.as_ref().is_none_or(|it| search.gain >= it.least_gain)) else {
+                return Ok(None);
+            };
             let found = canonical(&found, options, &mut [], statistics)?;
             let tidied = everywhere(&found, true, &mut |graph, hoists| {
                 Ok(tidier.rewrite(graph, hoists, &mut [], statistics)?)
@@ -151,6 +153,8 @@ struct Search<'s, 'a> {
     added: &'s mut [InUse<'a>],
     roofline: &'s Roofline,
     verdicts: &'s mut FxHashMap<Vec<Form>, Verdict>,
+    /// What the verdicts so far save in a run.
+    gain: f64,
 }
 
 impl Search<'_, '_> {
@@ -183,14 +187,15 @@ impl Search<'_, '_> {
         let solutions = forms.solutions();
         let chosen = match judge {
             None => solutions[1].clone(),
-            Some(Judge { stored, choose, gain }) => {
+            Some(Judge { stored, choose, .. }) => {
                 let mut verdict = |site: &Vec<Form>| {
                     let forms: Option<Vec<_>> = site.iter().map(|form| tidied(form, self.tidier, options)).collect();
                     forms.map(|forms| choose(&forms, statistics)).unwrap_or_default()
                 };
                 let mut judge = |site| {
                     let verdict = self.verdicts.entry(site).or_insert_with_key(&mut verdict).clone();
-                    **gain += if hoists || verdict.gain <= 0.0 { verdict.gain } else { f64::INFINITY };
+                    // A region may run any number of times.
+                    self.gain += if hoists || verdict.gain <= 0.0 { verdict.gain } else { f64::INFINITY };
                     verdict
                 };
                 sites::decide(&whole, &forms, &solutions, if hoists { stored } else { &[] }, &mut judge)

@@ -27,22 +27,22 @@ const WORTHWHILE: Score = 500;
 /// The readers of its results that a kernel is paired with.
 const NEAREST_READERS: usize = 3;
 
-pub(super) struct Merges {
-    /// Every merged kernel that was better than its two parts.
-    pub made: Vec<Quote>,
-    /// Those that replace kernels of the solution.
-    pub standing: Vec<Quote>,
-    /// What became of the pairs that the built-in rule saw.
-    pub candidates: Candidates,
+/// A merged kernel that was better than its two parts.
+pub(super) struct Merge {
+    pub quote: Quote,
+    /// Whether it was not merged again.
+    pub stands: bool,
 }
 
+/// The merges, and what became of the pairs that the built-in rule saw.
+///
 /// After its own pairs, it tries the kernels that store each set of values in `wanted`, whether or not they share a tensor.
 pub(super) fn merge(
     picks: &[Pick],
     pricer: &mut Pricer,
     switches: &Switches,
     wanted: impl Iterator<Item = Roots>,
-) -> Merges {
+) -> (Vec<Merge>, Candidates) {
     let returned = pricer.flow.graph.outputs().iter().map(|output| output.value);
     let open = returned.clone().filter(|&value| pricer.layouts.is_open(value));
     let outputs = returned.map(Slot::written).chain(open.map(|value| Slot { value, order: Order::Preferred })).collect();
@@ -52,9 +52,9 @@ pub(super) fn merge(
     picks.iter().enumerate().for_each(|(position, pick)| merger.insert(position, pick.clone()));
     let candidates = if switches.merges { merger.merge_neighbours() } else { Candidates::default() };
     wanted.for_each(|values| merger.merge_writers(&values));
-    let quotes = merger.steps.iter().flatten().filter_map(|step| step.pick.quote());
-    let standing = quotes.filter(|quote| matches!(quote.job, Job::Merged(..))).cloned().collect();
-    Merges { made: merger.made, standing, candidates }
+    let stands = |position, quote: &Quote| merger.quote_at(position).is_some_and(|last| last.job == quote.job);
+    let merges = merger.made.iter().map(|(position, quote)| Merge { stands: stands(*position, quote), quote: quote.clone() });
+    (merges.collect(), candidates)
 }
 
 struct Merger<'p, 'a, 't> {
@@ -70,7 +70,8 @@ struct Merger<'p, 'a, 't> {
     queue: BinaryHeap<(Score, [usize; 2])>,
     /// The pairs that have been weighed for the queue.
     proposed: usize,
-    made: Vec<Quote>,
+    /// Each with the position that it took.
+    made: Vec<(usize, Quote)>,
 }
 
 #[derive(Clone)]
@@ -125,7 +126,7 @@ impl Merger<'_, '_, '_> {
         if self.pricer.exact(&quote) >= apart {
             return None;
         }
-        self.made.push(quote.clone());
+        self.made.push((position, quote.clone()));
         let replaced = pair.map(|position| self.remove(position));
         self.insert(position, Pick::Kernel(quote));
         replaced.into_iter().for_each(|step| self.sweep(step.reads));
@@ -202,8 +203,13 @@ impl Merger<'_, '_, '_> {
         if was_weighed || absorbs && !self.absorbs || !writes.iter().map(|slot| slot.value).all_unique() {
             return None;
         }
-        let roots = writes.iter().map(|slot| slot.value).collect();
-        let group = quotes[0].job.group()?.beside(quotes[1].job.group()?, roots, self.pricer.flow)?;
+        // The tiles of several products are already a compromise, and leave no room for a fold before or after them.
+        let groups = [quotes[0].job.group()?, quotes[1].job.group()?];
+        let is_crowded = groups.iter().any(|group| group.products > 1) && groups.iter().all(|group| group.folds > 0);
+        if is_crowded && steps[1].reads.iter().any(|slot| steps[0].writes.contains(slot)) {
+            return None;
+        }
+        let group = groups[0].beside(groups[1], writes.iter().map(|slot| slot.value).collect(), self.pricer.flow)?;
         let order_of = |&input| {
             let reads = steps.iter().flat_map(|step| &step.reads).filter(|slot| slot.value == input);
             reads.map(|slot| slot.order).all_equal_value().ok()

@@ -1,19 +1,15 @@
 //! Fills the kernel e-graph with one form of a program, and extracts from it.
 
-use std::ops::Range;
-
 use egg::Id as Class;
-use fusewright_graph::Id;
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::added::Vetted;
 use super::dataflow::Origin;
 use super::egraph::{AS_WRITTEN, Head, Kernels, NATURAL, SEEDS};
 use super::greedy::{self, Seeds};
-use super::merge::{Merges, merge};
+use super::merge::{Merge, merge};
 use super::pick::Pick;
-use super::prices::Quote;
 use super::record::{KernelGraph, KernelNode};
 use super::rules::{self, Rule};
 use super::select::{Flattened, Selection};
@@ -22,8 +18,8 @@ use super::tally::{self, Chosen};
 use crate::extract::Subsets;
 use crate::{Fusion, Options, Pass, Stop};
 
-/// The kernels that are left once those of an extraction have been merged, and once the seeds have.
-const MERGED: [Subsets; 2] = [1 << 3, 1 << 4];
+/// The kernels that are left once those of an extraction have been merged.
+const MERGED: Subsets = 1 << 3;
 
 /// The classes of a form's outputs, and what they need. With `counts`, the search is entered in the statistics.
 pub(super) fn search(
@@ -51,20 +47,15 @@ pub(super) fn search(
     let mut candidates = chosen.iter().flat_map(|chosen| tally::candidates(kernels, chosen)).collect_vec();
 
     if switches.is_rich {
-        let seeds = switches.saturates.then(|| flattened.within(kernels, SEEDS));
-        let solutions = [selection.chosen.clone()].into_iter().chain(seeds).dedup().collect_vec();
-        let (single, mut tuples) = (kernels.members.len(), FxHashMap::default());
-        for (solution, subset) in solutions.iter().zip(MERGED) {
-            let (timer, picks) = (kernels.pricer.statistics().start(), picks(kernels, solution));
-            let merges = merge(&picks, kernels.pricer, switches, added.iter().flat_map(Vetted::merges));
-            candidates.extend((subset == MERGED[0]).then_some((MERGE_OUTPUTS, merges.candidates)));
-            add_merges(kernels, merges, solution, subset, &mut tuples);
-            kernels.pricer.statistics().stop(timer, Pass::Merge);
-        }
+        let (timer, single) = (kernels.pricer.statistics().start(), kernels.members.len());
+        let (merges, pairs) = merge(&extracted, kernels.pricer, switches, added.iter().flat_map(Vetted::merges));
+        candidates.push((MERGE_OUTPUTS, pairs));
+        add_merges(kernels, merges, &selection.chosen);
+        kernels.pricer.statistics().stop(timer, Pass::Merge);
         if kernels.members.len() > single {
             flattened = Flattened::new(kernels.egraph, &kernels.members, &roots);
             let unproven = selection.unproven;
-            selection = flattened.select(kernels, &MERGED[..solutions.len()], fusion == Fusion::Exact);
+            selection = flattened.select(kernels, &[MERGED], fusion == Fusion::Exact);
             selection.unproven = selection.unproven.or(unproven);
         }
     }
@@ -125,21 +116,15 @@ fn saturate(kernels: &mut Kernels, seeds: &Seeds, rules: &[Rule], node_limit: Op
     stop
 }
 
-/// The members of each tuple, by its entry in the price list, what it stores and what it reads.
-type Tuples = FxHashMap<(usize, Vec<Id>, Vec<Id>), Range<usize>>;
-
 /// Adds the kernels that merging a solution has made, and puts the merged solution in a subset.
-fn add_merges(kernels: &mut Kernels, merges: Merges, solution: &[usize], subset: Subsets, tuples: &mut Tuples) {
-    let mut members_of = |quote: Quote, kernels: &mut Kernels| {
-        let group = quote.job.group().expect("a merged kernel has ops");
-        let key = (quote.entry(), group.roots().to_vec(), group.inputs().to_vec());
-        tuples.entry(key).or_insert_with(|| kernels.add_tuple(quote)).clone()
-    };
-    merges.made.into_iter().for_each(|quote| _ = members_of(quote, kernels));
-    let merged = merges.standing.into_iter().flat_map(|quote| members_of(quote, kernels)).collect_vec();
+fn add_merges(kernels: &mut Kernels, merges: Vec<Merge>, solution: &[usize]) {
+    let mut merged = Vec::new();
+    for Merge { quote, stands } in merges {
+        merged.extend(kernels.add_tuple(quote).filter(|_| stands));
+    }
     let class = |member: &usize| kernels.egraph.find(kernels.members[*member].class);
     let is_projection = |member: &&usize| matches!(kernels.members[**member].term.head, Head::Projection(_));
     let replaced: FxHashSet<Class> = merged.iter().filter(is_projection).map(class).collect();
     let kept = solution.iter().filter(|member| !replaced.contains(&class(member))).copied().collect_vec();
-    merged.into_iter().chain(kept).for_each(|member| kernels.members[member].subsets |= subset);
+    merged.into_iter().chain(kept).for_each(|member| kernels.members[member].subsets |= MERGED);
 }
