@@ -37,7 +37,8 @@ pub(crate) fn with_weights_transposed(hoisted: &Hoisted, stored: &[DType], codeg
     let uses = uses.filter(|&(operand, _)| run.role(operand) == Some(Role::Weight)).into_group_map();
     let order_of = |(position, id): (usize, Id)| {
         let is_output = run.outputs().iter().any(|output| output.value == id);
-        let mut wanted = uses.get(&id)?.iter().map(|&(user, side)| operand_order(run, user, side, stored[position], codegen));
+        let mut wanted =
+            uses.get(&id)?.iter().map(|&(user, side)| operand_order(run, user, side, stored[position], codegen));
         Some((position, id, wanted.all_equal_value().ok().flatten().filter(|_| !is_output)?))
     };
     let orders = run.parameters().iter().map(|parameter| parameter.id).enumerate().filter_map(order_of).collect_vec();
@@ -57,14 +58,16 @@ pub(crate) fn with_weights_transposed(hoisted: &Hoisted, stored: &[DType], codeg
             takers.push(*id);
             prepared.len() - 1
         });
-        prepared[place] = load.graph.push(Op::Transpose(order.clone()), &[prepared[place]], run.source(*id).clone()).ok()?;
+        prepared[place] =
+            load.graph.push(Op::Transpose(order.clone()), &[prepared[place]], run.source(*id).clone()).ok()?;
     }
     prepared.iter().for_each(|&value| load.graph.output(value));
 
     let mut turned = Transcript::of_first_parameters(run, written);
     for (ordinal, (&id, &value)) in takers.iter().zip(&prepared).enumerate() {
         let name = format!("{}.hoisted.{ordinal}", run.parameters()[made_of[ordinal]].name);
-        let parameter = turned.graph.parameter(&name, Role::Weight, load.graph[value].ty.clone(), run.source(id).clone());
+        let parameter =
+            turned.graph.parameter(&name, Role::Weight, load.graph[value].ty.clone(), run.source(id).clone());
         turned.bind(id, parameter.ok()?);
     }
     let orders: FxHashMap<Id, &Dims> = orders.iter().map(|(_, id, order)| (*id, order)).collect();

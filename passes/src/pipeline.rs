@@ -69,7 +69,9 @@ pub(crate) fn solve(
         *contest.planner.statistics() = statistics;
         match (rewritten?, contest.best.is_some()) {
             (Some(rewritten), true) => _ = contest.enter(&rewritten, true, &searching),
-            (rewritten, false) => _ = contest.enter(rewritten.as_ref().unwrap_or(&algebra.written), true, &searching)?,
+            (rewritten, false) => {
+                _ = contest.enter(rewritten.as_ref().unwrap_or(&algebra.written), true, &searching)?
+            }
             (None, true) => {}
         }
     }
@@ -133,7 +135,12 @@ impl Contest<'_> {
         Ok(latency)
     }
 
-    fn enter_hoisted(&mut self, hoisted: Hoisted, is_rewritten: bool, modes: &[Fusion]) -> Result<Seconds, CompileError> {
+    fn enter_hoisted(
+        &mut self,
+        hoisted: Hoisted,
+        is_rewritten: bool,
+        modes: &[Fusion],
+    ) -> Result<Seconds, CompileError> {
         let stored = storage::after_hoisting(&hoisted, self.stored.to_vec());
         let (load, run, mut first) = (Arc::new(hoisted.load), Arc::new(hoisted.run), None);
         let subject = self.planner.subject(&run, &stored);

@@ -120,7 +120,8 @@ impl<'a> Algebra<'a> {
         }
         let (tidier, added, mut verdicts) = (&mut self.tidier, &mut self.added[..], FxHashMap::default());
         let mut turn = |graph: &Graph, identities: &[Identity]| -> Rewritten {
-            let mut search = Search { options, identities, tidier, added, roofline, verdicts: &mut verdicts, gain: 0.0 };
+            let mut search =
+                Search { options, identities, tidier, added, roofline, verdicts: &mut verdicts, gain: 0.0 };
             let found = everywhere(graph, true, &mut |graph, hoists| {
                 search.rewrite(graph, hoists, judge.as_mut(), statistics)
             })?;

@@ -45,7 +45,9 @@ pub(super) fn fuse(pricer: &mut Pricer, one_product: bool) -> Seeds {
     }
     while let Some((expected, producer)) = fuser.next() {
         match fuser.judge(producer) {
-            Some((saving, merged)) if saving >= expected && !fuser.refine(producer, &merged) => fuser.commit(producer, &merged),
+            Some((saving, merged)) if saving >= expected && !fuser.refine(producer, &merged) => {
+                fuser.commit(producer, &merged)
+            }
             Some((saving, _)) => fuser.queue.push((saving, producer)),
             None => {}
         }

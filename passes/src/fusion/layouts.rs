@@ -45,7 +45,8 @@ impl<'a> Layouts<'a> {
             let mut of_products = FxHashMap::default();
             for (id, side) in graph.ids().filter(|&id| graph[id].op.is_product()).cartesian_product([0, 1]) {
                 let operand = graph[id].operands[side];
-                if let Some(order) = operand_order(graph, id, side, flow.storage.dtype(operand), prices.request.codegen) {
+                if let Some(order) = operand_order(graph, id, side, flow.storage.dtype(operand), prices.request.codegen)
+                {
                     of_products.entry(operand).or_insert(order);
                 }
             }
@@ -53,7 +54,8 @@ impl<'a> Layouts<'a> {
                 let ty = &graph[id].ty;
                 let moves = |order: &Dims| !order.iter().filter(|&&axis| ty.shape[axis] > 1).is_sorted();
                 if !flow.is_weight(id) && !flow.is_inlined(id) && ty.elements() > 0 {
-                    preferred[id.index()] = target.preferred_order(ty, channels).or_else(|| of_products.remove(&id)).filter(moves);
+                    preferred[id.index()] =
+                        target.preferred_order(ty, channels).or_else(|| of_products.remove(&id)).filter(moves);
                 }
             }
         }

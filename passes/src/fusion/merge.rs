@@ -45,7 +45,8 @@ pub(super) fn merge(
 ) -> (Vec<Merge>, Candidates) {
     let returned = pricer.flow.graph.outputs().iter().map(|output| output.value);
     let open = returned.clone().filter(|&value| pricer.layouts.is_open(value));
-    let outputs = returned.map(Slot::written).chain(open.map(|value| Slot { value, order: Order::Preferred })).collect();
+    let outputs =
+        returned.map(Slot::written).chain(open.map(|value| Slot { value, order: Order::Preferred })).collect();
     let (writer, readers, queue, proposed, made) = Default::default();
     let (steps, absorbs) = (vec![None; picks.len()], switches.absorbs);
     let mut merger = Merger { pricer, absorbs, steps, writer, readers, outputs, queue, proposed, made };
@@ -53,7 +54,8 @@ pub(super) fn merge(
     let candidates = if switches.merges { merger.merge_neighbours() } else { Candidates::default() };
     wanted.for_each(|values| merger.merge_writers(&values));
     let stands = |position, quote: &Quote| merger.quote_at(position).is_some_and(|last| last.job == quote.job);
-    let merges = merger.made.iter().map(|(position, quote)| Merge { stands: stands(*position, quote), quote: quote.clone() });
+    let merges =
+        merger.made.iter().map(|(position, quote)| Merge { stands: stands(*position, quote), quote: quote.clone() });
     (merges.collect(), candidates)
 }
 

@@ -49,7 +49,11 @@ fn slice_first(whole: &mut Whole, mut x: Class, ranges: &[SliceRange]) -> Option
     for &axis in sliced.iter().sorted_by_key(|&&axis| std::cmp::Reverse(shape[axis] / ranges[axis].extent())) {
         let along = Along::Slice(ranges[axis]);
         let passage = Passage::new(whole, &along, (x, whole_axes(&shape, [axis])));
-        let moved = if passage.passes_any() { passage.build(whole) } else { narrowed(&mut whole.egraph, x, axis, ranges[axis]) };
+        let moved = if passage.passes_any() {
+            passage.build(whole)
+        } else {
+            narrowed(&mut whole.egraph, x, axis, ranges[axis])
+        };
         staying.extend(moved.is_none().then_some((axis, ranges[axis])));
         x = moved.unwrap_or(x);
     }
