@@ -170,7 +170,7 @@ fn the_least_devices_do_not_depend_on_how_many_were_asked_about() {
         ("weight a: bf16[65536, 20 * 8192]; let y = x @ a;", Value::Null),
         ("weight a: bf16[65536, 40 * 8192 / devices]; let y = x @ a;", json!(3)),
         (
-            "weight a: bf16[65536, 12 * 8192]; weight b: bf16[65536, 18 * 8192 / devices]; let y = sum(x @ a) + x @ b;",
+            "weight a: bf16[65536, 12 * 8192]; weight b: bf16[65536, 18 * 8192 / devices]; let y = max(x @ a) + x @ b;",
             json!(5),
         ),
         ("weight a: bf16[65536, 8192]; let y = x @ a;", json!(1)),

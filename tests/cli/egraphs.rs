@@ -50,6 +50,6 @@ fn an_exported_egraph_reads_back_and_replaces_only_its_own_kind() {
     sandbox.write("mine.json", "{}");
     assert_eq!(sandbox.run("compile fire.fw --egraph mine.json").status, 1);
     assert!(sandbox.run("compile fire.fw --egraph e.png").stderr.contains("must end in .svg or .json"));
-    sandbox.write("long.fw", "fn main(x: f32[8]) { for i in 0..200 { x = barrier(x + x); } return x; }");
+    sandbox.write("long.fw", "fn main(x: f32[8]) { for i in 0..200 { x = barrier(x + i); } return x; }");
     assert!(sandbox.run("compile long.fw --egraph long.svg").stderr.contains("or write a .json file"));
 }

@@ -20,6 +20,8 @@ fn each_rule_fires_where_it_should_and_nowhere_else() {
         for (numerics, prefix) in [(Numerics::Relaxed, "// Fires"), (Numerics::Strict, "// Fires under strict")] {
             let mut options = Options::default();
             options.numerics = numerics;
+            // The built-in identity would make some of the same rewrites.
+            options.rules.disable("factor-sum");
             let without = model.clone().simplify(&options).unwrap();
             parse_rules("case.rules", rules, &mut options.rules).unwrap_or_else(|error| panic!("{error}"));
             let with = model.clone().simplify(&options).unwrap_or_else(|error| panic!("{error}"));

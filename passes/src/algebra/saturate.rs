@@ -66,9 +66,10 @@ impl<'a, 'r, 'g> Saturation<'a, 'r, 'g> {
         let (mut stop, mut active) = (Stop::SweepLimit, [Vec::new(), Vec::new()]);
         for _ in 0..SWEEP_LIMIT {
             let before = self.proposals.kept();
-            self.apply_identities();
             // A sweep that a limit cuts short may not reach the rule at fault, so the one before it counts too.
             active = [self.sweep()?, std::mem::take(&mut active[0])];
+            // The added rules go first, so that a form which both find is credited to them.
+            self.apply_identities();
             if self.proposals.kept() > before {
                 self.whole.egraph.egg.rebuild();
             }

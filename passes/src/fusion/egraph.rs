@@ -29,6 +29,10 @@ pub(super) const AS_WRITTEN: Subsets = 1 << 1;
 /// The kernels in their natural layouts. Tensors that a residual couples change layout only together, so no descent
 /// finds these from the others.
 pub(super) const NATURAL: Subsets = 1 << 2;
+/// The kernels that compute no shared fold again for a product. Products that each did could not merge as siblings.
+pub(super) const UNREPEATED: Subsets = 1 << 3;
+
+const EVERY: Subsets = SEEDS | AS_WRITTEN | NATURAL | UNREPEATED;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Term {
@@ -97,8 +101,7 @@ impl<'e, 'p, 'a, 't> Kernels<'e, 'p, 'a, 't> {
         for order in [Order::Written, Order::Preferred].into_iter().take(orders) {
             let term = Term { head: Head::Other(self.form, value, order), children: children.clone() };
             let shares = operands.iter().map(|&x| 1.0 / f64::from(flow.readers(x).max(1))).collect();
-            let added =
-                self.add(term, shares, value, is_step.then_some(Pick::Other(value)), SEEDS | AS_WRITTEN | NATURAL);
+            let added = self.add(term, shares, value, is_step.then_some(Pick::Other(value)), EVERY);
             self.native[value.index()][order as usize] = Some(added);
         }
     }
@@ -114,7 +117,10 @@ impl<'e, 'p, 'a, 't> Kernels<'e, 'p, 'a, 't> {
             term.head = Head::Kernel(quote.entry(), Some(value));
         }
         let within = |holds: bool, subset: Subsets| if holds { subset } else { 0 };
-        let subsets = within(is_seed, SEEDS) | within(is_as_written, AS_WRITTEN) | within(is_natural, NATURAL);
+        let subsets = within(is_seed, SEEDS)
+            | within(is_as_written, AS_WRITTEN)
+            | within(is_natural, NATURAL)
+            | within(!group.repeats_a_fold || group.products == 0, UNREPEATED);
         self.natural[value.index()].extend(is_natural.then(|| quote.clone()));
         let added = self.add(term, shares, value, Some(Pick::Kernel(quote)), subsets);
         self.unite_native(stored, added);
@@ -143,7 +149,7 @@ impl<'e, 'p, 'a, 't> Kernels<'e, 'p, 'a, 't> {
             let copied = other.map(|other| {
                 let quote = self.pricer.quote(Job::Relayout(value, order));
                 let term = Term { head: Head::Relayout(quote.entry()), children: smallvec![other] };
-                self.add(term, smallvec![1.0], value, Some(Pick::Kernel(quote)), SEEDS | NATURAL)
+                self.add(term, smallvec![1.0], value, Some(Pick::Kernel(quote)), EVERY & !AS_WRITTEN)
             });
             if let Some((used, copied)) = used.zip(copied) {
                 self.egraph.union(used, copied);
@@ -172,7 +178,7 @@ impl<'e, 'p, 'a, 't> Kernels<'e, 'p, 'a, 't> {
 
     fn add_use(&mut self, class: Class, value: Id) -> Class {
         let term = Term { head: Head::Use, children: smallvec![class] };
-        self.add(term, smallvec![1.0], value, None, SEEDS | AS_WRITTEN | NATURAL)
+        self.add(term, smallvec![1.0], value, None, EVERY)
     }
 
     fn add(

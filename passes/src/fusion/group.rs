@@ -24,17 +24,32 @@ const MAX_FOLDS: usize = 7;
 /// The most concatenations of a group. Each one nested in another makes every count of its tiles dearer.
 const MAX_CONCATENATIONS: usize = 6;
 
+/// A sum of shares that is 1 but for rounding.
+const WHOLE: f64 = 1.0 - 1e-9;
+
 /// Invariant: every op is a root or is needed by one, so the last is a root.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(super) struct Group {
     ops: Vec<Id>,
     roots: Roots,
     inputs: Vec<Id>,
-    /// By input, how many of its readers are here.
-    readers: SmallVec<[u32; 8]>,
+    /// By input.
+    uses: SmallVec<[Use; 8]>,
     pub products: usize,
     /// Products included.
     pub folds: usize,
+    /// Whether it computes a value that is also needed elsewhere, without storing that.
+    pub repeats: bool,
+    /// Whether a fold is among what it repeats.
+    pub repeats_a_fold: bool,
+}
+
+/// The readers that an input has in a group.
+#[derive(Clone, Copy, Debug, Default)]
+struct Use {
+    readers: u32,
+    /// The sum of the parts of their costs that the group bears.
+    weight: f64,
 }
 
 pub(super) type Roots = SmallVec<[Id; 2]>;
@@ -104,10 +119,21 @@ impl Group {
         self.ops.iter().any(|op| !flow.is_inlined(*op) && !self.roots.contains(op))
     }
 
-    /// The fraction of a value's readers that are in the group. A table that it overwrites has one there.
+    /// The part of a value's cost that this group should bear. A table that it overwrites has one reader here.
+    ///
+    /// Each value passes its part on equally to its readers, whether it is stored or computed again. So two groups with
+    /// one root bear equal parts of all that lies before both, and differ only by what is near.
     pub fn share_of(&self, value: Id, flow: &Dataflow) -> f64 {
-        let position = self.inputs.iter().position(|&input| input == value);
-        f64::from(position.map_or(1, |position| self.readers[position])) / f64::from(flow.readers(value))
+        self.use_of(value).map_or(1.0, |it| it.weight) / f64::from(flow.readers(value))
+    }
+
+    /// Whether every reader of an input is in the group.
+    pub fn has_all_readers(&self, input: Id, flow: &Dataflow) -> bool {
+        self.use_of(input).is_some_and(|it| it.readers == flow.readers(input))
+    }
+
+    fn use_of(&self, value: Id) -> Option<Use> {
+        self.inputs.iter().position(|&input| input == value).map(|position| self.uses[position])
     }
 
     /// For each product before `end` that no other such reads, the part of the group that computes it.
@@ -136,14 +162,32 @@ impl Group {
     /// These sorted ops, whatever the limits.
     pub fn new(flow: &Dataflow, ops: Vec<Id>, roots: Roots) -> Self {
         let inputs = Kernel::inputs(flow.graph, &ops);
-        let mut group = Self { readers: smallvec![0; inputs.len()], inputs, ops, roots, products: 0, folds: 0 };
-        for &op in group.ops.iter().filter(|&&op| !flow.is_inlined(op) || group.roots.contains(&op)) {
-            group.products += usize::from(flow.graph[op].op.is_product());
-            group.folds += usize::from(flow.graph[op].op.is_fold());
+        let (mut uses, mut products, mut folds) = (SmallVec::from_elem(Use::default(), inputs.len()), 0, 0);
+        let (mut repeats, mut repeats_a_fold) = (false, false);
+        let mut weights: SmallVec<[f64; 64]> = smallvec![0.0; ops.len()];
+        for (position, &op) in
+            ops.iter().enumerate().rev().filter(|(_, op)| !flow.is_inlined(**op) || roots.contains(op))
+        {
+            products += usize::from(flow.graph[op].op.is_product());
+            folds += usize::from(flow.graph[op].op.is_fold());
+            let weight = if roots.contains(&op) { 1.0 } else { weights[position] / f64::from(flow.readers(op)) };
+            repeats |= weight < WHOLE;
+            repeats_a_fold |= weight < WHOLE && flow.graph[op].op.is_fold();
             for read in flow.reads(op) {
-                group.inputs.iter().position(|input| input == read).into_iter().for_each(|it| group.readers[it] += 1);
+                if let Some(input) = inputs.iter().position(|input| input == read) {
+                    let known: &mut Use = &mut uses[input];
+                    (known.readers, known.weight) = (known.readers + 1, known.weight + weight);
+                } else if let Ok(computed) = ops.binary_search(read) {
+                    weights[computed] += weight;
+                }
             }
         }
-        group
+        Self { ops, roots, inputs, uses, products, folds, repeats, repeats_a_fold }
+    }
+}
+
+impl PartialEq for Group {
+    fn eq(&self, other: &Self) -> bool {
+        self.ops == other.ops && self.roots == other.roots
     }
 }

@@ -24,6 +24,9 @@ use crate::program::{Order, Slot};
 /// A pair is searched only if, at best, it saves one part in this many of its cost.
 const WORTHWHILE: Score = 500;
 
+/// A tensor of no more than this can pass between two folds whole.
+const SMALL_BYTES: f64 = 1e6;
+
 /// The readers of its results that a kernel is paired with.
 const NEAREST_READERS: usize = 3;
 
@@ -205,10 +208,11 @@ impl Merger<'_, '_, '_> {
         if was_weighed || absorbs && !self.absorbs || !writes.iter().map(|slot| slot.value).all_unique() {
             return None;
         }
-        // The tiles of several products are already a compromise, and leave no room for a fold before or after them.
+        // The tiles of several products are already a compromise, and suit no fold of a large tensor before or after them.
         let groups = [quotes[0].job.group()?, quotes[1].job.group()?];
         let is_crowded = groups.iter().any(|group| group.products > 1) && groups.iter().all(|group| group.folds > 0);
-        if is_crowded && steps[1].reads.iter().any(|slot| steps[0].writes.contains(slot)) {
+        let is_large = |slot: &Slot| self.pricer.flow.bytes(slot.value) > SMALL_BYTES;
+        if is_crowded && steps[1].reads.iter().any(|slot| steps[0].writes.contains(slot) && is_large(slot)) {
             return None;
         }
         let group = groups[0].beside(groups[1], writes.iter().map(|slot| slot.value).collect(), self.pricer.flow)?;

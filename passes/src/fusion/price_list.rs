@@ -20,7 +20,7 @@ use crate::{Options, Statistics};
 
 /// A kernel of several products must win by one part in this many. A tile search resolves no less, and prefetch hides
 /// about as much between the same products run apart.
-const TIE: Score = 500;
+const TIE: Score = 1000;
 
 /// Scores are in femtoseconds, under any objective.
 pub(super) const SCORE_UNITS: f64 = 1e15;
@@ -50,7 +50,7 @@ pub(crate) struct PriceList<'t> {
 pub(super) struct Price {
     pub roofline: Score,
     pub parts: SmallVec<[usize; 2]>,
-    /// The share of its parts' losses that it bears. It is below 1 where it computes only a slice of a product.
+    /// The share of its parts' losses that it bears. It is small where it computes only a slice of a product.
     pub share: f64,
     pub searched: Option<Searched>,
     /// The last epoch that may see what was searched.

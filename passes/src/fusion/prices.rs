@@ -21,6 +21,9 @@ use crate::extract::Score;
 use crate::program::{Order, Scheduled};
 use crate::{Pass, Statistics};
 
+/// Products in one kernel hide some of each other's stalls, and an estimate must be low for a near tie to be searched.
+const SHARED_LOSS: f64 = 0.9;
+
 /// A job, and its place in the price list.
 #[derive(Clone, Debug)]
 pub(super) struct Quote {
@@ -97,7 +100,11 @@ impl<'a, 't> Pricer<'a, 't> {
         }
         let (parts, roofline) = (self.parts(&job), self.list.score(&self.roofline(&demand)));
         let of_parts: Score = parts.iter().map(|part| self.least(part)).sum();
-        let share = if is_narrowed && of_parts > roofline { roofline as f64 / of_parts as f64 } else { 1.0 };
+        let share = match job.group() {
+            _ if is_narrowed && of_parts > roofline => roofline as f64 / of_parts as f64,
+            Some(group) if group.products > 1 => SHARED_LOSS,
+            _ => 1.0,
+        };
         let entries = parts.iter().map(|part| part.entry).collect();
         let price = Price { roofline, parts: entries, share, searched: None, seen_until: 0, forms: SmallVec::new() };
         let quote = Quote { job, rules: RuleSet::default(), entry: self.list.prices.insert_full(signature, price).0 };

@@ -48,8 +48,8 @@ pub(super) fn absorb_producer<'r>(width: Option<usize>) -> Rule<'r> {
         }
         let best = settle(&beam, kernels);
         kernels.upstream[seed.root().index()] = best;
-        let others = beam.split_off(1);
-        beam.extend(others.into_iter().filter(|kept| !kept.is_hopeless(best, kernels)));
+        let mut hopeless = beam.iter().map(|kept| kept.is_hopeless(best, &beam, kernels)).collect_vec().into_iter();
+        beam.retain(|kept| hopeless.next() == Some(false) || !kept.group.has_absorbed(flow));
         kernels.pricer.tally.absorbed.kept.extend(beam[1..].iter().map(|kept| kept.quote.clone()));
         beam[1..].iter_mut().for_each(|kept| kept.quote.rules.insert(ABSORB_PRODUCER));
         beam.into_iter().filter(|kept| kept.group != *seed).map(|kept| kept.quote).collect()
@@ -102,9 +102,16 @@ impl Candidate {
         kernels.pricer.known(&self.quote) as f64 + self.inputs
     }
 
-    /// Whether it trails the best by more than all that it costs at its roofline, in a way that no later op can mend.
-    fn is_hopeless(&self, best: f64, kernels: &Kernels) -> bool {
-        (kernels.pricer.inherited(&self.quote) - kernels.pricer.least(&self.quote)) as f64 + self.inputs > best
+    /// Whether no later op can make it worth its place.
+    ///
+    /// It may trail the best by its roofline or half its score. One that repeats shared work must lead its kind, or all
+    /// if that work has a fold: a kernel that comes to hold every reader of the work absorbs it then.
+    fn is_hopeless(&self, best: f64, beam: &[Self], kernels: &Kernels) -> bool {
+        let (score, inherited) = (self.score(kernels), kernels.pricer.inherited(&self.quote));
+        let is_beaten = || beam.iter().any(|other| other.kind() == self.kind() && other.score(kernels) < score);
+        (inherited - kernels.pricer.least(&self.quote).max(inherited / 2)) as f64 + self.inputs > best
+            || self.group.repeats_a_fold && score > best
+            || self.group.repeats && is_beaten()
     }
 
     /// Its number of products, and whether it has another fold.
@@ -117,7 +124,7 @@ impl Candidate {
     fn absorbable_below(&self, bound: Id, kernels: &Kernels) -> impl Iterator<Item = Id> {
         let (flow, group) = (kernels.pricer.flow, &self.group);
         group.inputs().iter().copied().filter(move |&input| {
-            let closes = || flow.readers(input) > 1 && group.share_of(input, flow) == 1.0;
+            let closes = || flow.readers(input) > 1 && group.has_all_readers(input, flow);
             input < bound && flow.can_absorb(input) && (flow.reads(group.root()).contains(&input) || closes())
         })
     }

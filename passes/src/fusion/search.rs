@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::added::Vetted;
 use super::dataflow::Origin;
-use super::egraph::{AS_WRITTEN, Head, Kernels, NATURAL, SEEDS};
+use super::egraph::{AS_WRITTEN, Head, Kernels, Member, NATURAL, SEEDS, UNREPEATED};
 use super::greedy::{self, Seeds};
 use super::merge::{Merge, merge};
 use super::pick::Pick;
@@ -18,8 +18,8 @@ use super::tally::{self, Chosen};
 use crate::extract::Subsets;
 use crate::{Fusion, Options, Pass, Stop};
 
-/// The kernels that are left once those of an extraction have been merged.
-const MERGED: Subsets = 1 << 3;
+/// The kernels that are left once those of an extraction have been merged, and once those that repeat no fold have.
+const MERGED: [Subsets; 2] = [1 << 4, 1 << 5];
 
 /// The classes of a form's outputs, and what they need. With `counts`, the search is entered in the statistics.
 pub(super) fn search(
@@ -48,14 +48,24 @@ pub(super) fn search(
 
     if switches.is_rich {
         let (timer, single) = (kernels.pricer.statistics().start(), kernels.members.len());
-        let (merges, pairs) = merge(&extracted, kernels.pricer, switches, added.iter().flat_map(Vetted::merges));
-        candidates.push((MERGE_OUTPUTS, pairs));
-        add_merges(kernels, merges, &selection.chosen);
+        let merged = |kernels: &mut Kernels, solution: &[usize], subset| {
+            let wanted = added.iter().flat_map(Vetted::merges);
+            let (merges, pairs) = merge(&picks(kernels, solution), kernels.pricer, switches, wanted);
+            add_merges(kernels, merges, solution, subset);
+            pairs
+        };
+        candidates.push((MERGE_OUTPUTS, merged(kernels, &selection.chosen, MERGED[0])));
+        let repeats = |member: &Member| member.subsets & (MERGED[0] | UNREPEATED) == MERGED[0];
+        let tries_again = switches.saturates && switches.merges && kernels.members[..single].iter().any(repeats);
+        if tries_again {
+            let unrepeated = flattened.within(kernels, UNREPEATED);
+            merged(kernels, &unrepeated, MERGED[1]);
+        }
         kernels.pricer.statistics().stop(timer, Pass::Merge);
         if kernels.members.len() > single {
             flattened = Flattened::new(kernels.egraph, &kernels.members, &roots);
             let unproven = selection.unproven;
-            selection = flattened.select(kernels, &[MERGED], fusion == Fusion::Exact);
+            selection = flattened.select(kernels, &MERGED[..1 + usize::from(tries_again)], fusion == Fusion::Exact);
             selection.unproven = selection.unproven.or(unproven);
         }
     }
@@ -117,7 +127,7 @@ fn saturate(kernels: &mut Kernels, seeds: &Seeds, rules: &[Rule], node_limit: Op
 }
 
 /// Adds the kernels that merging a solution has made, and puts the merged solution in a subset.
-fn add_merges(kernels: &mut Kernels, merges: Vec<Merge>, solution: &[usize]) {
+fn add_merges(kernels: &mut Kernels, merges: Vec<Merge>, solution: &[usize], subset: Subsets) {
     let mut merged = Vec::new();
     for Merge { quote, stands } in merges {
         merged.extend(kernels.add_tuple(quote).filter(|_| stands));
@@ -126,5 +136,5 @@ fn add_merges(kernels: &mut Kernels, merges: Vec<Merge>, solution: &[usize]) {
     let is_projection = |member: &&usize| matches!(kernels.members[**member].term.head, Head::Projection(_));
     let replaced: FxHashSet<Class> = merged.iter().filter(is_projection).map(class).collect();
     let kept = solution.iter().filter(|member| !replaced.contains(&class(member))).copied().collect_vec();
-    merged.into_iter().chain(kept).for_each(|member| kernels.members[member].subsets |= MERGED);
+    merged.into_iter().chain(kept).for_each(|member| kernels.members[member].subsets |= subset);
 }

@@ -11,7 +11,7 @@ use super::egraph::{EGraph, Head, Kernels, Member};
 use super::pick::Pick;
 use super::prices::{Pricer, Quote};
 use crate::Stop;
-use crate::extract::{Candidate, Choices, Prices, Score, Subsets, Unproven, exact, extract};
+use crate::extract::{Candidate, Choices, Prices, Score, Subsets, Unproven, by_shared_cost, exact, extract};
 
 /// How many classes one move of the extractor may bring to life.
 const REACH: usize = 24;
@@ -75,6 +75,12 @@ impl Flattened {
             None => descent,
         };
         Selection { chosen: chosen.into_iter().map(|node| self.members[node]).collect(), stop, unproven }
+    }
+
+    /// The members that a subset needs by itself, in order.
+    pub fn within(&self, kernels: &mut Kernels, subset: Subsets) -> Vec<usize> {
+        let solution = by_shared_cost(&self.choices, &mut self.costs(kernels), subset);
+        solution.in_order().into_iter().map(|node| self.members[node]).collect()
     }
 
     /// For each op that a kernel must compute, the nodes that do.

@@ -11,7 +11,7 @@ use crate::{FAMILIES, assert_runs_as_reported, lower, scheduled, shrunken};
 /// Each identity, with a program and a chip on which it pays.
 const IDENTITIES: [(&str, &str, &str); 10] = [
     ("select-first", "class_token", "h100"),
-    ("repeat-last", "pyramid", "h100"),
+    ("repeat-last", "tower", "h100"),
     ("commute-linear-maps", "transition", "h100"),
     ("reassociate-products", "linear_attention", "h100"),
     ("one-hot-to-gather", "label_loss", "h100"),
