@@ -20,6 +20,15 @@ fn the_research_pages_output_is_current() {
 }
 
 #[test]
+fn the_walkthrough_is_current() {
+    keep_current("docs/walkthrough.md", with_fresh_output);
+    let sandbox = crate::Sandbox::new();
+    sandbox.write("pooled.fw", include_str!("../../benches/forms/pooled.fw"));
+    sandbox.stdout("compile pooled.fw --egraph egraph.svg");
+    keep_current("docs/images/egraph.svg", |_| std::fs::read_to_string(sandbox.path("egraph.svg")).unwrap());
+}
+
+#[test]
 fn the_readmes_output_is_current() {
     keep_current("README.md", with_fresh_output);
 }

@@ -1,6 +1,6 @@
 //! A set of ops proposed as one kernel.
 
-use fusewright_graph::{Graph, Id, Op};
+use fusewright_graph::{BinaryOp, Graph, Id, Op, ScalarOp};
 use fusewright_kernel::Kernel;
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
@@ -108,7 +108,9 @@ impl Group {
             concatenations += usize::from(matches!(op, Op::Concatenate(_)) && !flow.is_inlined(id));
             computes_a_table |= is_indexed(op) && flow.table(id).is_some_and(|table| ops.contains(&table));
         }
-        let is_allowed = folds <= MAX_FOLDS && concatenations <= MAX_CONCATENATIONS && !computes_a_table;
+        let is_allowed = (folds <= MAX_FOLDS || folds == MAX_FOLDS + 1 && adds_two_products(flow, &ops))
+            && concatenations <= MAX_CONCATENATIONS
+            && !computes_a_table;
         let group = is_allowed.then(|| Self::new(flow, ops, roots))?;
         (group.inputs.len() <= MAX_INPUTS && flow.table_readers.allow_kernel(&group.inputs, &group.roots))
             .then_some(group)
@@ -184,6 +186,19 @@ impl Group {
         }
         Self { ops, roots, inputs, uses, products, folds, repeats, repeats_a_fold }
     }
+}
+
+/// Whether the ops sum two products, as an attention does whose keys come in two parts. Those count as one fold less.
+fn adds_two_products(flow: &Dataflow, ops: &[Id]) -> bool {
+    let graph = flow.graph;
+    let is_product = |&(mut op): &Id| {
+        while let Op::Map(ScalarOp::Convert(_)) | Op::Reshape(_) | Op::Transpose(_) = graph[op].op {
+            op = graph[op].operands[0];
+        }
+        graph[op].op.is_product() && ops.contains(&op)
+    };
+    let is_sum = |&op: &Id| graph[op].op == Op::Map(ScalarOp::Binary(BinaryOp::Add));
+    ops.iter().filter(|op| is_sum(op)).any(|&op| graph[op].operands.iter().all(is_product))
 }
 
 impl PartialEq for Group {

@@ -17,7 +17,7 @@ use crate::extract::REFUSED;
 /// From a value's seed to further kernels that store it. It is tried once on each value, after all earlier ones.
 pub(super) type Rule<'r> = Box<dyn Fn(&mut Kernels, &Rc<Group>) -> Vec<Quote> + 'r>;
 
-/// The kernels kept for a value on their score alone, unless the caller says.
+/// The kernels kept for a value on their score alone, unless the caller says. A wider beam keeps hopeless ones too.
 const BEAM: usize = 3;
 
 /// `kernel(ops, .., x, ..)` where `x = kernel(more, ..)` becomes `kernel(ops + more, ..)`.
@@ -48,7 +48,8 @@ pub(super) fn absorb_producer<'r>(width: Option<usize>) -> Rule<'r> {
         }
         let best = settle(&beam, kernels);
         kernels.upstream[seed.root().index()] = best;
-        let mut hopeless = beam.iter().map(|kept| kept.is_hopeless(best, &beam, kernels)).collect_vec().into_iter();
+        let is_dropped = |kept: &Candidate| width <= BEAM && kept.is_hopeless(best, &beam, kernels);
+        let mut hopeless = beam.iter().map(is_dropped).collect_vec().into_iter();
         beam.retain(|kept| hopeless.next() == Some(false) || !kept.group.has_absorbed(flow));
         kernels.pricer.tally.absorbed.kept.extend(beam[1..].iter().map(|kept| kept.quote.clone()));
         beam[1..].iter_mut().for_each(|kept| kept.quote.rules.insert(ABSORB_PRODUCER));

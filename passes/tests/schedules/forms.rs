@@ -146,3 +146,19 @@ fn every_form_of_a_random_program_runs_as_reported() {
         assert_runs_as_reported(&graph, &scheduled(&graph, &chip, Fusion::Saturate), &format!("seed {seed}"));
     }
 }
+
+/// Each layer reads the concatenation of all earlier ones.
+#[test]
+fn the_searches_for_a_dense_block_grow_with_its_layers_alone() {
+    let searches = |layers: usize| {
+        let text = format!(
+            "fn main(x: f16[2, 16, 14, 14]) {{ for layer in 0..{layers} {{
+                weight w: f16[16, x.size(1), 3, 3];
+                x = concat([x, conv2d(relu(x), w, padding=1)], 1);
+            }} return x; }}"
+        );
+        compiled(&lower(&text, &Default::default()), "h100", |_| ()).statistics().tile_searches
+    };
+    let [few, many] = [10, 30].map(searches);
+    assert!(many < 5 * few, "{few} and {many}");
+}

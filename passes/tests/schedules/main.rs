@@ -7,6 +7,7 @@ mod kernels;
 mod magnitudes;
 mod memory;
 mod objectives;
+mod operands;
 mod physics;
 mod pins;
 mod places;
