@@ -34,7 +34,10 @@ pub enum CompileError {
         /// The names of all rules.
         known: Vec<String>,
     },
-    /// A rule that is forced is switched off, or offers no other form of a program.
+    /// A rule that is forced is also switched off.
+    #[error("the rule `{0}` is both forced and disabled; choose one")]
+    ForcedAndDisabled(String),
+    /// A rule that is forced offers no other form of a program.
     #[error("the rule `{name}` cannot be forced; those that can are {}", known.join(", "))]
     Unforceable {
         /// Its name.

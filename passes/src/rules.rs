@@ -126,6 +126,9 @@ impl Rules {
         if let Some(name) = self.disabled.iter().chain(&*self.forced).find(|&name| !known.contains(name)) {
             return Err(CompileError::UnknownRule { name: name.clone(), known });
         }
+        if let Some(name) = self.forced.iter().find(|name| !self.is_enabled(name)) {
+            return Err(CompileError::ForcedAndDisabled(name.clone()));
+        }
         let can_force = |name: &String| self.offers_forms(name) && self.is_enabled(name);
         match self.forced.iter().find(|name| !can_force(name)) {
             Some(name) => Err(CompileError::Unforceable {

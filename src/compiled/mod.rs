@@ -18,7 +18,7 @@ use fusewright_schedule::RunError;
 pub use self::executable::Executable;
 use crate::render::text::si;
 use crate::service::Service;
-use crate::{Backend, Counted, Diagnostic, Emitted, Fault, Model, Options, Report, Result, Scenario, Target};
+use crate::{Backend, Counted, Diagnostic, Emitted, Fault, Model, Numerics, Options, Report, Result, Scenario, Target};
 
 /// A model, fused and scheduled for one chip. It is `Send` and `Sync`, and a clone shares the schedule.
 #[derive(Clone)]
@@ -139,9 +139,10 @@ fn price_of_forcing(options: &Options, forced: &Compilation, unforced: &Compilat
             price(unforced)
         )
     });
+    let strictly = if options.numerics == Numerics::Strict { " under strict numerics" } else { "" };
     prices
         .into_iter()
-        .chain(idle.iter().map(|rule| format!("the rule `{rule}` is forced, and applies nowhere")))
+        .chain(idle.iter().map(|rule| format!("the rule `{rule}` is forced, and applies nowhere{strictly}")))
         .collect()
 }
 

@@ -180,7 +180,9 @@ impl Compiled {
             let (position, kernel) = class.members[0];
             let explanation = explainer.explain(&self.compilation.kernels()[position])?;
             let price = |rule: &String| forced.entry(rule.clone()).or_insert_with(|| self.forcing(rule)).clone();
-            let lost_rules = explanation.lost_rules.iter().map(price).collect();
+            // A rule that leads to the same schedule as another has not lost.
+            let differs = |lost: &LostRule| lost.latency_s != Some(report.latency_s);
+            let lost_rules = explanation.lost_rules.iter().map(price).filter(differs).collect();
             Some(ExplainedKernel::new(kernel, kernels, explanation, lost_rules))
         };
         Ok(ExplainedKernels {

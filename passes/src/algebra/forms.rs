@@ -67,7 +67,7 @@ impl Forms {
     }
 
     /// The written form, the leading one, and then rivals, which differ from the leading one in many places at once.
-    pub fn solutions(&self) -> Vec<Solution<'_>> {
+    pub fn solutions<'s>(&'s self) -> Vec<Solution<'s>> {
         let (choices, mut costs) = (&self.problem.choices, self.costs.clone());
         let written = by_shared_cost(choices, &mut costs, WRITTEN);
         let mut solutions = vec![written, extract(choices, &mut costs, &[0, WRITTEN]).0];
@@ -76,13 +76,13 @@ impl Forms {
         for nodes in self.forced.iter().filter(|nodes| fixed.insert(choices.class_of(nodes[0]))) {
             solutions.iter_mut().for_each(|solution| _ = solution.force(nodes, &costs, |_, _| true));
         }
-        let is_open = |nodes: &&Vec<usize>| {
-            let is_free = |class: &usize| solutions[1].node(*class).is_some() && !fixed.contains(class);
-            classes(nodes).iter().all(is_free) && !nodes.iter().all(|&node| solutions[1].is_live(node))
+        let is_open = |nodes: &[usize], solution: &Solution| {
+            let is_free = |class: &usize| solution.node(*class).is_some() && !fixed.contains(class);
+            classes(nodes).iter().all(is_free) && !nodes.iter().all(|&node| solution.is_live(node))
         };
-        let mut waiting = self.speculative.iter().filter(is_open).collect_vec();
-        for _ in 0..RIVALS {
-            let (mut rival, mut taken) = (solutions[1].clone(), FxHashSet::default());
+        // Takes what it can of the waiting applications, and leaves those that must wait for another rival.
+        let rival_of = |solution: &Solution<'s>, waiting: &mut Vec<&Vec<usize>>| {
+            let (mut rival, mut taken) = (solution.clone(), FxHashSet::default());
             waiting.retain(|nodes| {
                 let must_wait =
                     classes(nodes).iter().any(|class| taken.contains(class) || rival.node(*class).is_none());
@@ -91,7 +91,16 @@ impl Forms {
                 }
                 must_wait
             });
-            solutions.extend((!taken.is_empty()).then_some(rival));
+            (!taken.is_empty()).then_some(rival)
+        };
+        let (mut waiting, hidden): (Vec<_>, Vec<_>) =
+            self.speculative.iter().partition(|it| is_open(it, &solutions[1]));
+        for _ in 0..RIVALS {
+            let Some(rival) = rival_of(&solutions[1], &mut waiting) else { continue };
+            // A rival may pay only with the applications that it has brought to light.
+            let is_new = |nodes: &&Vec<usize>| is_open(nodes, &rival) && solutions[1].node(classes(nodes)[0]).is_none();
+            let further = rival_of(&rival, &mut hidden.iter().copied().filter(is_new).collect());
+            solutions.extend([rival].into_iter().chain(further));
         }
         solutions
     }

@@ -22,6 +22,7 @@ mod chains;
 mod choices;
 mod constants;
 mod empty;
+mod gathers;
 mod hoist;
 mod in_place;
 mod indices;

@@ -3,12 +3,10 @@
 //! Before: `ids = cumsum(diff(concat([-1], iota)) != 1)`, and the mask `(key <= query) & (ids[key] == ids[query])`.
 //! After: `key <= query`.
 
-use fusewright_graph::{BinaryOp, Dims, Id, Op, Scalar, ScalarOp, TensorType};
-use itertools::Itertools;
+use fusewright_graph::{BinaryOp, Id, Op, Scalar, ScalarOp, TensorType};
 
 use super::indices::holds;
 use super::line::Line;
-use super::no_ops::tight;
 use super::rewriter::{Draft, Rewriter};
 
 /// The name of [`settled`].
@@ -46,28 +44,6 @@ pub(super) fn from_iotas(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
         }
         _ => None,
     }
-}
-
-/// A gather is a slice if each start is a splat, or rises evenly along an axis of its own and stays in the table.
-pub(super) fn static_gather(rw: &mut Rewriter, node: &Draft) -> Option<Id> {
-    let (Op::Gather { axes, sizes }, [table, starts @ ..]) = (node.op, node.operands) else { return None };
-    let mut ranges = sizes.iter().map(|&size| tight(0, size, 1)).collect_vec();
-    let mut places: Dims = (node.ty.rank() - sizes.len()..node.ty.rank()).collect();
-    for (&axis, &start) in axes.iter().zip(starts) {
-        let last = (rw.ty(*table).shape[axis] - sizes[axis]) as i64;
-        if let Some(value) = rw.splat_value(start) {
-            ranges[axis] = tight(value.to_position(rw.ty(start).dtype).clamp(0, last) as usize, sizes[axis], 1);
-            continue;
-        }
-        let index = rw.indices.get(start).filter(|it| it.bounds[0] >= 0 && it.bounds[1] <= last.into())?;
-        let (along, step) = index.line.as_ref()?.direction()?;
-        if step < 0 || sizes[axis] > 1 || places.contains(&along) {
-            return None;
-        }
-        (ranges[axis], places[axis]) = (tight(index.bounds[0] as usize, node.ty.shape[along], step as usize), along);
-    }
-    let block = rw.add(Op::Slice(ranges), &[*table])?;
-    rw.add(Op::Broadcast { shape: node.ty.shape.clone(), axes: places }, &[block])
 }
 
 /// A vector that repeats or tiles positions, such as `0, 0, 1, 1`, in arithmetic on its own positions. As a reshape it

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use super::indices::Indices;
 use super::transcript::copy_parameter;
 use super::{
-    TooLarge, broadcasts, chains, choices, constants, empty, joins, no_ops, padding, parts, phases, positions, products,
+    TooLarge, broadcasts, chains, choices, constants, empty, gathers, joins, no_ops, padding, parts, phases, positions,
+    products,
 };
 use crate::Rules;
 
@@ -34,7 +35,7 @@ const RULES: &[(Option<&str>, Rule)] = &[
     (Some("fold-constants"), constants::fold),
     (Some(positions::SETTLE_INDICES), positions::settled),
     (Some("indices-from-iotas"), positions::from_iotas),
-    (Some("gather-to-slice"), positions::static_gather),
+    (Some("gather-to-slice"), gathers::simpler),
     (Some("map-into-choice"), choices::map_of_choices),
     (Some("narrow-operands"), products::narrow_operands),
     (Some("merge-views"), chains::merge),

@@ -10,7 +10,7 @@ use crate::algebra::rules::is_computed_in;
 use crate::algebra::whole::Whole;
 use crate::canonicalise::Known;
 
-/// The most parts that a product is distributed over. Each may take a kernel.
+/// The most parts that a product is distributed over, since each may take a kernel. Each with a form of its own counts half.
 const MOST_PARTS: usize = 4;
 
 /// The most ops between a product and the concatenation that joins it to others.
@@ -50,7 +50,7 @@ fn distribute_at(whole: &mut Whole, node: &Node, side: usize) -> Option<Class> {
     let &Op::Concatenate(axis) = joined.op() else { return None };
     let is_own = whole.reader_count(joined.class) == 1 && whole.egraph.facts(joined.class).known == Known::AtRun;
     let (dtype, g) = (whole.egraph.dtype(node.class), &mut whole.egraph);
-    if !is_own || joined.operands.len() > MOST_PARTS || !is_computed_in(g.dtype(joined.class)) {
+    if !is_own || joined.operands.len() > 2 * MOST_PARTS || !is_computed_in(g.dtype(joined.class)) {
         return None;
     }
     let mut op = node.op().clone();
@@ -64,7 +64,9 @@ fn distribute_at(whole: &mut Whole, node: &Node, side: usize) -> Option<Class> {
         _ => return None,
     };
     let has_own_form = |&part: &Class| has_own_form(g, part) || !whole.repeats.of(g, part).is_empty();
-    let pays = joined.operands.iter().any(has_own_form) || contracted.is_some() && g.facts(other).known != Known::AtRun;
+    let (parts, formed) = (joined.operands.len(), joined.operands.iter().map(has_own_form).filter(|&it| it).count());
+    let is_weighted = contracted.is_some() && g.facts(other).known != Known::AtRun;
+    let pays = (formed > 0 || is_weighted) && 2 * parts - formed <= 2 * MOST_PARTS;
     let (partner, along) = match contracted {
         _ if !pays => return None,
         Some(partner) => {

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use fusewright_graph::{BinaryOp, Dims, Op, Reducer, ScalarOp, Window};
+use fusewright_graph::{BinaryOp, Conv, Dims, Dot, Op, Precision, Reducer, ScalarOp, Window};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -31,7 +31,9 @@ pub(super) fn commute(whole: &mut Whole, node: &Node) -> Option<Class> {
             let axes: Dims = windows.iter().positions(|window| *window != Window::UNIT).collect();
             sum_first(whole, node, &Along::Pool(pick(windows, &axes)), axes)?
         }
-        Op::Dot(_) | Op::Conv(_) => (0..2).find_map(|side| product_first(whole, node, side, false))?,
+        Op::Dot(_) | Op::Conv(_) => {
+            (0..2).find_map(|side| product_first(whole, node, side, false)).or_else(|| into_filter(whole, node))?
+        }
         _ => return None,
     };
     Some(moved)
@@ -45,7 +47,7 @@ pub(super) fn product_first(whole: &mut Whole, node: &Node, side: usize, at_any_
         Op::Dot(dot) if dot.batch[0].is_empty() && dot.contract[0].len() == 1 => {
             (dot.contract[side][0], dot.contract[1 - side][0], None, dot.precision)
         }
-        Op::Conv(conv) if side == 0 && conv.groups == 1 && conv.windows.iter().all(|it| *it == Window::UNIT) => {
+        Op::Conv(conv) if side == 0 && is_pointwise(conv) => {
             (conv.input[1], conv.filter[1], Some(((**conv).clone(), weight)), conv.precision)
         }
         _ => return None,
@@ -129,6 +131,35 @@ pub(super) fn admit(g: &EGraph, along: &Along, mut step: Step) -> Option<Step> {
     };
     let passes = is_safe && node.op().is_linear_in(&marked) && step.mapped().next().is_some();
     passes.then_some(step)
+}
+
+/// A convolution that takes into its filter the pointwise one before it, if the weights do not grow.
+fn into_filter(whole: &mut Whole, node: &Node) -> Option<Class> {
+    let first = whole.egraph.first(node.operands[0]).filter(|it| whole.reader_count(it.class) == 1)?;
+    let (Op::Conv(later), Op::Conv(earlier), g) = (node.op(), first.op(), &mut whole.egraph) else { return None };
+    let weights = [node.operands[1], first.operands[1]];
+    let are_spare = weights.iter().all(|&it| g.facts(it).replaces_weights() && is_computed_in(g.dtype(it)));
+    let is_alike = earlier.output == later.input && g.dtype(weights[0]) == g.dtype(weights[1]);
+    if !are_spare || !is_alike || !is_pointwise(earlier) || later.groups > 1 || !is_computed_in(earlier.dtype) {
+        return None;
+    }
+    let (rank, channels) =
+        (later.filter.len(), [earlier.filter[0], earlier.filter[1]].map(|it| g.ty(weights[1]).shape[it]));
+    let leading = g.transpose(weights[1], earlier.filter.clone())?;
+    let matrix = g.reshape(leading, &channels)?;
+    let contract = [later.filter[1], 0].map(|axis| Dims::from_elem(axis, 1));
+    let dot = Dot { batch: Default::default(), contract, dtype: g.dtype(matrix), precision: Precision::Highest };
+    let merged = g.add(Op::Dot(Box::new(dot)), &[weights[0], matrix]).and_then(|it| g.in_range(it))?;
+    let filter =
+        g.transpose(merged, moving(rank, rank - 1, later.filter[1])).filter(|&it| g.facts(it).replaces_weights())?;
+    let precision = if earlier.precision == Precision::Highest { earlier.precision } else { later.precision };
+    let conv = Conv { input: earlier.input.clone(), precision, ..Conv::clone(later) };
+    g.add(Op::Conv(Box::new(conv)), &[first.operands[0], filter])
+}
+
+/// Whether a convolution is a product of each pixel's channels with one matrix.
+pub(super) fn is_pointwise(conv: &Conv) -> bool {
+    conv.groups == 1 && conv.windows.iter().all(|it| *it == Window::UNIT)
 }
 
 /// A sum or a pool, done before the products that make its operand.

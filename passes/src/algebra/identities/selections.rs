@@ -1,6 +1,6 @@
 //! A selection moves up, so that only what it picks is computed. A repetition moves down, so that each value is computed once.
 
-use fusewright_graph::{Conv, Dims, Op, SliceRange, Window};
+use fusewright_graph::{BinaryOp, Conv, DType, Dims, Op, Scalar, SliceRange, Window};
 use itertools::Itertools;
 
 use super::along::{Along, Positions, moving, whole_axes};
@@ -63,9 +63,11 @@ fn slice_first(whole: &mut Whole, mut x: Class, ranges: &[SliceRange]) -> Option
 fn gather_first(whole: &mut Whole, node: &Node, axes: &[usize], sizes: &[usize]) -> Option<Class> {
     let (g, table) = (&mut whole.egraph, node.operands[0]);
     let (shape, count) = (g.shape(table), g.ty(*node.operands.get(1)?).elements());
+    // Several blocks that are long along one axis are taken position by position.
+    let long = axes.iter().copied().find(|&axis| count > 1 && sizes[axis] > 1);
     let is_plain = |axis| {
         if axes.contains(&axis) {
-            shape[axis] > 1 && (count == 1 || sizes[axis] == 1)
+            shape[axis] > 1 && (count == 1 || sizes[axis] == 1 || long == Some(axis))
         } else {
             sizes[axis] == shape[axis]
         }
@@ -73,15 +75,43 @@ fn gather_first(whole: &mut Whole, node: &Node, axes: &[usize], sizes: &[usize])
     if !(0..shape.len()).all(is_plain) {
         return None;
     }
-    let flat: &[usize] = if count == 1 { &[] } else { &[count] };
-    let starts = node.operands[1..].iter().map(|&starts| g.reshape(starts, flat)).collect::<Option<_>>()?;
-    let along = Along::Take { starts, sizes: axes.iter().map(|&axis| sizes[axis]).collect(), count };
+    let length = long.map_or(1, |axis| sizes[axis]);
+    let flat = |(&axis, &starts): (&usize, &Class)| match long {
+        _ if count == 1 => g.reshape(starts, &[]),
+        None => g.reshape(starts, &[count]),
+        Some(long) => positions_in_blocks(g, starts, length, (axis == long).then(|| shape[axis] - length)),
+    };
+    let starts = axes.iter().zip(&node.operands[1..]).map(flat).collect::<Option<_>>()?;
+    let taken = axes.iter().map(|&axis| if long == Some(axis) { 1 } else { sizes[axis] }).collect();
+    let along = Along::Take { starts, sizes: taken, count: count * length };
     let positions: Positions = whole_axes(&shape, axes.iter().copied());
     let passage = Passage::new(whole, &along, (table, positions));
     passage.steps.values().find(|step| !matches!(step.node.op(), Op::Reshape(_)))?;
     let (taken, g) = (passage.build(whole)?, &mut whole.egraph);
-    let blocks = if count == 1 { taken } else { g.transpose(taken, moving(shape.len(), axes[0], 0))? };
+    let mut blocks = if count == 1 { taken } else { g.transpose(taken, moving(shape.len(), axes[0], 0))? };
+    if let Some(long) = long {
+        let others = (0..shape.len()).filter(|&axis| axis != long).map(|axis| sizes[axis]);
+        let apart = g.reshape(blocks, &[count, length].into_iter().chain(others).collect_vec())?;
+        blocks = g.transpose(apart, moving(shape.len() + 1, 1, long + 1))?;
+    }
     g.reshape(blocks, &g.shape(node.class))
+}
+
+/// Each start once for each position of its block. With `last` it is clamped to that, and counts through the block.
+fn positions_in_blocks(g: &mut EGraph, starts: Class, length: usize, last: Option<usize>) -> Option<Class> {
+    let (count, dtype) = (g.ty(starts).elements(), g.dtype(starts));
+    let flat = g.reshape(starts, &[count])?;
+    let mut positions = g.broadcast(flat, &[count, length], [0][..].into())?;
+    if let Some(last) = last {
+        let ty =
+            Some(g.ty(positions).clone()).filter(|_| matches!(dtype, DType::I32 | DType::I64) && last < 1 << 30)?;
+        for (op, bound) in [(BinaryOp::Max, 0), (BinaryOp::Min, last as i64)] {
+            positions =
+                g.splat(&ty, Scalar::from_i64(bound, dtype)).and_then(|bound| g.binary(op, positions, bound))?;
+        }
+        positions = g.add(Op::Iota { ty, axis: 1 }, &[]).and_then(|steps| g.binary(BinaryOp::Add, positions, steps))?;
+    }
+    g.reshape(positions, &[count * length])
 }
 
 /// A range of an axis that an op shifts or slides a window along, as the same op on less.

@@ -1,5 +1,7 @@
 //! Products that share an operand and are added merge into one, as an adapter does into its weight.
 
+use std::cmp::Reverse;
+
 use fusewright_graph::{BinaryOp, Op, ScalarOp};
 use itertools::Itertools;
 
@@ -24,8 +26,9 @@ pub(super) fn factor(whole: &mut Whole, node: &Node) -> Option<Class> {
     let shared = |term: &Node| innermost(whole, term).operands.into_iter().enumerate().collect_vec();
     let operands = terms.iter().map(shared).collect_vec();
     let &(side, x) = operands.iter().flatten().duplicates().next()?;
-    let written =
-        terms.iter().zip(&operands).filter(|(_, own)| own.contains(&(side, x))).map(|(term, _)| term).collect_vec();
+    // The merged product takes the place of the widest term, which a bias may meet before it is rounded.
+    let written = terms.iter().zip(&operands).filter(|(_, own)| own.contains(&(side, x))).map(|(term, _)| term);
+    let written = written.sorted_by_key(|term| Reverse(whole.egraph.dtype(term.class).bits())).collect_vec();
     let direct = |term: &&Node| {
         let merged = if term.operands[side] == x { term.class } else { product_first(whole, term, side, true)? };
         let product = std::iter::successors(whole.egraph.first(merged), |it| whole.egraph.first(*it.operands.first()?));
@@ -38,7 +41,7 @@ pub(super) fn factor(whole: &mut Whole, node: &Node) -> Option<Class> {
 
     let g = &mut whole.egraph;
     let dtype =
-        written.iter().map(|term| g.dtype(term.class)).all_equal_value().ok().filter(|&it| is_computed_in(it))?;
+        Some(g.dtype(written[0].class)).filter(|_| written.iter().all(|it| is_computed_in(g.dtype(it.class))))?;
     let retyped = |mut op: Op| {
         match &mut op {
             Op::Dot(dot) => dot.dtype = dtype,
@@ -60,7 +63,8 @@ pub(super) fn factor(whole: &mut Whole, node: &Node) -> Option<Class> {
         .try_fold(first, |sum, &next| g.widen(next).and_then(|next| g.binary(BinaryOp::Add, sum, next)))?;
     let mut operands = [g.convert(sum, narrow).and_then(|it| g.in_range(it))?; 2];
     operands[side] = x;
-    let merged = g.add(op, &operands).filter(|&it| written.iter().all(|term| g.ty(term.class) == g.ty(it)))?;
+    let merged =
+        g.add(op, &operands).filter(|&it| written.iter().all(|term| g.ty(term.class).shape == g.ty(it).shape))?;
     substituted(g, node.class, &written.iter().map(|term| term.class).collect_vec(), merged, REACH + 1)?
 }
 

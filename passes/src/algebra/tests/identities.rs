@@ -3,13 +3,14 @@
 use std::fmt::Write;
 
 use fusewright_graph::testing::{assert_close, random_arguments, random_program};
-use fusewright_graph::{Graph, interpret};
+use fusewright_graph::{Graph, Id, Op, Source, interpret};
 use fusewright_kernel::Numerics;
 use itertools::Itertools;
 
 use super::{lower, ops_of_a_run};
 use crate::algebra::identities::IDENTITIES;
 use crate::algebra::{identity_names, simplify};
+use crate::canonicalise::Transcript;
 use crate::{Options, Statistics};
 
 #[test]
@@ -37,6 +38,28 @@ fn each_identity_fires_where_it_should_and_nowhere_else() {
         }
         insta::assert_snapshot!(identity.name, listing);
     }
+}
+
+/// That is what `vmap` makes of a dynamic slice. Random starts also lie outside, where a block is clamped whole.
+#[test]
+fn several_long_blocks_are_selected_first() {
+    for (axes, sizes) in [([0, 1], [1, 3, 5]), ([1, 0], [1, 3, 5]), ([0, 1], [2, 1, 5]), ([2, 1], [4, 1, 2])] {
+        let mut graph = lower("fn main(x: f32[4, 12, 6], w: f32[6, 5], i: i32[2], j: i32[2]) { return tanh(x @ w); }");
+        let [table, i, j] = [graph.outputs()[0].value, graph.parameters()[2].id, graph.parameters()[3].id];
+        let gather = Op::Gather { axes: axes[..].into(), sizes: sizes[..].into() };
+        let picked = graph.push(gather, &[table, i, j], Source::default()).unwrap();
+        let graph = with_only(&graph, picked);
+        let statistics = checked(&graph, &["select-first"], Numerics::Strict, &format!("{axes:?} {sizes:?}")).1;
+        assert_eq!(statistics.rules["select-first"].chosen, 1, "{axes:?} {sizes:?}");
+    }
+}
+
+fn with_only(graph: &Graph, output: Id) -> Graph {
+    let mut transcript = Transcript::new(graph);
+    graph.ids().for_each(|id| transcript.copy(id).unwrap());
+    let output = transcript.counterpart(output);
+    transcript.graph.output(output);
+    transcript.graph
 }
 
 #[test]
@@ -77,6 +100,8 @@ fn random_chains_keep_their_values_and_meet_every_identity() {
         "x = x[:, :, ids[:2]];",
         "x = x[ids[:2], :, ids[1:]][:, None];",
         "x = x[:, ids[0]][:, None];",
+        "x = take_along_axis(x, broadcast_to(ids[:2, None], [x.size(0), 1, 2, 1]), 2);",
+        "weight w#: f32[5, x.size(1), 1, 1]; weight v#: f32[2, 5, 2, 2]; x = conv2d(conv2d(x, w#), v#, padding=1);",
         "x = one_hot(ids, x.size(2), dtype=f32) @ x;",
     ];
     let (all, mut statistics) = (identity_names().collect_vec(), Vec::new());

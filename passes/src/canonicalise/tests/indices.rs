@@ -65,6 +65,28 @@ fn a_gather_along_a_line_is_a_slice() {
 
 /// Narrow types make some of these wrap.
 #[test]
+fn a_gather_that_repeats_each_position_is_a_broadcast() {
+    let gathers = |result: &str| formula(&checked(&program(result), result).0).contains("gather");
+    assert!(!gathers("x[floor((iota(40) as f32 + 0.5) * 20 / 40) as i32]"));
+    assert!(!gathers("x[:, floor_divide(iota([6, 10], 0) * 10 + iota([6, 10], 1), 3)]"));
+    for kept in ["x[floor(iota(50) as f32 * 0.4) as i32]", "x[iota(40) % 20]", "x[floor_divide(iota(40), 2) + at]"] {
+        assert!(gathers(kept), "{kept}");
+    }
+}
+
+#[test]
+fn a_gather_by_a_broadcast_index_takes_whole_rows() {
+    let gathered_axes = |result: &str| {
+        let graph = checked(&program(result), result).0;
+        graph.ids().find_map(|id| if let Op::Gather { axes, .. } = &graph[id].op { Some(axes.to_vec()) } else { None })
+    };
+    assert_eq!(gathered_axes("take_along_axis(x, (n[:3, :1] as i32), 0)"), Some(vec![0]));
+    assert_eq!(gathered_axes("take_along_axis(x, (n[:1, :3] as i32), 1)"), Some(vec![1]));
+    assert_eq!(gathered_axes("dynamic_slice(x, [at, at], [3, 20])"), Some(vec![0]));
+    assert_eq!(gathered_axes("take_along_axis(x, (n[:3] as i32), 0)"), Some(vec![0, 1]));
+}
+
+#[test]
 fn random_arithmetic_on_positions_keeps_its_values() {
     const STEPS: &str = "A + B; A - B; A * K; A * B; A + K; -A; abs(A); sign(A); floor_divide(A, K); A % K; fmod(A, K); \
         maximum(A, B); where(A < B, A, B); (A >= K && B != K) as i32; (A == B || A > K) as i32; A as i8 as i32; \

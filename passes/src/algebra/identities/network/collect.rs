@@ -1,13 +1,15 @@
 //! Reads a network off the graph, from a product or a sum down to its factors.
 
-use fusewright_graph::{BinaryOp, Op, Precision, Reducer, ScalarOp};
+use fusewright_graph::{BinaryOp, Dims, Op, Precision, Reducer, ScalarOp};
 
 use super::indices::{Axes, Indices};
 use super::one_hot::hot_axis;
-use super::{Factor, Network};
-use crate::algebra::egraph::{Class, Node};
+use super::{Factor, Network, Taking};
+use crate::algebra::egraph::{Class, EGraph, Node};
+use crate::algebra::identities::linear::is_pointwise;
 use crate::algebra::rules::{inverse, is_computed_in};
 use crate::algebra::whole::Whole;
+use crate::canonicalise::Known;
 
 /// Ordering takes time that is exponential in the factors.
 const MOST_FACTORS: usize = 6;
@@ -40,25 +42,34 @@ struct Path {
 struct Collector<'w> {
     whole: &'w Whole<'w>,
     network: Network,
-    /// Whether a comparison with an iota is a factor.
-    takes_one_hots: bool,
+    taking: Taking,
     /// The factors that it will have once every operand that is waiting is one.
     factors: usize,
 }
 
 impl Network {
     /// The network that ends in a node, if that is more than the node itself.
-    pub fn collect(whole: &Whole, node: &Node, takes_one_hots: bool) -> Option<Self> {
+    pub fn collect(whole: &Whole, node: &Node, taking: Taking) -> Option<Self> {
         let (g, is_term) = (&whole.egraph, matches!(node.op(), Op::Reduce { reducer: Reducer::Sum, .. }));
-        if !(is_term || matches!(node.op(), Op::Dot(_))) || !is_computed_in(g.dtype(node.operands[0])) {
+        if !(is_term || is_matrix_product(node.op())) || !is_computed_in(g.dtype(node.operands[0])) {
             return None;
         }
-        let (factors, scales, kept, summed, rounding, precision) = Default::default();
-        let network =
-            Self { indices: Indices::default(), factors, scales, kept, summed, written: 0.0, rounding, precision };
-        let (mut collector, path) =
-            (Collector { whole, network, takes_one_hots, factors: 1 }, Path { share: 1.0, is_term });
-        if node.operands.iter().all(|&x| collector.gain(x, path, REACH) == Gain::Nothing) {
+        let (factors, scales, kept, summed, rounding, precision, is_biased) = Default::default();
+        let network = Self {
+            indices: Indices::default(),
+            factors,
+            scales,
+            kept,
+            summed,
+            written: 0.0,
+            rounding,
+            precision,
+            is_biased,
+        };
+        let (mut collector, path) = (Collector { whole, network, taking, factors: 1 }, Path { share: 1.0, is_term });
+        // A convolution stays one unless it can change places with another product.
+        let least = if matches!(node.op(), Op::Conv(_)) { Gain::Product } else { Gain::Repetition };
+        if node.operands.iter().all(|&x| collector.gain(x, path, REACH) < least) {
             return None;
         }
         let axes: Axes = g.ty(node.class).shape.iter().map(|&extent| collector.network.indices.fresh(extent)).collect();
@@ -73,7 +84,8 @@ impl Collector<'_> {
         let (g, indices) = (&self.whole.egraph, axes.concat());
         let node = g.first(value).filter(|_| self.gain(value, path, REACH) > Gain::Nothing);
         if let Some(node) = node.filter(|it| !matches!(it.op(), Op::Map(ScalarOp::Compare(_)))) {
-            let rounds = matches!(node.op(), Op::Dot(_) | Op::Map(_)) && self.gain(value, path, REACH) == Gain::Product;
+            let rounds = matches!(node.op(), Op::Dot(_) | Op::Conv(_) | Op::Map(_))
+                && self.gain(value, path, REACH) == Gain::Product;
             if self.take_in(&node, axes, self.onward(value, path)).is_some() {
                 let types = self.network.rounding.into_iter().chain(rounds.then(|| g.dtype(value)));
                 self.network.rounding = types.min_by_key(|dtype| dtype.bits());
@@ -95,6 +107,11 @@ impl Collector<'_> {
             Op::Map(ScalarOp::Binary(BinaryOp::Div)) => {
                 self.network.scales.push((BinaryOp::Div, g.first(node.operands[1])?.operands.first().copied()?));
                 vec![(x, axes)]
+            }
+            Op::Map(ScalarOp::Binary(BinaryOp::Add)) => {
+                let bias = bias_of(g, node)?;
+                self.network.is_biased = true;
+                vec![(node.operands[if self.taking == Taking::Bias { bias } else { 1 - bias }], axes)]
             }
             Op::Map(_) => vec![(x, axes.clone()), (node.operands[1], axes)],
             Op::Reshape(_) => vec![(x, indices.regrouped(&axes.concat(), &types[0].shape)?)],
@@ -121,6 +138,7 @@ impl Collector<'_> {
                 }
                 let summed = match op {
                     Op::Dot(dot) => dot.contract.to_vec(),
+                    Op::Conv(conv) => [conv.input[1], conv.filter[1]].map(|axis| Dims::from_elem(axis, 1)).into(),
                     Op::Reduce { axes, .. } => vec![axes.clone()],
                     _ => return None,
                 };
@@ -132,13 +150,16 @@ impl Collector<'_> {
                 node.operands.iter().copied().zip(below).collect()
             }
         };
-        if let Op::Dot(dot) = node.op() {
-            self.network.precision =
-                self.network.precision.filter(|&it| it == Precision::Highest).or(Some(dot.precision));
-        }
+        let precision = match node.op() {
+            Op::Dot(dot) => Some(dot.precision),
+            Op::Conv(conv) => Some(conv.precision),
+            _ => None,
+        };
+        let known = self.network.precision;
+        self.network.precision = known.filter(|&it| it == Precision::Highest).or(precision).or(known);
         self.factors += operands.len() - 1;
         self.network.written += path.share * self.whole.roofline.op(node.op(), &types, g.ty(node.class));
-        let path = Path { is_term: path.is_term && !matches!(node.op(), Op::Dot(_)), ..path };
+        let path = Path { is_term: path.is_term && !node.op().is_product(), ..path };
         operands.into_iter().for_each(|(operand, axes)| self.add(operand, axes, path));
         Some(())
     }
@@ -156,7 +177,7 @@ impl Collector<'_> {
         };
         let path = self.onward(value, path);
         let of_operand = |position: usize| self.gain(node.operands[position], path, reach - 1);
-        let is_hot = |x: Class| self.takes_one_hots && hot_axis(g, x).is_some();
+        let is_hot = |x: Class| self.taking == Taking::OneHots && hot_axis(g, x).is_some();
         let is_broadcast = |x: Class| g.first(x).is_some_and(|it| matches!(it.op(), Op::Broadcast { .. }));
         let is_free = path.share == 1.0 || self.whole.readers.only_contract(value);
         let product_if = |holds: bool| if holds { Gain::Product } else { Gain::Nothing };
@@ -174,7 +195,10 @@ impl Collector<'_> {
             }
             _ if !node.operands.iter().chain([&value]).all(|&x| is_computed_in(g.dtype(x))) => Gain::Nothing,
             Op::Map(ScalarOp::Convert(_)) => of_operand(0),
-            Op::Dot(_) => product_if(is_free),
+            op if is_matrix_product(op) => product_if(is_free),
+            Op::Map(ScalarOp::Binary(BinaryOp::Add)) if self.taking != Taking::OneHots && !self.network.is_biased => {
+                product_if(is_free && bias_of(g, &node).is_some_and(|bias| of_operand(1 - bias) == Gain::Product))
+            }
             Op::Map(ScalarOp::Binary(BinaryOp::Div)) => {
                 let is_scale = is_broadcast(node.operands[1])
                     && g.splat_value(node.operands[1]).is_some_and(|it| SCALES.contains(&it.abs()));
@@ -189,4 +213,14 @@ impl Collector<'_> {
             _ => Gain::Nothing,
         }
     }
+}
+
+fn is_matrix_product(op: &Op) -> bool {
+    matches!(op, Op::Dot(_)) || matches!(op, Op::Conv(conv) if is_pointwise(conv))
+}
+
+/// The position of a sum's operand that is a broadcast weight. One computed in the run might be a mean, which cancels.
+fn bias_of(g: &EGraph, sum: &Node) -> Option<usize> {
+    let is_broadcast = |x: Class| g.first(x).is_some_and(|it| matches!(it.op(), Op::Broadcast { .. }));
+    sum.operands.iter().position(|&x| is_broadcast(x) && g.facts(x).known == Known::AtLoad)
 }

@@ -32,6 +32,19 @@ struct Network {
     rounding: Option<DType>,
     /// That of its products, if it has any.
     precision: Option<Precision>,
+    /// Whether it is only one of two terms, since it has taken in a product's sum with a bias.
+    is_biased: bool,
+}
+
+/// What a network may take in beyond products, views and scales.
+#[derive(Clone, Copy, PartialEq)]
+enum Taking {
+    /// Comparisons with an iota, as factors.
+    OneHots,
+    /// The first sum of a product and a bias, as its product.
+    Product,
+    /// The same, as its bias.
+    Bias,
 }
 
 #[derive(Clone)]
@@ -42,16 +55,25 @@ struct Factor {
 }
 
 /// `(a @ b) @ c` is `a @ (b @ c)`, through any views, splits, scales and shared values. An axis along which a factor
-/// only repeats is multiplied once.
+/// only repeats is multiplied once. A bias between two products makes the network a sum of two.
 pub(super) fn reassociate(whole: &mut Whole, node: &Node) -> Option<Class> {
-    let network = Network::collect(whole, node, false)?;
-    let order = Order::cheapest(whole, &network)?;
-    (order.cost() < WORTHWHILE * network.written).then(|| order.build(&mut whole.egraph, node.class))?
+    let (network, ty) = (Network::collect(whole, node, Taking::Product)?, whole.egraph.ty(node.class).clone());
+    let order = Order::cheapest(whole, &network).filter(|order| order.cost() < WORTHWHILE * network.written)?;
+    if !network.is_biased {
+        return order.build(&mut whole.egraph, &ty);
+    }
+    let of_bias = Network::collect(whole, node, Taking::Bias).filter(|it| it.is_biased)?;
+    let other =
+        Order::cheapest(whole, &of_bias).filter(|it| order.cost() + it.cost() < WORTHWHILE * network.written)?;
+    let (g, wide) = (&mut whole.egraph, ty.with_dtype(ty.dtype.accumulator()));
+    let [product, bias] = [order.build(g, &wide)?, other.build(g, &wide)?];
+    g.binary(BinaryOp::Add, product, bias).and_then(|sum| g.convert(sum, ty.dtype))
 }
 
 /// A product with a one-hot tensor is a gather, and 0 where the position lies outside.
 pub(super) fn gather_one_hot(whole: &mut Whole, node: &Node) -> Option<Class> {
-    let mut network = whole.readers.compare_any().then(|| Network::collect(whole, node, true))??;
+    let mut network = whole.readers.compare_any().then(|| Network::collect(whole, node, Taking::OneHots))??;
     network.gather_one_hot(whole)?;
-    Order::cheapest(whole, &network)?.build(&mut whole.egraph, node.class)
+    let ty = whole.egraph.ty(node.class).clone();
+    Order::cheapest(whole, &network)?.build(&mut whole.egraph, &ty)
 }

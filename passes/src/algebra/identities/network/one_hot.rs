@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::{Factor, Network};
 use crate::algebra::egraph::{Class, EGraph};
+use crate::algebra::identities::along::moving;
 use crate::algebra::identities::selections::first_along;
 use crate::algebra::place::Place;
 use crate::algebra::whole::Whole;
@@ -35,7 +36,12 @@ impl Network {
 
         let (value, g) = (first_along(whole, positions, &[place])?, &mut whole.egraph);
         let positions = self.indices.laid_out(g, &Factor { value, indices: axes.concat() })?;
-        let Factor { value, indices } = self.indices.laid_out(g, &self.factors[table])?;
+        let Factor { mut value, mut indices } = self.indices.laid_out(g, &self.factors[table])?;
+        // A weight can be turned at load, so that each pick is one run of memory.
+        if let Some(axis) = indices.iter().position(|&it| it == index).filter(|_| g.facts(value).replaces_weights()) {
+            value = g.transpose(value, moving(indices.len(), axis, 0))?;
+            indices[..=axis].rotate_right(1);
+        }
         let (ty, mut sizes) = (g.ty(positions.value).clone(), g.shape(value));
         // Along an index that both have, each position picks from its own row.
         let (mut gathered, mut operands) = (Dims::new(), vec![value]);

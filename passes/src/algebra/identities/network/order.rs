@@ -1,6 +1,6 @@
 //! Finds the cheapest order in which to contract a network's factors, by dynamic programming over their subsets.
 
-use fusewright_graph::{BinaryOp, DType, Dims, Dot, Op, Precision, Scalar};
+use fusewright_graph::{BinaryOp, DType, Dims, Dot, Op, Precision, Scalar, TensorType};
 use itertools::Itertools;
 
 use super::indices::Index;
@@ -97,9 +97,9 @@ impl<'n> Order<'n> {
         self.best[self.best.len() - 1].0
     }
 
-    /// The network's result, in the shape and the type of the `written` one.
-    pub fn build(&self, g: &mut EGraph, written: Class) -> Option<Class> {
-        let (Network { indices, factors, .. }, dtype) = (self.network, g.dtype(written));
+    /// The network's result, in this shape and type.
+    pub fn build(&self, g: &mut EGraph, ty: &TensorType) -> Option<Class> {
+        let (Network { indices, factors, .. }, dtype) = (self.network, ty.dtype);
         let held = factors.iter().flat_map(|factor| indices.plain(&factor.indices)).collect_vec();
         // Along a summed index that no factor has, all terms are equal.
         let terms = indices.plain(&self.network.summed).into_iter().filter(|it| !held.contains(it));
@@ -119,7 +119,7 @@ impl<'n> Order<'n> {
         }
         let value = g.convert(value, dtype)?;
         let spread = self.spread(g, &Factor { value, indices: own }, &indices.plain(&self.network.kept))?;
-        g.reshape(spread, &g.shape(written))
+        g.reshape(spread, &ty.shape)
     }
 
     /// The product of a subset, summed over the indices that nothing else needs. What is computed has this type.
