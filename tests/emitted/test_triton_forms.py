@@ -96,7 +96,7 @@ def test_a_long_sum_combines_its_lanes_once(tmp_path):
 
 
 def test_a_weight_of_odd_width_is_transposed_at_load(tmp_path):
-    source = "fn main(x: f32[20, 32]) { weight w: f32[32, 45]; return x @ w; }"
+    source = "fn main(x: f16[20, 32]) { weight w: f16[32, 45]; return x @ w; }"
     text, _ = check(written(source, tmp_path), tmp_path, *ONE_SM)
     assert "_laid(w1, (1, 0))" in text
 

@@ -3,6 +3,8 @@
 //! A *site* is a connected set of values that differ, with the ops around them that could share their kernels: as far
 //! as the next product in each direction. Equal sites, as in repeated layers, are judged once.
 
+use std::collections::hash_map::Entry;
+
 use fusewright_graph::{DType, Graph, Id, Op, Role, Source};
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -163,10 +165,10 @@ impl<'a> Sites<'a> {
             {
                 let mut operands = Vec::new();
                 for child in problem.choices.children(node) {
-                    if !built.contains_key(&child) {
-                        built.insert(child, self.declare(&mut form, solution, child, numbers)?);
-                    }
-                    operands.push(built[&child]);
+                    operands.push(match built.entry(child) {
+                        Entry::Occupied(known) => *known.get(),
+                        Entry::Vacant(new) => *new.insert(self.declare(&mut form, solution, child, numbers)?),
+                    });
                 }
                 let class = problem.choices.class_of(node);
                 built.insert(class, form.graph.push(own_op(class)?.clone(), &operands, Source::default()).ok()?);
