@@ -57,6 +57,10 @@ pub enum Fault {
     WrongKind { found: &'static str, wanted: &'static str, remedy: &'static str },
     #[error("the program has no dim `{name}`")]
     FixedShapes { name: String },
+    #[error(transparent)]
+    Gradient(#[from] fusewright_graph::GradientError),
+    #[error("there is no loss to differentiate: the first output {}", first.as_ref().map_or("is missing".to_owned(), |ty| format!("is {ty}, and must be floating-point")))]
+    NoLoss { first: Option<fusewright_graph::TensorType> },
     #[error("`{option}` does not apply to this format")]
     NeedlessOption { option: &'static str, formats: &'static str },
     #[error("the file is not a valid {format} file: {cause}")]

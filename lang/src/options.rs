@@ -14,6 +14,9 @@ pub struct Options {
     pub opaque: bool,
     /// The values to return in place of the file's own results, by name. What they do not need is not read.
     pub outputs: Vec<String>,
+    /// Whether the outputs become the sum of the first, and then its gradient for each floating-point parameter.
+    /// No front end acts on this: whoever has read the program does.
+    pub grad: bool,
 }
 
 impl Options {

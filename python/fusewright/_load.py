@@ -18,9 +18,11 @@ def load(source: Source, *examples: Any, dims: Mapping[str, int] | None = None, 
     """Reads a file, or traces a JAX function or a PyTorch module on example arguments.
 
     `weight_args` gives the positions of a JAX function's arguments that are weights. A `Model` is returned as it is,
-    or read again if `dims` are given.
+    or read again if `dims` are given. With `grad`, the result is the model's `grad()`.
     """
     _options.check(options, Reading)
+    if options.pop("grad", None):
+        return load(source, *examples, dims=dims, **options).grad()
     given = _options.only(options, Reading) | ({"dims": dims} if dims else {})
     if examples:
         given["example arguments"] = examples

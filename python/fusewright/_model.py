@@ -3,7 +3,7 @@
 import os
 import pathlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, Unpack
 
@@ -45,6 +45,22 @@ class Convention:
     def results(self, outputs: list[_arrays.Array]) -> Any:
         """What a run returns: one array, or a tuple of several."""
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+@dataclass
+class _Gradients(Convention):
+    """A gradient is called as its forward model is, and gives a tuple."""
+
+    forward: Convention
+
+    def inputs(self, arguments: Sequence[Any]) -> Sequence[ArrayLike]:
+        return self.forward.inputs(arguments)
+
+    def weights(self, weights: Any) -> Arrays:
+        return self.forward.weights(weights)
+
+    def results(self, outputs: list[_arrays.Array]) -> Any:
+        return tuple(outputs)
 
 
 @dataclass(frozen=True)
@@ -140,6 +156,21 @@ class Model:
     def outputs(self) -> tuple[Tensor, ...]:
         """Its results."""
         return tuple(Tensor(*entry[:3], tuple(entry[3])) for entry in self._core.outputs())
+
+    def grad(self) -> "Model":
+        """The model whose results are the sum of this one's first, and its gradient for each floating-point parameter.
+
+        They follow the order of `parameters`. It takes its arguments and weights as this model does.
+        """
+        origin = self._origin
+        is_first = origin is not None and not origin.reading["grad"]
+        return Model(
+            self._core.grad(),
+            weights=self._weights,
+            convention=_Gradients(self._convention),
+            origin=replace(origin, reading=origin.reading | {"grad": True}) if origin and is_first else None,
+            guard=self._guard,
+        )
 
     def to_ir(self) -> str:
         """The IR as text, which parses back as a `.fwir` file."""

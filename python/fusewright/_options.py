@@ -17,6 +17,7 @@ class Reading(TypedDict, total=False):
     """How to read a program."""
 
     input_args: Sequence[int]
+    grad: bool
     opaque: bool
     outputs: str | Sequence[str]
     weight_args: int | Sequence[int]

@@ -185,6 +185,7 @@ class Recipe(Record):
     input_args: tuple[int, ...] | None
     opaque: bool
     outputs: tuple[str, ...]
+    grad: bool
 
 
 class Totals(Record):

@@ -60,6 +60,10 @@ impl Model {
         outputs.map(|(position, it)| self.entry(format!("out{position}"), "output".to_owned(), it.value)).collect()
     }
 
+    fn grad(&self, py: Python<'_>) -> Result<Self> {
+        released(py, || Ok(Self(self.0.clone().grad()?)))
+    }
+
     fn to_ir(&self) -> String {
         self.0.to_ir()
     }

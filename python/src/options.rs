@@ -23,6 +23,7 @@ pub struct Reading {
     input_args: Option<Vec<usize>>,
     opaque: Option<bool>,
     outputs: Vec<String>,
+    grad: Option<bool>,
 }
 
 /// How to compile it.
@@ -83,6 +84,7 @@ impl Reading {
         options.input_args = self.input_args;
         options.opaque = self.opaque.unwrap_or_default();
         options.outputs = self.outputs;
+        options.grad = self.grad.unwrap_or_default();
         options
     }
 }

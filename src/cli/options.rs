@@ -24,7 +24,7 @@ pub struct Source {
     dims: Vec<(String, i64)>,
 }
 
-/// How to read an imported model.
+/// How to read a model.
 #[derive(Args)]
 pub struct Import {
     /// For StableHLO: only the arguments at these positions are inputs, and the rest are weights
@@ -36,6 +36,9 @@ pub struct Import {
     /// Returns these values in place of the file's results, and drops what they do not need
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     outputs: Vec<String>,
+    /// Returns the sum of the first result, and then its gradient for each floating-point input and weight
+    #[arg(long)]
+    grad: bool,
 }
 
 /// How to compile it.
@@ -147,6 +150,7 @@ impl Import {
         options.input_args.clone_from(&self.input_args);
         options.opaque = self.opaque;
         options.outputs.clone_from(&self.outputs);
+        options.grad = self.grad;
         options
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use fusewright_lang::dsl::Imports;
 use fusewright_lang::{Program, dsl, ir, onnx, stablehlo};
 
+use super::gradient::differentiate;
 use crate::file::{self, Kind, Wanted};
 use crate::{Fault, LoadOptions, Result};
 
@@ -32,7 +33,14 @@ pub fn read(
         None => formats().next().filter(|_| file::is_stream(path)),
     };
     match file::by_extension(path, FORMATS).or_else(|unknown| by_content().ok_or(unknown)) {
-        Ok((wanted, reader)) => wanted.read(path, kind, || reader(path, content()?, options, imports)),
+        Ok((wanted, reader)) => {
+            let mut program = wanted.read(path, kind, || reader(path, content()?, options, imports))?;
+            if options.grad {
+                let is_imported = wanted.1.iter().any(|kind| matches!(kind, Kind::StableHlo | Kind::Onnx));
+                differentiate(&mut program, is_imported).map_err(|fault| fault.at(path))?;
+            }
+            Ok(program)
+        }
         Err(unknown) => Wanted("a program", &[]).read(path, kind, || Err(unknown)),
     }
 }

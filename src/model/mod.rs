@@ -3,6 +3,7 @@
 mod builder;
 mod devices;
 mod formats;
+mod gradient;
 mod imports;
 mod texts;
 
@@ -110,6 +111,22 @@ impl Model {
         Ok(self)
     }
 
+    /// The model whose outputs are the sum of this one's first, and then its gradient for each floating-point parameter.
+    ///
+    /// ```
+    /// use fusewright::{LoadOptions, Model};
+    ///
+    /// let model = Model::parse("f.fw", "fn main(x: f32[4], n: i32) { return x * x; }", &LoadOptions::default())?;
+    /// assert_eq!(model.grad()?.graph().outputs().len(), 2);
+    /// # Ok::<(), fusewright::Error>(())
+    /// ```
+    pub fn grad(mut self) -> Result<Self> {
+        let is_own = self.path.extension().is_some_and(|extension| extension == "fw" || extension == "fwir");
+        let done = gradient::differentiate(Arc::make_mut(&mut self.program), !is_own);
+        self.load.grad = true;
+        done.map_err(|fault| self.error(fault)).map(|()| self)
+    }
+
     /// Interprets the program as written, given an [argument](crate::tensors::Arguments) for each parameter.
     ///
     /// All its [devices](Self::devices) run. A program from `shard_map` takes and gives whole arrays. Any other on
@@ -143,7 +160,10 @@ impl Model {
     /// The same source with another value for one dim, if it is in the language and allows that value.
     pub(crate) fn with_dim(&self, name: &str, value: i64) -> Option<Self> {
         let (text, load) = (self.texts.of(&self.path)?, self.load.clone().with_dim(name, value));
-        let program = dsl::lower(&self.path.to_string_lossy(), text, &load, &mut &*self.texts).ok()?;
+        let mut program = dsl::lower(&self.path.to_string_lossy(), text, &load, &mut &*self.texts).ok()?;
+        if load.grad {
+            gradient::differentiate(&mut program, false).ok()?;
+        }
         Some(Self { program: program.into(), load, ..self.clone() })
     }
 

@@ -45,6 +45,8 @@ pub struct Recipe {
     pub opaque: bool,
     /// The values returned in place of the file's own results.
     pub outputs: Vec<String>,
+    /// Whether it is the gradient of the program that was read.
+    pub grad: bool,
 }
 
 impl Recipe {
@@ -69,6 +71,7 @@ impl Recipe {
             input_args: load.input_args.clone(),
             opaque: load.opaque,
             outputs: load.outputs.clone(),
+            grad: load.grad,
         }
     }
 }

@@ -17,6 +17,7 @@ mod examples;
 mod experts;
 mod explain;
 mod fixtures;
+mod gradients;
 mod guide;
 mod inputs;
 mod installed;

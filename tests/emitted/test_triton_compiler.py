@@ -72,6 +72,15 @@ def test_kernels_compile_to_machine_code(module):
     assert all(kernel["loads"] for each in kernels[-2:] for kernel in each)
 
 
+def test_a_convolution_whose_image_is_also_stored_fits_and_does_not_spill(module):
+    program = """fn main(x: bf16[16, 28, 28, 128], mean: f32[128], scale: f32[128], w: f32[3, 3, 128, 128]) {
+        let y = relu((x as f32 - mean) * scale) as bf16;
+        return y, conv2d(permute(y, 0, 3, 1, 2), permute(w as bf16, 3, 2, 0, 1), padding=1).permute(0, 2, 3, 1);
+    }"""
+    (kernels,) = compiled([module(program, "h100")[0]])
+    assert all(kernel["shared_bytes"] <= SM_90_SHARED_BYTES and not kernel["spilled_bytes"] for kernel in kernels)
+
+
 def test_sorts_scans_and_quantised_experts_compile_without_spills(module):
     experts = """fn main(x: bf16[2048, 1, 1024], ids: i32[2048]) {
         weight w: i4[32, 8, 128, 1024];

@@ -141,6 +141,13 @@ impl Graph {
         Ok(())
     }
 
+    /// Removes every result.
+    #[doc(hidden)]
+    pub fn clear_outputs(&mut self) {
+        self.outputs.clear();
+        self.replacements.clear();
+    }
+
     /// Changes when a parameter is supplied. It must not be state that an output replaces.
     #[doc(hidden)]
     pub fn set_role(&mut self, position: usize, role: Role) {

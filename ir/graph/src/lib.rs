@@ -13,6 +13,7 @@ mod check;
 mod collective;
 mod dtype;
 mod float;
+mod gradient;
 mod graph;
 mod infer;
 mod interpret;
@@ -35,6 +36,7 @@ pub use axes::AxisSources;
 pub use check::TypeError;
 pub use collective::{Collective, Groups, Pattern};
 pub use dtype::DType;
+pub use gradient::GradientError;
 pub use graph::{Graph, Id, Node, Output, Parameter, Role, Source};
 pub use infer::infer;
 pub use interpret::{

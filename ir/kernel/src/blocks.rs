@@ -77,6 +77,14 @@ impl Body {
         self.folds().any(|(value, _)| self.has_derived(self.facts(value).axes))
     }
 
+    /// Whether a value is read under a convolution's window and also at other positions. A plan holds one tile for all
+    /// of those, but a block would be computed again for each tap.
+    #[doc(hidden)]
+    pub fn shares_a_window(&self) -> bool {
+        let taps: AxisSet = self.products().map(|product| product.taps).collect();
+        self.axes.iter().any(|def| def.bases.meets(taps) && def.hull.as_ref().is_some_and(|it| it.indices.len() > 1))
+    }
+
     /// Whether any of these axes [is derived](Self::is_derived).
     #[doc(hidden)]
     pub fn has_derived(&self, axes: AxisSet) -> bool {

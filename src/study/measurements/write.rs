@@ -16,6 +16,7 @@ pub(crate) fn table_of(compiled: &Compiled, latency_s: f64, source: &str, peers:
         ("--set", !recipe.set.is_empty()),
         ("--rules", !recipe.added_rules.is_empty()),
         ("--outputs", !recipe.outputs.is_empty()),
+        ("--grad", recipe.grad),
     ];
     if let Some((option, _)) = unrecorded.into_iter().find(|&(_, is_given)| is_given) {
         return Err(model.error(Fault::Unrecorded { option }));

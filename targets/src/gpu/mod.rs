@@ -106,6 +106,11 @@ impl Gpu {
                 "a block cannot be read at shifted positions once it is folded".to_owned(),
             ));
         }
+        if is_triton && body.shares_a_window() {
+            return Err(Refusal::Unsupported(
+                "a block cannot be shared between a window and another reader".to_owned(),
+            ));
+        }
         let seeds: &[Seed] = if is_triton { &triton::SEEDS } else { &SEEDS };
         let habits = Habits { seeds, modest: None, quantum: 16, blocks: None, capacity: self.platform.onchip_bytes };
         let found = search(&body, request, &habits, |count| self.price(&body, count, BufferSet::EMPTY, request));

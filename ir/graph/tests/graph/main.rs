@@ -2,6 +2,7 @@
 
 mod elements;
 mod formulas;
+mod gradients;
 mod ops;
 mod programs;
 mod random;

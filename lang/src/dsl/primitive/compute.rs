@@ -4,11 +4,11 @@ use fusewright_graph::{BinaryOp, DType, Id, Padding, Scalar, ScalarOp, UnaryOp, 
 use itertools::izip;
 
 use super::Call;
-use crate::Result;
 use crate::build::{Builder, ConvOptions};
 use crate::diagnostic::ensure;
 use crate::dsl::operator::overflow;
 use crate::dsl::value::Value;
+use crate::{Diagnostic, Result};
 
 /// Applies the op of the call's name to a tensor, or in `f64` to a compile-time number.
 pub fn unary(call: &mut Call) -> Result<Value> {
@@ -42,6 +42,20 @@ pub fn select(call: &mut Call) -> Result<Value> {
     let condition = call.builder.tensor_or_literal(call.value("condition"), DType::Bool)?;
     let [x, y] = call.builder.operands([call.value("x"), call.value("y")])?;
     call.builder.select(condition, x, y).map(Value::Tensor)
+}
+
+/// A tensor's gradient, or a list of those of a list.
+pub fn grad(call: &mut Call) -> Result<Value> {
+    let (loss, alone) = (call.tensor("loss")?, call.value("x").tensor());
+    let wrt = match alone {
+        Some(x) => vec![x],
+        None => call.tensors("x").map_err(|_| call.invalid("x", "a tensor or a list of tensors"))?,
+    };
+    let gradients = call.builder.graph.gradient(loss, &wrt).map_err(|error| Diagnostic::new(error.to_string()))?;
+    match alone {
+        Some(_) => Ok(Value::Tensor(gradients[0])),
+        None => Value::list(gradients.into_iter().map(Value::Tensor).collect()),
+    }
 }
 
 pub fn iota(call: &mut Call) -> Result<Value> {

@@ -42,6 +42,7 @@ fn lowering(name: &str) -> Lowering {
         "where" => compute::select,
         "bitcast" => |call| call.push(Op::Map(ScalarOp::Bitcast(call.dtype("dtype")?)), "x"),
         "barrier" => |call| call.push(Op::Barrier, "x"),
+        "grad" => compute::grad,
         "_iota" => compute::iota,
         "_reduce" => compute::reduce,
         "_scan" => {

@@ -120,8 +120,8 @@ fn top_k(cx: &mut Importer<'_>, site: &Site<'_>) -> Result<Ids> {
     let keys = if dtype.is_float() { formula(cx, "total_order", &[x], &[])? } else { x };
     let largest = site.attribute(&["largest"]);
     let sorted = cx.b.sort(&[keys, positions], axis, !largest.is_present() || largest.flag()?)?;
-    let (keys, positions) = (cx.b.slice(sorted[0], ranges.clone())?, cx.b.slice(sorted[1], ranges)?);
-    let values =
-        if dtype.is_float() { formula(cx, "from_total_order", &[keys], &[Value::DType(dtype)])? } else { keys };
+    // The values are picked and not decoded from their keys, so that a gradient can pass.
+    let positions = cx.b.slice(sorted[1], ranges)?;
+    let values = formula(cx, "picked", &[x, positions], &[])?;
     Ok(smallvec![values, positions])
 }

@@ -9,11 +9,13 @@ use super::selections::first_along;
 use crate::algebra::egraph::{Class, EGraph, Node, Operands};
 use crate::algebra::place::{Place, unfolded};
 use crate::algebra::whole::Whole;
+use crate::canonicalise::Known;
 
 /// With so many channels, each tap already fills a good part of any matrix unit's depth.
 const ENOUGH_CHANNELS: usize = 32;
 
 /// A convolution of stride `s` is one of stride 1 over blocks of `s` pixels, each block's pixels being its channels.
+/// The filter is rearranged at load, so it must be a weight.
 pub(super) fn stride_to_channels(whole: &mut Whole, node: &Node) -> Option<Class> {
     let (Op::Conv(written), &[input, filter], g) = (node.op(), &node.operands[..], &mut whole.egraph) else {
         return None;
@@ -21,7 +23,11 @@ pub(super) fn stride_to_channels(whole: &mut Whole, node: &Node) -> Option<Class
     let is_strided = |it: &Window| it.stride > 1 && it.size >= it.stride && it.dilation == 1 && it.padding.low >= 0;
     let strided = written.windows.iter().positions(is_strided).collect_vec();
     let is_dense = written.groups == 1 && written.windows.iter().all(|it| it.padding.interior == 0);
-    if strided.is_empty() || !is_dense || g.ty(input).shape[written.input[1]] >= ENOUGH_CHANNELS {
+    if strided.is_empty()
+        || !is_dense
+        || g.facts(filter).known == Known::AtRun
+        || g.ty(input).shape[written.input[1]] >= ENOUGH_CHANNELS
+    {
         return None;
     }
     let (mut conv, mut of_input, mut of_filter) = (Conv::clone(written), Vec::new(), Vec::new());
