@@ -16,6 +16,9 @@ use crate::{BinaryOp, CompareOp, DType, Dims, Graph, Id, Node, Op, Region, Role,
 /// By the node of each loop that keeps what its backward pass needs.
 pub(super) type Records = BTreeMap<Id, Record>;
 
+/// From a region's parameters to its outputs.
+type Body<'a> = dyn Fn(&Emitter, &[Id]) -> Built<Vec<Id>> + 'a;
+
 pub(super) struct Record {
     /// The positions of the carried values that have cotangents.
     active: Vec<usize>,
@@ -138,7 +141,7 @@ pub(super) fn of_sort(
     given: &[(usize, Id)],
 ) -> Built<Vec<(Id, Id)>> {
     let dtype = if node.ty.shape[axis] < 1 << 31 { DType::I32 } else { DType::I64 };
-    let sort = |operands: &[Id], compare: &dyn Fn(&Emitter, &[Id]) -> Built<Vec<Id>>| {
+    let sort = |operands: &[Id], compare: &Body| {
         let entries = operands.iter().flat_map(|&x| [b.dtype(x); 2]).map(TensorType::scalar).collect_vec();
         b.push_all(Op::Sort { axis, before: region(b, &entries, compare)? }, operands)
     };

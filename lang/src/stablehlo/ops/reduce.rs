@@ -9,7 +9,6 @@ use super::combiner::{Choice, Combiner};
 use super::{Site, Table, check_axes, formula, push_all};
 use crate::Result;
 use crate::diagnostic::ensure;
-use crate::dsl::Value;
 use crate::fold::fold;
 use crate::stablehlo::importer::{Ids, Importer};
 
