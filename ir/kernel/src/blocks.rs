@@ -82,7 +82,8 @@ impl Body {
     #[doc(hidden)]
     pub fn shares_a_window(&self) -> bool {
         let taps: AxisSet = self.products().map(|product| product.taps).collect();
-        self.axes.iter().any(|def| def.bases.meets(taps) && def.hull.as_ref().is_some_and(|it| it.indices.len() > 1))
+        let mut shared = self.axes.iter().filter_map(|def| def.hull.as_ref()).filter(|hull| hull.indices.len() > 1);
+        shared.any(|hull| hull.indices.iter().any(|index| self.bases(index.axes()).meets(taps)))
     }
 
     /// Whether any of these axes [is derived](Self::is_derived).
