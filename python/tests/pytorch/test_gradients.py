@@ -1,8 +1,9 @@
 """`Model.grad` beside autograd."""
 
-import fusewright
 import numpy as np
 import torch
+
+import fusewright
 
 
 def network(device="cpu"):
