@@ -7,7 +7,7 @@ use fusewright_graph::{Graph, Id, Op, Source, interpret};
 use fusewright_kernel::Numerics;
 use itertools::Itertools;
 
-use super::{lower, ops_of_a_run};
+use super::{cases_of, lower, ops_of_a_run};
 use crate::algebra::identities::IDENTITIES;
 use crate::algebra::{identity_names, simplify};
 use crate::canonicalise::Transcript;
@@ -16,9 +16,7 @@ use crate::{Options, Statistics};
 #[test]
 fn each_identity_fires_where_it_should_and_nowhere_else() {
     for identity in IDENTITIES {
-        let path = format!("{}/src/algebra/tests/cases/{}.fw", env!("CARGO_MANIFEST_DIR"), identity.name);
-        let (cases, mut listing) = (std::fs::read_to_string(path).unwrap(), String::new());
-        assert!(cases.contains("// Fires") && cases.contains("// Stays"), "{}", identity.name);
+        let (cases, mut listing) = (cases_of(identity.name), String::new());
         for case in cases.split("\n\n") {
             let (graph, title) = (lower(case), case.lines().next().unwrap());
             for (numerics, may_fire) in [(Numerics::Relaxed, true), (Numerics::Strict, identity.exact)] {

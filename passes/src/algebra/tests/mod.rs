@@ -18,9 +18,7 @@ use crate::{CompileError, Statistics};
 #[test]
 fn each_rule_fires_where_it_should_and_nowhere_else() {
     for rule in RULES {
-        let path = format!("{}/src/algebra/tests/cases/{}.fw", env!("CARGO_MANIFEST_DIR"), rule.name);
-        let (cases, mut listing) = (std::fs::read_to_string(path).unwrap(), String::new());
-        assert!(cases.contains("// Fires") && cases.contains("// Stays"), "{}", rule.name);
+        let (cases, mut listing) = (cases_of(rule.name), String::new());
         for case in cases.split("\n\n") {
             let (graph, title) = (lower(case), case.lines().next().unwrap());
             for (numerics, may_fire) in [(Numerics::Relaxed, true), (Numerics::Strict, rule.exact)] {
@@ -106,6 +104,14 @@ fn simplify_without(disabled: &[&str], graph: &Graph, numerics: Numerics) -> Res
     let mut options = crate::Options { numerics, ..Default::default() };
     disabled.iter().copied().chain(super::identity_names()).for_each(|name| options.rules.disable(name));
     super::simplify(graph, &options, &mut Statistics::default())
+}
+
+/// A rule's file of cases, once it is known to have both kinds.
+fn cases_of(rule: &str) -> String {
+    let path = format!("{}/src/algebra/tests/cases/{rule}.fw", env!("CARGO_MANIFEST_DIR"));
+    let cases = std::fs::read_to_string(path).unwrap();
+    assert!(cases.contains("// Fires") && cases.contains("// Stays"), "{rule}");
+    cases
 }
 
 fn lower(source: &str) -> Graph {
