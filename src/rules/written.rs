@@ -12,15 +12,7 @@ impl RuleSchema for Written {
     }
 
     fn variables(&self) -> Vec<(String, Sort)> {
-        let sort = |sort| match sort {
-            dsl::Sort::Tensor => Sort::Tensor,
-            dsl::Sort::Axis => Sort::Axis,
-            dsl::Sort::Axes => Sort::Axes,
-            dsl::Sort::Integer => Sort::Integer,
-            dsl::Sort::Shape => Sort::Shape,
-            dsl::Sort::Function(arity) => Sort::Function(arity),
-        };
-        self.0.variables().map(|(name, written)| (name.to_owned(), sort(written))).collect()
+        self.0.variables().map(|(name, sort)| (name.to_owned(), sort)).collect()
     }
 
     fn left(&self, graph: &mut Graph, arguments: &[Argument]) -> Result<Vec<Id>, SideError> {

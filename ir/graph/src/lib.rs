@@ -23,6 +23,7 @@ mod op;
 mod progress;
 mod scalar;
 mod scalar_op;
+mod sort;
 mod storage;
 mod tensor;
 #[cfg(feature = "testing")]
@@ -47,6 +48,7 @@ pub use op::{Conv, Dot, Op, Opaque, Padding, Precision, Region, SliceRange, Wind
 pub use progress::{Observer, Progress};
 pub use scalar::Scalar;
 pub use scalar_op::{BinaryOp, CompareOp, Reducer, ScalarOp, UnaryOp};
+pub use sort::Sort;
 pub use storage::Storage;
 pub use tensor::Tensor;
 pub use types::{Dims, TensorType};

@@ -4,13 +4,12 @@
 
 use std::sync::Arc;
 
-use fusewright_graph::{DType, Dims, Graph, Id};
+use fusewright_graph::{DType, Dims, Graph, Id, Sort};
 use itertools::Itertools;
 
 use super::eval::RuleScope;
 use super::module::{self, Module};
 use super::signature::Signature;
-pub use super::signature::Sort;
 use super::syntax::{self, Kind, ast};
 use super::{Imported, limits};
 use crate::{Diagnostic, Result};

@@ -3,26 +3,9 @@
 //! The names get their values from the tensors' shapes, one extent at a time. A name that no extent gives alone, as
 //! the `j` of a lone `j + k`, becomes an integer variable of the rule.
 
-use fusewright_graph::{DType, Dims, TensorType};
+use fusewright_graph::{DType, Dims, Sort, TensorType};
 
 use super::syntax::ast::{Operator, Span};
-
-/// What a variable of a rule stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
-    /// A tensor.
-    Tensor,
-    /// `axis`.
-    Axis,
-    /// `axes`.
-    Axes,
-    /// `int`.
-    Integer,
-    /// `shape`.
-    Shape,
-    /// `unary` or `binary`, with its number of operands.
-    Function(usize),
-}
 
 #[derive(Default)]
 pub struct Signature {
@@ -58,19 +41,17 @@ pub enum Extent {
 /// By name, its value so far.
 pub type Names = Vec<Option<usize>>;
 
-impl Sort {
-    /// The sort that a word in the place of a type means.
-    pub(super) fn named(word: &str) -> Option<Self> {
-        Some(match word {
-            "axis" => Self::Axis,
-            "axes" => Self::Axes,
-            "int" => Self::Integer,
-            "shape" => Self::Shape,
-            "unary" => Self::Function(1),
-            "binary" => Self::Function(2),
-            _ => return None,
-        })
-    }
+/// The sort that a word in the place of a type means.
+pub(super) fn sort_named(word: &str) -> Option<Sort> {
+    Some(match word {
+        "axis" => Sort::Axis,
+        "axes" => Sort::Axes,
+        "int" => Sort::Integer,
+        "shape" => Sort::Shape,
+        "unary" => Sort::Function(1),
+        "binary" => Sort::Function(2),
+        _ => return None,
+    })
 }
 
 impl Signature {

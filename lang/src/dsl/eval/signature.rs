@@ -1,10 +1,11 @@
 //! Reads the types of a rule's variables. Whatever holds no new name is evaluated, and the rest is kept as a formula.
 
+use fusewright_graph::Sort;
 use itertools::Itertools;
 
 use super::Evaluator;
 use crate::dsl::limits;
-use crate::dsl::signature::{Extent, Pattern, Signature, Sort, Variable};
+use crate::dsl::signature::{Extent, Pattern, Signature, Variable, sort_named};
 use crate::dsl::syntax::ast::{Expr, ExprKind, Operator, Subscript, Type, Variable as Written};
 use crate::dsl::value::Value;
 use crate::{Diagnostic, Result};
@@ -13,7 +14,7 @@ impl<'p> Evaluator<'p> {
     pub(super) fn signature(&mut self, written: &'p [Written]) -> Result<Signature> {
         let variable = |Written { name, ty }: &Written| {
             let word = ty.as_ref().filter(|ty| ty.axes.is_none()).and_then(|ty| self.new_name(ty.element.as_ref()?));
-            Variable { name: name.text.clone(), sort: word.and_then(Sort::named).unwrap_or(Sort::Tensor), ty: None }
+            Variable { name: name.text.clone(), sort: word.and_then(sort_named).unwrap_or(Sort::Tensor), ty: None }
         };
         let mut signature = Signature { variables: written.iter().map(variable).collect(), names: Vec::new() };
         for (position, Written { ty, .. }) in written.iter().enumerate() {

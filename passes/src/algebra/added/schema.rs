@@ -2,27 +2,11 @@
 
 use std::fmt;
 
+pub use fusewright_graph::Sort;
 use fusewright_graph::{Dims, Graph, Id, Role, TensorType};
 use itertools::Itertools;
 
 use super::{AlgebraicRule, Function, SideError};
-
-/// What a variable of a rule stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
-    /// A tensor.
-    Tensor,
-    /// An axis, counted from the first.
-    Axis,
-    /// A list of distinct axes, such as a permutation.
-    Axes,
-    /// A whole number, such as a stride or the start of a slice.
-    Integer,
-    /// A list of extents.
-    Shape,
-    /// An element-wise function of this many tensors.
-    Function(usize),
-}
 
 /// What a rule is told of a variable, by its [`Sort`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
